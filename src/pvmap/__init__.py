@@ -1,0 +1,1 @@
+"""Dense semantic mapping from an RGB-D camera."""

@@ -1,0 +1,93 @@
+"""Class tables: the ids, names and colours that a model's outputs stand for."""
+
+import colorsys
+import csv
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from pvmap.errors import InputError
+from pvmap.paths import CONFIG
+from pvmap.text_files import read_lines, validated
+
+UNKNOWN = 0
+GOLDEN_RATIO = 0.618034
+
+
+class SemanticClass(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    id: int = Field(gt=UNKNOWN, le=255)
+    name: str = Field(min_length=1)
+    colour: str = Field(pattern=r"^#[0-9a-fA-F]{6}$")
+
+
+class ClassTable(BaseModel):
+    """A network's channel i stands for `classes[i]`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    classes: tuple[SemanticClass, ...] = Field(min_length=2)
+
+    @model_validator(mode="after")
+    def _refuse_repeats(self) -> Self:
+        ids = [entry.id for entry in self.classes]
+        if repeated := sorted({id for id in ids if ids.count(id) > 1}):
+            raise ValueError(f"class id {repeated[0]} is given twice")
+        return self
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    @property
+    def ids(self) -> np.ndarray:
+        return np.array([entry.id for entry in self.classes], np.uint8)
+
+    @property
+    def names(self) -> dict[int, str]:
+        return {entry.id: entry.name for entry in self.classes}
+
+    @property
+    def palette(self) -> np.ndarray:
+        """RGB by class id; black for ids that are not in the table."""
+        palette = np.zeros((256, 3), np.uint8)
+        palette[self.ids] = [tuple(bytes.fromhex(entry.colour[1:])) for entry in self.classes]
+        return palette
+
+
+def nyu40() -> ClassTable:
+    return read_class_table(CONFIG / "classes" / "nyu40.csv")
+
+
+def read_class_table(path: Path) -> ClassTable:
+    """From the columns id, name and, if there is one, colour."""
+    nyu_colours = {
+        row["name"]: row["colour"] for row in read_class_rows(CONFIG / "classes/nyu40.csv")
+    }
+    classes = [
+        {
+            **row,
+            "colour": row.get("colour") or nyu_colours.get(row["name"]) or _spread_colour(index),
+        }
+        for index, row in enumerate(read_class_rows(path))
+        if row["id"] != str(UNKNOWN)
+    ]
+    table = validated(ClassTable, {"classes": classes}, source=str(path))
+    return ClassTable(classes=tuple(sorted(table.classes, key=lambda entry: entry.id)))
+
+
+def read_class_rows(path: Path) -> list[dict[str, str]]:
+    lines = [line for _, line in read_lines(path)] or [""]
+    reader = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
+    header = [name.strip().lower().replace("color", "colour") for name in next(reader)]
+    if not {"id", "name"} <= set(header):
+        raise InputError(f"{path} must start with a header row that has the columns id and name.")
+    blank = dict.fromkeys(header, "")
+    return [blank | dict(zip(header, map(str.strip, row), strict=False)) for row in reader]
+
+
+def _spread_colour(index: int) -> str:
+    rgb = colorsys.hsv_to_rgb(index * GOLDEN_RATIO % 1, 0.9 - 0.2 * (index % 3), 0.95)
+    return "#" + bytes(round(255 * channel) for channel in rgb).hex()

@@ -1,0 +1,1 @@
+"""Camera model, poses, surfaces and the records that pass between stages."""

@@ -1,0 +1,76 @@
+"""The pinhole camera with skew and lens distortion (the paper's equation 5)."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+UNDISTORT_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-8)
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Points are in the optical frame: x right, y down, z forward. Pixel centres are integers."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    skew: float = 0.0
+    distortion: tuple[float, ...] = ()  # OpenCV's order; empty for a rectified image
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.array([[self.fx, self.skew, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    @property
+    def rectified(self) -> "Camera":
+        return replace(self, skew=0.0, distortion=())
+
+    def subsampled(self, width: int, height: int) -> "Camera":
+        """The camera of an image that picks pixels: at half size, (u, v) is the old (2u, 2v)."""
+        x, y = width / self.width, height / self.height
+        return Camera(
+            width, height, self.fx * x, self.fy * y, self.cx * x, self.cy * y,
+            self.skew * x, self.distortion,
+        )  # fmt: skip
+
+    def resized(self, width: int, height: int) -> "Camera":
+        """The camera of an image that averages pixels, so that its outer edges stay in place."""
+        picked = self.subsampled(width, height)
+        return replace(
+            picked,
+            cx=picked.cx + (width / self.width - 1) / 2,
+            cy=picked.cy + (height / self.height - 1) / 2,
+        )
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """Pixels (..., 2) of points (..., 3)."""
+        plane = points[..., :2] / points[..., 2:]
+        if self.distortion:
+            flat, still = points.reshape(-1, 3).astype(float), np.zeros(3)
+            distorted, _ = cv2.projectPoints(
+                flat, still, still, np.eye(3), np.array(self.distortion)
+            )
+            plane = distorted.reshape(plane.shape)
+        return plane @ self.matrix[:2, :2].T + (self.cx, self.cy)
+
+    def back_project(self, depth: np.ndarray) -> np.ndarray:
+        """The organised cloud (height, width, 3) of a depth image; depth 0 gives the origin."""
+        return _rays(self) * depth[..., None]
+
+
+@lru_cache(maxsize=16)
+def _rays(camera: Camera) -> np.ndarray:
+    v, u = np.indices((camera.height, camera.width))
+    rays = np.stack([u, v, np.ones_like(u)], axis=-1) @ np.linalg.inv(camera.matrix).T
+    if camera.distortion:
+        distorted = np.ascontiguousarray(rays[..., :2]).reshape(-1, 1, 2)
+        straight = cv2.undistortImagePoints(
+            distorted, np.eye(3), np.array(camera.distortion), None, UNDISTORT_CRITERIA
+        )
+        rays[..., :2] = straight.reshape(camera.height, camera.width, 2)
+    return rays.astype(np.float32)

@@ -1,0 +1,76 @@
+"""One RGB-D measurement."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import cv2
+import numpy as np
+
+from pvmap.geometry.camera import Camera
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Colour and depth of one view. Depth is registered to colour, but may have another size."""
+
+    stamp_ns: int
+    rgb: np.ndarray  # (height, width, 3) uint8
+    depth: np.ndarray  # float32 metres along the optical axis; 0 is no reading
+    camera: Camera  # of the colour image
+
+    @property
+    def depth_camera(self) -> Camera:
+        height, width = self.depth.shape
+        return self.camera.subsampled(width, height)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The organised cloud, at the depth image's size."""
+        return self.depth_camera.back_project(self.depth)
+
+    @cached_property
+    def colours(self) -> np.ndarray:
+        """The colour of each of `points`."""
+        return cv2.resize(self.rgb, self.depth.shape[::-1], interpolation=cv2.INTER_NEAREST)
+
+    def rectified(self) -> "Frame":
+        """The same view through an ideal pinhole."""
+        if self.camera == self.camera.rectified:
+            return self
+        rgb = cv2.remap(self.rgb, *_rectifying_maps(self.camera), cv2.INTER_LINEAR)
+        depth = cv2.remap(self.depth, *_rectifying_maps(self.depth_camera), cv2.INTER_NEAREST)
+        return Frame(self.stamp_ns, rgb, depth, self.camera.rectified)
+
+    def shrunk(self, max_colour_pixels: int, max_depth_pixels: int) -> "Frame":
+        """The same view with each image thinned, by a whole factor, to at most so many pixels."""
+        width, height = _thinned_size(self.rgb, max_colour_pixels)
+        rgb, camera = self.rgb, self.camera
+        if width < camera.width:
+            # The blur stands in for averaging, which would shift colour against the picked depth.
+            step = round(camera.width / width) | 1
+            smooth = cv2.blur(rgb, (step, step))
+            rgb = cv2.resize(smooth, (width, height), interpolation=cv2.INTER_NEAREST)
+            camera = camera.subsampled(width, height)
+        size = _thinned_size(self.depth, max_depth_pixels)
+        depth = cv2.resize(self.depth, size, interpolation=cv2.INTER_NEAREST)
+        return Frame(self.stamp_ns, rgb, depth, camera)
+
+
+def depth_in_metres(raw: np.ndarray, units_per_metre: float = 1.0) -> np.ndarray:
+    """A depth image as `Frame` holds it: NaN, infinite and negative readings become 0."""
+    depth = raw.astype(np.float32) / np.float32(units_per_metre)
+    return np.where(np.isfinite(depth) & (depth > 0), depth, np.float32(0))
+
+
+def _thinned_size(image: np.ndarray, max_pixels: int) -> tuple[int, int]:
+    height, width = image.shape[:2]
+    step = math.ceil(math.sqrt(height * width / max_pixels))
+    return width // step, height // step
+
+
+@lru_cache(maxsize=4)
+def _rectifying_maps(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+    rays = camera.rectified.back_project(np.ones((camera.height, camera.width), np.float32))
+    pixels = camera.project(rays).astype(np.float32)
+    return pixels[..., 0].copy(), pixels[..., 1].copy()

@@ -1,0 +1,50 @@
+"""Poses in time."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from pvmap.geometry.poses import Pose, interpolate
+
+MAX_GAP_NS = 500_000_000  # further apart, two poses say little about the path between them
+SAME_INSTANT_NS = 1_000_000  # files round their stamps
+
+
+@dataclass
+class Trajectory:
+    stamps_ns: list[int] = field(default_factory=list)  # ascending
+    poses: list[Pose] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.poses)
+
+    def append(self, stamp_ns: int, pose: Pose) -> None:
+        self.stamps_ns.append(stamp_ns)
+        self.poses.append(pose)
+
+    def at(self, stamp_ns: int) -> Pose | None:
+        """The interpolated pose, or None outside the trajectory and inside its gaps."""
+        after = bisect_left(self.stamps_ns, stamp_ns - SAME_INSTANT_NS)
+        if after == len(self):
+            return None
+        if self.stamps_ns[after] <= stamp_ns + SAME_INSTANT_NS:
+            return self.poses[after]
+        start, end = self.stamps_ns[after - 1], self.stamps_ns[after]
+        if after == 0 or end - start > MAX_GAP_NS:
+            return None
+        fraction = (stamp_ns - start) / (end - start)
+        return interpolate(self.poses[after - 1], self.poses[after], fraction)
+
+
+def absolute_trajectory_error(estimate: Trajectory, reference: Trajectory) -> float:
+    """The RMSE of the positions, in metres, after the best rigid alignment."""
+    pairs = [
+        (pose[:3, 3], truth[:3, 3])
+        for stamp_ns, pose in zip(estimate.stamps_ns, estimate.poses, strict=True)
+        if (truth := reference.at(stamp_ns)) is not None
+    ]
+    ours, theirs = (side - side.mean(axis=0) for side in np.swapaxes(pairs, 0, 1))
+    rotation, *_ = Rotation.align_vectors(theirs, ours)
+    return float(np.sqrt(np.mean(np.sum((rotation.apply(ours) - theirs) ** 2, axis=1))))

@@ -1,0 +1,1 @@
+"""The voxel map: Bayesian label fusion and export."""

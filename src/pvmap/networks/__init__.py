@@ -1,0 +1,1 @@
+"""The Pixel-Voxel network and its inference."""

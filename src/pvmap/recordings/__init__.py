@@ -1,0 +1,1 @@
+"""Sources of frames: folders, messages and the built-in room."""

@@ -1,0 +1,62 @@
+"""Colour, depth and label images on disk."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from pvmap.errors import InputError
+from pvmap.geometry.camera import Camera
+from pvmap.geometry.frame import Frame, depth_in_metres
+
+ASPECT_TOLERANCE = 0.01
+
+
+class UnreadableImageError(InputError):
+    """One file is missing or damaged; the rest of its recording may be fine."""
+
+
+def read_image(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
+    # Unlike imread, imdecode refuses a JPEG that is cut short instead of filling it with grey.
+    try:
+        image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    except OSError as error:
+        raise UnreadableImageError(f"Cannot read {path}: {error.strerror}.") from error
+    except cv2.error:
+        image = None
+    if image is None:
+        raise UnreadableImageError(f"{path} is damaged, or is not an image.")
+    return image
+
+
+def write_image(path: Path, image: np.ndarray) -> None:
+    """Write an RGB or one-channel image in the format of the path's suffix."""
+    pixels = image[..., ::-1] if image.ndim == 3 else image
+    path.write_bytes(cv2.imencode(path.suffix, pixels)[1].tobytes())
+
+
+def read_depth(path: Path, units_per_metre: float) -> np.ndarray:
+    raw = read_image(path)
+    if raw.ndim != 2 or raw.dtype != np.uint16:
+        raise InputError(f"{path} is not a depth image: it must have one 16-bit channel.")
+    return depth_in_metres(raw, units_per_metre)
+
+
+def read_frame(
+    stamp_ns: int, colour_path: Path, depth_path: Path, camera: Camera, units_per_metre: float
+) -> Frame:
+    # Calibration and depth refer to the sensor's rows, whatever the file's orientation tag says.
+    bgr = read_image(colour_path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+    depth = read_depth(depth_path, units_per_metre)
+    height, width = bgr.shape[:2]
+    if (width, height) != (camera.width, camera.height):
+        raise InputError(
+            f"{colour_path} is {width}x{height}, but the calibration is for "
+            f"{camera.width}x{camera.height}. Give the colour camera's calibration at this size."
+        )
+    if abs(depth.shape[1] / depth.shape[0] * height / width - 1) > ASPECT_TOLERANCE:
+        raise InputError(
+            f"{depth_path} is {depth.shape[1]}x{depth.shape[0]}, another shape than the "
+            f"{width}x{height} colour image. Depth must be registered to colour."
+        )
+    return Frame(stamp_ns, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), depth, camera)

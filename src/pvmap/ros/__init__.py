@@ -1,0 +1,1 @@
+"""The ROS 2 nodes, each a thin wrapper of one stage."""

@@ -1,0 +1,1 @@
+"""Where the camera is, and which frames are worth labelling."""

@@ -1,0 +1,65 @@
+"""Reading the text files that users write, with errors that name the file and the line."""
+
+import difflib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from pvmap.errors import InputError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Strict(BaseModel):
+    """A record of settings that refuses a misspelt name."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, validate_default=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_names(cls, values: Any) -> Any:
+        for name in values if isinstance(values, dict) else ():
+            if name not in cls.model_fields:
+                nearest = difflib.get_close_matches(str(name), cls.model_fields, n=1, cutoff=0)
+                raise ValueError(f"unknown name '{name}'; the nearest is '{nearest[0]}'")
+        return values
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The numbered lines that are neither empty nor comments."""
+    lines = (line.strip() for line in read_text(path).splitlines())
+    return [
+        (number, line)
+        for number, line in enumerate(lines, start=1)
+        if line.strip(",;\t ") and not line.startswith("#")
+    ]
+
+
+def read_yaml(path: Path, model: type[Model]) -> Model:
+    try:
+        values = yaml.safe_load(read_text(path))
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    return validated(model, values or {}, source=str(path))
+
+
+def validated(model: type[Model], values: Any, source: str) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        faults = (
+            f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}"
+            for fault in error.errors()
+        )
+        raise InputError(f"{source}: {'; '.join(f.lstrip(': ') for f in faults)}.") from error

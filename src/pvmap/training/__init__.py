@@ -1,0 +1,1 @@
+"""Data sets, loss, recipes and metrics."""
