@@ -33,18 +33,21 @@ class TumFolder:
             )
         self.camera = read_camera(Path(settings.camera or folder / "camera.yaml"))
 
-        colour, depth = read_image_list(folder / "rgb.txt"), read_image_list(folder / "depth.txt")
-        pairs = pair_by_time(
-            [stamp for stamp, _ in colour], [stamp for stamp, _ in depth], settings.max_pair_gap_s
-        )
+        listed = read_image_list(folder / "rgb.txt")
+        colour, depth = dict(listed), dict(read_image_list(folder / "depth.txt"))
+        pairs = pair_by_time(list(colour), list(depth), settings.max_pair_gap_s)
         if not pairs:
             raise InputError(
                 f"In {folder}, no depth image is within {settings.max_pair_gap_s} s of a colour "
                 "image. Check that rgb.txt and depth.txt use one clock."
             )
-        self._files = [(*colour[i], depth[j][1]) for i, j in pairs]
-        self.stamps_ns = [stamp_ns for stamp_ns, _, _ in self._files]
-        self.dropped = +Counter({"no depth image close in time": len(colour) - len(pairs)})
+        self._files = [(ours, colour[ours], depth[theirs]) for ours, theirs in pairs.items()]
+        self.dropped = +Counter(
+            {
+                "repeated stamp": len(listed) - len(colour),
+                "no depth image close in time": len(colour) - len(pairs),
+            }
+        )
         self._units_per_metre = settings.depth_scale or TUM_UNITS_PER_METRE
         self._check_depth_scale(given=bool(settings.depth_scale))
 
@@ -81,16 +84,9 @@ class TumFolder:
             )
 
 
-def pair_by_time(first: list[int], second: list[int], max_gap_s: float) -> list[tuple[int, int]]:
-    """Indices of ascending stamps that are each other's nearest, so that none is used twice."""
-    ours, theirs = np.array(first), np.array(second)
-    partner, back = _nearest(theirs, ours), _nearest(ours, theirs)
-    mutual = back[partner] == np.arange(len(ours))
-    close = np.abs(theirs[partner] - ours) <= max_gap_s * 1e9
-    return [(int(i), int(partner[i])) for i in np.flatnonzero(mutual & close)]
-
-
-def _nearest(stamps: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    midpoints = stamps[:-1] + np.diff(stamps) // 2
-    nearest = np.searchsorted(midpoints, queries)
-    return np.searchsorted(stamps, stamps[nearest])  # the first of a repeated stamp
+def pair_by_time(colour_ns: list[int], depth_ns: list[int], max_gap_s: float) -> dict[int, int]:
+    """For each colour stamp, the nearest of the ascending depth stamps, if it is near enough."""
+    depth = np.array(depth_ns)
+    nearest = depth[np.searchsorted(depth[:-1] + np.diff(depth) // 2, colour_ns)].tolist()
+    pairs = zip(colour_ns, nearest, strict=True)
+    return {ours: theirs for ours, theirs in pairs if abs(ours - theirs) <= max_gap_s * 1e9}
