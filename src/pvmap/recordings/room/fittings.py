@@ -50,10 +50,11 @@ def window() -> list[Part]:
 def picture(motif: Texture, width: float, height: float) -> list[Part]:
     """Centred on the origin."""
     x, z = around(0, width), around(0, height)
-    canvas = box(around(0, width - 0.1), (0.012, 0.015), around(0, height - 0.1))
+    mount = _frame(around(0, width - 0.1), around(0, height - 0.1), 0.05, 0.022)
+    canvas = box(around(0, width - 0.1), (0, 0.02), around(0, height - 0.1))
     return [
-        Part("picture", m.BLACK_WOOD, _frame(x, z, 0.03, 0.028)),
-        Part("picture", m.LINEN, box(x, (0, 0.012), z)),
+        Part("picture", m.BLACK_WOOD, _frame(x, z, 0.03, 0.026)),
+        Part("picture", m.LINEN, mount),
         Part("picture", Material(motif, tile_m=None), canvas),
     ]
 

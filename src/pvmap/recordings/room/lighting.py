@@ -11,7 +11,7 @@ from pvmap.recordings.room.shapes import unit
 
 Triple = tuple[float, float, float]
 
-AMBIENT = np.array([0.6, 0.58, 0.55])
+AMBIENT = np.array([0.44, 0.42, 0.39])
 AMBIENT_RAYS = 16
 AMBIENT_REACH_M = 0.7  # surfaces further off than this reflect as much light as they block
 SHADOW_RAYS = 6
@@ -40,7 +40,7 @@ def _openness(scene: RaycastingScene, points: np.ndarray, normals: np.ndarray) -
     ring = np.sqrt(1 - height**2)
     sphere = np.stack([ring * np.cos(np.pi * turn), ring * np.sin(np.pi * turn), height]).T
     blocked = _blocked(scene, points, AMBIENT_REACH_M * unit(normals + sphere))
-    return 1 - 0.8 * blocked.mean(axis=0)
+    return 1 - 0.88 * blocked.mean(axis=0)
 
 
 def _exposure(

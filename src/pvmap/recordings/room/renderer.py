@@ -19,7 +19,7 @@ from pvmap.recordings.room.textures import rgb
 
 GAMMA = 2.2
 CLEARANCE_M = 0.003  # keeps a surface from shadowing itself
-EDGE_CONTRAST = 0.06
+EDGE_CONTRAST = 0.12
 EDGE_SAMPLES_PX = np.array([(0.15, 0.38), (-0.38, 0.15), (-0.15, -0.38), (0.38, -0.15)])
 
 
@@ -38,7 +38,8 @@ class Renderer:
         mesh = Mesh(parts)
         self._scene = RaycastingScene(nthreads=1)
         self._scene.add_triangles(
-            Tensor(mesh.vertices.astype(np.float32)), Tensor(mesh.triangles.astype(np.uint32))
+            Tensor.from_numpy(mesh.vertices.astype(np.float32)),
+            Tensor.from_numpy(mesh.triangles.astype(np.uint32)),
         )
         textures = list(dict.fromkeys(part.material.texture for part in parts))
         self._atlas = Atlas(textures)
@@ -57,7 +58,7 @@ class Renderer:
         image = self._trace(T_room_camera, self._rays)
         # More rays only where there is contrast smooth the outlines at a fraction of the cost.
         grey = cv2.cvtColor(image.colour, cv2.COLOR_RGB2GRAY)
-        edges = np.abs(cv2.Laplacian(grey, cv2.CV_32F)) > 2 * EDGE_CONTRAST
+        edges = np.abs(cv2.Laplacian(grey, cv2.CV_32F)) > EDGE_CONTRAST
         shifts = np.pad(EDGE_SAMPLES_PX / self._camera.fx, ((0, 0), (0, 1))).astype(np.float32)
         if edges.any():
             samples = self._trace(T_room_camera, self._rays[edges] + shifts[:, None]).colour
@@ -70,7 +71,7 @@ class Renderer:
         rays[..., 3:] = directions = cv2.transform(camera_rays, T_room_camera[:3, :3])
         cast = self._scene.cast_rays(Tensor.from_numpy(rays), nthreads=1)
         hits = {name: values.numpy() for name, values in cast.items()}
-        # A ray can slip through a seam; it then reads as black and without depth.
+        # A ray can slip through a seam; it then reads as black, without depth or label.
         found = np.isfinite(hits["t_hit"])
         depth = np.where(found, hits["t_hit"], np.float32(0))
         triangle = (hits["primitive_ids"] * found).astype(np.intp)

@@ -18,7 +18,7 @@ def rgb(colour: str) -> np.ndarray:
 
 
 def paint() -> np.ndarray:
-    return _grey(0.96 + 0.008 * _noise(1, 3, 3))
+    return _grey(0.96 + 0.005 * _noise(1, 3, 3))
 
 
 def wood() -> np.ndarray:
@@ -42,8 +42,8 @@ def fabric() -> np.ndarray:
 
 
 def plaid() -> np.ndarray:
-    bands = sum(0.2 * (t * 4 % 1 < 0.36) + 0.14 * (abs(t * 4 % 1 - 0.68) < 0.03) for t in (U, V))
-    return fabric() * _grey(1.08 - bands)
+    warp = 0.2 * (U * 4 % 1 < 0.36) + 0.14 * (abs(U * 4 % 1 - 0.68) < 0.03)
+    return fabric() * _grey(1.08 - warp - warp.T)
 
 
 def floral() -> np.ndarray:
@@ -54,8 +54,8 @@ def floral() -> np.ndarray:
         petal = random.choice(["#56749a", "#8ba3bd", "#b0706a"])
         for index, angle in enumerate(random.uniform(0, 6) + np.arange(7) * 2 * np.pi / 7):
             reach, colour = (0.048, "#7d9070") if index % 4 == 0 else (0.03, petal)
-            tip = centre + reach * np.array([np.cos(angle), np.sin(angle)])
-            _ellipse(image, *tip, 0.027, 0.013, colour, np.degrees(angle))
+            u, v = centre + reach * np.array([np.cos(angle), np.sin(angle)])
+            _ellipse(image, u, v, 0.027, 0.013, colour, np.degrees(angle))
     return image * fabric() / 0.92
 
 
@@ -94,11 +94,11 @@ def book_spines() -> np.ndarray:
     return image
 
 
-def mountains() -> np.ndarray:
+def mountains(seed: int) -> np.ndarray:
     image = _sky("#5f8fc0")
     for index, colour in enumerate(["#8793ad", "#586c80", "#3f5c45", "#8c9a52"]):
-        land = 0.38 + 0.15 * index + (0.08 - 0.015 * index) * _skyline(20 + index) < V
-        image[land] = (rgb(colour) * _grey(1 + 0.1 * _noise(30 + index, 5, 3)))[land]
+        land = 0.38 + 0.15 * index + (0.08 - 0.015 * index) * _skyline(seed + index) < V
+        image[land] = (rgb(colour) * _grey(1 + 0.1 * _noise(seed + index, 5, 3)))[land]
     return image
 
 
@@ -111,15 +111,24 @@ def sailing_boat() -> np.ndarray:
     return image
 
 
-def bouquet() -> np.ndarray:
-    random = np.random.default_rng(16)
-    image = _filled("#4c5a5c")
+def bouquet(seed: int, backdrop: str) -> np.ndarray:
+    random = np.random.default_rng(seed)
+    image = _filled(backdrop)
     image[V > 0.8] = rgb("#8a6a48")
     _ellipse(image, 0.5, 0.73, 0.14, 0.17, "#c9d3dc")
     for colour in ["#5f7f45"] * 25 + ["#e2b23c", "#c8503c", "#f0e6d2"] * 6:
         u, v = random.uniform((0.22, 0.15), (0.78, 0.55))
         _ellipse(image, u, v, 0.065, 0.04, colour, random.uniform(0, 180))
     return image * _grey(0.95 + 0.06 * _noise(17, 3, 3))
+
+
+def abstract(seed: int) -> np.ndarray:
+    random = np.random.default_rng(seed)
+    image = _filled("#e6dcc6")
+    for colour in ["#d9a441", "#b5523b", "#35526b", "#2b2a2a"] * 3:
+        u, v, a, b = random.uniform((0.1, 0.1, 0.03, 0.03), (0.9, 0.9, 0.2, 0.2))
+        image[(abs(U - u) < a) & (abs(V - v) < b)] = rgb(colour)
+    return image * fabric()
 
 
 def garden() -> np.ndarray:
