@@ -1,0 +1,116 @@
+"""How far surfels are from what a view shows, in depth and in contrast."""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+NEAREST_M = 0.05
+NOISE_DOUBLES_AT_M = 1.5
+ROBUST_SIGMAS = 3.5  # a residual this large keeps a quarter of its weight
+SIGMAS_PER_MEDIAN = 1.4826
+
+
+class Residuals(NamedTuple):
+    """A row holds six derivatives, by a shift and a turn in the camera's frame, then the value."""
+
+    depth: np.ndarray  # (n, 7) point-to-plane distances
+    contrast: np.ndarray  # (m, 7) seen minus expected
+    expected_contrasts: np.ndarray  # (m,)
+    seen_through: int  # surfels in front of the measured surface
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract", "arcp"}, error_model="numpy")
+def measure_residuals(
+    points: np.ndarray,
+    normals: np.ndarray,
+    contrasts: np.ndarray,
+    T_camera_odom: np.ndarray,
+    depth: np.ndarray,
+    depth_pinhole: np.ndarray,
+    contrast: np.ndarray,
+    pinhole: np.ndarray,
+    gate_m: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """The fields of `Residuals`. A surfel that fails in depth gives no contrast residual either.
+
+    Distances, `gate_m` too, are divided by the growth of a depth camera's noise with range.
+    """
+    depth_rows, contrast_rows = np.empty((len(points), 7)), np.empty((len(points), 7))
+    expected = np.empty(len(points))
+    matched = textured = seen_through = 0
+    depth_fx, depth_fy, depth_cx, depth_cy = depth_pinhole
+    fx, fy, cx, cy = pinhole
+    for i in range(len(points)):
+        x, y, z = _rotated(T_camera_odom, points, i)
+        x, y, z = x + T_camera_odom[0, 3], y + T_camera_odom[1, 3], z + T_camera_odom[2, 3]
+        nx, ny, nz = _rotated(T_camera_odom, normals, i)
+        if z < NEAREST_M or nx * x + ny * y + nz * z > 0:
+            continue
+        u, v = np.rint(depth_fx * x / z + depth_cx), np.rint(depth_fy * y / z + depth_cy)
+        if not (0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]):
+            continue
+        qz = float(depth[int(v), int(u)])
+        if not qz > 0:
+            continue
+        qx, qy = (u - depth_cx) / depth_fx * qz, (v - depth_cy) / depth_fy * qz
+        trust = 1 / (1 + (z / NOISE_DOUBLES_AT_M) ** 2)
+        nx, ny, nz = nx * trust, ny * trust, nz * trust
+        distance = nx * (x - qx) + ny * (y - qy) + nz * (z - qz)
+        # The second test rejects another surface that merely lies in the surfel's plane.
+        if abs(distance) > gate_m or abs(z - qz) * trust > 3 * gate_m:
+            seen_through += qz > z
+            continue
+        _write_row(depth_rows, matched, qx, qy, qz, nx, ny, nz, distance)
+        matched += 1
+
+        u, v = fx * x / z + cx, fy * y / z + cy
+        inside = 1 <= u < contrast.shape[1] - 2 and 1 <= v < contrast.shape[0] - 2
+        if inside and not np.isnan(contrasts[i]):
+            gx = (_sample(contrast, u + 0.5, v) - _sample(contrast, u - 0.5, v)) * fx / z
+            gy = (_sample(contrast, u, v + 0.5) - _sample(contrast, u, v - 0.5)) * fy / z
+            difference = _sample(contrast, u, v) - contrasts[i]
+            _write_row(contrast_rows, textured, x, y, z, gx, gy, -(gx * x + gy * y) / z, difference)
+            expected[textured] = contrasts[i]
+            textured += 1
+    return depth_rows[:matched], contrast_rows[:textured], expected[:textured], seen_through
+
+
+def normal_equations(rows: np.ndarray, min_sigma: float) -> np.ndarray:
+    """The sum (7, 7) of the rows' outer products, with Geman-McClure weights at their own scale."""
+    sizes = np.abs(rows[:, 6])
+    median = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] if len(sizes) else 0.0
+    sigma = max(SIGMAS_PER_MEDIAN * median, min_sigma)
+    weighted = rows / (sigma * (1 + (sizes / (ROBUST_SIGMAS * sigma)) ** 2))[:, None]
+    return weighted.T @ weighted
+
+
+@numba.njit(cache=True, nogil=True)
+def _rotated(pose: np.ndarray, vectors: np.ndarray, i: int) -> tuple[float, float, float]:
+    x, y, z = vectors[i, 0], vectors[i, 1], vectors[i, 2]
+    return (
+        pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z,
+        pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z,
+        pose[2, 0] * x + pose[2, 1] * y + pose[2, 2] * z,
+    )
+
+
+@numba.njit(cache=True, nogil=True)
+def _sample(image: np.ndarray, u: float, v: float) -> float:
+    left, top = int(u), int(v)
+    upper = image[top, left] + (u - left) * (image[top, left + 1] - image[top, left])
+    lower = image[top + 1, left] + (u - left) * (image[top + 1, left + 1] - image[top + 1, left])
+    return upper + (v - top) * (lower - upper)
+
+
+@numba.njit(cache=True, nogil=True)
+def _write_row(
+    rows: np.ndarray, i: int,
+    x: float, y: float, z: float,
+    gx: float, gy: float, gz: float,
+    value: float,
+) -> None:  # fmt: skip
+    """A residual that grows along the gradient g as the point (x, y, z) moves."""
+    rows[i, 0], rows[i, 1], rows[i, 2] = gx, gy, gz
+    rows[i, 3], rows[i, 4], rows[i, 5] = y * gz - z * gy, z * gx - x * gz, x * gy - y * gx
+    rows[i, 6] = value

@@ -1,0 +1,43 @@
+"""A frame as tracking reads it: small, and the same under any exposure."""
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from pvmap.geometry.camera import Camera
+from pvmap.geometry.frame import Frame
+from pvmap.slam.features import Features, detect_features
+
+MAX_PIXELS = 320 * 256
+LEVELS = 4
+DARK_GREY = 20  # added before the logarithm, which would magnify the noise in shadows
+LOG_OF_GREY = np.log(np.arange(256, dtype=np.float32) + DARK_GREY)
+SURROUND_PIXELS = 11
+
+
+class View:
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame.shrunk(MAX_PIXELS, MAX_PIXELS).rectified()
+        self.grey = cv2.cvtColor(self.frame.rgb, cv2.COLOR_RGB2GRAY)
+        self.depth = np.ascontiguousarray(self.frame.depth, np.float32)
+        self.depth_pinhole = _pinhole(self.frame.depth_camera)
+        self.pinholes = [_pinhole(self.frame.camera) / 2**level for level in range(LEVELS)]
+        self.contrasts = _contrast_pyramid(self.grey)
+
+    @cached_property
+    def features(self) -> Features:
+        """Detected on demand, as most frames are tracked without them."""
+        return detect_features(self.grey, self.frame)
+
+
+def _pinhole(camera: Camera) -> np.ndarray:
+    return np.array([camera.fx, camera.fy, camera.cx, camera.cy], float)
+
+
+def _contrast_pyramid(grey: np.ndarray) -> list[np.ndarray]:
+    """Log brightness against its surroundings, in which a change of exposure cancels."""
+    levels = [cv2.GaussianBlur(cv2.LUT(grey, LOG_OF_GREY), (3, 3), 0)]
+    while len(levels) < LEVELS:
+        levels.append(cv2.pyrDown(levels[-1]))
+    return [level - cv2.blur(level, (SURROUND_PIXELS, SURROUND_PIXELS)) for level in levels]
