@@ -27,13 +27,13 @@ def track(frames):
     return [odometry.track(frame) for frame in frames]
 
 
-def assert_follows(poses, path, slack=1):
+def assert_follows(poses, path):
     assert [index for index, pose in enumerate(poses) if pose is None] == []
     T_room_odom = path[0] @ np.linalg.inv(poses[0])
     errors = [motion_between(T_room_odom @ p, truth) for p, truth in zip(poses, path, strict=True)]
     distance_m, turn_degrees = np.max(errors, axis=0)
-    assert distance_m < slack * TOLERANCE_M
-    assert turn_degrees < slack * TOLERANCE_DEGREES
+    assert distance_m < TOLERANCE_M
+    assert turn_degrees < TOLERANCE_DEGREES
 
 
 def covered(frame):
@@ -63,13 +63,10 @@ def test_no_pose_is_guessed_once_the_corner_has_left_a_bare_view():
     assert poses[-1] is None
 
 
-@pytest.mark.parametrize("start", [{"x": 0.3}, {"left": 30, "down": 20}], ids=["wall", "corner"])
+@pytest.mark.parametrize("start", [ALONG_WALL[0], INTO_CORNER[0]], ids=["wall", "corner"])
 def test_steps_of_30_cm_and_20_degrees_do_not_lose_track(start):
-    steps = [(0, 0, 0, 0), (0, 0.3, 0, 20), (0, 0, 0, 0), (-0.2, 0, 0.22, -20), (0, -0.2, 0.2, 0)]
-    path = [
-        camera_pose(start.get("x", 0) + x, y, z, start.get("left", 0) + left, start.get("down", 0))
-        for x, y, z, left in steps
-    ]
+    steps = [camera_pose(), camera_pose(y=0.3, left=20), camera_pose(-0.2, z=0.22, down=20)]
+    path = [start @ np.linalg.inv(camera_pose()) @ steps[i] for i in (0, 1, 0, 2, 0)]
     assert_follows(track(film(path)), path)
 
 
@@ -82,14 +79,14 @@ def test_half_the_depth_missing_does_not_lose_track(holes):
     assert_follows(track(frames), INTO_CORNER)
 
 
-@pytest.mark.parametrize("first_y_m", [0.0, -0.9], ids=["from the start", "entering"])
-@pytest.mark.parametrize("step_m", [0.02, 0.1])
-def test_a_passer_by_does_not_drag_the_pose(first_y_m, step_m):
-    path = [camera_pose(y=-0.005 * i, down=10) for i in range(int(0.5 / step_m) + 8)]
-    frames = [
-        render(pose, i, board_y_m=max(first_y_m, -7 * step_m - 0.4) + step_m * i)
-        for i, pose in enumerate(path)
-    ]
+@pytest.mark.parametrize(
+    "board_path_m",
+    [0.02 * np.arange(20), 0.1 * np.arange(10), 0.1 * np.arange(-9, 9)],
+    ids=["creeping off", "walking off", "crossing"],
+)
+def test_a_passer_by_does_not_drag_the_pose(board_path_m):
+    path = [camera_pose(y=-0.005 * i, down=10) for i in range(len(board_path_m))]
+    frames = [render(pose, i, board_y_m=board_path_m[i]) for i, pose in enumerate(path)]
     assert_follows(track(frames), path)
 
 

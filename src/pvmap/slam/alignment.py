@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from scipy.linalg import eigvalsh
 
 from pvmap.geometry.poses import Pose
 from pvmap.slam.residuals import Residuals, measure_residuals, normal_equations
@@ -22,8 +23,8 @@ DAMPING = 1e-5  # keeps a motion that one level cannot see where it was
 INDEPENDENT_RESIDUALS = 20  # in one view; the rest repeat the same errors of the sensor
 
 MIN_RESIDUALS = 20
-MIN_OVERLAP = 0.15
-MIN_FIRMNESS = 0.003  # noise in the normals of a bare wall stays below this
+MIN_OVERLAP = 0.25
+MIN_FIRMNESS = 0.015  # the noisy normals of a bare wall 4 m away give 0.005; a corner 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,15 +86,16 @@ def _small_motion(step: np.ndarray) -> Pose:
 
 
 def _firmness(residuals: Residuals) -> float:
-    """Roughly the share of the residuals that resist the least resisted motion."""
-    rows = np.concatenate([residuals.depth, residuals.contrast])[:, :6]
-    if len(rows) < MIN_RESIDUALS:
+    """Of the points' squared movement under the least visible motion, the share that shows."""
+    if len(residuals.points) < MIN_RESIDUALS:
         return 0.0
-    rows = rows / np.sqrt(np.einsum("ij,ij->i", rows[:, :3], rows[:, :3]) + 1e-18)[:, None]
-    resistance = rows.T @ rows / len(rows)
-    lever_m = np.sqrt(np.trace(resistance[3:, 3:]))  # makes turns comparable with shifts
-    units = np.repeat([1, 1 / lever_m], 3)
-    return float(np.linalg.eigvalsh(resistance * np.outer(units, units))[0])
+    rows = np.concatenate([residuals.depth, residuals.contrast])[:, :6]
+    rows /= np.sqrt(np.einsum("ij,ij->i", rows[:, :3], rows[:, :3]) + 1e-18)[:, None]
+    rows[:, 3:] -= np.cross(residuals.points.mean(axis=0), rows[:, :3])  # turn about the centre
+    spread = np.cov(residuals.points.T) + 1e-9 * np.eye(3)
+    movement = np.eye(6)
+    movement[3:, 3:] = np.trace(spread) * np.eye(3) - spread
+    return float(eigvalsh(rows.T @ rows / len(rows), movement)[0])
 
 
 def _depth_agreement(residuals: Residuals) -> float:

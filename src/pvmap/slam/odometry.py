@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -59,19 +60,19 @@ class Odometry:
     def _best_alignment(self, view: View, guesses: Iterable[Pose]) -> Alignment | None:
         """Try guesses until one is confirmed. From far away, a view can slide along a table or
         a wall into a pose that is wrong and still fits well."""
-        best = None
+        fits: list[Alignment] = []
         for guess in guesses:
             found = align(surfels_in_odom(self._map.near(guess)), view, guess)
             if found is None or found.agreement < MIN_AGREEMENT:
                 continue
             pose = found.T_odom_camera
             foreseen = found.agreement > CONVINCING_AGREEMENT and _same_place(pose, guess)
-            repeated = best is not None and _same_place(pose, best.T_odom_camera)
-            if best is None or found.agreement > best.agreement:
-                best = found
+            repeated = any(_same_place(pose, fit.T_odom_camera) for fit in fits)
             if foreseen or repeated:
-                break
-        return best
+                return max([*fits, found], key=attrgetter("agreement"))
+            fits.append(found)
+        convincing = [fit for fit in fits if fit.agreement > CONVINCING_AGREEMENT]
+        return max(convincing, key=attrgetter("agreement"), default=None)
 
     def _guesses_nearby(self, view: View) -> Iterator[Pose]:
         (before_ns, before), (last_ns, last) = self._recent[0], self._recent[-1]

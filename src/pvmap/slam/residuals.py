@@ -16,6 +16,7 @@ class Residuals(NamedTuple):
 
     depth: np.ndarray  # (n, 7) point-to-plane distances
     contrast: np.ndarray  # (m, 7) seen minus expected
+    points: np.ndarray  # (n, 3) where the depth rows were measured, in the camera's frame
     expected_contrasts: np.ndarray  # (m,)
     seen_through: int  # surfels in front of the measured surface
 
@@ -31,13 +32,13 @@ def measure_residuals(
     contrast: np.ndarray,
     pinhole: np.ndarray,
     gate_m: float,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """The fields of `Residuals`. A surfel that fails in depth gives no contrast residual either.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
+    """The fields of `Residuals`. A surfel that the depth contradicts gives no residual at all.
 
     Distances, `gate_m` too, are divided by the growth of a depth camera's noise with range.
     """
     depth_rows, contrast_rows = np.empty((len(points), 7)), np.empty((len(points), 7))
-    expected = np.empty(len(points))
+    hits, expected = np.empty((len(points), 3)), np.empty(len(points))
     matched = textured = seen_through = 0
     depth_fx, depth_fy, depth_cx, depth_cy = depth_pinhole
     fx, fy, cx, cy = pinhole
@@ -51,18 +52,18 @@ def measure_residuals(
         if not (0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]):
             continue
         qz = float(depth[int(v), int(u)])
-        if not qz > 0:
-            continue
-        qx, qy = (u - depth_cx) / depth_fx * qz, (v - depth_cy) / depth_fy * qz
-        trust = 1 / (1 + (z / NOISE_DOUBLES_AT_M) ** 2)
-        nx, ny, nz = nx * trust, ny * trust, nz * trust
-        distance = nx * (x - qx) + ny * (y - qy) + nz * (z - qz)
-        # The second test rejects another surface that merely lies in the surfel's plane.
-        if abs(distance) > gate_m or abs(z - qz) * trust > 3 * gate_m:
-            seen_through += qz > z
-            continue
-        _write_row(depth_rows, matched, qx, qy, qz, nx, ny, nz, distance)
-        matched += 1
+        if qz > 0:
+            qx, qy = (u - depth_cx) / depth_fx * qz, (v - depth_cy) / depth_fy * qz
+            trust = 1 / (1 + (z / NOISE_DOUBLES_AT_M) ** 2)
+            nx, ny, nz = nx * trust, ny * trust, nz * trust
+            distance = nx * (x - qx) + ny * (y - qy) + nz * (z - qz)
+            # The second test rejects another surface that merely lies in the surfel's plane.
+            if abs(distance) > gate_m or abs(z - qz) * trust > 3 * gate_m:
+                seen_through += qz > z
+                continue
+            _write_row(depth_rows, matched, qx, qy, qz, nx, ny, nz, distance)
+            hits[matched, 0], hits[matched, 1], hits[matched, 2] = qx, qy, qz
+            matched += 1
 
         u, v = fx * x / z + cx, fy * y / z + cy
         inside = 1 <= u < contrast.shape[1] - 2 and 1 <= v < contrast.shape[0] - 2
@@ -73,7 +74,10 @@ def measure_residuals(
             _write_row(contrast_rows, textured, x, y, z, gx, gy, -(gx * x + gy * y) / z, difference)
             expected[textured] = contrasts[i]
             textured += 1
-    return depth_rows[:matched], contrast_rows[:textured], expected[:textured], seen_through
+    return (
+        depth_rows[:matched], contrast_rows[:textured],
+        hits[:matched], expected[:textured], seen_through,
+    )  # fmt: skip
 
 
 def normal_equations(rows: np.ndarray, min_sigma: float) -> np.ndarray:

@@ -50,9 +50,8 @@ def pick_surfels(view: View, level: int) -> Surfels:
 
 def surfel_capacity(view: View) -> float:
     """About how many surfels the finest level of a view gives."""
-    return float(
-        np.count_nonzero(view.depth) / view.depth.size * view.grey.size / CELL_PIXELS[0] ** 2
-    )
+    measured_share = np.count_nonzero(view.depth) / view.depth.size
+    return float(measured_share * view.grey.size / CELL_PIXELS[0] ** 2)
 
 
 def _cell_maxima(image: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
