@@ -2,6 +2,7 @@
 
 import colorsys
 import csv
+from collections import Counter
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +13,7 @@ from pvmap.errors import InputError
 from pvmap.paths import CONFIG
 from pvmap.text_files import read_lines, validated
 
+NYU40 = CONFIG / "classes" / "nyu40.csv"
 UNKNOWN = 0
 GOLDEN_RATIO = 0.618034
 
@@ -33,9 +35,9 @@ class ClassTable(BaseModel):
 
     @model_validator(mode="after")
     def _refuse_repeats(self) -> Self:
-        ids = [entry.id for entry in self.classes]
-        if repeated := sorted({id for id in ids if ids.count(id) > 1}):
-            raise ValueError(f"class id {repeated[0]} is given twice")
+        keys = Counter(key for entry in self.classes for key in (entry.id, entry.name.casefold()))
+        if repeated := [key for key, count in keys.items() if count > 1]:
+            raise ValueError(f"class {repeated[0]!r} is given twice")
         return self
 
     def __len__(self) -> int:
@@ -44,6 +46,13 @@ class ClassTable(BaseModel):
     @property
     def ids(self) -> np.ndarray:
         return np.array([entry.id for entry in self.classes], np.uint8)
+
+    @property
+    def channel_of_id(self) -> np.ndarray:
+        """The inverse of `ids`; -1 for unknown and for ids that are not in the table."""
+        channels = np.full(256, -1)
+        channels[self.ids] = np.arange(len(self))
+        return channels
 
     @property
     def names(self) -> dict[int, str]:
@@ -56,16 +65,28 @@ class ClassTable(BaseModel):
         palette[self.ids] = [tuple(bytes.fromhex(entry.colour[1:])) for entry in self.classes]
         return palette
 
+    def translation_to(self, other: "ClassTable") -> np.ndarray:
+        """By our class id, the id that has the same name in `other`, or 0."""
+        id_of_name = {entry.name.casefold(): entry.id for entry in other.classes}
+        translation = np.zeros(256, np.uint8)
+        translation[self.ids] = [id_of_name.get(e.name.casefold(), UNKNOWN) for e in self.classes]
+        return translation
+
 
 def nyu40() -> ClassTable:
-    return read_class_table(CONFIG / "classes" / "nyu40.csv")
+    return read_class_table(NYU40)
+
+
+def class_table_in(folder: Path) -> ClassTable:
+    """A folder's classes.csv; NYU-40 if it has none."""
+    return (
+        read_class_table(folder / "classes.csv") if (folder / "classes.csv").exists() else nyu40()
+    )
 
 
 def read_class_table(path: Path) -> ClassTable:
     """From the columns id, name and, if there is one, colour."""
-    nyu_colours = {
-        row["name"]: row["colour"] for row in read_class_rows(CONFIG / "classes/nyu40.csv")
-    }
+    nyu_colours = {row["name"]: row["colour"] for row in read_class_rows(NYU40)}
     classes = [
         {
             **row,

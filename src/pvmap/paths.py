@@ -1,5 +1,6 @@
 """Where shipped and cached files are."""
 
+import os
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -8,4 +9,4 @@ from platformdirs import user_cache_path
 CONFIG = Path(__file__).parent / "config"
 MODELS = Path(__file__).parent / "models"
 
-CACHE = user_cache_path("pvmap")
+CACHE = Path(os.environ.get("PVMAP_CACHE") or user_cache_path("pvmap"))

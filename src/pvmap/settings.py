@@ -34,6 +34,7 @@ class SegmenterSettings(Strict):
     device: str = Field(
         "auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="auto, cpu, cuda or cuda:N"
     )
+    threads: int = Field(0, ge=0, le=256, description="CPU threads for the network; 0 to choose")
 
 
 class MapSettings(Strict):

@@ -47,11 +47,17 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
 
 
 def read_yaml(path: Path, model: type[Model]) -> Model:
+    return validated(model, read_mapping(path), source=str(path))
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.safe_load(read_text(path))
+        values = yaml.safe_load(read_text(path)) or {}
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
-    return validated(model, values or {}, source=str(path))
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold YAML lines of the form 'name: value'.")
+    return values
 
 
 def validated(model: type[Model], values: Any, source: str) -> Model:

@@ -39,7 +39,7 @@ class Frame:
         if self.camera == self.camera.rectified:
             return self
         rgb = cv2.remap(self.rgb, *_rectifying_maps(self.camera), cv2.INTER_LINEAR)
-        depth = cv2.remap(self.depth, *_rectifying_maps(self.depth_camera), cv2.INTER_NEAREST)
+        depth = rectified_picks(self.depth, self.depth_camera)
         return Frame(self.stamp_ns, rgb, depth, self.camera.rectified)
 
     def shrunk(self, max_colour_pixels: int, max_depth_pixels: int) -> "Frame":
@@ -61,6 +61,11 @@ def depth_in_metres(raw: np.ndarray, units_per_metre: float = 1.0) -> np.ndarray
     """A depth image as `Frame` holds it: NaN, infinite and negative readings become 0."""
     depth = raw.astype(np.float32) / np.float32(units_per_metre)
     return np.where(np.isfinite(depth) & (depth > 0), depth, np.float32(0))
+
+
+def rectified_picks(image: np.ndarray, camera: Camera) -> np.ndarray:
+    """Rectifies values that must not be blended, such as depths and class ids."""
+    return cv2.remap(image, *_rectifying_maps(camera), cv2.INTER_NEAREST)
 
 
 def _thinned_size(image: np.ndarray, max_pixels: int) -> tuple[int, int]:

@@ -31,6 +31,6 @@ def motion_between(first: Pose, second: Pose) -> tuple[float, float]:
 
 
 def interpolate(first: Pose, second: Pose, fraction: float) -> Pose:
-    turn = rotation_of(first).inv() * rotation_of(second)
+    turn = (rotation_of(first).inv() * rotation_of(second)).as_rotvec()
     position = (1 - fraction) * first[:3, 3] + fraction * second[:3, 3]
-    return make_pose(position, rotation_of(first) * turn**fraction)
+    return make_pose(position, rotation_of(first) * Rotation.from_rotvec(fraction * turn))

@@ -33,7 +33,9 @@ def up_direction(normals: np.ndarray, guess: np.ndarray = USUAL_UP) -> np.ndarra
     what a single bare wall leaves open.
     """
     normals = normals.reshape(-1, 3)
-    normals = normals[normals.any(axis=1)]
+    length = np.linalg.norm(normals, axis=1)
+    flat = length > 0.7  # smoothing shortens normals where they disagree
+    normals = normals[flat] / length[flat, None]
     pull = 0.005 * max(len(normals), 1) * np.outer(guess, guess)
     up = guess
     for tolerance in np.radians([45, 45, 30, 30, 15, 15, 10]):

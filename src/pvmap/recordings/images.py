@@ -4,16 +4,15 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
+from pvmap.classes import UNKNOWN, ClassTable
 from pvmap.errors import InputError
+from pvmap.files import replacing
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame, depth_in_metres
 
 ASPECT_TOLERANCE = 0.01
-
-
-class UnreadableImageError(InputError):
-    """One file is missing or damaged; the rest of its recording may be fine."""
 
 
 def read_image(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
@@ -21,18 +20,42 @@ def read_image(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
     try:
         image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
     except OSError as error:
-        raise UnreadableImageError(f"Cannot read {path}: {error.strerror}.") from error
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except cv2.error:
         image = None
     if image is None:
-        raise UnreadableImageError(f"{path} is damaged, or is not an image.")
+        raise InputError(f"{path} is damaged, or is not an image.")
     return image
 
 
 def write_image(path: Path, image: np.ndarray) -> None:
     """Write an RGB or one-channel image in the format of the path's suffix."""
     pixels = image[..., ::-1] if image.ndim == 3 else image
-    path.write_bytes(cv2.imencode(path.suffix, pixels)[1].tobytes())
+    with replacing(path) as partial:
+        partial.write_bytes(cv2.imencode(path.suffix, pixels)[1].tobytes())
+
+
+def read_colour(path: Path) -> np.ndarray:
+    # Calibration and depth refer to the sensor's rows, whatever the file's orientation tag says.
+    bgr = read_image(path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+
+
+def read_labels(path: Path, camera: Camera, classes: ClassTable) -> np.ndarray:
+    try:
+        # Pillow gives a palette image's indices, where OpenCV would give its colours.
+        labels = np.asarray(Image.open(path))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    if labels.shape != (camera.height, camera.width):
+        raise InputError(f"{path} must have one channel of class ids, at the colour image's size.")
+    present = set(np.flatnonzero(np.bincount(labels.ravel())).tolist())
+    if strangers := present - {UNKNOWN, *classes.names}:
+        raise InputError(
+            f"{path} holds id {min(strangers)}, which is not in the class table. "
+            f"Unlabelled pixels are {UNKNOWN}."
+        )
+    return labels.astype(np.uint8)
 
 
 def read_depth(path: Path, units_per_metre: float) -> np.ndarray:
@@ -45,10 +68,8 @@ def read_depth(path: Path, units_per_metre: float) -> np.ndarray:
 def read_frame(
     stamp_ns: int, colour_path: Path, depth_path: Path, camera: Camera, units_per_metre: float
 ) -> Frame:
-    # Calibration and depth refer to the sensor's rows, whatever the file's orientation tag says.
-    bgr = read_image(colour_path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
-    depth = read_depth(depth_path, units_per_metre)
-    height, width = bgr.shape[:2]
+    rgb, depth = read_colour(colour_path), read_depth(depth_path, units_per_metre)
+    height, width = rgb.shape[:2]
     if (width, height) != (camera.width, camera.height):
         raise InputError(
             f"{colour_path} is {width}x{height}, but the calibration is for "
@@ -59,4 +80,4 @@ def read_frame(
             f"{depth_path} is {depth.shape[1]}x{depth.shape[0]}, another shape than the "
             f"{width}x{height} colour image. Depth must be registered to colour."
         )
-    return Frame(stamp_ns, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), depth, camera)
+    return Frame(stamp_ns, rgb, depth, camera)

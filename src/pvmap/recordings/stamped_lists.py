@@ -62,7 +62,7 @@ def format_stamp(stamp_ns: int) -> str:
 
 
 def _stamped_rows(path: Path, columns: int = 0) -> list[tuple[str, int, list[str]]]:
-    """Each row's place in the file, stamp and other fields; the last of `columns` takes the rest."""
+    """Each row's place in the file, stamp and other fields; the last column takes the rest."""
     rows: list[tuple[str, int, list[str]]] = []
     for number, line in read_lines(path):
         place = f"{path}, line {number}"

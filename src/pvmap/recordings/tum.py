@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.recordings.calibration import read_camera
-from pvmap.recordings.images import UnreadableImageError, read_depth, read_frame
+from pvmap.recordings.images import read_frame
 from pvmap.recordings.stamped_lists import read_image_list
 from pvmap.settings import InputSettings
 
@@ -31,6 +30,7 @@ class TumFolder:
                 f"{folder} has no camera.yaml. Put the colour camera's ROS calibration file "
                 "there, or name it with --camera."
             )
+        self.folder = folder
         self.camera = read_camera(Path(settings.camera or folder / "camera.yaml"))
 
         listed = read_image_list(folder / "rgb.txt")
@@ -55,26 +55,34 @@ class TumFolder:
         return len(self._files)
 
     def __iter__(self) -> Iterator[Frame]:
-        for stamp_ns, colour, depth in self._files:
+        for files in self._files:
             try:
-                frame = read_frame(stamp_ns, colour, depth, self.camera, self._units_per_metre)
-            except UnreadableImageError:
-                self.dropped["missing or damaged image"] += 1
+                frame = read_frame(*files, self.camera, self._units_per_metre)
+            except InputError:
+                self.dropped["missing, damaged or odd-sized image"] += 1
                 continue
             if frame.depth.any():
                 yield frame.rectified()
             else:
                 self.dropped["no valid depth"] += 1
 
+    def _sample_depths(self) -> np.ndarray:
+        """Readings from all over the recording. A fault that every sample has is raised."""
+        depths, faults = [], []
+        for files in self._files[:: max(len(self) // 10, 1)]:
+            try:
+                depths.append(read_frame(*files, self.camera, self._units_per_metre).depth)
+            except InputError as fault:
+                faults.append(fault)
+        if not depths:
+            raise faults[0]
+        return np.concatenate([depth[depth > 0][::16] for depth in depths])
+
     def _check_depth_scale(self, given: bool) -> None:
-        readings = [np.empty(0)]
-        for _, _, path in self._files[:: max(len(self) // 10, 1)]:
-            with suppress(UnreadableImageError):
-                depth = read_depth(path, self._units_per_metre)
-                readings.append(depth[depth > 0][::16])
-        if not any(map(len, readings)):
-            return  # reading the frames will count what is wrong with them
-        reach_m = np.percentile(np.concatenate(readings), 90)
+        readings = self._sample_depths()
+        if not len(readings):
+            return  # reading the frames will count them as empty
+        reach_m = np.percentile(readings, 90)
         # Millimetres read as TUM's units shrink a room to under a metre, and so does a close-up.
         if not (0.05 if given else 1.0) < reach_m < 100:
             raise InputError(

@@ -1,0 +1,25 @@
+"""What a run counts about itself, for its report and for ROS diagnostics."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Meter:
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.dropped: Counter[str] = Counter()  # by reason
+        self._timings: dict[str, tuple[int, float]] = {}
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        calls, seconds = self._timings.get(stage, (0, 0.0))
+        self._timings[stage] = calls + 1, seconds + time.perf_counter() - start
+
+    @property
+    def stage_ms(self) -> dict[str, float]:
+        """The mean time of a call."""
+        return {stage: round(1e3 * s / calls, 2) for stage, (calls, s) in self._timings.items()}

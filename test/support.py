@@ -1,0 +1,69 @@
+"""Files and processes for tests."""
+
+import subprocess
+import sys
+
+import numpy as np
+import yaml
+
+from pvmap.geometry.trajectory import Trajectory
+from pvmap.mapping.ply import read_vertices
+from pvmap.recordings.images import write_image
+from pvmap.recordings.stamped_lists import format_stamp, write_trajectory
+
+PVMAP = [sys.executable, "-m", "pvmap"]
+
+
+def pvmap(*arguments, succeeds=True, **options):
+    result = subprocess.run(
+        [*PVMAP, *map(str, arguments)], capture_output=True, text=True, timeout=500, **options
+    )
+    assert (result.returncode == 0) == succeeds, result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def write_camera(path, camera):
+    calibration = {
+        "image_width": camera.width,
+        "image_height": camera.height,
+        "camera_matrix": {"data": camera.matrix.ravel().tolist()},
+        "distortion_coefficients": {"data": list(camera.distortion)},
+    }
+    path.write_text(yaml.safe_dump(calibration))
+
+
+def write_images(folder, name, view, units_per_metre):
+    depth = (view.frame.depth * units_per_metre).round().astype(np.uint16)
+    for kind, image in {"rgb": view.frame.rgb, "depth": depth, "labels": view.labels}.items():
+        write_image(folder / kind / f"{name}.png", image)
+
+
+def write_recording(folder, views, units_per_metre=5000):
+    stamps = [format_stamp(view.frame.stamp_ns) for view in views]
+    for stamp, view in zip(stamps, views, strict=True):
+        write_images(folder, stamp, view, units_per_metre)
+    for kind in ("rgb", "depth", "labels"):
+        (folder / f"{kind}.txt").write_text("".join(f"{s} {kind}/{s}.png\n" for s in stamps))
+    write_camera(folder / "camera.yaml", views[0].frame.camera)
+    truth = Trajectory([view.frame.stamp_ns for view in views], [view.pose for view in views])
+    write_trajectory(folder / "groundtruth.txt", truth)
+    return folder
+
+
+def write_dataset(folder, views):
+    for name, view in enumerate(views):
+        write_images(folder, name, view, 1000)
+    write_camera(folder / "camera.yaml", views[0].frame.camera)
+    return folder
+
+
+def labelled_voxels(source):
+    """The set of (x, y, z, label), from a PLY file or a cloud's records."""
+    records = source if isinstance(source, np.ndarray) else read_vertices(source)
+    position = [np.round(2000 * records[axis].ravel()).astype(int).tolist() for axis in "xyz"]
+    return set(zip(*position, records["label"].ravel().tolist(), strict=True))
+
+
+def agreement(first, second):
+    return len(first & second) / max(len(first), len(second))
