@@ -1,0 +1,73 @@
+"""A trained model on disk: safetensors, with a card that says how to rebuild and feed it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from pvmap.classes import ClassTable
+from pvmap.errors import InputError
+from pvmap.files import replacing
+from pvmap.networks.architecture import Architecture
+from pvmap.paths import MODELS
+from pvmap.text_files import Strict, validated
+
+FORMAT = 1
+
+
+class ModelCard(Strict):
+    architecture: Architecture
+    trunk_channels: tuple[int, int, int, int]
+    classes: ClassTable
+    temperature: float = Field(gt=0)  # scores are divided by it, so that confidence is honest
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    card: ModelCard
+    weights: dict[str, np.ndarray]  # all but the trunk's
+
+    @cached_property
+    def digest(self) -> str:
+        return _digest(self.card.model_dump(mode="json"), self.weights)
+
+
+def write_model(path: Path, model: Model) -> None:
+    card = model.card.model_dump(mode="json")
+    record = {"format": FORMAT, "card": card, "digest": model.digest}
+    with replacing(path) as partial:
+        save_file(model.weights, partial, {"pvmap": json.dumps(record)})
+
+
+def read_model(name_or_path: str) -> Model:
+    shipped = {path.stem: path for path in sorted(MODELS.glob("*.safetensors"))}
+    path = shipped.get(name_or_path, Path(name_or_path).expanduser())
+    if not path.is_file():
+        raise InputError(
+            f"No model '{name_or_path}'. Give a file, or one of: {', '.join(shipped)}."
+        )
+    try:
+        with safe_open(path, "np") as file:
+            record = json.loads((file.metadata() or {})["pvmap"])
+            if record["format"] != FORMAT:
+                raise InputError(f"{path} has model format {record['format']}. Upgrade pvmap.")
+            weights = file.get_tensors()
+        intact = record["digest"] == _digest(record["card"], weights)
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or was not written by 'pvmap train'.") from error
+    if not intact:
+        raise InputError(f"{path} is damaged: its checksum is wrong. Copy it again.")
+    return Model(validated(ModelCard, record["card"], source=str(path)), weights)
+
+
+def _digest(card: object, weights: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(json.dumps(card, sort_keys=True).encode())
+    for name in sorted(weights):
+        digest.update(name.encode() + weights[name].tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,70 @@
+"""The stage that labels a frame."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pvmap.classes import ClassTable
+from pvmap.geometry.frame import Frame
+from pvmap.geometry.labelled_cloud import LabelledCloud
+from pvmap.geometry.surface import depth_edges
+from pvmap.networks.cpu_runtime import CpuNetwork
+from pvmap.networks.devices import resolve_device, usable_cores
+from pvmap.networks.inputs import image_input, point_input
+from pvmap.networks.model_file import Model
+from pvmap.networks.trunk_weights import find_trunk
+from pvmap.settings import SegmenterSettings
+
+MAX_THREADS = 8  # more only wait for each other
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    frame: Frame
+    classes: ClassTable
+    probabilities: np.ndarray  # (rows, columns, classes), on a grid over the whole picture
+
+    def label_image(self) -> tuple[np.ndarray, np.ndarray]:
+        """The class id and its probability for each pixel of the colour image."""
+        size = (self.frame.camera.width, self.frame.camera.height)
+        labels, confidence = np.zeros(size[::-1], np.uint8), np.zeros(size[::-1], np.float32)
+        for channel in np.unique(self.probabilities.argmax(axis=-1)):
+            probability = cv2.resize(np.ascontiguousarray(self.probabilities[..., channel]), size)
+            labels[probability > confidence] = self.classes.classes[channel].id
+            np.maximum(confidence, probability, out=confidence)
+        return labels, confidence
+
+    def cloud(self) -> LabelledCloud:
+        """The measured points, less those that float between two surfaces."""
+        frame = self.frame
+        v, u = np.nonzero((frame.depth > 0) & ~depth_edges(frame.depth))
+        (rows, columns, _), (height, width) = self.probabilities.shape, frame.depth.shape
+        cells = (2 * v + 1) * rows // (2 * height), (2 * u + 1) * columns // (2 * width)
+        return LabelledCloud(
+            frame.stamp_ns, frame.points[v, u], frame.colours[v, u], self.probabilities[cells]
+        )
+
+
+class Segmenter:
+    def __init__(
+        self, model: Model, settings: SegmenterSettings | None = None, cores: int = 0
+    ) -> None:
+        settings = settings or SegmenterSettings()
+        self.classes, self.device = model.card.classes, resolve_device(settings.device)
+        self._shape = model.card.architecture
+        trunk = find_trunk(self._shape.trunk, settings.trunk)
+        self._network: Callable[[np.ndarray, np.ndarray], np.ndarray]
+        if self.device == "cpu":
+            threads = settings.threads or min(cores or usable_cores(), MAX_THREADS)
+            self._network = CpuNetwork(model, trunk, threads)
+        else:
+            from pvmap.networks.torch_runtime import CudaNetwork
+
+            self._network = CudaNetwork(model, trunk, self.device)
+
+    def segment(self, frame: Frame) -> Segmentation:
+        image = image_input(frame, self._shape.trunk)
+        cloud = point_input(frame, self._shape.point_grid)
+        return Segmentation(frame, self.classes, self._network(image, cloud))

@@ -1,0 +1,73 @@
+"""Running networks in torch, which is how they run on CUDA."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pvmap.networks.model_file import Model
+from pvmap.networks.pixel_voxel import PixelVoxelNet
+from pvmap.networks.trunk_weights import TrunkWeights
+from pvmap.networks.trunks import Trunk
+
+
+class Head(nn.Module):
+    """A trained network, from the trunk's maps and the cloud to calibrated probabilities."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.net, self.temperature = PixelVoxelNet.trained(model), model.card.temperature
+        self.requires_grad_(False).eval()
+
+    def forward(self, trunk_maps: Sequence[Tensor], cloud: Tensor) -> Tensor:
+        return (self.net(trunk_maps, cloud)[-1].float() / self.temperature).softmax(dim=-1)
+
+
+class TorchTrunk:
+    def __init__(self, weights: TrunkWeights, device: str) -> None:
+        self._trunk, self._device = Trunk(weights.spec, weights.folder).to(device), device
+
+    def __call__(self, image: np.ndarray) -> list[np.ndarray]:
+        maps = self._trunk(torch.tensor(image[None], device=self._device))
+        return [features.contiguous().cpu().numpy() for features in maps]
+
+
+class WholeNetwork(nn.Module):
+    def __init__(self, model: Model, weights: TrunkWeights) -> None:
+        super().__init__()
+        self.trunk, self.head = Trunk(weights.spec, weights.folder), Head(model)
+
+    def forward(self, rgb: Tensor, cloud: Tensor) -> Tensor:
+        return self.head(self.trunk(rgb), cloud)
+
+
+class CudaNetwork:
+    """Half precision, replayed as one CUDA graph: launching each small kernel would cost more."""
+
+    def __init__(self, model: Model, weights: TrunkWeights, device: str) -> None:
+        self._network, self._device = WholeNetwork(model, weights).to(device), device
+        self._graph = torch.cuda.CUDAGraph()
+        self._inputs: list[Tensor] = []
+
+    def __call__(self, image: np.ndarray, cloud: np.ndarray) -> np.ndarray:
+        inputs = [torch.tensor(array[None]) for array in (image, cloud)]
+        with torch.cuda.device(self._device), torch.autocast("cuda", cache_enabled=False):
+            if [tensor.shape for tensor in inputs] != [tensor.shape for tensor in self._inputs]:
+                self._capture([tensor.to(self._device) for tensor in inputs])
+            for captured, tensor in zip(self._inputs, inputs, strict=True):
+                captured.copy_(tensor)
+            self._graph.replay()
+            return self._output[0].cpu().numpy()
+
+    def _capture(self, inputs: list[Tensor]) -> None:
+        # Libraries allocate on their first call, which a capture forbids: make it on a side stream.
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):
+                self._network(*inputs)
+        torch.cuda.current_stream().wait_stream(stream)
+        self._graph, self._inputs = torch.cuda.CUDAGraph(), inputs
+        with torch.cuda.graph(self._graph, stream=stream):
+            self._output = self._network(*inputs)

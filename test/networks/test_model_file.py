@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from pvmap.classes import nyu40
+from pvmap.errors import InputError
+from pvmap.networks import model_file
+from pvmap.networks.model_file import read_model, write_model
+from pvmap.networks.pixel_voxel import PixelVoxelNet
+from pvmap.paths import MODELS
+
+SHIPPED = sorted(MODELS.glob("*.safetensors"))
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
+def test_shipped_models_are_small_whole_and_trained_at_every_scale(path):
+    model = read_model(path.stem)
+    assert path.stat().st_size < 15e6
+    assert model.card.classes == nyu40()
+    assert len(model.card.architecture.trunk.sha256) == 64
+    assert all(weight.any() for weight in PixelVoxelNet.trained(model).parameters())
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:],
+        lambda data: data.replace(b"chair", b"stool"),
+        lambda data: b"",
+    ],
+)
+def test_a_damaged_model_is_refused_by_name(tmp_path, damage):
+    (tmp_path / "mine.safetensors").write_bytes(damage(SHIPPED[0].read_bytes()))
+    with pytest.raises(InputError, match=r"mine\.safetensors is damaged"):
+        read_model(str(tmp_path / "mine.safetensors"))
+
+
+def test_another_programs_weights_are_refused(tmp_path):
+    save_file({"weight": np.zeros(3)}, tmp_path / "other.safetensors")
+    with pytest.raises(InputError, match="pvmap train"):
+        read_model(str(tmp_path / "other.safetensors"))
+
+
+def test_a_newer_format_is_refused(tmp_path, monkeypatch):
+    model = read_model("default")
+    with monkeypatch.context() as patch:
+        patch.setattr(model_file, "FORMAT", 99)
+        write_model(tmp_path / "new.safetensors", model)
+    with pytest.raises(InputError, match="format 99"):
+        read_model(str(tmp_path / "new.safetensors"))
+
+
+def test_an_unknown_name_lists_the_shipped_models():
+    with pytest.raises(InputError, match=r"one of: .*default"):
+        read_model("defualt")

@@ -1,0 +1,110 @@
+import os
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support import pvmap
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from pvmap.classes import nyu40
+from pvmap.errors import InputError
+from pvmap.networks.devices import resolve_device
+from pvmap.networks.inputs import image_input, point_input
+from pvmap.networks.model_file import read_model
+from pvmap.networks.segmenter import Segmentation, Segmenter
+from pvmap.networks.torch_runtime import WholeNetwork
+from pvmap.networks.trunk_weights import find_trunk
+from pvmap.settings import SegmenterSettings
+
+
+@pytest.fixture(scope="module")
+def model():
+    return read_model("default")
+
+
+@pytest.fixture
+def in_torch(model, room_views):
+    frame, shape = room_views[0].frame, model.card.architecture
+    inputs = image_input(frame, shape.trunk), point_input(frame, shape.point_grid)
+    return WholeNetwork(model, find_trunk(shape.trunk)), [torch.tensor(x[None]) for x in inputs]
+
+
+def assert_alike(probabilities, reference):
+    assert np.mean(probabilities.argmax(-1) == reference.argmax(-1)) > 0.97
+    assert np.abs(probabilities - reference).sum(-1).mean() < 0.06
+
+
+def test_the_room_is_recognised(segmenter, room_views):
+    view = room_views[0]
+    labels, _ = segmenter.segment(view.frame).label_image()
+    for name, id in {"wall": 1, "floor": 2, "bed": 4, "picture": 11}.items():
+        assert np.mean(labels[view.labels == id] == id) > 0.7, name
+
+
+def test_a_wide_picture_with_small_depth_is_labelled_in_place(segmenter, room_views):
+    view = room_views[0]
+    camera = replace(view.frame.camera, height=180, cy=view.frame.camera.cy - 30)
+    wide = replace(
+        view.frame, rgb=view.frame.rgb[30:210], depth=view.frame.depth[30:210:2, ::2], camera=camera
+    )
+    labels, _ = segmenter.segment(wide).label_image()
+    assert np.mean(labels == view.labels[30:210]) > 0.8
+
+
+def test_the_8_bit_graph_agrees_with_torch(segmenter, in_torch, room_views):
+    network, inputs = in_torch
+    assert_alike(segmenter.segment(room_views[0].frame).probabilities, network(*inputs)[0].numpy())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_cuda_agrees_with_the_cpu(model, in_torch, room_views):
+    network, inputs = in_torch
+    on_gpu = Segmenter(model, SegmenterSettings(device="cuda"))
+    on_gpu.segment(room_views[9].frame)  # the capture; the next frame is a replay
+    assert_alike(on_gpu.segment(room_views[0].frame).probabilities, network(*inputs)[0].numpy())
+
+
+def test_the_network_never_turns_to_the_host_which_a_cuda_graph_forbids(in_torch):
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            assert all(arg.is_meta for arg in args if isinstance(arg, torch.Tensor)), function
+            return function(*args, **(kwargs or {}))
+
+    network, inputs = in_torch
+    network, inputs = network.to("meta"), [tensor.to("meta") for tensor in inputs]
+    with Watch():  # reading a value of a meta tensor raises by itself
+        assert network(*inputs).shape[-1] == 40
+
+
+def test_each_point_takes_the_probabilities_of_its_own_part_of_the_picture(room_views):
+    frame = room_views[0].frame
+    quarters = np.eye(40, dtype=np.float32)[[[0, 1], [2, 3]]]
+    cloud = Segmentation(frame, nyu40(), quarters).cloud()
+    u, v = frame.camera.project(cloud.points).round().astype(int).T
+    assert np.array_equal(cloud.probabilities.argmax(1), (u >= 160) + 2 * (v >= 120))
+    assert np.array_equal(cloud.colours, frame.rgb[v, u])
+
+
+def test_a_missing_gpu_is_named():
+    with pytest.raises(InputError, match="cuda:9"):
+        resolve_device("cuda:9")
+
+
+def test_an_offline_robot_needs_the_trunk_as_a_folder(model, room_dataset, tmp_path):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
+    command = [
+        "segment",
+        room_dataset,
+        "--split",
+        "all",
+        "--out",
+        tmp_path / "out",
+        "--device",
+        "cpu",
+    ]
+    assert "--trunk" in pvmap(*command, env=offline, succeeds=False).stderr
+    shutil.copytree(find_trunk(model.card.architecture.trunk).folder, tmp_path / "trunk")
+    pvmap(*command, "--trunk", tmp_path / "trunk", env=offline)
+    assert len(list((tmp_path / "out").glob("*.png"))) == 12
