@@ -1,0 +1,42 @@
+"""Cached examples as batches of tensors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pvmap.classes import ClassTable
+from pvmap.training.examples import Example
+
+
+@dataclass(frozen=True)
+class Batch:
+    trunk_maps: list[Tensor]
+    cloud: Tensor
+    targets: Tensor  # channels, not class ids
+    guesses: Tensor | None
+
+
+def load_batch(examples: Sequence[Example], classes: ClassTable, device: torch.device) -> Batch:
+    def stacked(arrays: Sequence[np.ndarray]) -> Tensor:
+        return torch.from_numpy(np.stack(arrays)).to(device)
+
+    maps, clouds, labels = zip(*(example.load() for example in examples), strict=True)
+    guesses = [example.guesses for example in examples if example.guesses is not None]
+    return Batch(
+        [stacked(tap).float() for tap in zip(*maps, strict=True)],
+        stacked(clouds).float(),
+        stacked([classes.channel_of_id[ids] for ids in labels]),
+        stacked([classes.channel_of_id[ids] for ids in guesses]) if guesses else None,
+    )
+
+
+def shuffled_batches(
+    views_by_frame: Sequence[Sequence[Example]], epoch: int, size: int, seed: int
+) -> Iterator[list[Example]]:
+    """Every frame once, in its next view. The last batch is filled up from the start."""
+    order = np.random.default_rng([seed, epoch]).permutation(len(views_by_frame))
+    for frames in np.resize(order, (-(-len(order) // size), size)):
+        yield [views_by_frame[i][(epoch + i) % len(views_by_frame[i])] for i in frames]

@@ -1,0 +1,32 @@
+"""What every data set offers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from pvmap.classes import ClassTable
+from pvmap.geometry.camera import Camera
+from pvmap.geometry.frame import Frame
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str  # unique in its data set, and fit to name a file
+    files: tuple[Path, ...]  # all that it is read from
+
+
+class Dataset(Protocol):
+    camera: Camera  # training crops frames of other shapes to this one's
+
+    @property
+    def classes(self) -> ClassTable: ...
+
+    def split(self, name: str) -> list[Sample]:
+        """'all' is every frame."""
+
+    def frame(self, sample: Sample) -> Frame: ...
+
+    def labels(self, sample: Sample) -> np.ndarray:
+        """uint8 class ids at the colour image's size; 0 where unlabelled."""

@@ -1,0 +1,57 @@
+"""A folder with rgb/, depth/, labels/, camera.yaml, classes.csv and a list for each split."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from pvmap.classes import ClassTable, class_table_in
+from pvmap.errors import InputError
+from pvmap.geometry.frame import Frame
+from pvmap.recordings.calibration import read_camera
+from pvmap.recordings.images import read_frame, read_labels
+from pvmap.text_files import read_lines
+from pvmap.training.datasets.dataset import Sample
+
+COLOUR_SUFFIXES = (".jpg", ".jpeg", ".png")
+MILLIMETRES = 1000.0
+
+
+class FolderDataset:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.camera = read_camera(folder / "camera.yaml")
+
+    @cached_property
+    def classes(self) -> ClassTable:
+        return class_table_in(self.folder)
+
+    def split(self, name: str) -> list[Sample]:
+        images = sorted((self.folder / "rgb").glob("[!.]*"), key=_counting_order)
+        colour = {path.stem: path for path in images if path.suffix.lower() in COLOUR_SUFFIXES}
+        listing = self.folder / f"{name}.txt"
+        if name != "all" and not listing.exists():
+            raise InputError(f"{listing} does not exist. Use --split all for every frame.")
+        names = list(colour) if name == "all" else [line for _, line in read_lines(listing)]
+        if missing := [frame for frame in names if frame not in colour]:
+            raise InputError(f"{listing} names '{missing[0]}', which is not in {self.folder}/rgb.")
+        if not names:
+            raise InputError(f"Split '{name}' of {self.folder} has no frames.")
+        depth, labels = self.folder / "depth", self.folder / "labels"
+        return [
+            Sample(frame, (colour[frame], depth / f"{frame}.png", labels / f"{frame}.png"))
+            for frame in dict.fromkeys(names)
+        ]
+
+    def frame(self, sample: Sample) -> Frame:
+        colour, depth, _ = sample.files
+        return read_frame(0, colour, depth, self.camera, MILLIMETRES)
+
+    def labels(self, sample: Sample) -> np.ndarray:
+        return read_labels(sample.files[2], self.camera, self.classes)
+
+
+def _counting_order(path: Path) -> str:
+    """Frame 9 comes before frame 10, so that held-out runs are neighbours in time."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), path.name)

@@ -1,0 +1,49 @@
+"""Scoring a model as it is deployed: the real segmenter, at the labels' own size."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from pvmap.classes import ClassTable
+from pvmap.errors import InputError
+from pvmap.geometry.frame import Frame
+from pvmap.networks.segmenter import Segmenter
+from pvmap.training.metrics import Tally, near_boundaries
+
+
+class Evaluation:
+    """Classes are matched by name; one that the truth's table lacks counts as a miss."""
+
+    def __init__(self, predicted_classes: ClassTable, true_classes: ClassTable) -> None:
+        self._translation = predicted_classes.translation_to(true_classes)
+        if not self._translation.any():
+            raise InputError("The model and the labels have no class name in common.")
+        self._all, self._boundary = Tally(true_classes), Tally(true_classes)
+
+    def add(self, truth: np.ndarray, labels: np.ndarray, confidence: np.ndarray) -> None:
+        self._all.add(truth, self._translation[labels], confidence)
+        self._boundary.add(near_boundaries(truth), self._translation[labels], confidence)
+
+    def report(self) -> dict[str, Any]:
+        if not self._all:
+            raise InputError("There is no labelled pixel to score.")
+        boundary = self._boundary.scores_by_class_set() if self._boundary else {}
+        return {
+            "calibration_error": self._all.calibration_error,
+            "classes": {
+                name: asdict(scores)
+                | {"boundary_iou": boundary[name].mean_iou if name in boundary else None}
+                for name, scores in self._all.scores_by_class_set().items()
+            },
+        }
+
+
+def evaluate(
+    segmenter: Segmenter, frames: Iterable[tuple[Frame, np.ndarray]], classes: ClassTable
+) -> dict[str, Any]:
+    evaluation = Evaluation(segmenter.classes, classes)
+    for frame, truth in frames:
+        evaluation.add(truth, *segmenter.segment(frame).label_image())
+    return evaluation.report()

@@ -1,0 +1,93 @@
+"""Training examples, cached on disk: a frozen trunk need see each view of a frame only once."""
+
+import hashlib
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+from pvmap.files import replacing
+from pvmap.networks.inputs import image_input, point_input
+from pvmap.networks.trunk_weights import TrunkWeights
+from pvmap.paths import CACHE
+from pvmap.training.augmentation import Augmentation, augmented, reframed
+from pvmap.training.datasets import Dataset, Sample
+
+EXAMPLES = CACHE / "examples-1"  # raise the number when the inputs or augmentation change
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    points_file: Path
+    features_file: Path
+    guesses: np.ndarray | None = None  # for unlabelled points, an earlier model's class ids
+
+    def load(self) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """The trunk's maps, the cloud, and the class id of each of its points."""
+        features, points = load_file(self.features_file), load_file(self.points_file)
+        return [features[tap] for tap in sorted(features)], points["cloud"], points["labels"]
+
+    def labels(self) -> np.ndarray:
+        with safe_open(self.points_file, "np") as file:
+            return file.get_tensor("labels")
+
+
+@dataclass(frozen=True)
+class Examples:
+    dataset: Dataset
+    point_grid: int
+    augmentation: Augmentation
+    trunk_weights: TrunkWeights
+    trunk: Callable[[np.ndarray], Sequence[np.ndarray]]
+
+    def prepare(self, sample: Sample, view: int) -> Example:
+        """Files are named by what they are made of, so an edited frame or mask is never stale."""
+        points_file = _named_by(
+            [(path.resolve(), path.stat().st_mtime_ns) for path in sample.files if path.exists()],
+            *([sample.name] if len(sample.files) == 1 else []),  # many frames share that file
+            self.dataset.camera,
+            self.trunk_weights.key,
+            self.trunk_weights.spec.image_pixels,
+            self.point_grid,
+            view and (view, self.augmentation.model_dump(exclude={"views"})),
+        )
+        if not points_file.exists():
+            self._make(sample, view, points_file)
+        with safe_open(points_file, "np") as file:
+            return Example(points_file, EXAMPLES / file.metadata()["features"])
+
+    def _make(self, sample: Sample, view: int, points_file: Path) -> None:
+        frame, labels = self.dataset.frame(sample), self.dataset.labels(sample)
+        spec, usual = (
+            self.trunk_weights.spec,
+            (self.dataset.camera.width, self.dataset.camera.height),
+        )
+        if spec.image_size(*labels.shape[::-1]) != spec.image_size(*usual):
+            frame, labels = reframed(frame, labels, size=usual)  # a batch has one shape
+        if view:
+            rng = np.random.default_rng([zlib.crc32(sample.name.encode()), view])
+            frame, labels = augmented(frame, labels, self.augmentation, view % 2 == 1, rng)
+        image = image_input(frame, spec)
+        features_file = _named_by(self.trunk_weights.key, hashlib.sha1(image.tobytes()).digest())
+        if not features_file.exists():
+            maps = {
+                str(tap): map[0].astype(np.float16) for tap, map in enumerate(self.trunk(image))
+            }
+            with replacing(features_file) as partial:
+                save_file(maps, partial)
+        grid = (self.point_grid, self.point_grid)
+        points = {
+            "cloud": point_input(frame, self.point_grid).astype(np.float16),
+            "labels": cv2.resize(labels, grid, interpolation=cv2.INTER_NEAREST_EXACT),
+        }
+        with replacing(points_file) as partial:
+            save_file(points, partial, {"features": features_file.name})
+
+
+def _named_by(*ingredients: object) -> Path:
+    return EXAMPLES / f"{hashlib.sha1(repr(ingredients).encode()).hexdigest()}.safetensors"

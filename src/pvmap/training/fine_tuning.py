@@ -1,0 +1,44 @@
+"""Starting from a trained model, whose classes need not be the data set's."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from pvmap.classes import UNKNOWN, ClassTable
+from pvmap.networks.model_file import Model
+from pvmap.networks.pixel_voxel import PixelVoxelNet
+from pvmap.training.batches import load_batch
+from pvmap.training.examples import Example
+
+CONFIDENT = 0.6
+
+
+def inherit(net: PixelVoxelNet, base: Model, classes: ClassTable) -> None:
+    """A class keeps the weights of the old class with its name; a new one starts from zero."""
+    old = base.card.classes
+    source = old.channel_of_id[classes.translation_to(old)[classes.ids]]
+    weights = dict(base.weights)
+    for name, axes in net.class_axes().items():
+        for axis in axes:
+            by_axis = np.moveaxis(weights[name], axis, -1)
+            by_class = by_axis.reshape(*by_axis.shape[:-1], -1, len(old))  # a block a modality
+            picked = np.where(source >= 0, by_class[..., source], np.float32(0))
+            weights[name] = np.moveaxis(picked.reshape(*by_axis.shape[:-1], -1), -1, axis)
+    net.load_state_dict({name: torch.tensor(weight) for name, weight in weights.items()})
+
+
+@torch.no_grad()
+def with_guesses(
+    example: Example, base_net: PixelVoxelNet, base: Model, classes: ClassTable
+) -> Example:
+    """Adds the old model's confident answers where the user gave none.
+
+    Without them, masks that show only a new class would teach the network to see it everywhere.
+    """
+    batch = load_batch([example], classes, next(base_net.parameters()).device)
+    scores = base_net(batch.trunk_maps, batch.cloud)[-1][0] / base.card.temperature
+    confidence, channel = (values.cpu().numpy() for values in scores.softmax(dim=-1).max(dim=-1))
+    guesses = base.card.classes.translation_to(classes)[base.card.classes.ids[channel]]
+    wanted = (example.labels() == UNKNOWN) & (confidence > CONFIDENT)
+    return replace(example, guesses=guesses * wanted)

@@ -1,0 +1,87 @@
+"""The three metrics of the paper's section 4.3, and calibration error."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pvmap.classes import NYU40, UNKNOWN, ClassTable, nyu40, read_class_rows
+
+CALIBRATION_BINS = 15
+SUN_RGBD_CLASSES = 37
+BOUNDARY_REACH = 1 / 160  # of the image's width: 4 pixels at 640
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Per cent. Means are over the classes that occur in the truth."""
+
+    pixel_accuracy: float
+    mean_accuracy: float
+    mean_iou: float
+    accuracy: dict[str, float]
+    iou: dict[str, float]
+
+
+def near_boundaries(truth: np.ndarray) -> np.ndarray:
+    """The truth, unlabelled except near where two classes meet."""
+    side = 2 * max(round(BOUNDARY_REACH * truth.shape[1]), 1) + 1
+    window = np.ones((side, side), np.uint8)
+    # Subtracting 1 wraps the unlabelled 0 round, so that it is neither highest nor lowest.
+    lowest, highest = (
+        cv2.erode(truth - np.uint8(1), window) + np.uint8(1),
+        cv2.dilate(truth, window),
+    )
+    return truth * (lowest != highest)
+
+
+class Tally:
+    """Counts predicted class ids against true ones, where the truth is known."""
+
+    def __init__(self, classes: ClassTable) -> None:
+        self.classes = classes
+        self._confusion = np.zeros((256, 256), np.int64)  # by true id, then by predicted id
+        self._overconfidence = np.zeros(CALIBRATION_BINS)
+
+    def __bool__(self) -> bool:
+        return bool(self._confusion.any())
+
+    def add(self, truth: np.ndarray, labels: np.ndarray, confidence: np.ndarray) -> None:
+        known = truth != UNKNOWN
+        truth, labels, confidence = truth[known], labels[known], confidence[known]
+        pairs = truth.astype(np.intp) * 256 + labels
+        self._confusion += np.bincount(pairs, minlength=256 * 256).reshape(256, 256)
+        bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+        self._overconfidence += np.bincount(bins, confidence - (truth == labels), CALIBRATION_BINS)
+
+    @property
+    def calibration_error(self) -> float:
+        """The expected gap between confidence and accuracy (Guo et al., ICML 2017)."""
+        return float(np.abs(self._overconfidence).sum() / self._confusion.sum())
+
+    def scores_by_class_set(self) -> dict[str, Scores]:
+        """By the number of classes: the model's own and, for NYU-40, the usual coarser sets."""
+        names = self.classes.names
+        sets = [names]
+        if names == nyu40().names:
+            sets.append({id: name for id, name in names.items() if id <= SUN_RGBD_CLASSES})
+            sets.append({int(row["id"]): row["group"] for row in read_class_rows(NYU40)})
+        occurring = (groups for groups in sets if self._confusion[list(groups)].any())
+        return {str(len(set(groups.values()))): self._grouped(groups) for groups in occurring}
+
+    def _grouped(self, group_of_id: dict[int, str]) -> Scores:
+        names = np.array(list(dict.fromkeys(group_of_id.values())))
+        member = np.array([names == group_of_id.get(id, "") for id in range(256)], np.int64)
+        by_true_group = member.T @ self._confusion
+        confusion, true_counts = by_true_group @ member, by_true_group.sum(axis=1)
+        occurs = true_counts > 0
+        hits, true_counts = confusion.diagonal()[occurs], true_counts[occurs]
+        accuracy = 100 * hits / true_counts
+        iou = 100 * hits / (true_counts + confusion.sum(axis=0)[occurs] - hits)
+        return Scores(
+            pixel_accuracy=float(100 * hits.sum() / true_counts.sum()),
+            mean_accuracy=float(accuracy.mean()),
+            mean_iou=float(iou.mean()),
+            accuracy=dict(zip(names[occurs].tolist(), accuracy.tolist(), strict=True)),
+            iou=dict(zip(names[occurs].tolist(), iou.tolist(), strict=True)),
+        )

@@ -1,0 +1,69 @@
+"""A recipe says all that decides a trained model, apart from the data."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pvmap.errors import InputError
+from pvmap.networks.architecture import Architecture
+from pvmap.paths import CONFIG
+from pvmap.text_files import Strict, read_mapping, validated
+from pvmap.training.augmentation import Augmentation
+
+RECIPES = CONFIG / "recipes"
+
+
+class Stage(Strict):
+    epochs: int = Field(ge=1)  # each shows every frame once, in its next view
+    learning_rate: float = Field(gt=0)
+    policy: Literal["cosine", "step", "polynomial"] = "cosine"
+    branch: Literal["pixel", "voxel", "both"] = "both"
+    scales: int = Field(3, ge=1, le=3)  # the coarse scales alone train several times as fast
+    fusions: int = Field(3, ge=0, le=3)  # scales past this many add their scores unweighted
+    inherited_rate: float = Field(1.0, ge=0, le=1)  # for weights that an earlier stage trained
+
+
+class Recipe(Strict):
+    architecture: Architecture = Architecture()
+    augmentation: Augmentation = Augmentation()
+    stages: tuple[Stage, ...] = Field(min_length=1)
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    batch_size: int = Field(8, ge=1)
+    weight_decay: float = Field(0.05, ge=0)
+    feature_dropout: float = Field(0.1, ge=0, lt=1)
+    rare_class_share: float = Field(0.025, ge=0, le=1)  # delta of equation 9; 0 for no weights
+    guess_weight: float = Field(0.5, ge=0)  # in fine-tuning, of old answers on unlabelled points
+    precision: Literal["auto", "bfloat16", "float32"] = "auto"  # auto: bfloat16 on a GPU with it
+    held_out: float = Field(0.15, ge=0, le=0.5)  # the share of frames that validates
+    temperature: float = Field(1.0, gt=0)  # used if nothing is held out to fit it on
+    seed: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _refuse_untrained_parts(self) -> Self:
+        last = self.stages[-1]
+        if (last.branch, last.scales, last.fusions) != ("both", 3, 3):
+            raise ValueError("the last stage must train the whole network: all branches and scales")
+        return self
+
+
+def read_recipe(name_or_path: str) -> Recipe:
+    """A recipe that `extends` a shipped one gives only what differs."""
+    shipped = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
+    path = shipped.get(name_or_path, Path(name_or_path))
+    if not path.is_file():
+        raise InputError(
+            f"No recipe '{name_or_path}'. Give a file, or one of: {', '.join(shipped)}."
+        )
+    values = read_mapping(path)
+    if parent := str(values.pop("extends", "")):
+        if parent not in shipped:
+            raise InputError(f"{path}: 'extends' must be one of: {', '.join(shipped)}.")
+        values = merged(read_recipe(parent).model_dump(), values)
+    return validated(Recipe, values, source=str(path))
+
+
+def merged(values: Any, changes: Any) -> Any:
+    if isinstance(values, dict) and isinstance(changes, dict):
+        return values | {name: merged(values.get(name), new) for name, new in changes.items()}
+    return changes

@@ -1,0 +1,37 @@
+"""Optimisers and learning-rate policies."""
+
+import math
+from collections.abc import Collection
+
+import torch
+
+from pvmap.training.recipe import Recipe, Stage
+
+WARM_UP = 0.05  # of a stage
+MOMENTUM = 0.9
+
+
+def make_optimiser(
+    net: torch.nn.Module, recipe: Recipe, stage: Stage, inherited: Collection[str]
+) -> torch.optim.Optimizer:
+    """Each group's `peak` is its learning rate before the stage's policy scales it."""
+    groups = [
+        {
+            "params": [weight],
+            "peak": stage.learning_rate * (stage.inherited_rate if name in inherited else 1),
+            "weight_decay": recipe.weight_decay if name.endswith("weight") else 0,
+        }
+        for name, weight in net.named_parameters()
+    ]
+    if recipe.optimiser == "sgd":
+        return torch.optim.SGD(groups, momentum=MOMENTUM)
+    return torch.optim.AdamW(groups, fused=True)
+
+
+def rate_factor(policy: str, done: float) -> float:
+    """The share of the peak learning rate once the share `done` of a stage has passed."""
+    if policy == "step":
+        return 0.1 ** math.floor(3 * done)
+    if policy == "polynomial":
+        return (1 - done) ** 0.9
+    return min(done / WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2

@@ -1,0 +1,136 @@
+"""The loop that fits a network to cached examples, one stage of a recipe after another."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import Tensor
+
+from pvmap.classes import ClassTable
+from pvmap.errors import InputError
+from pvmap.files import replacing
+from pvmap.networks.layers import resized
+from pvmap.networks.pixel_voxel import PixelVoxelNet
+from pvmap.progress import Progress
+from pvmap.training.batches import Batch, load_batch, shuffled_batches
+from pvmap.training.examples import Example
+from pvmap.training.loss import class_weights, weighted_loss
+from pvmap.training.metrics import Scores
+from pvmap.training.recipe import Recipe, Stage
+from pvmap.training.schedule import make_optimiser, rate_factor
+from pvmap.training.validation import tally_of
+
+
+@dataclass
+class State:
+    """All that a killed run needs to go on. It is saved after each epoch."""
+
+    history: list[dict[str, Any]] = field(default_factory=list)  # one entry an epoch
+    inherited: list[str] = field(default_factory=list)  # weights that finished stages trained
+    net: dict[str, Tensor] = field(default_factory=dict)
+    optimiser: dict[str, Any] = field(default_factory=dict)  # empty between stages
+
+
+@dataclass
+class Trainer:
+    net: PixelVoxelNet
+    recipe: Recipe
+    classes: ClassTable
+    training: Sequence[Sequence[Example]]  # the views of each frame
+    validation: Sequence[Example]
+    accelerator: Accelerator
+
+    def __post_init__(self) -> None:
+        self._parallel_net = self.accelerator.prepare(self.net)
+        counts = sum(np.bincount(v[0].labels().ravel(), minlength=256) for v in self.training)
+        counts = np.take(counts, self.classes.ids)
+        if not counts.any() or (
+            self.validation and not any(v.labels().any() for v in self.validation)
+        ):
+            raise InputError("The training or the held-out frames have no labelled pixel.")
+        weights = class_weights(counts, self.recipe.rare_class_share)
+        self._class_weights = torch.tensor(weights, device=self.accelerator.device).float()
+
+    def epochs(self, state_file: Path, progress: Progress) -> Iterator[list[dict[str, Any]]]:
+        """Trains on from the state file, if there is one; yields the history after each epoch."""
+        state = State()
+        if state_file.exists():
+            state = State(**torch.load(state_file, map_location="cpu", weights_only=True))
+            self.net.load_state_dict(state.net)
+        plan = [(stage, step) for stage in self.recipe.stages for step in range(stage.epochs)]
+        for epoch, (stage, step) in list(enumerate(plan))[len(state.history) :]:
+            optimiser = make_optimiser(self.net, self.recipe, stage, state.inherited)
+            if state.optimiser:
+                optimiser.load_state_dict(state.optimiser)
+            batches = list(
+                shuffled_batches(self.training, epoch, self.recipe.batch_size, self.recipe.seed)
+            )
+            torch.manual_seed(hash((self.recipe.seed, epoch, self.accelerator.process_index)))
+            losses = [
+                self._step(
+                    examples, optimiser, stage, (step + (i + 0.5) / len(batches)) / stage.epochs
+                )
+                for i, examples in enumerate(progress(batches, f"Epoch {epoch + 1}/{len(plan)}"))
+            ]
+            if not np.isfinite(losses).all():
+                raise InputError("Training diverged. Lower the recipe's learning_rate.")
+            mean_iou = {name: scores.mean_iou for name, scores in self.validate(stage).items()}
+            state.history.append({"loss": float(np.mean(losses)), "mean_iou": mean_iou})
+            state.net, state.optimiser = self.net.state_dict(), optimiser.state_dict()
+            if step + 1 == stage.epochs:
+                trained = (name for name, w in self.net.named_parameters() if w in optimiser.state)
+                state.inherited, state.optimiser = sorted({*state.inherited, *trained}), {}
+            if self.accelerator.is_main_process:
+                with replacing(state_file) as partial:
+                    torch.save(asdict(state), partial)
+            yield state.history
+
+    def validate(self, stage: Stage) -> dict[str, Scores]:
+        """Scores on the held-out frames, by the number of classes."""
+        if not self.validation:
+            return {}
+        tally = tally_of(self.predictions(self.validation, stage), self.classes)
+        return tally.scores_by_class_set()
+
+    @torch.no_grad()
+    def predictions(
+        self, examples: Sequence[Example], stage: Stage | None = None
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Scores and targets, on one grid."""
+        self.net.eval()
+        for example in examples:
+            batch = load_batch([example], self.classes, self.accelerator.device)
+            scores = self._scores(self.net, batch, stage or self.recipe.stages[-1])[-1]
+            yield resized(scores.float(), like=batch.targets).cpu(), batch.targets.cpu()
+
+    def _step(
+        self, examples: list[Example], optimiser: torch.optim.Optimizer, stage: Stage, done: float
+    ) -> float:
+        accelerator = self.accelerator
+        ours = examples[accelerator.process_index :: accelerator.num_processes]
+        batch = load_batch(ours, self.classes, accelerator.device)
+        for features in batch.trunk_maps:
+            torch.nn.functional.dropout2d(
+                features.permute(0, 3, 1, 2), self.recipe.feature_dropout, inplace=True
+            )
+        outputs = self._scores(self._parallel_net.train(), batch, stage)
+        losses = [weighted_loss(scores, batch.targets, self._class_weights) for scores in outputs]
+        # Coarse scales are supervised too, each a quarter as much as the next finer.
+        loss = sum(part / 4**depth for depth, part in enumerate(reversed(losses)))
+        if batch.guesses is not None:
+            evenly = torch.ones_like(self._class_weights)
+            loss += self.recipe.guess_weight * weighted_loss(outputs[-1], batch.guesses, evenly)
+        accelerator.backward(loss)
+        for group in optimiser.param_groups:
+            group["lr"] = group["peak"] * rate_factor(stage.policy, done)
+        optimiser.step()
+        optimiser.zero_grad()
+        return losses[-1].item()
+
+    @staticmethod
+    def _scores(net: torch.nn.Module, batch: Batch, stage: Stage) -> list[Tensor]:
+        return net(batch.trunk_maps, batch.cloud, stage.scales, stage.branch, stage.fusions)

@@ -1,0 +1,130 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from PIL import Image
+from support import pvmap
+
+from pvmap.classes import ClassTable
+from pvmap.errors import InputError
+from pvmap.networks.model_file import read_model
+from pvmap.networks.pixel_voxel import PixelVoxelNet
+from pvmap.recordings.images import write_image
+from pvmap.settings import SegmenterSettings
+from pvmap.training.datasets import open_dataset
+from pvmap.training.fine_tuning import inherit
+from pvmap.training.recipe import Recipe
+from pvmap.training.run import FILES, train
+
+TINY = {
+    "architecture": {
+        "trunk": {"taps": [1, 1, 1, 1], "image_pixels": 84 * 56},
+        "context_width": 16,
+        "point_grid": 32,
+    },
+    "augmentation": {"views": 2},
+    "stages": [
+        {"epochs": 1, "learning_rate": 0.01, "branch": "voxel"},
+        {"epochs": 4, "learning_rate": 0.02, "inherited_rate": 0.5},
+    ],
+    "batch_size": 2,
+}
+
+
+class Killed(Exception):
+    pass
+
+
+def test_a_killed_run_resumes_to_the_same_weights(room_dataset, tiny_trunk, tmp_path):
+    dataset, settings = open_dataset(room_dataset), SegmenterSettings(trunk=str(tiny_trunk))
+    epochs = []
+
+    def run(out, kill_in="", **changes):
+        def progress(items, description):
+            epochs.append(description)
+            for item in items:
+                yield item
+                if description == kill_in:
+                    raise Killed
+
+        recipe = Recipe(**TINY | changes)
+        return train(
+            dataset, dataset.split("all"), recipe, tmp_path / out, settings, None, progress
+        )
+
+    assert run("whole")["after"]["40"]["pixel_accuracy"] > 55
+    with pytest.raises(Killed):
+        run("resumed", kill_in="Epoch 4/5")
+    epochs.clear()
+    run("resumed")
+    assert [name for name in epochs if "Epoch" in name] == ["Epoch 4/5", "Epoch 5/5"]
+    whole, resumed = (read_model(str(tmp_path / out / FILES[0])) for out in ("whole", "resumed"))
+    assert whole.digest == resumed.digest
+    assert all((tmp_path / "resumed" / name).exists() for name in FILES)
+    with pytest.raises(InputError, match="another recipe"):
+        run("whole", seed=1)
+
+
+def test_two_processes_train_one_model_in_mixed_precision(room_dataset, tiny_trunk, tmp_path):
+    (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(TINY | {"precision": "bfloat16"}))
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
+    launcher += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+    command = ["train", room_dataset, "--out", "out", "--recipe", "recipe.yaml", "--device", "cpu"]
+    result = subprocess.run(
+        [sys.executable, *launcher, "-m", "pvmap", *command, "--trunk", tiny_trunk],
+        cwd=tmp_path, capture_output=True, text=True, timeout=300,
+    )  # fmt: skip
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("Wrote") == 1
+    scores = json.loads((tmp_path / "out/scores.json").read_text())
+    assert scores["after"]["40"]["pixel_accuracy"] > 55
+
+
+def test_known_classes_keep_their_scores_under_new_ids_and_order():
+    base = read_model("default")
+    entries = [
+        entry.model_copy(update={"id": 41 - entry.id}) for entry in base.card.classes.classes
+    ]
+    net = PixelVoxelNet(base.card.architecture, base.card.trunk_channels, 40).eval()
+    inherit(net, base, ClassTable(classes=entries[::-1]))
+    maps = [torch.randn(1, 3, 4, channels) for channels in base.card.trunk_channels]
+    cloud = torch.randn(1, 16, 16, 16)
+    before = PixelVoxelNet.trained(base)(maps, cloud)[-1]
+    torch.testing.assert_close(net(maps, cloud)[-1], before.flip(-1), atol=1e-3, rtol=1e-3)
+
+
+def test_masks_of_only_a_new_class_teach_it_without_erasing_the_old(
+    room_dataset, room_folder, room_views, tmp_path
+):
+    dataset = shutil.copytree(room_dataset, tmp_path / "mine")
+    (dataset / "classes.csv").write_text(
+        "id,name,colour\n1,Floor,\n2,wall,\n3,bed,\n4,window,\n5,table,\n6,picture,\n77,drape,#ff00ff\n"
+    )
+    for path in (dataset / "labels").iterdir():
+        write_image(path, np.where(np.array(Image.open(path)) == 16, 77, 0).astype(np.uint8))
+    recipe = {"augmentation": {"views": 1}, "batch_size": 2, "held_out": 0.3}
+    recipe["stages"] = [{"epochs": 8, "learning_rate": 0.002}]
+    (tmp_path / "short.yaml").write_text(yaml.safe_dump(recipe))
+    for name in range(8, 12):  # the last frames are held out, and must show a curtain
+        for kind in "rgb", "depth", "labels":
+            (dataset / kind / f"{name}.png").rename(dataset / kind / f"0_{name}.png")
+
+    result = pvmap(
+        "train", dataset, "--from", "fast", "--recipe", "short.yaml", "--out", "run", cwd=tmp_path
+    )
+    assert "before" in result.stdout
+    scores = json.loads((tmp_path / "run/scores.json").read_text())
+    assert scores["before"]["7"]["iou"]["drape"] < 50 < scores["after"]["7"]["iou"]["drape"]
+
+    pvmap("map", room_folder, "--model", "run/model.safetensors", "--out", "map", cwd=tmp_path)
+    classes = json.loads((tmp_path / "map/report.json").read_text())["classes"]
+    assert min(classes["wall"], classes["Floor"]) > classes["drape"] > 1000
+    assert (
+        read_model(str(tmp_path / "run/model.safetensors")).card.classes.classes[-1].colour
+        == "#ff00ff"
+    )
