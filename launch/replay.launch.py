@@ -1,0 +1,49 @@
+"""Plays a recording through the five nodes. The map stays up until Ctrl-C, which saves it."""
+
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument, Shutdown
+from launch.substitutions import LaunchConfiguration
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+# For each node, the parameters that are launch arguments: type, default and description.
+NODES = {
+    "player": {
+        "input": (str, None, "The recording to play"),
+        "rate": (float, "1.0", "Speed, as a multiple of the recording's"),
+    },
+    "slam": {"poses": (str, "slam", "'slam' to track the camera, or a TUM-format pose file")},
+    "keyframe_selector": {},
+    "segmenter": {
+        "model": (str, "default", "A shipped model's name, or a model file"),
+        "trunk": (str, "", "Folder with the trunk's weights; empty for the model hub"),
+        "device": (str, "auto", "auto, cpu, cuda or cuda:N"),
+    },
+    "mapper": {"out": (str, "", "Folder to save the map in; empty for a new, dated one")},
+}
+SAVING_TIME_S = "60"  # launch would otherwise kill a mapper that is still writing
+
+
+def generate_launch_description():
+    arguments = [DeclareLaunchArgument("namespace", default_value="pvmap")]
+    arguments += [
+        DeclareLaunchArgument(name, default_value=default, description=description)
+        for parameters in NODES.values()
+        for name, (_, default, description) in parameters.items()
+    ]
+    nodes = [
+        Node(
+            package="pvmap",
+            executable=f"pvmap_{node}",
+            namespace=LaunchConfiguration("namespace"),
+            parameters=[
+                {name: ParameterValue(LaunchConfiguration(name), value_type=kind)}
+                for name, (kind, _, _) in parameters.items()
+            ],
+            output="screen",
+            on_exit=Shutdown(),
+            sigterm_timeout=SAVING_TIME_S,
+        )
+        for node, parameters in NODES.items()
+    ]
+    return LaunchDescription([*arguments, *nodes])

@@ -1,0 +1,90 @@
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from pvmap.cli import options
+from pvmap.cli.terminal import METRICS, print_table, progress, stdout
+from pvmap.settings import Settings
+
+
+def run(
+    dataset: Annotated[
+        Path, Argument(metavar="DATASET", help="A data set, or a recording with a labels.txt")
+    ],
+    split: options.Split = "test",
+    out: Annotated[Path | None, Option(metavar="DIR", help="Folder for report.json")] = None,
+    model: options.Model = None,
+    poses: options.Poses = None,
+    trunk: options.Trunk = None,
+    device: options.Device = None,
+    config: options.Config = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Score a model on labelled frames; on a labelled recording, through the map as well."""
+    from pvmap.outputs import REPORT, check_folder, save_report
+
+    settings = options.settings_from(config, model=model, poses=poses, trunk=trunk, device=device)
+    if out:
+        check_folder(out, overwrite, names=(REPORT,))
+    if (dataset / "rgb.txt").exists():
+        reports = _score_recording(dataset, settings)
+    else:
+        reports = {"single frames": _score_frames(dataset, split, settings)}
+    for title, report in reports.items():
+        _print_report(title, report)
+    if out:
+        save_report(out, reports)
+
+
+def _score_frames(folder: Path, split: str, settings: Settings) -> dict[str, Any]:
+    from pvmap.networks.model_file import read_model
+    from pvmap.networks.segmenter import Segmenter
+    from pvmap.training.datasets import open_dataset
+    from pvmap.training.evaluation import evaluate
+
+    dataset = open_dataset(folder)
+    samples = dataset.split(split)
+    segmenter = Segmenter(read_model(settings.segmenter.model), settings.segmenter)
+    frames = ((dataset.frame(s), dataset.labels(s)) for s in progress(samples, "Scoring"))
+    return evaluate(segmenter, frames, dataset.classes)
+
+
+def _score_recording(folder: Path, settings: Settings) -> dict[str, Any]:
+    from pvmap.errors import InputError
+    from pvmap.multi_view import score_through_map
+    from pvmap.pipeline import Pipeline
+    from pvmap.recordings.tum import TumFolder
+    from pvmap.recordings.tum_labels import TumLabels
+
+    recording = TumFolder(folder, settings.input)
+    truth, pipeline = TumLabels(recording), Pipeline(settings)
+    for frame in progress(recording, "Mapping"):
+        pipeline.process(frame)
+    if not pipeline.map:
+        raise InputError("The map is empty. 'pvmap map' on this recording will name the cause.")
+    return score_through_map(pipeline, progress(recording, "Scoring"), truth.of, truth.classes)
+
+
+def _print_report(title: str, report: Mapping[str, Any]) -> None:
+    for name, scores in report["classes"].items():
+        if name != "37" or len(report["classes"]) == 1:  # its rows are nearly those of the 40
+            stdout.print()
+            print_table(
+                (f"{name} classes", "accuracy", "IoU"),
+                (
+                    (c, f"{scores['accuracy'][c]:.1f}", f"{iou:.1f}")
+                    for c, iou in scores["iou"].items()
+                ),
+            )
+    columns = METRICS | {"boundary_iou": "mIoU at boundaries"}
+    stdout.print()
+    print_table(
+        (title, *columns.values()),
+        (
+            (f"{name} classes", *("-" if s[key] is None else f"{s[key]:.1f}" for key in columns))
+            for name, s in report["classes"].items()
+        ),
+    )
+    stdout.print(f"Expected calibration error: {report['calibration_error']:.3f}")

@@ -1,0 +1,87 @@
+import os
+import re
+from importlib.util import find_spec
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from pvmap.cli import options
+from pvmap.cli.terminal import progress_bars, stderr
+from pvmap.errors import InputError
+from pvmap.signals import stop_on_signals
+
+if TYPE_CHECKING:
+    from pvmap.ros.ring import Ring
+
+
+def run(
+    input: options.Input,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Folder for the results", show_default="a dated one"),
+    ] = None,
+    rate: Annotated[
+        float, Option(min=0.001, max=100, help="Speed, as a multiple of the recording's")
+    ] = 1.0,
+    hold: Annotated[
+        bool, Option("--hold", help="Keep the map published after the end, until Ctrl-C")
+    ] = False,
+    namespace: Annotated[str, Option(help="ROS namespace of the nodes and topics")] = "pvmap",
+    poses: options.Poses = None,
+    model: options.Model = None,
+    voxel_size: options.VoxelSize = None,
+    camera: options.Camera = None,
+    depth_scale: options.DepthScale = None,
+    trunk: options.Trunk = None,
+    device: options.Device = None,
+    config: options.Config = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Play a recording through the ROS 2 nodes, over DDS."""
+    if not find_spec("rclpy"):
+        raise InputError("ROS 2 is missing. Source a distribution, or run: pip install '.[ros]'")
+    if not re.fullmatch(r"/?[A-Za-z]\w*(/[A-Za-z]\w*)*", namespace, re.ASCII):
+        raise InputError(f"'{namespace}' is no ROS namespace. Use letters, digits, _ and /.")
+    # ROS's own default would offer the camera's pictures to the whole subnet.
+    os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
+    from pvmap.cli.runs import conclude
+    from pvmap.networks.model_file import read_model
+    from pvmap.outputs import check_folder, dated_folder
+    from pvmap.recordings.tum import TumFolder
+    from pvmap.ros.ring import running_ring
+
+    settings = options.settings_from(
+        config, poses=poses, model=model, voxel_size_m=voxel_size, camera=camera,
+        depth_scale=depth_scale, trunk=trunk, device=device,
+    )  # fmt: skip
+    frames = len(TumFolder(input, settings.input))
+    classes = read_model(settings.segmenter.model).card.classes
+    out = out or dated_folder()
+    check_folder(out, overwrite)
+    parameters = {
+        "player": {**dict(settings.input), "input": str(input), "rate": rate},
+        "slam": dict(settings.slam),
+        "keyframe_selector": dict(settings.keyframes),
+        "segmenter": dict(settings.segmenter),
+        "mapper": {**dict(settings.map), "out": str(out), "overwrite": overwrite},
+    }
+    with stop_on_signals() as stop, running_ring(parameters, namespace) as ring:
+        _follow(ring, frames, stop)
+        interrupted = stop.is_set()
+        if hold and not interrupted:
+            stderr.print("The recording is over and the map stays published. Ctrl-C saves it.")
+            while not stop.is_set():
+                ring.watch()
+    figures = {"interrupted": interrupted, **ring.figures()}
+    conclude(out, str(input), settings, figures, ring.trajectory, classes)
+
+
+def _follow(ring: "Ring", frames: int, stop: Event) -> None:
+    with progress_bars() as bars:
+        bar = bars.add_task("Starting the nodes", total=frames)
+        while not (ring.finished or stop.is_set()):
+            ring.watch()
+            if played := ring.board["player"].count("frames"):
+                bars.update(bar, description="Playing", completed=played)

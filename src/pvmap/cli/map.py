@@ -1,0 +1,28 @@
+from pvmap.cli import options
+
+
+def run(
+    input: options.Input,
+    out: options.Out,
+    poses: options.Poses = None,
+    model: options.Model = None,
+    voxel_size: options.VoxelSize = None,
+    camera: options.Camera = None,
+    depth_scale: options.DepthScale = None,
+    trunk: options.Trunk = None,
+    device: options.Device = None,
+    config: options.Config = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Turn a recording into a labelled 3D map."""
+    from pvmap.cli.runs import map_recording
+    from pvmap.outputs import check_folder
+    from pvmap.recordings.tum import TumFolder
+
+    settings = options.settings_from(
+        config, poses=poses, model=model, voxel_size_m=voxel_size, camera=camera,
+        depth_scale=depth_scale, trunk=trunk, device=device,
+    )  # fmt: skip
+    recording = TumFolder(input, settings.input)
+    check_folder(out, overwrite)
+    map_recording(recording, str(input), settings, out)

@@ -1,0 +1,46 @@
+"""Options that several commands share, and how they become settings."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from pvmap.settings import Settings
+from pvmap.text_files import read_yaml, validated
+
+SECTION_OF = {
+    name: (section, field)
+    for section, settings in Settings()
+    for name, field in type(settings).model_fields.items()
+}
+
+
+def _option_for(setting: str, flag: str, metavar: str) -> Any:
+    _, field = SECTION_OF[setting]
+    default = str(field.default) if field.default else False
+    return Option(flag, metavar=metavar, help=field.description, show_default=default)
+
+
+Input = Annotated[Path, Argument(metavar="INPUT", help="A recording: a TUM-layout folder")]
+DatasetFolder = Annotated[Path, Argument(metavar="DATASET", help="A folder of RGB-D frames")]
+Split = Annotated[str, Option(help="Use the frames listed in SPLIT.txt, or 'all'")]
+Out = Annotated[Path, Option(metavar="DIR", help="Folder for the results")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace results that are already there")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="YAML file of settings")]
+
+Camera = Annotated[str | None, _option_for("camera", "--camera", "FILE")]
+DepthScale = Annotated[float | None, _option_for("depth_scale", "--depth-scale", "UNITS")]
+Poses = Annotated[str | None, _option_for("poses", "--poses", "slam|FILE")]
+Model = Annotated[str | None, _option_for("model", "--model", "NAME|FILE")]
+Trunk = Annotated[str | None, _option_for("trunk", "--trunk", "DIR")]
+Device = Annotated[str | None, _option_for("device", "--device", "DEVICE")]
+VoxelSize = Annotated[float | None, _option_for("voxel_size_m", "--voxel-size", "METRES")]
+
+
+def settings_from(config: Path | None = None, **options: str | float | None) -> Settings:
+    """Options that were given override the file, which overrides the defaults."""
+    values = (read_yaml(config, Settings) if config else Settings()).model_dump()
+    for name, value in options.items():
+        if value is not None:
+            values[SECTION_OF[name][0]][name] = value
+    return validated(Settings, values, source="Options")

@@ -1,0 +1,93 @@
+"""The steps that the commands which read a recording have in common."""
+
+import signal
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from pvmap import outputs
+from pvmap.classes import ClassTable
+from pvmap.cli.terminal import print_summary, progress, stderr
+from pvmap.errors import InputError
+from pvmap.geometry.frame import Frame
+from pvmap.geometry.trajectory import Trajectory
+from pvmap.mapping.ply import read_vertices
+from pvmap.meter import Meter
+from pvmap.pipeline import Pipeline
+from pvmap.recordings.recording import Recording
+from pvmap.settings import Settings
+from pvmap.signals import stop_on_signals
+
+
+def map_recording(recording: Recording, name: str, settings: Settings, out: Path) -> None:
+    with stderr.status("Loading the network; the first start downloads and compiles it"):
+        pipeline = Pipeline(settings)
+    report = play(recording, pipeline.process, pipeline.meter, "Mapping")
+    if pipeline.map:
+        with stderr.status("Writing the map"):
+            outputs.save_map(out, pipeline.map)
+    report["counts"]["voxels"] = len(pipeline.map)
+    conclude(out, name, settings, report, pipeline.tracking.trajectory, pipeline.map.classes)
+
+
+def play(
+    recording: Recording, process: Callable[[Frame], object], meter: Meter, description: str
+) -> dict[str, Any]:
+    """Processes every frame, or those until Ctrl-C, and returns the run's figures."""
+    with stop_on_signals() as stop:
+        for frame in progress(recording, description):
+            process(frame)
+            if stop.is_set():
+                break
+    return {
+        "interrupted": stop.is_set(),
+        "counts": meter.counts,
+        "dropped": recording.dropped + meter.dropped,
+        "stage_ms": meter.stage_ms,
+    }
+
+
+def conclude(
+    out: Path,
+    name: str,
+    settings: Settings,
+    figures: Mapping[str, Any],
+    trajectory: Trajectory,
+    map_classes: ClassTable | None = None,
+) -> None:
+    """Writes the trajectory and the report, beside the map if there is one, and sums up."""
+    report = {"input": name, "settings": settings.model_dump(), **figures}
+    _refuse_empty_result(report, settings, is_map=map_classes is not None)
+    files = [outputs.TRAJECTORY, outputs.REPORT]
+    if map_classes:
+        voxels = Counter(read_vertices(out / outputs.MAP)["label"].tolist())
+        report["classes"] = {map_classes.names[id]: count for id, count in voxels.most_common()}
+        files = list(outputs.FILES)
+    outputs.save_trajectory(out, trajectory)
+    outputs.save_report(out, report)
+    print_summary(report, (out / file for file in files))
+    if report["interrupted"]:
+        stderr.print("Stopped early: the files hold the part that was done.")
+        raise typer.Exit(128 + signal.SIGINT)
+
+
+def _refuse_empty_result(report: Mapping[str, Any], settings: Settings, is_map: bool) -> None:
+    counts = Counter(report["counts"])
+    dropped = ", ".join(f"{count}: {reason}" for reason, count in report["dropped"].items())
+    if not counts["frames"]:
+        raise InputError(f"No frame was read{f' (dropped {dropped})' if dropped else ''}.")
+    if not counts["tracked"] and settings.slam.poses != "slam":
+        raise InputError(
+            f"The poses in {settings.slam.poses} do not cover the time of any frame. They must "
+            "be on the images' clock, and at most half a second apart."
+        )
+    if not counts["tracked"]:
+        raise InputError("No frame could be tracked. Check the depth images, or give --poses.")
+    if is_map and not counts["voxels"]:
+        raise InputError(
+            f"The map is empty: no point is within {settings.map.max_range_m:g} m of the camera. "
+            "Check --depth-scale, or raise map.max_range_m in a --config file."
+        )

@@ -1,0 +1,29 @@
+from pvmap.cli import options
+from pvmap.cli.terminal import progress, stdout
+
+
+def run(
+    dataset: options.DatasetFolder,
+    out: options.Out,
+    split: options.Split = "test",
+    model: options.Model = None,
+    trunk: options.Trunk = None,
+    device: options.Device = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Label single frames: writes an image of class ids for each."""
+    from pvmap.networks.model_file import read_model
+    from pvmap.networks.segmenter import Segmenter
+    from pvmap.outputs import check_folder
+    from pvmap.recordings.images import write_image
+    from pvmap.training.datasets import open_dataset
+
+    settings = options.settings_from(model=model, trunk=trunk, device=device).segmenter
+    frames = open_dataset(dataset)
+    samples = frames.split(split)
+    check_folder(out, overwrite, names=tuple(f"{sample.name}.png" for sample in samples))
+    segmenter = Segmenter(read_model(settings.model), settings)
+    for sample in progress(samples, "Labelling"):
+        labels, _ = segmenter.segment(frames.frame(sample)).label_image()
+        write_image(out / f"{sample.name}.png", labels)
+    stdout.print(f"Wrote {len(samples)} images of class ids to {out}")

@@ -1,0 +1,53 @@
+"""Progress on standard error, results on standard output."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Table
+
+from pvmap.progress import Item
+
+# Without markup, a folder or class named [red] is printed as it is.
+stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+NOTABLE_SHARE = 0.005
+METRICS = {"pixel_accuracy": "pixel accuracy", "mean_accuracy": "mean accuracy", "mean_iou": "mIoU"}
+
+
+def progress_bars() -> Progress:
+    return Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=stderr)
+
+
+def progress(items: Iterable[Item], description: str, /) -> Iterable[Item]:
+    with progress_bars() as bars:
+        yield from bars.track(items, description=description)
+
+
+def print_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    table = Table(*header, box=None, pad_edge=False)
+    for column in table.columns[1:]:
+        column.justify = "right"
+    for row in rows:
+        table.add_row(*row)
+    stdout.print(table)
+
+
+def print_summary(report: Mapping[str, Any], files: Iterable[Path]) -> None:
+    counts = report["counts"]
+    stdout.print("\n" + ", ".join(f"{count:,} {name}" for name, count in counts.items()))
+    for reason, count in report["dropped"].items():
+        stdout.print(f"Dropped {count:,}: {reason}")
+    if classes := report.get("classes"):
+        shares = {name: voxels / counts["voxels"] for name, voxels in classes.items()}
+        notable = [name for name, share in shares.items() if share >= NOTABLE_SHARE]
+        stdout.print()
+        print_table(
+            ("class", "voxels", "share"),
+            ((name, f"{classes[name]:,}", f"{shares[name]:.1%}") for name in notable),
+        )
+        if rare := len(classes) - len(notable):
+            stdout.print(f"and {rare} rarer classes")
+    stdout.print("\nWrote", *files, sep="\n  ")

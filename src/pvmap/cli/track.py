@@ -1,0 +1,23 @@
+from pvmap.cli import options
+
+
+def run(
+    input: options.Input,
+    out: options.Out,
+    camera: options.Camera = None,
+    depth_scale: options.DepthScale = None,
+    config: options.Config = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Track the camera through a recording, without labelling or mapping."""
+    from pvmap.cli.runs import conclude, play
+    from pvmap.outputs import check_folder
+    from pvmap.pipeline import Tracking
+    from pvmap.recordings.tum import TumFolder
+
+    settings = options.settings_from(config, poses="slam", camera=camera, depth_scale=depth_scale)
+    recording = TumFolder(input, settings.input)
+    check_folder(out, overwrite)
+    tracking = Tracking(settings.slam)
+    figures = play(recording, tracking.process, tracking.meter, "Tracking")
+    conclude(out, str(input), settings, figures, tracking.trajectory)

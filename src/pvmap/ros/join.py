@@ -1,0 +1,23 @@
+"""Putting together the messages of several topics that share one stamp."""
+
+from typing import Any
+
+MAX_WAITING = 30  # stamps: a second of camera frames, for a pose that comes late
+
+
+class StampJoin:
+    def __init__(self, topics: int) -> None:
+        self._topics = topics
+        # In order of arrival, not of time, so that stamps may repeat or step back.
+        self._waiting: dict[int, dict[int, Any]] = {}
+
+    def add(self, topic: int, stamp_ns: int, message: Any) -> list[Any] | None:
+        """The whole set, in the topics' order, if this message completes it."""
+        parts = self._waiting.setdefault(stamp_ns, {})
+        parts[topic] = message
+        stamps = list(self._waiting)
+        complete = len(parts) == self._topics
+        # Topics deliver in order, so what came before a complete set will never be completed.
+        for stamp in stamps[: stamps.index(stamp_ns) + 1] if complete else stamps[:-MAX_WAITING]:
+            del self._waiting[stamp]
+        return [parts[index] for index in range(self._topics)] if complete else None

@@ -1,0 +1,78 @@
+"""Forwards keyframes to the segmenter, one at a time."""
+
+import time
+
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Header
+
+from pvmap.geometry.frame import Frame
+from pvmap.recordings.messages import decode_depth, decode_frame, decode_pose, decode_stamp
+from pvmap.ros import messages, topics
+from pvmap.ros.node import StageNode, run
+from pvmap.settings import KeyframeSettings
+from pvmap.slam.keyframes import KeyframeSelector
+
+ANSWER_TIMEOUT_S = 10.0  # after this, the segmenter has lost the keyframe or was restarted
+
+
+class KeyframeSelectorNode(StageNode):
+    """While the segmenter works, only the newest keyframe waits, so no queue can form."""
+
+    def __init__(self) -> None:
+        super().__init__("keyframe_selector")
+        self._selector = KeyframeSelector(self.declare_settings(KeyframeSettings))
+        self._waiting: tuple[Frame, Odometry] | None = None
+        self._sent_ns: int | None = None  # the stamp of the keyframe that the segmenter has
+        self._deadline_s = 0.0
+        self._rgb, self._points, self._info, self._pose = map(
+            self.advertise,
+            (
+                topics.KEYFRAME_RGB,
+                topics.KEYFRAME_POINTS,
+                topics.KEYFRAME_INFO,
+                topics.KEYFRAME_POSE,
+            ),
+        )
+        self.subscribe_joined(
+            (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO, topics.ODOM), self._select
+        )
+        self.subscribe(topics.KEYFRAME_DONE, self._on_done)
+        self.create_timer(0.5, self._forward)
+
+    def _select(self, rgb: Image, depth: Image, info: CameraInfo, odom: Odometry) -> None:
+        frame = decode_frame(rgb, decode_depth(depth), info)
+        self.meter.counts["frames"] += 1
+        if keyframe := self._selector.select(frame, decode_pose(odom.pose.pose)):
+            if self._waiting:
+                self.meter.dropped["keyframe: segmenter busy"] += 1
+            self._waiting = keyframe, odom
+            self._forward()
+
+    def _on_done(self, header: Header) -> None:
+        if decode_stamp(header) == self._sent_ns:
+            self._sent_ns = None
+            self._forward()
+
+    def _forward(self) -> None:
+        if self._sent_ns is not None and time.monotonic() > self._deadline_s:
+            self.meter.dropped["keyframe: no answer from the segmenter"] += 1
+            self._sent_ns = None
+        if self._waiting and self._sent_ns is None and self._points.get_subscription_count():
+            self._publish(*self._waiting)
+            self._waiting = None
+        self.meter.counts["unanswered"] = bool(self._waiting) + (self._sent_ns is not None)
+
+    def _publish(self, keyframe: Frame, odom: Odometry) -> None:
+        header = messages.header(keyframe.stamp_ns, odom.child_frame_id)
+        self._pose.publish(PoseStamped(header=odom.header, pose=odom.pose.pose))
+        self._rgb.publish(messages.image(header, keyframe.rgb))
+        self._points.publish(messages.organised_cloud(header, keyframe))
+        self._info.publish(messages.camera_info(header, keyframe.camera))
+        self._sent_ns, self._deadline_s = keyframe.stamp_ns, time.monotonic() + ANSWER_TIMEOUT_S
+        self.meter.counts["keyframes"] += 1
+
+
+def main() -> None:
+    run(KeyframeSelectorNode)

@@ -1,0 +1,99 @@
+"""Fuses labelled keyframes, publishes the map, and saves it on request and on stopping."""
+
+from pathlib import Path
+
+from geometry_msgs.msg import PoseStamped
+from pydantic import Field
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+
+from pvmap import outputs
+from pvmap.classes import ClassTable
+from pvmap.errors import InputError
+from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.recordings.messages import decode_pose
+from pvmap.ros import labelled_points, messages, topics
+from pvmap.ros.node import StageNode, run
+from pvmap.settings import MapSettings
+from pvmap.text_files import Strict
+
+PUBLISH_PERIOD_S = 1.0
+
+
+class SavingSettings(Strict):
+    out: str = Field("", description="Folder to save the map in; empty for a new, dated one")
+    overwrite: bool = Field(False, description="Whether a map that is already there may go")
+
+
+class MapperNode(StageNode):
+    def __init__(self) -> None:
+        super().__init__("mapper")
+        self._settings = self.declare_settings(MapSettings)
+        saving = self.declare_settings(SavingSettings)
+        self._out = Path(saving.out or outputs.dated_folder()).expanduser().resolve()
+        outputs.check_folder(self._out, saving.overwrite)
+        self._map: SemanticMap | None = None  # made once the classes are known
+        self._classes: ClassTable | None = None
+        self._unpublished_ns: int | None = None  # the stamp of the newest change
+        self._by_label, self._by_colour = map(self.advertise, (topics.MAP, topics.MAP_COLOUR))
+        self.subscribe(topics.CLASSES, self._on_classes)
+        self.subscribe_joined((topics.LABELLED_POINTS, topics.KEYFRAME_POSE), self._fuse)
+        self.create_timer(PUBLISH_PERIOD_S, self._publish)
+        self.create_service(Trigger, "save_map", self._on_save)
+
+    def problem(self) -> str:
+        return super().problem() or self._class_problem()
+
+    def finish(self) -> None:
+        if self._map:
+            self.get_logger().info(self._save(self._map))
+
+    def _class_problem(self) -> str:
+        if self._map is None:
+            return "waiting for the class table"
+        if self._classes != self._map.classes:
+            return "the segmenter now has other classes than this map; restart the mapper"
+        return ""
+
+    def _on_classes(self, message: String) -> None:
+        self._classes = ClassTable.model_validate_json(message.data)
+        if not self._map:
+            self._map = SemanticMap(self._classes, self._settings)
+
+    def _fuse(self, points: PointCloud2, pose: PoseStamped) -> None:
+        if (problem := self._class_problem()) or self._map is None:
+            raise InputError(f"A keyframe was not fused: {problem}.")
+        cloud = labelled_points.decode(points, self._map.classes)
+        with self.meter.timing("fuse"):
+            self._map.fuse(cloud, decode_pose(pose.pose))
+        self._unpublished_ns = cloud.stamp_ns
+        self.meter.counts["keyframes"] += 1
+        self.meter.counts["voxels"] = len(self._map)
+
+    def _publish(self) -> None:
+        if self._map is None or self._unpublished_ns is None:
+            return
+        voxels, header = self._map.voxels(), messages.header(self._unpublished_ns, topics.MAP_FRAME)
+        class_colours = self._map.classes.palette[voxels.labels]
+        labels = {"label": voxels.labels.astype("u4"), "confidence": voxels.confidence}  # as in PCL
+        self._by_label.publish(messages.cloud(header, voxels.centres, class_colours, **labels))
+        self._by_colour.publish(messages.cloud(header, voxels.centres, voxels.colours))
+        self._unpublished_ns = None
+
+    def _on_save(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        response.message = "The map is still empty."
+        if self._map:
+            try:
+                response.message, response.success = self._save(self._map), True
+            except OSError as error:
+                response.message = f"Cannot write to {self._out}: {error.strerror}."
+        return response
+
+    def _save(self, semantic_map: SemanticMap) -> str:
+        outputs.save_map(self._out, semantic_map)
+        return f"Saved {len(semantic_map)} voxels in {self._out}."
+
+
+def main() -> None:
+    run(MapperNode)

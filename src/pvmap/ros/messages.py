@@ -1,0 +1,84 @@
+"""Building messages from arrays."""
+
+import array
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Point, Quaternion
+from geometry_msgs.msg import Pose as PoseMessage
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
+from std_msgs.msg import Header
+
+from pvmap.geometry.camera import Camera
+from pvmap.geometry.frame import Frame
+from pvmap.geometry.poses import Pose, rotation_of
+from pvmap.recordings.messages import POINT_FIELD_TYPES
+
+
+def header(stamp_ns: int, frame_id: str) -> Header:
+    seconds, nanoseconds = divmod(stamp_ns, 10**9)
+    return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=frame_id)
+
+
+def image(header: Header, pixels: np.ndarray) -> Image:
+    """From uint8 RGB, or float32 metres."""
+    height, width = pixels.shape[:2]
+    encoding = "rgb8" if pixels.ndim == 3 else "32FC1"
+    message = Image(header=header, height=height, width=width, encoding=encoding)
+    message.step, message.data = pixels[0].nbytes, _as_bytes(pixels)
+    return message
+
+
+def depth_image(header: Header, depth: np.ndarray) -> Image:
+    return image(header, np.where(depth > 0, depth, np.float32(np.nan)))  # REP 117
+
+
+def camera_info(header: Header, rectified: Camera) -> CameraInfo:
+    return CameraInfo(
+        header=header,
+        width=rectified.width,
+        height=rectified.height,
+        distortion_model="plumb_bob",
+        d=[0.0] * 5,
+        k=rectified.matrix.ravel(),
+        r=np.eye(3).ravel(),
+        p=(rectified.matrix @ np.eye(3, 4)).ravel(),
+    )
+
+
+def pose(T_parent_child: Pose) -> PoseMessage:
+    position = dict(zip("xyz", T_parent_child[:3, 3].tolist(), strict=True))
+    turn = dict(zip("xyzw", rotation_of(T_parent_child).as_quat().tolist(), strict=True))
+    return PoseMessage(position=Point(**position), orientation=Quaternion(**turn))
+
+
+def organised_cloud(header: Header, frame: Frame) -> PointCloud2:
+    points = np.where(frame.depth[..., None] > 0, frame.points, np.float32(np.nan))
+    return cloud(header, points, frame.colours)
+
+
+def cloud(
+    header: Header, points: np.ndarray, colours: np.ndarray, **more: np.ndarray
+) -> PointCloud2:
+    """Points (n, 3) or (height, width, 3), with colour packed as RViz reads it."""
+    packed = colours.astype(np.uint32) @ np.array([1 << 16, 1 << 8, 1], np.uint32)
+    columns = dict(zip("xyz", np.moveaxis(points.astype(np.float32), -1, 0), strict=True))
+    columns |= {"rgb": packed.view(np.float32), **more}
+    layout = np.dtype([(name, c.dtype, c.shape[packed.ndim :]) for name, c in columns.items()])
+    records = np.empty(np.atleast_2d(packed).shape, layout)
+    fields, offset = [], 0
+    for name, column in columns.items():
+        records[name] = column
+        datatype = POINT_FIELD_TYPES.index(column.dtype.str[1:]) + 1
+        count = layout[name].itemsize // column.itemsize
+        fields.append(PointField(name=name, offset=offset, datatype=datatype, count=count))
+        offset += layout[name].itemsize
+    width = packed.shape[-1]
+    message = PointCloud2(header=header, height=len(records), width=width, fields=fields)
+    message.point_step, message.row_step = layout.itemsize, layout.itemsize * width
+    message.is_dense, message.data = bool(np.isfinite(points).all()), _as_bytes(records)
+    return message
+
+
+def _as_bytes(values: np.ndarray) -> array.array:
+    return array.array("B", values.tobytes())  # rclpy checks any other type byte by byte

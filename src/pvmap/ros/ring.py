@@ -1,0 +1,133 @@
+"""Running the five inner nodes as processes, without a ROS installation's launch system."""
+
+import ctypes
+import json
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import rclpy
+from nav_msgs.msg import Odometry
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import QoSProfile
+from rclpy.signals import SignalHandlerOptions
+
+from pvmap.errors import InputError
+from pvmap.geometry.trajectory import Trajectory
+from pvmap.recordings.messages import decode_pose, decode_stamp
+from pvmap.ros.diagnostics import StatusBoard
+from pvmap.ros.topics import ODOM
+
+NODES = ("player", "slam", "keyframe_selector", "segmenter", "mapper")
+DISCOVERY_S = 1.5
+SETTLE_S = 1.2  # longer than the mapper takes to publish a change
+PR_SET_PDEATHSIG = 1
+
+
+class Ring:
+    """Watches the nodes from outside, as any other program could."""
+
+    def __init__(self, node: Node, processes: Mapping[str, subprocess.Popen[bytes]]) -> None:
+        self.board, self.trajectory = StatusBoard(node), Trajectory()
+        self._processes, self._executor = processes, SingleThreadedExecutor()
+        self._executor.add_node(node)
+        node.create_subscription(ODOM.type, ODOM.name, self._on_odom, QoSProfile(depth=1000))
+
+    def watch(self) -> None:
+        """Waits briefly for news."""
+        self._executor.spin_once(timeout_sec=0.1)
+        for name, process in self._processes.items():
+            if process.poll() is not None:
+                raise InputError(f"The {name} node stopped, with status {process.returncode}.")
+
+    @property
+    def finished(self) -> bool:
+        """The recording is over, and every node has said since that it has nothing left to do."""
+        board = self.board
+        return (
+            board["player"].count("finished") > 0
+            and board["keyframe_selector"].count("unanswered") == 0
+            and all(board[name].heard_s > board.changed_s + SETTLE_S for name in NODES)
+        )
+
+    def figures(self) -> dict[str, Any]:
+        """Counts, drops and times, as an offline run reports them."""
+        player, slam, selector, _, mapper = statuses = [self.board[name] for name in NODES]
+        dropped = Counter(
+            {
+                "tracking busy": player.count("frames") - slam.count("frames"),
+                "selector busy": slam.count("tracked") - selector.count("frames"),
+            }
+        )
+        for status in statuses:
+            dropped.update({reason: int(n) for reason, n in status.group("dropped").items()})
+        return {
+            "counts": {
+                "frames": player.count("frames"),
+                "tracked": slam.count("tracked"),
+                "keyframes": mapper.count("keyframes"),
+                "voxels": mapper.count("voxels"),
+            },
+            "dropped": +dropped,
+            "stage_ms": {
+                k: ms for status in statuses for k, ms in status.group("stage_ms").items()
+            },
+        }
+
+    def _on_odom(self, odom: Odometry) -> None:
+        self.trajectory.append(decode_stamp(odom.header), decode_pose(odom.pose.pose))
+
+
+@contextmanager
+def running_ring(parameters: Mapping[str, Mapping[str, Any]], namespace: str) -> Iterator[Ring]:
+    """Leaving the block stops the nodes, and waits for the mapper to save."""
+    with ExitStack() as stack:
+        rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+        stack.callback(rclpy.shutdown)
+        node = Node("live", namespace=namespace)
+        stack.callback(node.destroy_node)
+        _refuse_company(node)
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        processes: dict[str, subprocess.Popen[bytes]] = {}
+        ring = Ring(node, processes)
+        for name in NODES:
+            file = folder / f"{name}.yaml"
+            # JSON is YAML that quotes every string, so a folder named 2024 stays a name.
+            settings = {"/**": {"ros__parameters": parameters[name]}}
+            file.write_text(json.dumps(settings, ensure_ascii=False), encoding="utf-8")
+            processes[name] = stack.enter_context(_start(name, file, node.get_namespace()))
+        for process in processes.values():
+            stack.callback(process.terminate)
+        yield ring
+    if processes["mapper"].returncode > 0:
+        raise InputError("The mapper could not save the map.")
+
+
+def _refuse_company(node: Node) -> None:
+    """Two runs on the same topics would fuse each other's frames."""
+    time.sleep(DISCOVERY_S)
+    namespace = node.get_namespace()
+    others = [name for name, space in node.get_node_names_and_namespaces() if space == namespace]
+    if others.count(node.get_name()) > 1 or set(others) & set(NODES):
+        raise InputError(
+            f"pvmap already runs in {namespace}. Stop it, or choose another --namespace."
+        )
+
+
+def _start(name: str, parameter_file: Path, namespace: str) -> subprocess.Popen[bytes]:
+    program = f"from pvmap.ros.{name} import main; main()"
+    options = ["--params-file", parameter_file, "-r", f"__ns:={namespace}", "--log-level", "warn"]
+    prctl = ctypes.CDLL(None).prctl
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", program, "--ros-args", *map(str, options)],
+        start_new_session=True,  # Ctrl-C reaches only us, and we stop them
+        preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, signal.SIGTERM),  # even if we are killed
+    )

@@ -1,0 +1,42 @@
+"""Every topic's name, type and quality of service. Names are relative to the namespace."""
+
+from typing import Any, NamedTuple
+
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Odometry
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from std_msgs.msg import Header, String
+
+NAMESPACE = "pvmap"
+MAP_FRAME, ODOM_FRAME = "map", "odom"
+
+# All are reliable: with Fast DDS's default buffers, best effort loses most large images.
+NEWEST = QoSProfile(depth=1)
+RELIABLE = QoSProfile(depth=10)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+class Topic(NamedTuple):
+    name: str
+    type: Any
+    qos: QoSProfile
+
+
+CAMERA_RGB = Topic("camera/rgb", Image, NEWEST)
+CAMERA_DEPTH = Topic("camera/depth", Image, NEWEST)
+CAMERA_INFO = Topic("camera/camera_info", CameraInfo, NEWEST)
+CAMERA_POINTS = Topic("camera/points", PointCloud2, NEWEST)
+ODOM = Topic("odom", Odometry, RELIABLE)
+KEYFRAME_RGB = Topic("keyframe/rgb", Image, NEWEST)
+KEYFRAME_POINTS = Topic("keyframe/points", PointCloud2, NEWEST)
+KEYFRAME_INFO = Topic("keyframe/camera_info", CameraInfo, NEWEST)
+KEYFRAME_POSE = Topic("keyframe/pose", PoseStamped, RELIABLE)
+KEYFRAME_DONE = Topic("keyframe/done", Header, RELIABLE)
+LABELLED_IMAGE = Topic("labelled/image", Image, NEWEST)
+LABELLED_POINTS = Topic("labelled/points", PointCloud2, RELIABLE)
+CLASSES = Topic("classes", String, LATCHED)
+MAP = Topic("map", PointCloud2, LATCHED)
+MAP_COLOUR = Topic("map/colour", PointCloud2, LATCHED)
+DIAGNOSTICS = Topic("/diagnostics", DiagnosticArray, QoSProfile(depth=50))

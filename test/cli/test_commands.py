@@ -1,0 +1,111 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import pvmap
+
+from pvmap.geometry.trajectory import absolute_trajectory_error
+from pvmap.mapping.ply import read_vertices
+from pvmap.outputs import FILES
+from pvmap.recordings.stamped_lists import read_trajectory
+
+
+def report_in(folder):
+    return json.loads((folder / "report.json").read_text())
+
+
+def test_the_demo_finds_the_furniture_and_says_that_it_is_synthetic(tmp_path, room):
+    result = pvmap("demo", cwd=tmp_path)
+    out = tmp_path / "pvmap_demo"
+    assert "synthetic" in result.stdout
+    assert all(f"pvmap_demo/{name}" in result.stdout and (out / name).exists() for name in FILES)
+    report = report_in(out)
+    furniture = ("wall", "floor", "bed", "sofa", "table", "chair", "window", "picture", "pillow")
+    assert all(report["classes"][name] > 200 for name in furniture)
+    assert set(report["stage_ms"]) == {"track", "segment", "fuse"}
+    assert (
+        absolute_trajectory_error(read_trajectory(out / "trajectory.txt"), room.trajectory) < 0.03
+    )
+    vertices = read_vertices(out / "map.ply")
+    assert np.subtract(*np.percentile(vertices["z"][vertices["label"] == 2], [90, 10])) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("redkitchen", {"table", "chair", "cabinet"}), ("tum_fr1_rpy", {"floor", "wall", "chair"})],
+)
+def test_real_recordings_are_tracked_and_labelled(real_data, tmp_path, name, expected):
+    pvmap("map", real_data / name, "--out", tmp_path)
+    trajectory = read_trajectory(tmp_path / "trajectory.txt")
+    truth = read_trajectory(real_data / name / "groundtruth.txt")
+    assert absolute_trajectory_error(trajectory, truth) < 0.05
+    report = report_in(tmp_path)
+    assert len(trajectory) > 0.99 * report["counts"]["frames"]
+    assert expected <= set(list(report["classes"])[:10])
+
+
+def test_given_poses_put_the_map_in_their_frame(room_folder, tmp_path):
+    (tmp_path / "settings.yaml").write_text("keyframes: {min_turn_deg: 40, min_distance_m: 9}")
+    pvmap(
+        *("map", room_folder, "--out", tmp_path, "--poses", room_folder / "groundtruth.txt"),
+        *("--voxel-size", 0.1, "--config", tmp_path / "settings.yaml"),
+    )
+    vertices = read_vertices(tmp_path / "map.ply")
+    assert np.percentile(np.abs(vertices["z"][vertices["label"] == 2]), 90) == pytest.approx(0.05)
+    assert report_in(tmp_path)["counts"]["keyframes"] <= 3
+
+
+def test_track_writes_a_trajectory_and_keeps_it_unless_told(room_folder, tmp_path):
+    pvmap("track", room_folder, "--out", tmp_path)
+    assert len(read_trajectory(tmp_path / "trajectory.txt")) == 24
+    (tmp_path / "trajectory.txt").write_text("mine")
+    assert "--overwrite" in pvmap("map", room_folder, "--out", tmp_path, succeeds=False).stderr
+    assert (tmp_path / "trajectory.txt").read_text() == "mine"
+    pvmap("track", room_folder, "--out", tmp_path, "--overwrite")
+    assert len(read_trajectory(tmp_path / "trajectory.txt")) == 24
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "cause"),
+    [
+        ("500 0 0 0 0 0 0 1", ["--poses", "file"], "do not cover the time"),
+        ("map: {max_range_m: 0.2}", ["--config", "file"], "map is empty"),
+        ("map: {voxel_size: 0.1}", ["--config", "file"], "nearest is 'voxel_size_m'"),
+        ("not a model", ["--model", "file"], "file is damaged"),
+        ("", ["--voxel-size", "0"], "voxel_size_m"),
+        ("", ["--out", "file/inside"], "Cannot write"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_writes_nothing(room_folder, tmp_path, file, options, cause):
+    (tmp_path / "file").write_text(file)
+    result = pvmap("map", room_folder, "--out", "out", *options, cwd=tmp_path, succeeds=False)
+    assert cause in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_segment_needs_no_labels_and_writes_ids_at_the_colour_size(
+    room_dataset, room_views, tmp_path
+):
+    dataset = shutil.copytree(
+        room_dataset, tmp_path / "in", ignore=shutil.ignore_patterns("labels")
+    )
+    (dataset / "test.txt").write_text("0\n")
+    pvmap("segment", dataset, "--out", tmp_path / "out")
+    assert np.mean(np.array(Image.open(tmp_path / "out/0.png")) == room_views[0].labels) > 0.8
+
+
+def test_fused_labels_beat_single_frames_in_the_room(room_folder, tmp_path):
+    (tmp_path / "settings.yaml").write_text("keyframes: {min_turn_deg: 5}")
+    pvmap("eval", room_folder, "--config", tmp_path / "settings.yaml", "--out", tmp_path)
+    alone, fused = (report["classes"]["40"] for report in report_in(tmp_path).values())
+    assert fused["pixel_accuracy"] > alone["pixel_accuracy"]
+    assert fused["mean_iou"] > alone["mean_iou"]
+
+
+def test_help_imports_nothing_heavy():
+    check = "import sys, pvmap.cli; print({'torch', 'cv2', 'numba', 'rclpy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"

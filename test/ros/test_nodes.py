@@ -1,0 +1,155 @@
+"""Single nodes on real DDS, with the test in the place of their neighbours."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rclpy
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Odometry
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+from support import labelled_voxels
+
+from pvmap.classes import ClassTable, nyu40
+from pvmap.geometry.labelled_cloud import LabelledCloud
+from pvmap.recordings.messages import decode_stamp
+from pvmap.ros import labelled_points, messages, topics
+from pvmap.ros.keyframe_selector import KeyframeSelectorNode
+from pvmap.ros.mapper import MapperNode
+from pvmap.ros.slam import SlamNode
+
+
+class Bench:
+    def __init__(self, make_node, **parameters):
+        rclpy.init(
+            args=["--ros-args", *(w for k, v in parameters.items() for w in ("-p", f"{k}:={v}"))]
+        )
+        self.node, self.peer = make_node(), rclpy.create_node("peer", namespace="pvmap")
+        self._publishers = {}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.node.destroy_node()
+        self.peer.destroy_node()
+        rclpy.shutdown()
+
+    def until(self, condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline
+            for node in self.node, self.peer:
+                rclpy.spin_once(node, timeout_sec=0.005)
+
+    def listen(self, topic):
+        heard = []
+        self.peer.create_subscription(topic.type, topic.name, heard.append, topic.qos)
+        self.until(lambda: self._matched(self.node.publishers, topic, "get_subscription_count"))
+        return heard
+
+    def send(self, topic, message):
+        if topic.name not in self._publishers:
+            self._publishers[topic.name] = self.peer.create_publisher(
+                topic.type, topic.name, topic.qos
+            )
+            self.until(lambda: self._matched(self.node.subscriptions, topic, "get_publisher_count"))
+        self._publishers[topic.name].publish(message)
+
+    def send_frame(self, frame):
+        header = messages.header(frame.stamp_ns, "optical")
+        self.send(topics.CAMERA_RGB, messages.image(header, frame.rgb))
+        self.send(topics.CAMERA_DEPTH, messages.depth_image(header, frame.depth))
+        self.send(topics.CAMERA_INFO, messages.camera_info(header, frame.camera))
+
+    def wait_for_count(self, name, count):
+        self.until(lambda: self.node.meter.counts[name] == count)
+
+    @staticmethod
+    def _matched(ends, topic, counter):
+        return any(end.topic_name.endswith(topic.name) and getattr(end, counter)() for end in ends)
+
+
+def test_a_slow_segmenter_gets_the_newest_keyframe_and_no_queue(room_views):
+    with Bench(KeyframeSelectorNode, min_distance_m=0) as bench:
+        keyframes = bench.listen(topics.KEYFRAME_POINTS)
+        for count, view in enumerate(room_views[:6], start=1):
+            odom = Odometry(header=messages.header(view.frame.stamp_ns, "odom"))
+            bench.send_frame(view.frame)
+            bench.send(topics.ODOM, odom)
+            bench.wait_for_count("frames", count)
+        assert bench.node.meter.counts["keyframes"] == 1
+        bench.until(lambda: keyframes)
+        bench.send(topics.KEYFRAME_DONE, keyframes[0].header)
+        bench.until(lambda: len(keyframes) == 2)
+        stamps = [decode_stamp(keyframe.header) for keyframe in keyframes]
+        assert stamps == [room_views[0].frame.stamp_ns, room_views[5].frame.stamp_ns]
+        assert bench.node.meter.dropped == {"keyframe: segmenter busy": 4}
+
+
+def test_odometry_has_the_cameras_velocity_and_outlives_a_bad_message(room_views, room_folder):
+    with Bench(SlamNode, poses=room_folder / "groundtruth.txt") as bench:
+        odometry, (first, second) = bench.listen(topics.ODOM), room_views[:2]
+        bench.send_frame(first.frame)
+        bench.wait_for_count("tracked", 1)
+        header = messages.header(first.frame.stamp_ns + 1, "optical")
+        bench.send(topics.CAMERA_RGB, messages.image(header, first.frame.rgb))
+        bench.send(topics.CAMERA_DEPTH, messages.image(header, first.frame.rgb))
+        bench.send(topics.CAMERA_INFO, messages.camera_info(header, first.frame.camera))
+        bench.until(lambda: bench.node.meter.dropped["bad message"])
+        bench.send_frame(second.frame)
+        bench.until(lambda: len(odometry) == 2)
+    assert (odometry[1].header.frame_id, odometry[1].child_frame_id) == ("odom", "optical")
+    velocity = odometry[1].twist.twist.linear
+    step = second.pose[:3, :3] @ (velocity.x, velocity.y, velocity.z) * 0.2
+    np.testing.assert_allclose(step, (second.pose - first.pose)[:3, 3], atol=1e-4)
+
+
+def test_the_mapper_saves_on_request_and_refuses_another_models_classes(tmp_path):
+    classes, header = nyu40(), messages.header(1, "optical")
+    chair = LabelledCloud(
+        1, np.ones((1, 3), "f4"), np.zeros((1, 3), "u1"), np.eye(40, dtype="f4")[[4]]
+    )
+
+    def send_keyframe():
+        bench.send(topics.LABELLED_POINTS, labelled_points.encode(header, chair, classes))
+        bench.send(topics.KEYFRAME_POSE, PoseStamped(header=header))
+
+    def save():
+        bench.until(client.service_is_ready)
+        answer = client.call_async(Trigger.Request())
+        bench.until(answer.done)
+        return answer.result()
+
+    with Bench(MapperNode, out=tmp_path, voxel_size_m=0.5) as bench:
+        client = bench.peer.create_client(Trigger, "save_map")
+        assert not save().success
+        bench.send(topics.CLASSES, String(data=classes.model_dump_json()))
+        bench.until(lambda: "class" not in bench.node._class_problem())
+        send_keyframe()
+        bench.wait_for_count("keyframes", 1)
+        others = ClassTable(classes=classes.classes[::-1])
+        bench.send(topics.CLASSES, String(data=others.model_dump_json()))
+        bench.until(lambda: "other classes" in bench.node.problem())
+        send_keyframe()
+        bench.until(lambda: bench.node.meter.dropped["bad message"])
+        assert save().success
+    assert labelled_voxels(tmp_path / "map.ply") == {(2500, 2500, 2500, 5)}
+
+
+@pytest.mark.parametrize(
+    ("node", "parameter", "cause"),
+    [("mapper", "voxel_size_m:=-1.0", "voxel_size_m"), ("player", "input:=nowhere", "nowhere")],
+)
+def test_a_wrong_parameter_stops_the_executable_with_its_cause(node, parameter, cause):
+    executable = Path(sys.executable).with_name(f"pvmap_{node}")
+    result = subprocess.run(
+        [executable, "--ros-args", "-p", parameter], capture_output=True, text=True, timeout=120
+    )
+    assert result.returncode == 1
+    assert cause in result.stderr
+    assert "Traceback" not in result.stderr
