@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+# The venv has a ROS of its own, which must not mix with a sourced distribution.
+unexport AMENT_PREFIX_PATH LD_LIBRARY_PATH PYTHONPATH
+
+.PHONY: demo test lint install system-libraries
+
+demo: install
+	$(BIN)/pvmap demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+system-libraries:
+	@sh scripts/install_system_libraries.sh $(PYTHON)
+
+$(INSTALLED): setup.py constraints.txt | system-libraries
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable '.[ros,dev]'
+	touch $@
