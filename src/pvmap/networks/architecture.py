@@ -34,6 +34,7 @@ class Architecture(Strict):
     context_width: int = Field(128, ge=1, le=1024)
     context_kernel: Literal[1, 3, 5] = 3
     skip_width: int = Field(64, ge=1, le=1024)
+    skip_split: int = Field(1, ge=1, le=4)  # a skip scores so many parts of a patch along each side
 
     voxelnet: bool = True  # without it, PixelNet stands alone
     # The side of the finest square grid of points; 128 gives the paper's 16384, 4096 and 1024.
@@ -43,4 +44,5 @@ class Architecture(Strict):
     geometry: Literal["none", "position", "surface"] = "surface"
     # Equation 7's softmax runs over all channels as printed, or over the modalities of each class.
     fusion: Literal["equal", "softmax_as_printed", "softmax_per_class"] = "softmax_per_class"
+    window: int = 3
     guided: bool = True  # points also feed the context stack and steer the upsampling

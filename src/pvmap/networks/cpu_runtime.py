@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from pvmap.networks.inputs import POINT_CHANNELS
 from pvmap.networks.model_file import Model
 from pvmap.networks.trunk_weights import TrunkWeights
 from pvmap.paths import CACHE
@@ -22,7 +21,9 @@ class CpuTrunk:
     def __init__(self, weights: TrunkWeights, threads: int) -> None:
         self._path, self._threads = GRAPHS / f"{weights.key}.onnx", threads
         if not self._path.exists():
-            _export_trunk(weights, self._path)
+            from pvmap.networks.onnx_export import export_trunk  # slow, and needed only once
+
+            export_trunk(weights, self._path)
 
     def __call__(self, image: np.ndarray) -> list[np.ndarray]:
         """Feature maps (1, rows, columns, channels) of one uint8 image."""
@@ -37,7 +38,9 @@ class CpuNetwork:
         self._trunk = CpuTrunk(weights, threads)
         path = GRAPHS / f"head-{model.digest[:16]}.onnx"
         if not path.exists():
-            _export_head(model, path)
+            from pvmap.networks.onnx_export import export_head
+
+            export_head(model, path)
         self._head = _session(path, threads)
 
     def __call__(self, image: np.ndarray, cloud: np.ndarray) -> np.ndarray:
@@ -54,26 +57,3 @@ def _session(path: Path, threads: int, **sizes: int) -> onnxruntime.InferenceSes
     for name, size in sizes.items():
         options.add_free_dimension_override_by_name(name, size)  # so that constants fold
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-
-
-def _export_trunk(weights: TrunkWeights, path: Path) -> None:
-    import torch  # these take seconds to import, and only the first start needs them
-
-    from pvmap.networks.onnx_export import export
-    from pvmap.networks.trunks import Trunk
-
-    image = torch.zeros((1, 224, 448, 3), dtype=torch.uint8)
-    trunk = Trunk(weights.spec, weights.folder)
-    export(trunk, (image,), ({1: "height", 2: "width"},), path, int8=True)
-
-
-def _export_head(model: Model, path: Path) -> None:
-    import torch
-
-    from pvmap.networks.onnx_export import export
-    from pvmap.networks.torch_runtime import Head
-
-    side, free = model.card.architecture.point_grid, torch.export.Dim.DYNAMIC
-    maps = [torch.zeros(1, 9, 11, channels) for channels in model.card.trunk_channels]
-    cloud = torch.zeros(1, side, side, POINT_CHANNELS["surface"])
-    export(Head(model), (maps, cloud), (4 * [{1: free, 2: free}], None), path, int8=False)

@@ -41,3 +41,13 @@ def resized(features: Tensor, like: Tensor) -> Tensor:
 
 def halved(features: Tensor) -> Tensor:
     return functional.avg_pool2d(features.permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1)
+
+
+def gathered(features: Tensor, side: int) -> Tensor:
+    """Squares of side x side cells: (batch, rows / side, columns / side, side * side, channels)."""
+    return features.unflatten(2, (-1, side)).unflatten(1, (-1, side)).transpose(2, 3).flatten(3, 4)
+
+
+def spread_out(squares: Tensor, side: int) -> Tensor:
+    """The inverse of `gathered`."""
+    return squares.unflatten(3, (side, side)).transpose(2, 3).flatten(3, 4).flatten(1, 2)

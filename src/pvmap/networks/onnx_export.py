@@ -1,38 +1,95 @@
-"""Turning torch modules into ONNX Runtime graphs."""
+"""Turning our networks into ONNX Runtime graphs."""
 
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import onnx
 import torch
 from onnxruntime.quantization import quantize_dynamic
+from torch import Tensor, nn
 
 from pvmap.files import replacing
+from pvmap.networks.inputs import POINT_CHANNELS
+from pvmap.networks.model_file import Model
+from pvmap.networks.torch_runtime import Head
+from pvmap.networks.trunk_weights import TrunkWeights
+from pvmap.networks.trunks import Trunk
+
+# An input's range, in its usual standard deviations. Most layers stay under 100, but a few of
+# DINOv2-B's reach several hundred, and 8 bits then round all ordinary values to zero.
+MAX_SPREAD = 200
 
 
-def export(
-    module: torch.nn.Module, example: tuple[Any, ...], free_sizes: Any, path: Path, int8: bool
-) -> None:
-    # The exporters report on their own internals, which is nothing that a user can act on.
+def export_trunk(weights: TrunkWeights, path: Path) -> None:
+    """With 8-bit matrix products, for images of any size."""
+    trunk, image = Trunk(weights.spec, weights.folder), _probe_image()
+    with _quietly(), replacing(path) as partial_path:
+        graph = _exported(trunk, (image,), ({1: "height", 2: "width"},))
+        del graph.graph.value_info[:]  # the quantiser transposes weights, then trips over these
+        fragile = [
+            repr(name) for name, spread in _spreads(trunk, image).items() if spread > MAX_SPREAD
+        ]
+        in_float = [
+            node.name
+            for node in graph.graph.node
+            if any(name in scope.value for scope in node.metadata_props for name in fragile)
+        ]
+        quantize_dynamic(
+            graph,
+            partial_path,
+            ["MatMul"],
+            per_channel=True,
+            reduce_range=True,  # the full range overflows on x86 processors that lack VNNI
+            nodes_to_exclude=in_float,
+        )
+
+
+def export_head(model: Model, path: Path) -> None:
+    side, free = model.card.architecture.point_grid, torch.export.Dim.DYNAMIC
+    maps = [torch.zeros(1, 9, 11, channels) for channels in model.card.trunk_channels]
+    cloud = torch.zeros(1, side, side, POINT_CHANNELS["surface"])
+    with _quietly(), replacing(path) as partial_path:
+        graph = _exported(Head(model), (maps, cloud), (4 * [{1: free, 2: free}], None))
+        onnx.save(graph, partial_path)
+
+
+def _exported(module: nn.Module, example: tuple[Any, ...], free_sizes: Any) -> onnx.ModelProto:
+    program = torch.onnx.export(module, example, dynamic_shapes=free_sizes, verbose=False)
+    assert program is not None
+    return program.model_proto
+
+
+def _probe_image() -> Tensor:
+    """A patch of noise on a plain ground: transformers keep their outliers in plain parts."""
+    image = torch.linspace(90, 200, 448).expand(1, 3, 224, -1).permute(0, 2, 3, 1).clone()
+    image[:, 60:160, 100:220] = 255 * torch.rand(100, 120, 3, generator=torch.Generator())
+    return image.to(torch.uint8).contiguous()
+
+
+def _spreads(module: nn.Module, image: Tensor) -> dict[str, float]:
+    spreads = {}
+
+    def measure(name: str, _: nn.Module, inputs: tuple[Tensor]) -> None:
+        spreads[name] = float((inputs[0].max() - inputs[0].min()) / inputs[0].std(dim=-1).median())
+
+    for name, layer in module.named_modules():
+        if isinstance(layer, nn.Linear):
+            layer.register_forward_pre_hook(partial(measure, name))
+    module(image)
+    return spreads
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporters report on their own internals, which is nothing that a user can act on."""
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore"), replacing(path) as partial:
-            program = torch.onnx.export(
-                module, example, dynamic_shapes=free_sizes, dynamo=True, verbose=False
-            )
-            assert program is not None
-            graph = program.model_proto
-            if int8:
-                _quantise(graph, partial)
-            else:
-                onnx.save(graph, partial)
+        with warnings.catch_warnings(action="ignore"):
+            yield
     finally:
         logging.disable(logging.NOTSET)
-
-
-def _quantise(graph: onnx.ModelProto, path: Path) -> None:
-    del graph.graph.value_info[:]  # the quantiser transposes weights, then trips over these shapes
-    # With a full range, 8-bit products overflow on x86 processors that lack VNNI.
-    quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True)

@@ -26,14 +26,14 @@ class PixelVoxelNet(nn.Module):
         self.shape = shape
         self.context = ContextStack(shape, trunk_channels, classes)
         self.skips = nn.ModuleList(
-            Skip(channels, shape.skip_width, classes) for channels in trunk_channels[-2::-1]
+            Skip(shape, channels, classes) for channels in trunk_channels[-2::-1]
         )
         self.voxelnets = nn.ModuleList(
             VoxelNet(POINT_CHANNELS[shape.geometry], shape.point_width, classes)
             for _ in range(SCALES if shape.voxelnet else 0)
         )
         self.upsamplings = nn.ModuleList(
-            GuidedUpsampling(2 * shape.point_width)
+            GuidedUpsampling(2 * shape.point_width, shape.window)
             for _ in range(SCALES - 1 if shape.guided else 0)
         )
         self.fusions = nn.ModuleList(

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pvmap.networks.architecture import Architecture
-from pvmap.networks.layers import ConvStack, PointStack, resized, silent_linear
+from pvmap.networks.layers import ConvStack, PointStack, resized, silent_linear, spread_out
 
 
 class ContextStack(nn.Module):
@@ -32,10 +32,15 @@ class ContextStack(nn.Module):
         return self.score(torch.cat(stages, dim=-1))
 
 
-class Skip(nn.Sequential):
+class Skip(nn.Module):
     """Conv + BN + ReLU + Conv (score) on a shallower map."""
 
-    def __init__(self, inputs: int, width: int, classes: int) -> None:
+    def __init__(self, shape: Architecture, inputs: int, classes: int) -> None:
         super().__init__()
-        self.hidden = PointStack(inputs, width)
-        self.score = silent_linear(width, classes)
+        self.split = shape.skip_split
+        self.hidden = PointStack(inputs, shape.skip_width * self.split**2)
+        self.score = silent_linear(shape.skip_width, classes)
+
+    def forward(self, features: Tensor) -> Tensor:
+        parts = self.hidden(features).unflatten(-1, (self.split**2, -1))
+        return self.score(spread_out(parts, self.split))

@@ -3,6 +3,8 @@
 import numpy as np
 from torch import Tensor
 
+from pvmap.networks.layers import gathered
+
 UNLABELLED = -1
 
 
@@ -16,9 +18,7 @@ def class_weights(pixel_counts: np.ndarray, rare_share: float) -> np.ndarray:
 
 def weighted_loss(scores: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """Scores may be on a coarser grid than targets: a cell then answers for all that it covers."""
-    batch, rows, columns, _ = scores.shape
-    step = targets.shape[1] // rows
-    covered = targets.view(batch, rows, step, columns, step).transpose(2, 3).flatten(3)
+    covered = gathered(targets[..., None], targets.shape[1] // scores.shape[1])[..., 0]
     channel = covered.clamp(min=0)
     weight = weights[channel] * (covered != UNLABELLED)
     likelihood = scores.float().log_softmax(dim=-1).gather(-1, channel)
