@@ -1,9 +1,9 @@
+extends: default
 architecture:
-  trunk:
-    repository: facebook/dinov2-small
-    revision: ed25f3a31f01632728cabb09d1542f84ab7b0056
-    image_pixels: 43316  # 238x182
+  trunk: {image_pixels: 43316}  # 238x182
   point_grid: 64
+  window: 5
+augmentation: {views: 5}
 stages:
-  - {epochs: 12, learning_rate: 0.003, scales: 1}
-  - {epochs: 2, learning_rate: 0.002, inherited_rate: 0.2}
+  - {epochs: 15, learning_rate: 0.003, scales: 1}
+  - {epochs: 5, learning_rate: 0.005, inherited_rate: 0.2}

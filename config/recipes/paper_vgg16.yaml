@@ -20,6 +20,7 @@ optimiser: sgd
 batch_size: 10
 weight_decay: 0.0005
 feature_dropout: 0
+keep_priors: false
 # The paper gives no lengths. New weights learn at 0.01, and inherited ones at a tenth of that.
 stages:
   - {branch: pixel, epochs: 60, learning_rate: 0.01, policy: step}

@@ -48,7 +48,9 @@ def test_a_coarse_cell_answers_for_each_labelled_point_that_it_covers():
     scores = torch.tensor([0.25, 0.75]).log().view(1, 1, 1, 2)
     targets = torch.tensor([[[0, 1], [1, UNLABELLED]]])
     expected = -(4 * math.log(0.25) + 2 * math.log(0.75)) / 6
-    assert weighted_loss(scores, targets, torch.tensor([4.0, 1])) == pytest.approx(expected)
+    assert weighted_loss(scores, targets, torch.tensor([4.0, 1])[targets]) == pytest.approx(
+        expected
+    )
 
 
 def test_the_papers_learning_rate_policies():

@@ -44,5 +44,5 @@ class Architecture(Strict):
     geometry: Literal["none", "position", "surface"] = "surface"
     # Equation 7's softmax runs over all channels as printed, or over the modalities of each class.
     fusion: Literal["equal", "softmax_as_printed", "softmax_per_class"] = "softmax_per_class"
-    window: int = 3
     guided: bool = True  # points also feed the context stack and steer the upsampling
+    window: Literal[3, 5] = 3  # of coarse cells that guided upsampling draws on

@@ -16,7 +16,7 @@ class Batch:
     trunk_maps: list[Tensor]
     cloud: Tensor
     targets: Tensor  # channels, not class ids
-    guesses: Tensor | None
+    guessed: Tensor  # where the target is an earlier model's answer
 
 
 def load_batch(examples: Sequence[Example], classes: ClassTable, device: torch.device) -> Batch:
@@ -24,12 +24,12 @@ def load_batch(examples: Sequence[Example], classes: ClassTable, device: torch.d
         return torch.from_numpy(np.stack(arrays)).to(device)
 
     maps, clouds, labels = zip(*(example.load() for example in examples), strict=True)
-    guesses = [example.guesses for example in examples if example.guesses is not None]
+    ids = [example.filled(true) for example, true in zip(examples, labels, strict=True)]
     return Batch(
         [stacked(tap).float() for tap in zip(*maps, strict=True)],
         stacked(clouds).float(),
-        stacked([classes.channel_of_id[ids] for ids in labels]),
-        stacked([classes.channel_of_id[ids] for ids in guesses]) if guesses else None,
+        stacked([classes.channel_of_id[grid] for grid in ids]),
+        stacked(ids) != stacked(labels),
     )
 
 

@@ -32,6 +32,9 @@ class Example:
         features, points = load_file(self.features_file), load_file(self.points_file)
         return [features[tap] for tap in sorted(features)], points["cloud"], points["labels"]
 
+    def filled(self, labels: np.ndarray) -> np.ndarray:
+        return labels if self.guesses is None else np.where(labels, labels, self.guesses)
+
     def labels(self) -> np.ndarray:
         with safe_open(self.points_file, "np") as file:
             return file.get_tensor("labels")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from pvmap.classes import UNKNOWN, ClassTable
+from pvmap.classes import ClassTable
 from pvmap.networks.model_file import Model
 from pvmap.networks.pixel_voxel import PixelVoxelNet
 from pvmap.training.batches import load_batch
@@ -40,5 +40,4 @@ def with_guesses(
     scores = base_net(batch.trunk_maps, batch.cloud)[-1][0] / base.card.temperature
     confidence, channel = (values.cpu().numpy() for values in scores.softmax(dim=-1).max(dim=-1))
     guesses = base.card.classes.translation_to(classes)[base.card.classes.ids[channel]]
-    wanted = (example.labels() == UNKNOWN) & (confidence > CONFIDENT)
-    return replace(example, guesses=guesses * wanted)
+    return replace(example, guesses=guesses * (confidence > CONFIDENT))

@@ -33,10 +33,10 @@ class Recipe(Strict):
     weight_decay: float = Field(0.05, ge=0)
     feature_dropout: float = Field(0.1, ge=0, lt=1)
     rare_class_share: float = Field(0.025, ge=0, le=1)  # delta of equation 9; 0 for no weights
-    guess_weight: float = Field(0.5, ge=0)  # in fine-tuning, of old answers on unlabelled points
+    keep_priors: bool = True  # the weights steer learning, but do not inflate rare classes
+    guess_weight: float = Field(0.3, ge=0)  # in fine-tuning, of old answers on unlabelled points
     precision: Literal["auto", "bfloat16", "float32"] = "auto"  # auto: bfloat16 on a GPU with it
     held_out: float = Field(0.15, ge=0, le=0.5)  # the share of frames that validates
-    temperature: float = Field(1.0, gt=0)  # used if nothing is held out to fit it on
     seed: int = Field(0, ge=0)
 
     @model_validator(mode="after")

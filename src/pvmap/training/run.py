@@ -62,7 +62,7 @@ def train(
         architecture=shape,
         trunk_channels=tuple(features.shape[-1] for features in maps),
         classes=classes,
-        temperature=recipe.temperature,
+        temperature=base.card.temperature if base else 1.0,
     )
     net = PixelVoxelNet(shape, card.trunk_channels, len(classes))
     if base:

@@ -46,12 +46,12 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self._parallel_net = self.accelerator.prepare(self.net)
-        counts = sum(np.bincount(v[0].labels().ravel(), minlength=256) for v in self.training)
-        counts = np.take(counts, self.classes.ids)
-        if not counts.any() or (
-            self.validation and not any(v.labels().any() for v in self.validation)
-        ):
-            raise InputError("The training or the held-out frames have no labelled pixel.")
+        unchanged = [views[0] for views in self.training]
+        for examples in filter(None, (unchanged, self.validation)):
+            if not any(example.labels().any() for example in examples):
+                raise InputError("The training or the held-out frames have no labelled pixel.")
+        ids = np.stack([example.filled(example.labels()) for example in unchanged])
+        counts = np.bincount(ids.ravel(), minlength=256)[self.classes.ids]
         weights = class_weights(counts, self.recipe.rare_class_share)
         self._class_weights = torch.tensor(weights, device=self.accelerator.device).float()
 
@@ -117,13 +117,17 @@ class Trainer:
             torch.nn.functional.dropout2d(
                 features.permute(0, 3, 1, 2), self.recipe.feature_dropout, inplace=True
             )
-        outputs = self._scores(self._parallel_net.train(), batch, stage)
-        losses = [weighted_loss(scores, batch.targets, self._class_weights) for scores in outputs]
+        trust = torch.where(batch.guessed, self.recipe.guess_weight, 1.0)
+        weights = self._class_weights[batch.targets] * trust
+        # Weights raise a class's odds by just their factor. Granting that here keeps it out of
+        # the network, whose probabilities the map multiplies view after view.
+        head_start = self._class_weights.log() * self.recipe.keep_priors
+        losses = [
+            weighted_loss(scores + head_start, batch.targets, weights)
+            for scores in self._scores(self._parallel_net.train(), batch, stage)
+        ]
         # Coarse scales are supervised too, each a quarter as much as the next finer.
         loss = sum(part / 4**depth for depth, part in enumerate(reversed(losses)))
-        if batch.guesses is not None:
-            evenly = torch.ones_like(self._class_weights)
-            loss += self.recipe.guess_weight * weighted_loss(outputs[-1], batch.guesses, evenly)
         accelerator.backward(loss)
         for group in optimiser.param_groups:
             group["lr"] = group["peak"] * rate_factor(stage.policy, done)

@@ -42,7 +42,10 @@ def tally_of(predictions: Predictions, classes: ClassTable) -> Tally:
 
 
 def fit_temperature(predictions: Predictions) -> float:
-    """The divisor of the scores that makes the held-out labels likeliest."""
+    """The divisor of the scores that makes the held-out labels likeliest.
+
+    It is at least 1, since masks that show only the easy classes would ask for more confidence.
+    """
     thinned = [(s[:, ::4, ::4].flatten(0, 2), t[:, ::4, ::4].flatten()) for s, t in predictions]
     scores, targets = (torch.cat(side) for side in zip(*thinned, strict=True))
 
@@ -51,4 +54,4 @@ def fit_temperature(predictions: Predictions) -> float:
             functional.cross_entropy(scores / temperature, targets, ignore_index=UNLABELLED)
         )
 
-    return round(float(minimize_scalar(loss, bounds=(0.5, 4), options={"xatol": 0.005}).x), 2)
+    return round(float(minimize_scalar(loss, bounds=(1, 4), options={"xatol": 0.005}).x), 2)
