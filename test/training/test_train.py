@@ -119,7 +119,8 @@ def test_masks_of_only_a_new_class_teach_it_without_erasing_the_old(
     )
     assert "before" in result.stdout
     scores = json.loads((tmp_path / "run/scores.json").read_text())
-    assert scores["before"]["7"]["iou"]["drape"] < 50 < scores["after"]["7"]["iou"]["drape"]
+    assert scores["before"]["7"]["iou"]["drape"] == 0
+    assert scores["after"]["7"]["iou"]["drape"] > 70
 
     pvmap("map", room_folder, "--model", "run/model.safetensors", "--out", "map", cwd=tmp_path)
     classes = json.loads((tmp_path / "map/report.json").read_text())["classes"]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pvmap.classes import ClassTable
 from pvmap.training.examples import Example
+from pvmap.training.recipe import Stage
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,11 @@ class Batch:
     cloud: Tensor
     targets: Tensor  # channels, not class ids
     guessed: Tensor  # where the target is an earlier model's answer
+
+    def through(self, net: torch.nn.Module, stage: Stage | None = None) -> list[Tensor]:
+        """The scores at each scale, from the part of the network that the stage trains."""
+        part = (stage.scales, stage.branch, stage.fusions) if stage else ()
+        return net(self.trunk_maps, self.cloud, *part)
 
 
 def load_batch(examples: Sequence[Example], classes: ClassTable, device: torch.device) -> Batch:

@@ -37,7 +37,7 @@ def with_guesses(
     Without them, masks that show only a new class would teach the network to see it everywhere.
     """
     batch = load_batch([example], classes, next(base_net.parameters()).device)
-    scores = base_net(batch.trunk_maps, batch.cloud)[-1][0] / base.card.temperature
+    scores = batch.through(base_net)[-1][0] / base.card.temperature
     confidence, channel = (values.cpu().numpy() for values in scores.softmax(dim=-1).max(dim=-1))
     guesses = base.card.classes.translation_to(classes)[base.card.classes.ids[channel]]
     return replace(example, guesses=guesses * (confidence > CONFIDENT))

@@ -25,7 +25,7 @@ from pvmap.training.fine_tuning import inherit, with_guesses
 from pvmap.training.plots import plot_curves, plot_samples
 from pvmap.training.recipe import Recipe
 from pvmap.training.trainer import Trainer
-from pvmap.training.validation import fit_temperature, hold_out
+from pvmap.training.validation import fit_temperature, hold_out, predictions, score
 
 MODEL, SCORES, CURVES, SAMPLES = "model.safetensors", "scores.json", "curves.png", "samples.png"
 FILES = (MODEL, SCORES, CURVES, SAMPLES)
@@ -57,26 +57,17 @@ def train(
     state_file = _state_file(out, recipe, base, training)
 
     torch.manual_seed(recipe.seed)
-    maps = training[0][0].load()[0]
-    card = ModelCard(
-        architecture=shape,
-        trunk_channels=tuple(features.shape[-1] for features in maps),
-        classes=classes,
-        temperature=base.card.temperature if base else 1.0,
-    )
-    net = PixelVoxelNet(shape, card.trunk_channels, len(classes))
+    channels = [features.shape[-1] for features in training[0][0].load()[0]]
+    net, scores = PixelVoxelNet(shape, channels, len(classes)), {}
     if base:
         inherit(net, base, classes)
         base_net = PixelVoxelNet.trained(base).to(accelerator.device)
+        scores["before"] = score(predictions(base_net, held, classes), classes, base.card.classes)
         training = [
             [with_guesses(example, base_net, base, classes) for example in views]
             for views in progress(training, "Guessing unlabelled points")
         ]
     trainer = Trainer(net, recipe, classes, training, held, accelerator)
-    scores: dict[str, Any] = {"frames": {"training": len(training), "held out": len(held)}}
-    if base and held:
-        scores["before"] = _scores(trainer)
-
     for history in trainer.epochs(state_file, progress):
         if accelerator.is_main_process:
             plot_curves(out / CURVES, history)
@@ -84,17 +75,22 @@ def train(
     if not accelerator.is_main_process:
         return None
 
-    if held:
-        scores["after"] = _scores(trainer)
-        temperature = fit_temperature(trainer.predictions(held))
-        card = card.model_copy(update={"temperature": temperature})
+    scores["after"] = score(predictions(net, held, classes), classes)
+    temperature = fit_temperature(predictions(net, held, classes)) if held else 1
+    card = ModelCard(
+        architecture=shape, trunk_channels=channels, classes=classes, temperature=temperature
+    )
     state = {name: weight.cpu().numpy() for name, weight in net.state_dict().items()}
     write_model(out / MODEL, Model(card, state))
-    (out / SCORES).write_text(json.dumps(scores | {"temperature": card.temperature}, indent=2))
     shown = (held_samples or training_samples)[:: len(held or training) // SAMPLES_SHOWN + 1]
-    predicted = trainer.predictions([source.prepare(sample, view=0) for sample in shown])
+    predicted = predictions(net, [source.prepare(sample, view=0) for sample in shown], classes)
     plot_samples(out / SAMPLES, dataset, shown, [s[0].argmax(dim=-1).numpy() for s, _ in predicted])
-    return scores
+    report = {
+        "frames": {"training": len(training), "held out": len(held)},
+        **{when: {n: asdict(s) for n, s in sets.items()} for when, sets in scores.items()},
+    }
+    (out / SCORES).write_text(json.dumps(report, indent=2))
+    return report
 
 
 def _accelerator(recipe: Recipe, settings: SegmenterSettings) -> Accelerator:
@@ -151,8 +147,3 @@ def _state_file(
     if not state_file.exists() and (any(out.glob("state-*.pt")) or (out / MODEL).exists()):
         raise InputError(f"{out} holds a run with another recipe or other data. Use a new folder.")
     return state_file
-
-
-def _scores(trainer: Trainer) -> dict[str, Any]:
-    sets = trainer.validate(trainer.recipe.stages[-1])
-    return {name: asdict(scores) for name, scores in sets.items()}

@@ -13,16 +13,14 @@ from torch import Tensor
 from pvmap.classes import ClassTable
 from pvmap.errors import InputError
 from pvmap.files import replacing
-from pvmap.networks.layers import resized
 from pvmap.networks.pixel_voxel import PixelVoxelNet
 from pvmap.progress import Progress
-from pvmap.training.batches import Batch, load_batch, shuffled_batches
+from pvmap.training.batches import load_batch, shuffled_batches
 from pvmap.training.examples import Example
 from pvmap.training.loss import class_weights, weighted_loss
-from pvmap.training.metrics import Scores
 from pvmap.training.recipe import Recipe, Stage
 from pvmap.training.schedule import make_optimiser, rate_factor
-from pvmap.training.validation import tally_of
+from pvmap.training.validation import predictions, score
 
 
 @dataclass
@@ -78,7 +76,8 @@ class Trainer:
             ]
             if not np.isfinite(losses).all():
                 raise InputError("Training diverged. Lower the recipe's learning_rate.")
-            mean_iou = {name: scores.mean_iou for name, scores in self.validate(stage).items()}
+            predicted = predictions(self.net, self.validation, self.classes, stage)
+            mean_iou = {name: s.mean_iou for name, s in score(predicted, self.classes).items()}
             state.history.append({"loss": float(np.mean(losses)), "mean_iou": mean_iou})
             state.net, state.optimiser = self.net.state_dict(), optimiser.state_dict()
             if step + 1 == stage.epochs:
@@ -88,24 +87,6 @@ class Trainer:
                 with replacing(state_file) as partial:
                     torch.save(asdict(state), partial)
             yield state.history
-
-    def validate(self, stage: Stage) -> dict[str, Scores]:
-        """Scores on the held-out frames, by the number of classes."""
-        if not self.validation:
-            return {}
-        tally = tally_of(self.predictions(self.validation, stage), self.classes)
-        return tally.scores_by_class_set()
-
-    @torch.no_grad()
-    def predictions(
-        self, examples: Sequence[Example], stage: Stage | None = None
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Scores and targets, on one grid."""
-        self.net.eval()
-        for example in examples:
-            batch = load_batch([example], self.classes, self.accelerator.device)
-            scores = self._scores(self.net, batch, stage or self.recipe.stages[-1])[-1]
-            yield resized(scores.float(), like=batch.targets).cpu(), batch.targets.cpu()
 
     def _step(
         self, examples: list[Example], optimiser: torch.optim.Optimizer, stage: Stage, done: float
@@ -124,7 +105,7 @@ class Trainer:
         head_start = self._class_weights.log() * self.recipe.keep_priors
         losses = [
             weighted_loss(scores + head_start, batch.targets, weights)
-            for scores in self._scores(self._parallel_net.train(), batch, stage)
+            for scores in batch.through(self._parallel_net.train(), stage)
         ]
         # Coarse scales are supervised too, each a quarter as much as the next finer.
         loss = sum(part / 4**depth for depth, part in enumerate(reversed(losses)))
@@ -134,7 +115,3 @@ class Trainer:
         optimiser.step()
         optimiser.zero_grad()
         return losses[-1].item()
-
-    @staticmethod
-    def _scores(net: torch.nn.Module, batch: Batch, stage: Stage) -> list[Tensor]:
-        return net(batch.trunk_maps, batch.cloud, stage.scales, stage.branch, stage.fusions)

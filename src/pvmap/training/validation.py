@@ -1,6 +1,6 @@
 """Holding frames out of training, and what they say about a network."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import torch
@@ -9,8 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from pvmap.classes import ClassTable
+from pvmap.networks.layers import resized
+from pvmap.training.batches import load_batch
+from pvmap.training.examples import Example
 from pvmap.training.loss import UNLABELLED
-from pvmap.training.metrics import Tally
+from pvmap.training.metrics import Scores, Tally
+from pvmap.training.recipe import Stage
 
 Item = TypeVar("Item")
 Predictions = Iterable[tuple[Tensor, Tensor]]  # scores and targets on one grid
@@ -31,22 +35,40 @@ def hold_out(frames: Sequence[Item], share: float) -> tuple[list[Item], list[Ite
     return training, [frames[index] for index in sorted(held)]
 
 
-def tally_of(predictions: Predictions, classes: ClassTable) -> Tally:
-    tally = Tally(classes)
-    for scores, targets in predictions:
+@torch.no_grad()
+def predictions(
+    net: torch.nn.Module,
+    examples: Sequence[Example],
+    classes: ClassTable,
+    stage: Stage | None = None,
+) -> Iterator[tuple[Tensor, Tensor]]:
+    for example in examples:
+        batch = load_batch([example], classes, next(net.parameters()).device)
+        scores = batch.through(net.eval(), stage)[-1]
+        yield resized(scores.float(), like=batch.targets).cpu(), batch.targets.cpu()
+
+
+def score(
+    predicted: Predictions, classes: ClassTable, net_classes: ClassTable | None = None
+) -> dict[str, Scores]:
+    """By the number of classes. A network with other classes is matched to the truth by name."""
+    net_classes, tally = net_classes or classes, Tally(classes)
+    id_of_channel = net_classes.translation_to(classes)[net_classes.ids]
+    for scores, targets in predicted:
         known = targets != UNLABELLED
-        confidence, channel = scores.softmax(dim=-1).max(dim=-1)
-        truth, labels = (classes.ids[index[known].numpy()] for index in (targets, channel))
-        tally.add(truth, labels, confidence[known].numpy())
-    return tally
+        confidence, channel = (
+            values.numpy() for values in scores[known].softmax(dim=-1).max(dim=-1)
+        )
+        tally.add(classes.ids[targets[known].numpy()], id_of_channel[channel], confidence)
+    return tally.scores_by_class_set()
 
 
-def fit_temperature(predictions: Predictions) -> float:
+def fit_temperature(predicted: Predictions) -> float:
     """The divisor of the scores that makes the held-out labels likeliest.
 
     It is at least 1, since masks that show only the easy classes would ask for more confidence.
     """
-    thinned = [(s[:, ::4, ::4].flatten(0, 2), t[:, ::4, ::4].flatten()) for s, t in predictions]
+    thinned = [(s[:, ::4, ::4].flatten(0, 2), t[:, ::4, ::4].flatten()) for s, t in predicted]
     scores, targets = (torch.cat(side) for side in zip(*thinned, strict=True))
 
     def loss(temperature: float) -> float:
