@@ -12,12 +12,11 @@ setup(
     python_requires=">=3.11",
     package_dir={"": "src"},
     packages=find_packages("src"),
-    package_data={"pvmap": ["py.typed", "config/*.*", "config/*/*", "models/*"]},
+    package_data={"pvmap": ["py.typed", "config/*/*", "models/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/pvmap"]),
         ("share/pvmap", ["package.xml"]),
         ("share/pvmap/launch", glob("launch/*.launch.py")),
-        ("share/pvmap/config", glob("config/*.*")),
     ],
     install_requires=[
         "accelerate>=1",
