@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from pvmap.networks.cpu_runtime import CpuTrunk
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmentation
 from pvmap.networks.torch_runtime import Head
@@ -40,8 +41,9 @@ VARIANTS = {
 def held_out_report(dataset, recipe, model):
     """As `pvmap eval` scores, but on the trunk's cached features."""
     shape, head = model.card.architecture, Head(model)
+    weights = find_trunk(shape.trunk)
     examples = Examples(
-        dataset, shape.point_grid, recipe.augmentation, find_trunk(shape.trunk), None
+        dataset, shape.point_grid, recipe.augmentation, weights, CpuTrunk(weights, 1)
     )
     evaluation = Evaluation(dataset.classes, dataset.classes)
     for sample in hold_out(dataset.split("train"), recipe.held_out)[1]:

@@ -11,6 +11,8 @@ NODES = {
     "player": {
         "input": (str, None, "The recording to play"),
         "rate": (float, "1.0", "Speed, as a multiple of the recording's"),
+        "camera": (str, "", "ROS calibration file; empty for the folder's camera.yaml"),
+        "depth_scale": (float, "0", "Depth units per metre; 0 for the layout's own"),
     },
     "slam": {"poses": (str, "slam", "'slam' to track the camera, or a TUM-format pose file")},
     "keyframe_selector": {},
@@ -19,7 +21,10 @@ NODES = {
         "trunk": (str, "", "Folder with the trunk's weights; empty for the model hub"),
         "device": (str, "auto", "auto, cpu, cuda or cuda:N"),
     },
-    "mapper": {"out": (str, "", "Folder to save the map in; empty for a new, dated one")},
+    "mapper": {
+        "out": (str, "", "Folder to save the map in; empty for a new, dated one"),
+        "overwrite": (bool, "false", "Whether a map that is already there may go"),
+    },
 }
 SAVING_TIME_S = "60"  # launch would otherwise kill a mapper that is still writing
 

@@ -14,6 +14,7 @@ from pvmap.paths import CONFIG
 from pvmap.text_files import read_lines, validated
 
 NYU40 = CONFIG / "classes" / "nyu40.csv"
+SUN_RGBD_CLASSES = 37  # the first of NYU-40
 UNKNOWN = 0
 GOLDEN_RATIO = 0.618034
 

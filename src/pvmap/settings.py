@@ -1,12 +1,20 @@
 """Every setting, declared once for the command line, YAML files and ROS parameters."""
 
-from pydantic import Field
+from os.path import expanduser
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
 
 from pvmap.text_files import Strict
 
+# Text, as ROS parameters are. No shell expands ~ in a settings file or a launch argument.
+PathText = Annotated[str, AfterValidator(lambda text: expanduser(text))]  # noqa: PTH111
+
 
 class InputSettings(Strict):
-    camera: str = Field("", description="ROS calibration file; empty for the folder's camera.yaml")
+    camera: PathText = Field(
+        "", description="ROS calibration file; empty for the folder's camera.yaml"
+    )
     depth_scale: float = Field(
         0.0, ge=0, le=1e6, description="Depth units per metre; 0 for the layout's own"
     )
@@ -16,7 +24,9 @@ class InputSettings(Strict):
 
 
 class SlamSettings(Strict):
-    poses: str = Field("slam", description="'slam' to track the camera, or a TUM-format pose file")
+    poses: PathText = Field(
+        "slam", description="'slam' to track the camera, or a TUM-format pose file"
+    )
 
 
 class KeyframeSettings(Strict):
@@ -29,8 +39,10 @@ class KeyframeSettings(Strict):
 
 
 class SegmenterSettings(Strict):
-    model: str = Field("default", description="A shipped model's name, or a model file")
-    trunk: str = Field("", description="Folder with the trunk's weights; empty for the model hub")
+    model: PathText = Field("default", description="A shipped model's name, or a model file")
+    trunk: PathText = Field(
+        "", description="Folder with the trunk's weights; empty for the model hub"
+    )
     device: str = Field(
         "auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="auto, cpu, cuda or cuda:N"
     )

@@ -27,6 +27,16 @@ class Strict(BaseModel):
         return values
 
 
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML would silently keep only the last of two sections with one name."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise yaml.YAMLError(f"'{repeated[0]}' is given twice.")
+        return super().construct_mapping(node, deep)
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -52,7 +62,7 @@ def read_yaml(path: Path, model: type[Model]) -> Model:
 
 def read_mapping(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.safe_load(read_text(path)) or {}
+        values = yaml.load(read_text(path), _UniqueKeyLoader) or {}
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(values, dict):

@@ -75,6 +75,7 @@ def test_track_writes_a_trajectory_and_keeps_it_unless_told(room_folder, tmp_pat
         ("500 0 0 0 0 0 0 1", ["--poses", "file"], "do not cover the time"),
         ("map: {max_range_m: 0.2}", ["--config", "file"], "map is empty"),
         ("map: {voxel_size: 0.1}", ["--config", "file"], "nearest is 'voxel_size_m'"),
+        ("map: {max_range_m: 3}\nmap: {}", ["--config", "file"], "'map' is given twice"),
         ("not a model", ["--model", "file"], "file is damaged"),
         ("", ["--voxel-size", "0"], "voxel_size_m"),
         ("", ["--out", "file/inside"], "Cannot write"),

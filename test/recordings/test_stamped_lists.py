@@ -39,6 +39,7 @@ def test_poses_as_people_save_them(tmp_path, text):
         (CLEAN + "1305031230 1 2 3\n", "line 3: expected the 8 numbers"),
         (CLEAN.replace(".", ","), "decimal points"),
         ("time x y z qw qx qy qz\n" + CLEAN, "the columns must be"),
+        ("# t, x [m], y [m], z [m], q_w, q_x, q_y, q_z\n" + CLEAN, "the columns must be"),
         ("1 0 0 0 0.3 1.2 3 1\n", "unit quaternion"),
         ("1305031229528 1 2 3 0 0 0 1\n", "unit of the stamp"),
         (CLEAN + "oops\n", "line 3"),

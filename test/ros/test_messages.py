@@ -29,6 +29,7 @@ def sent(message):
 def test_a_frame_and_its_pose_arrive_unchanged(room_views):
     frame, pose = room_views[0].frame, room_views[0].pose
     rgb, info = messages.image(HEADER, frame.rgb), messages.camera_info(HEADER, frame.camera)
+    info.d, info.k[0] = [0.2, 0.0, 0.0, 0.0, 0.0], 999  # a driver's, for its raw image
     depth = decode_depth(sent(messages.depth_image(HEADER, frame.depth)))
     received = decode_frame(sent(rgb), depth, sent(info))
     assert (received.stamp_ns, received.camera) == (1305031229_528748123, frame.camera)

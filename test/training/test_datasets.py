@@ -10,6 +10,7 @@ from scipy.io import savemat
 
 from pvmap.errors import InputError
 from pvmap.recordings.images import write_image
+from pvmap.settings import InputSettings
 from pvmap.training.datasets import open_dataset
 
 RNG = np.random.default_rng(0)
@@ -79,3 +80,11 @@ def test_a_folder_counts_its_frames_and_reads_palette_masks(room_dataset, room_v
     (folder / "train.txt").write_text("3\n../../secret\n")
     with pytest.raises(InputError, match="not in"):
         dataset.split("train")
+
+
+def test_frames_copied_from_a_tum_recording_are_not_taken_for_millimetres(room_folder, room_views):
+    with pytest.raises(InputError, match="--depth-scale"):
+        open_dataset(room_folder).split("all")
+    dataset = open_dataset(room_folder, InputSettings(depth_scale=5000))
+    depth = dataset.frame(dataset.split("all")[0]).depth
+    np.testing.assert_allclose(depth, room_views[0].frame.depth, atol=1e-3)

@@ -68,6 +68,9 @@ def test_a_killed_run_resumes_to_the_same_weights(room_dataset, tiny_trunk, tmp_
     assert all((tmp_path / "resumed" / name).exists() for name in FILES)
     with pytest.raises(InputError, match="another recipe"):
         run("whole", seed=1)
+    dataset.classes = ClassTable(classes=dataset.classes.classes[:-1])
+    with pytest.raises(InputError, match="classes"):
+        run("whole")
 
 
 def test_two_processes_train_one_model_in_mixed_precision(room_dataset, tiny_trunk, tmp_path):

@@ -17,6 +17,8 @@ def run(
     out: Annotated[Path | None, Option(metavar="DIR", help="Folder for report.json")] = None,
     model: options.Model = None,
     poses: options.Poses = None,
+    camera: options.Camera = None,
+    depth_scale: options.DepthScale = None,
     trunk: options.Trunk = None,
     device: options.Device = None,
     config: options.Config = None,
@@ -25,7 +27,15 @@ def run(
     """Score a model on labelled frames; on a labelled recording, through the map as well."""
     from pvmap.outputs import REPORT, check_folder, save_report
 
-    settings = options.settings_from(config, model=model, poses=poses, trunk=trunk, device=device)
+    settings = options.settings_from(
+        config,
+        model=model,
+        poses=poses,
+        camera=camera,
+        depth_scale=depth_scale,
+        trunk=trunk,
+        device=device,
+    )
     if out:
         check_folder(out, overwrite, names=(REPORT,))
     if (dataset / "rgb.txt").exists():
@@ -44,7 +54,7 @@ def _score_frames(folder: Path, split: str, settings: Settings) -> dict[str, Any
     from pvmap.training.datasets import open_dataset
     from pvmap.training.evaluation import evaluate
 
-    dataset = open_dataset(folder)
+    dataset = open_dataset(folder, settings.input)
     samples = dataset.split(split)
     segmenter = Segmenter(read_model(settings.segmenter.model), settings.segmenter)
     frames = ((dataset.frame(s), dataset.labels(s)) for s in progress(samples, "Scoring"))

@@ -28,6 +28,7 @@ def run(
     hold: Annotated[
         bool, Option("--hold", help="Keep the map published after the end, until Ctrl-C")
     ] = False,
+    subnet: Annotated[bool, Option("--subnet", help="Let other machines see the topics")] = False,
     namespace: Annotated[str, Option(help="ROS namespace of the nodes and topics")] = "pvmap",
     poses: options.Poses = None,
     model: options.Model = None,
@@ -44,8 +45,8 @@ def run(
         raise InputError("ROS 2 is missing. Source a distribution, or run: pip install '.[ros]'")
     if not re.fullmatch(r"/?[A-Za-z]\w*(/[A-Za-z]\w*)*", namespace, re.ASCII):
         raise InputError(f"'{namespace}' is no ROS namespace. Use letters, digits, _ and /.")
-    # ROS's own default would offer the camera's pictures to the whole subnet.
-    os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
+    # Set outright: a sourced ROS exports SUBNET, which would offer the pictures to all nearby.
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SUBNET" if subnet else "LOCALHOST"
     from pvmap.cli.runs import conclude
     from pvmap.networks.model_file import read_model
     from pvmap.outputs import check_folder, dated_folder
@@ -65,23 +66,24 @@ def run(
         "slam": dict(settings.slam),
         "keyframe_selector": dict(settings.keyframes),
         "segmenter": dict(settings.segmenter),
-        "mapper": {**dict(settings.map), "out": str(out), "overwrite": overwrite},
+        "mapper": {**dict(settings.map), "out": str(out.resolve()), "overwrite": overwrite},
     }
-    with stop_on_signals() as stop, running_ring(parameters, namespace) as ring:
-        _follow(ring, frames, stop)
-        interrupted = stop.is_set()
-        if hold and not interrupted:
-            stderr.print("The recording is over and the map stays published. Ctrl-C saves it.")
-            while not stop.is_set():
-                ring.watch()
-    figures = {"interrupted": interrupted, **ring.figures()}
-    conclude(out, str(input), settings, figures, ring.trajectory, classes)
+    with stop_on_signals() as stop:
+        with running_ring(parameters, namespace) as ring:
+            _follow(ring, frames, stop)
+            interrupted = stop.is_set()
+            if hold and ring.finished:
+                stderr.print("The recording is over and the map stays published. Ctrl-C saves it.")
+                while not (stop.is_set() or ring.failure):
+                    ring.watch()
+        figures = {"interrupted": interrupted, "failure": ring.failure, **ring.figures()}
+        conclude(out, str(input), settings, figures, ring.trajectory, classes)
 
 
 def _follow(ring: "Ring", frames: int, stop: Event) -> None:
     with progress_bars() as bars:
-        bar = bars.add_task("Starting the nodes", total=frames)
-        while not (ring.finished or stop.is_set()):
+        bar = bars.add_task("Starting", total=frames)
+        while not (ring.finished or ring.failure or stop.is_set()):
             ring.watch()
-            if played := ring.board["player"].count("frames"):
-                bars.update(bar, description="Playing", completed=played)
+            state = f"Waiting for {', '.join(ring.waiting_for)}" if ring.waiting_for else "Playing"
+            bars.update(bar, description=state, completed=ring.board["player"].count("frames"))

@@ -4,6 +4,7 @@ import signal
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import typer
@@ -25,23 +26,22 @@ from pvmap.signals import stop_on_signals
 def map_recording(recording: Recording, name: str, settings: Settings, out: Path) -> None:
     with stderr.status("Loading the network; the first start downloads and compiles it"):
         pipeline = Pipeline(settings)
-    report = play(recording, pipeline.process, pipeline.meter, "Mapping")
-    if pipeline.map:
-        with stderr.status("Writing the map"):
+    with stop_on_signals() as stop:
+        figures = play(recording, pipeline.process, pipeline.meter, stop, "Mapping")
+        if pipeline.map:
             outputs.save_map(out, pipeline.map)
-    report["counts"]["voxels"] = len(pipeline.map)
-    conclude(out, name, settings, report, pipeline.tracking.trajectory, pipeline.map.classes)
+        figures["counts"]["voxels"] = len(pipeline.map)
+        conclude(out, name, settings, figures, pipeline.tracking.trajectory, pipeline.map.classes)
 
 
 def play(
-    recording: Recording, process: Callable[[Frame], object], meter: Meter, description: str
+    recording: Recording, process: Callable[[Frame], object], meter: Meter, stop: Event, title: str
 ) -> dict[str, Any]:
     """Processes every frame, or those until Ctrl-C, and returns the run's figures."""
-    with stop_on_signals() as stop:
-        for frame in progress(recording, description):
-            process(frame)
-            if stop.is_set():
-                break
+    for frame in progress(recording, title):
+        process(frame)
+        if stop.is_set():
+            break
     return {
         "interrupted": stop.is_set(),
         "counts": meter.counts,
@@ -65,10 +65,13 @@ def conclude(
     if map_classes:
         voxels = Counter(read_vertices(out / outputs.MAP)["label"].tolist())
         report["classes"] = {map_classes.names[id]: count for id, count in voxels.most_common()}
+        report["counts"]["voxels"] = voxels.total()  # a node may have fused more since it reported
         files = list(outputs.FILES)
     outputs.save_trajectory(out, trajectory)
     outputs.save_report(out, report)
     print_summary(report, (out / file for file in files))
+    if failure := report.get("failure"):
+        raise InputError(f"{failure} The files hold the part that was done.")
     if report["interrupted"]:
         stderr.print("Stopped early: the files hold the part that was done.")
         raise typer.Exit(128 + signal.SIGINT)
@@ -76,6 +79,10 @@ def conclude(
 
 def _refuse_empty_result(report: Mapping[str, Any], settings: Settings, is_map: bool) -> None:
     counts = Counter(report["counts"])
+    if counts["voxels" if is_map else "tracked"]:
+        return
+    if report["interrupted"] or report.get("failure"):
+        raise InputError(report.get("failure") or "Stopped before there was anything to save.")
     dropped = ", ".join(f"{count}: {reason}" for reason, count in report["dropped"].items())
     if not counts["frames"]:
         raise InputError(f"No frame was read{f' (dropped {dropped})' if dropped else ''}.")
@@ -86,8 +93,7 @@ def _refuse_empty_result(report: Mapping[str, Any], settings: Settings, is_map: 
         )
     if not counts["tracked"]:
         raise InputError("No frame could be tracked. Check the depth images, or give --poses.")
-    if is_map and not counts["voxels"]:
-        raise InputError(
-            f"The map is empty: no point is within {settings.map.max_range_m:g} m of the camera. "
-            "Check --depth-scale, or raise map.max_range_m in a --config file."
-        )
+    raise InputError(
+        f"The map is empty: no point is within {settings.map.max_range_m:g} m of the camera. "
+        "Check --depth-scale, or raise map.max_range_m in a --config file."
+    )

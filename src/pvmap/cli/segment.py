@@ -7,6 +7,8 @@ def run(
     out: options.Out,
     split: options.Split = "test",
     model: options.Model = None,
+    camera: options.Camera = None,
+    depth_scale: options.DepthScale = None,
     trunk: options.Trunk = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
@@ -18,11 +20,13 @@ def run(
     from pvmap.recordings.images import write_image
     from pvmap.training.datasets import open_dataset
 
-    settings = options.settings_from(model=model, trunk=trunk, device=device).segmenter
-    frames = open_dataset(dataset)
+    settings = options.settings_from(
+        model=model, camera=camera, depth_scale=depth_scale, trunk=trunk, device=device
+    )
+    frames = open_dataset(dataset, settings.input)
     samples = frames.split(split)
     check_folder(out, overwrite, names=tuple(f"{sample.name}.png" for sample in samples))
-    segmenter = Segmenter(read_model(settings.model), settings)
+    segmenter = Segmenter(read_model(settings.segmenter.model), settings.segmenter)
     for sample in progress(samples, "Labelling"):
         labels, _ = segmenter.segment(frames.frame(sample)).label_image()
         write_image(out / f"{sample.name}.png", labels)

@@ -1,4 +1,5 @@
 from pvmap.cli import options
+from pvmap.signals import stop_on_signals
 
 
 def run(
@@ -19,5 +20,6 @@ def run(
     recording = TumFolder(input, settings.input)
     check_folder(out, overwrite)
     tracking = Tracking(settings.slam)
-    figures = play(recording, tracking.process, tracking.meter, "Tracking")
-    conclude(out, str(input), settings, figures, tracking.trajectory)
+    with stop_on_signals() as stop:
+        figures = play(recording, tracking.process, tracking.meter, stop, "Tracking")
+        conclude(out, str(input), settings, figures, tracking.trajectory)

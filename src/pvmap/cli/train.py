@@ -24,6 +24,8 @@ def run(
         str | None,
         Option(help="Frames to train on", show_default="train; all if the folder lists no splits"),
     ] = None,
+    camera: options.Camera = None,
+    depth_scale: options.DepthScale = None,
     trunk: options.Trunk = None,
     device: options.Device = None,
 ) -> None:
@@ -34,15 +36,16 @@ def run(
     from pvmap.training.recipe import read_recipe
     from pvmap.training.run import FILES, train
 
-    settings = options.settings_from(trunk=trunk, device=device).segmenter
+    settings = options.settings_from(
+        camera=camera, depth_scale=depth_scale, trunk=trunk, device=device
+    )
     steps = read_recipe(recipe or ("fine_tune" if base else "default"))
-    frames = open_dataset(dataset)
+    frames = open_dataset(dataset, settings.input)
     unsplit = (dataset / "rgb").exists() and not any(dataset.glob("*.txt"))
     samples = frames.split(split or ("all" if unsplit else "train"))
     check_folder(out, overwrite=True)  # a run resumes its own folder, and refuses any other's
-    scores = train(
-        frames, samples, steps, out, settings, read_model(base) if base else None, progress
-    )
+    start = read_model(base) if base else None
+    scores = train(frames, samples, steps, out, settings.segmenter, start, progress)
     if scores is None:
         return
     stdout.print("\nFrames:", ", ".join(f"{n} {use}" for use, n in scores["frames"].items()))

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import cv2
 import numpy as np
 
+from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 
 
@@ -18,6 +19,19 @@ class Frame:
     rgb: np.ndarray  # (height, width, 3) uint8
     depth: np.ndarray  # float32 metres along the optical axis; 0 is no reading
     camera: Camera  # of the colour image
+
+    def __post_init__(self) -> None:
+        (height, width), (rows, columns) = self.rgb.shape[:2], self.depth.shape
+        if (width, height) != (self.camera.width, self.camera.height):
+            raise InputError(
+                f"The colour image is {width}x{height}, but the calibration is for "
+                f"{self.camera.width}x{self.camera.height}. Give the calibration at this size."
+            )
+        if abs(columns * height - rows * width) > max(0.01 * rows * width, width + height):
+            raise InputError(
+                f"The depth image is {columns}x{rows}, another shape than the {width}x{height} "
+                "colour image. Depth must be registered to colour."
+            )
 
     @property
     def depth_camera(self) -> Camera:

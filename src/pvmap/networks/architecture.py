@@ -1,9 +1,9 @@
 """Everything that decides a network's shape and its input."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from pvmap.text_files import Strict
 
@@ -46,3 +46,9 @@ class Architecture(Strict):
     fusion: Literal["equal", "softmax_as_printed", "softmax_per_class"] = "softmax_per_class"
     guided: bool = True  # points also feed the context stack and steer the upsampling
     window: Literal[3, 5] = 3  # of coarse cells that guided upsampling draws on
+
+    @model_validator(mode="after")
+    def _refuse_maps_of_different_sizes(self) -> Self:
+        if self.trunk.family != "dinov2" and self.context_taps > 1:
+            raise ValueError(f"context_taps must be 1 with a {self.trunk.family} trunk")
+        return self

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from pvmap.classes import ClassTable
 from pvmap.errors import InputError
@@ -42,16 +42,17 @@ def write_model(path: Path, model: Model) -> None:
     card = model.card.model_dump(mode="json")
     record = {"format": FORMAT, "card": card, "digest": model.digest}
     with replacing(path) as partial:
-        save_file(model.weights, partial, {"pvmap": json.dumps(record)})
+        partial.write_bytes(save(model.weights, {"pvmap": json.dumps(record)}))
 
 
 def read_model(name_or_path: str) -> Model:
     shipped = {path.stem: path for path in sorted(MODELS.glob("*.safetensors"))}
-    path = shipped.get(name_or_path, Path(name_or_path).expanduser())
+    path = shipped.get(name_or_path, Path(name_or_path))
     if not path.is_file():
         raise InputError(
             f"No model '{name_or_path}'. Give a file, or one of: {', '.join(shipped)}."
         )
+    path.open("rb").close()  # safetensors would call a forbidden file missing
     try:
         with safe_open(path, "np") as file:
             record = json.loads((file.metadata() or {})["pvmap"])

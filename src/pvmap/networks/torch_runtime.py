@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pvmap.errors import InputError
 from pvmap.networks.model_file import Model
 from pvmap.networks.pixel_voxel import PixelVoxelNet
 from pvmap.networks.trunk_weights import TrunkWeights
@@ -46,19 +47,28 @@ class CudaNetwork:
     """Half precision, replayed as one CUDA graph: launching each small kernel would cost more."""
 
     def __init__(self, model: Model, weights: TrunkWeights, device: str) -> None:
-        self._network, self._device = WholeNetwork(model, weights).to(device), device
-        self._graph = torch.cuda.CUDAGraph()
+        self._network, self._device = WholeNetwork(model, weights), device
         self._inputs: list[Tensor] = []
 
     def __call__(self, image: np.ndarray, cloud: np.ndarray) -> np.ndarray:
-        inputs = [torch.tensor(array[None]) for array in (image, cloud)]
-        with torch.cuda.device(self._device), torch.autocast("cuda", cache_enabled=False):
-            if [tensor.shape for tensor in inputs] != [tensor.shape for tensor in self._inputs]:
+        try:
+            with torch.cuda.device(self._device):
+                probabilities = self._replay([torch.tensor(x[None]) for x in (image, cloud)])
+            if not np.isfinite(probabilities).all():
+                raise RuntimeError("half precision overflowed")
+        except RuntimeError as error:
+            raise InputError(f"The network failed on the GPU; try --device cpu. {error}") from error
+        return probabilities
+
+    def _replay(self, inputs: list[Tensor]) -> np.ndarray:
+        if [tensor.shape for tensor in inputs] != [tensor.shape for tensor in self._inputs]:
+            self._network.to(self._device)
+            with torch.autocast("cuda", torch.float16, cache_enabled=False):
                 self._capture([tensor.to(self._device) for tensor in inputs])
-            for captured, tensor in zip(self._inputs, inputs, strict=True):
-                captured.copy_(tensor)
-            self._graph.replay()
-            return self._output[0].cpu().numpy()
+        for captured, tensor in zip(self._inputs, inputs, strict=True):
+            captured.copy_(tensor)
+        self._graph.replay()
+        return self._output[0].cpu().numpy()
 
     def _capture(self, inputs: list[Tensor]) -> None:
         # Libraries allocate on their first call, which a capture forbids: make it on a side stream.
@@ -68,6 +78,7 @@ class CudaNetwork:
             for _ in range(3):
                 self._network(*inputs)
         torch.cuda.current_stream().wait_stream(stream)
-        self._graph, self._inputs = torch.cuda.CUDAGraph(), inputs
+        self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self._graph, stream=stream):
             self._output = self._network(*inputs)
+        self._inputs = inputs

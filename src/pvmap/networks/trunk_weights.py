@@ -25,7 +25,7 @@ class TrunkWeights:
 
 
 def find_trunk(spec: TrunkSpec, given_folder: str = "") -> TrunkWeights:
-    folder = Path(given_folder).expanduser() if given_folder else _from_hub(spec)
+    folder = Path(given_folder) if given_folder else _from_hub(spec)
     if not all((folder / name).is_file() for name in FILES):
         raise InputError(f"{folder} must hold {' and '.join(FILES)} of {spec.repository}.")
     with (folder / "model.safetensors").open("rb") as file:
@@ -46,7 +46,7 @@ def _from_hub(spec: TrunkSpec) -> Path:
         if not isinstance(path, str):
             try:
                 path = hf_hub_download(spec.repository, name, revision=spec.revision)
-            except OSError as error:
+            except Exception as error:  # the hub lets its HTTP library's own errors through
                 raise InputError(
                     f"Cannot download {spec.repository} from the model hub "
                     f"({type(error).__name__}). Connect once, or copy its {' and '.join(FILES)} "

@@ -1,5 +1,6 @@
 """Colour, depth and label images on disk."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -12,7 +13,7 @@ from pvmap.files import replacing
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame, depth_in_metres
 
-ASPECT_TOLERANCE = 0.01
+POSSIBLE_DEPTH_M = (0.05, 100.0)
 
 
 def read_image(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
@@ -69,15 +70,33 @@ def read_frame(
     stamp_ns: int, colour_path: Path, depth_path: Path, camera: Camera, units_per_metre: float
 ) -> Frame:
     rgb, depth = read_colour(colour_path), read_depth(depth_path, units_per_metre)
-    height, width = rgb.shape[:2]
-    if (width, height) != (camera.width, camera.height):
+    try:
+        return Frame(stamp_ns, rgb, depth, camera)
+    except InputError as error:
+        raise InputError(f"{colour_path}: {error}") from error
+
+
+def check_depth_scale(
+    files: Sequence[tuple[Path, Path]],
+    camera: Camera,
+    units_per_metre: float,
+    depth_m: tuple[float, float],
+) -> None:
+    """Refuses colour and depth files whose scene is not within `depth_m` deep, judging by a sample.
+
+    Any other fault that the whole sample has is raised too.
+    """
+    depths, faults = [], []
+    for colour, depth in files[:: max(len(files) // 10, 1)]:
+        try:
+            depths.append(read_frame(0, colour, depth, camera, units_per_metre).depth)
+        except InputError as fault:
+            faults.append(fault)
+    if not depths:
+        raise faults[0]
+    readings = np.concatenate([image[image > 0][::16] for image in depths])
+    if len(readings) and not depth_m[0] < (reach_m := np.percentile(readings, 90)) < depth_m[1]:
         raise InputError(
-            f"{colour_path} is {width}x{height}, but the calibration is for "
-            f"{camera.width}x{camera.height}. Give the colour camera's calibration at this size."
+            f"At {units_per_metre:g} depth units per metre, the scene is about {reach_m:.3g} m "
+            "deep. Give the unit with --depth-scale: 1000 for millimetres, 5000 for TUM's."
         )
-    if abs(depth.shape[1] / depth.shape[0] * height / width - 1) > ASPECT_TOLERANCE:
-        raise InputError(
-            f"{depth_path} is {depth.shape[1]}x{depth.shape[0]}, another shape than the "
-            f"{width}x{height} colour image. Depth must be registered to colour."
-        )
-    return Frame(stamp_ns, rgb, depth, camera)

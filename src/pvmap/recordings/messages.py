@@ -32,14 +32,15 @@ def decode_stamp(header: Message) -> int:
 
 
 def decode_frame(rgb: Message, depth: np.ndarray, camera_info: Message) -> Frame:
-    camera = decode_camera(camera_info)
-    if (rgb.width, rgb.height) != (camera.width, camera.height):
-        raise InputError("The calibration is for another size than the colour image.")
-    return Frame(decode_stamp(rgb.header), decode_colour(rgb), depth, camera).rectified()
+    """From rectified images."""
+    return Frame(decode_stamp(rgb.header), decode_colour(rgb), depth, decode_camera(camera_info))
 
 
 def decode_camera(info: Message) -> Camera:
-    return ros_camera(info.width, info.height, info.k, info.distortion_model, info.d)
+    # K and D describe the raw image, and P the rectified one; some publishers leave P at zero.
+    projection = np.reshape(info.p, (3, 4))[:, :3].ravel()
+    matrix = projection if projection.any() else info.k
+    return ros_camera(info.width, info.height, list(matrix), "plumb_bob", ())
 
 
 def decode_colour(image: Message) -> np.ndarray:
@@ -53,7 +54,7 @@ def decode_depth(image: Message) -> np.ndarray:
     return depth_in_metres(_grid(image, np.dtype(kind), image.step), units_per_metre)
 
 
-def decode_points(cloud: Message) -> np.ndarray:
+def decode_points(cloud: Message, *needed: str) -> np.ndarray:
     """A structured array (height, width) with the cloud's own fields."""
     fields = {
         field.name: (
@@ -62,6 +63,8 @@ def decode_points(cloud: Message) -> np.ndarray:
         )
         for field in cloud.fields
     }
+    if missing := {"x", "y", "z", *needed} - set(fields):
+        raise InputError(f"A point cloud lacks the field '{min(missing)}'.")
     formats, offsets = zip(*fields.values(), strict=True)
     layout = {"names": list(fields), "formats": formats, "offsets": offsets}
     return _grid(cloud, np.dtype(layout | {"itemsize": cloud.point_step}), cloud.row_step)  # type: ignore[call-overload]

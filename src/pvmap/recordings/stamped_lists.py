@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from pvmap.errors import InputError
 from pvmap.geometry.poses import make_pose, rotation_of
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.text_files import read_lines
+from pvmap.text_files import read_lines, read_text
 
 SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
@@ -29,6 +30,7 @@ def read_image_list(path: Path) -> list[tuple[int, Path]]:
 
 def read_trajectory(path: Path) -> Trajectory:
     """Rows that hold no pose (NaN or a zero quaternion, as trackers write when lost) are gaps."""
+    _check_column_order(path)
     trajectory = Trajectory()
     for place, stamp_ns, rest in _stamped_rows(path):
         try:
@@ -73,18 +75,19 @@ def _stamped_rows(path: Path, columns: int = 0) -> list[tuple[str, int, list[str
             rows.append((place, _nanoseconds(Decimal(stamp), place), rest))
         elif rows or not stamp[:1].isalpha():
             raise InputError(f"{place}: '{stamp}' is not a time stamp.")
-        else:
-            _check_header(rest, place)
     if not rows:
         raise InputError(f"{path} has no line that starts with a time stamp.")
     return sorted(rows, key=lambda row: row[1])
 
 
-def _check_header(names: list[str], place: str) -> None:
-    # Any order of a quaternion's parts is a valid rotation, so nothing later would notice.
-    axes = "".join(name[-1:].lower() for name in names)
-    if sorted(axes) == sorted("xyzxyzw") and axes != "xyzxyzw":
-        raise InputError(f"{place}: the columns must be 'timestamp {' '.join(POSE_COLUMNS)}'.")
+def _check_column_order(path: Path) -> None:
+    # Any order of a quaternion's parts is a valid rotation, so only a header can give it away.
+    for line in takewhile(
+        lambda line: not line.strip()[:1].isdigit(), read_text(path).splitlines()
+    ):
+        axes = "".join(re.findall(r"[xyzw]\b", line.lower()))
+        if sorted(axes) == sorted("xyzxyzw") and axes != "xyzxyzw":
+            raise InputError(f"{path}: the columns must be 'timestamp {' '.join(POSE_COLUMNS)}'.")
 
 
 def _nanoseconds(stamp: Decimal, place: str) -> int:

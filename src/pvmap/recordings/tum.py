@@ -9,11 +9,12 @@ import numpy as np
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.recordings.calibration import read_camera
-from pvmap.recordings.images import read_frame
+from pvmap.recordings.images import POSSIBLE_DEPTH_M, check_depth_scale, read_frame
 from pvmap.recordings.stamped_lists import read_image_list
 from pvmap.settings import InputSettings
 
 TUM_UNITS_PER_METRE = 5000.0
+USUAL_DEPTH_M = (1.0, 100.0)  # millimetres, read as TUM's units, shrink a room to under a metre
 
 
 class TumFolder:
@@ -49,7 +50,9 @@ class TumFolder:
             }
         )
         self._units_per_metre = settings.depth_scale or TUM_UNITS_PER_METRE
-        self._check_depth_scale(given=bool(settings.depth_scale))
+        depth_m = POSSIBLE_DEPTH_M if settings.depth_scale else USUAL_DEPTH_M
+        images = [files[1:] for files in self._files]
+        check_depth_scale(images, self.camera, self._units_per_metre, depth_m)
 
     def __len__(self) -> int:
         return len(self._files)
@@ -65,31 +68,6 @@ class TumFolder:
                 yield frame.rectified()
             else:
                 self.dropped["no valid depth"] += 1
-
-    def _sample_depths(self) -> np.ndarray:
-        """Readings from all over the recording. A fault that every sample has is raised."""
-        depths, faults = [], []
-        for files in self._files[:: max(len(self) // 10, 1)]:
-            try:
-                depths.append(read_frame(*files, self.camera, self._units_per_metre).depth)
-            except InputError as fault:
-                faults.append(fault)
-        if not depths:
-            raise faults[0]
-        return np.concatenate([depth[depth > 0][::16] for depth in depths])
-
-    def _check_depth_scale(self, given: bool) -> None:
-        readings = self._sample_depths()
-        if not len(readings):
-            return  # reading the frames will count them as empty
-        reach_m = np.percentile(readings, 90)
-        # Millimetres read as TUM's units shrink a room to under a metre, and so does a close-up.
-        if not (0.05 if given else 1.0) < reach_m < 100:
-            raise InputError(
-                f"At {self._units_per_metre:g} depth units per metre, the scene is about "
-                f"{reach_m:.3g} m deep. Give the unit with --depth-scale: 1000 for millimetres, "
-                "5000 for TUM's."
-            )
 
 
 def pair_by_time(colour_ns: list[int], depth_ns: list[int], max_gap_s: float) -> dict[int, int]:

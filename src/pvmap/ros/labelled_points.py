@@ -32,7 +32,7 @@ def encode(header: Header, cloud: LabelledCloud, classes: ClassTable) -> PointCl
 
 
 def decode(message: PointCloud2, classes: ClassTable) -> LabelledCloud:
-    records = decode_points(message).ravel()
+    records = decode_points(message, "rgb", "labels", "probabilities").ravel()
     channels = classes.channel_of_id[records["labels"]]
     if (channels < 0).any():
         raise InputError("A labelled cloud has a class id that is not in the class table.")

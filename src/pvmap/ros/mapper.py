@@ -15,14 +15,14 @@ from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.recordings.messages import decode_pose
 from pvmap.ros import labelled_points, messages, topics
 from pvmap.ros.node import StageNode, run
-from pvmap.settings import MapSettings
+from pvmap.settings import MapSettings, PathText
 from pvmap.text_files import Strict
 
 PUBLISH_PERIOD_S = 1.0
 
 
 class SavingSettings(Strict):
-    out: str = Field("", description="Folder to save the map in; empty for a new, dated one")
+    out: PathText = Field("", description="Folder to save the map in; empty for a new, dated one")
     overwrite: bool = Field(False, description="Whether a map that is already there may go")
 
 
@@ -31,7 +31,7 @@ class MapperNode(StageNode):
         super().__init__("mapper")
         self._settings = self.declare_settings(MapSettings)
         saving = self.declare_settings(SavingSettings)
-        self._out = Path(saving.out or outputs.dated_folder()).expanduser().resolve()
+        self._out = Path(saving.out or outputs.dated_folder()).resolve()
         outputs.check_folder(self._out, saving.overwrite)
         self._map: SemanticMap | None = None  # made once the classes are known
         self._classes: ClassTable | None = None
@@ -57,7 +57,10 @@ class MapperNode(StageNode):
         return ""
 
     def _on_classes(self, message: String) -> None:
-        self._classes = ClassTable.model_validate_json(message.data)
+        try:
+            self._classes = ClassTable.model_validate_json(message.data)
+        except ValueError as error:
+            raise InputError("The classes topic does not hold a class table.") from error
         if not self._map:
             self._map = SemanticMap(self._classes, self._settings)
 

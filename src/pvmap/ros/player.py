@@ -11,14 +11,15 @@ from pvmap.recordings.tum import TumFolder
 from pvmap.ros import messages, topics
 from pvmap.ros.diagnostics import StatusBoard
 from pvmap.ros.node import StageNode, run
-from pvmap.settings import InputSettings
+from pvmap.settings import InputSettings, PathText
 from pvmap.text_files import Strict
 
 OPTICAL_FRAME = "camera_optical_frame"
+LONGEST_PAUSE_S = 2.0  # a gap in the recording is not waited out
 
 
 class PlayerSettings(Strict):
-    input: str = Field("", description="The recording to play")
+    input: PathText = Field("", description="The recording to play")
     rate: float = Field(1.0, gt=0, le=100, description="Speed, as a multiple of the recording's")
     wait_for: str = Field(
         "slam keyframe_selector segmenter mapper",
@@ -36,7 +37,7 @@ class PlayerNode(StageNode):
         self.meter.dropped = recording.dropped
         self._frames = iter(recording)
         self._next = next(self._frames, None)
-        self._origin: tuple[float, int] | None = None  # the first frame's clock time and stamp
+        self._due_s = 0.0  # when the next frame goes out, once playing has begun
         self._rgb, self._depth, self._info, self._points = map(
             self.advertise,
             (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO, topics.CAMERA_POINTS),
@@ -48,17 +49,14 @@ class PlayerNode(StageNode):
         if self._next is None:
             self.meter.counts["finished"] = 1
             self._timer.cancel()
-        elif self._origin or all(self._board[n].ready for n in self._settings.wait_for.split()):
-            start_s, first_ns = self._origin = self._origin or (
-                time.monotonic(),
-                self._next.stamp_ns,
-            )
-            self._publish(self._next)
+        elif self._due_s or all(self._board[n].ready for n in self._settings.wait_for.split()):
+            frame, self._due_s = self._next, self._due_s or time.monotonic()
+            self._publish(frame)
             self._next = next(self._frames, None)
-            if self._next:
-                due_s = start_s + (self._next.stamp_ns - first_ns) / 1e9 / self._settings.rate
-                self._timer.timer_period_ns = max(round((due_s - time.monotonic()) * 1e9), 1)
-                self._timer.reset()
+            gap_s = (self._next.stamp_ns - frame.stamp_ns) / 1e9 if self._next else 0
+            self._due_s += min(gap_s, LONGEST_PAUSE_S) / self._settings.rate
+            self._timer.timer_period_ns = max(round((self._due_s - time.monotonic()) * 1e9), 1)
+            self._timer.reset()
 
     def _publish(self, frame: Frame) -> None:
         header = messages.header(frame.stamp_ns, OPTICAL_FRAME)

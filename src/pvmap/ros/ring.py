@@ -37,6 +37,7 @@ class Ring:
 
     def __init__(self, node: Node, processes: Mapping[str, subprocess.Popen[bytes]]) -> None:
         self.board, self.trajectory = StatusBoard(node), Trajectory()
+        self.failure = ""
         self._processes, self._executor = processes, SingleThreadedExecutor()
         self._executor.add_node(node)
         node.create_subscription(ODOM.type, ODOM.name, self._on_odom, QoSProfile(depth=1000))
@@ -46,7 +47,11 @@ class Ring:
         self._executor.spin_once(timeout_sec=0.1)
         for name, process in self._processes.items():
             if process.poll() is not None:
-                raise InputError(f"The {name} node stopped, with status {process.returncode}.")
+                self.failure = f"The {name} node stopped, with status {process.returncode}."
+
+    @property
+    def waiting_for(self) -> list[str]:
+        return [name for name in NODES if not self.board[name].ready]
 
     @property
     def finished(self) -> bool:
@@ -107,8 +112,11 @@ def running_ring(parameters: Mapping[str, Mapping[str, Any]], namespace: str) ->
         for process in processes.values():
             stack.callback(process.terminate)
         yield ring
-    if processes["mapper"].returncode > 0:
-        raise InputError("The mapper could not save the map.")
+    if processes["mapper"].returncode not in (
+        0,
+        -signal.SIGTERM,
+    ):  # it is killed only while starting
+        raise InputError(ring.failure or "The mapper could not save the map.")
 
 
 def _refuse_company(node: Node) -> None:

@@ -32,4 +32,4 @@ class GivenPoses:
 def pose_source(settings: SlamSettings) -> PoseSource:
     if settings.poses == "slam":
         return Odometry()
-    return GivenPoses(read_trajectory(Path(settings.poses).expanduser()))
+    return GivenPoses(read_trajectory(Path(settings.poses)))

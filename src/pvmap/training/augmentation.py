@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 from scipy.spatial.transform import Rotation
 
 from pvmap.geometry.camera import Camera
@@ -14,12 +14,12 @@ class Augmentation(Strict):
     """Every second view is also mirrored. A chance is that of one view."""
 
     views: int = Field(6, ge=1, le=1000)  # of each frame, the first of them unchanged
-    zoom: tuple[float, float] = (0.8, 1.4)
-    roll_chance: float = 0.3
-    roll_deg: float = 30
-    exposure: float = 0.25
-    blur_chance: float = 0.2
-    hole_chance: float = 0.5
+    zoom: tuple[PositiveFloat, PositiveFloat] = (0.8, 1.4)
+    roll_chance: float = Field(0.3, ge=0, le=1)
+    roll_deg: float = Field(30, ge=0, le=180)
+    exposure: float = Field(0.25, ge=0, le=1)
+    blur_chance: float = Field(0.2, ge=0, le=1)
+    hole_chance: float = Field(0.5, ge=0, le=1)
 
 
 def augmented(

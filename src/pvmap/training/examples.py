@@ -48,13 +48,16 @@ class Examples:
     trunk_weights: TrunkWeights
     trunk: Callable[[np.ndarray], Sequence[np.ndarray]]
 
+    @property
+    def _trunk_key(self) -> tuple[str, str]:
+        return self.trunk_weights.key, type(self.trunk).__name__  # 8-bit and float features differ
+
     def prepare(self, sample: Sample, view: int) -> Example:
         """Files are named by what they are made of, so an edited frame or mask is never stale."""
         points_file = _named_by(
             [(path.resolve(), path.stat().st_mtime_ns) for path in sample.files if path.exists()],
-            *([sample.name] if len(sample.files) == 1 else []),  # many frames share that file
-            self.dataset.camera,
-            self.trunk_weights.key,
+            (sample.name, sample.units_per_metre, self.dataset.camera),
+            self._trunk_key,
             self.trunk_weights.spec.image_pixels,
             self.point_grid,
             view and (view, self.augmentation.model_dump(exclude={"views"})),
@@ -76,7 +79,7 @@ class Examples:
             rng = np.random.default_rng([zlib.crc32(sample.name.encode()), view])
             frame, labels = augmented(frame, labels, self.augmentation, view % 2 == 1, rng)
         image = image_input(frame, spec)
-        features_file = _named_by(self.trunk_weights.key, hashlib.sha1(image.tobytes()).digest())
+        features_file = _named_by(self._trunk_key, hashlib.sha1(image.tobytes()).digest())
         if not features_file.exists():
             maps = {
                 str(tap): map[0].astype(np.float16) for tap, map in enumerate(self.trunk(image))

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pvmap.classes import NYU40, UNKNOWN, ClassTable, nyu40, read_class_rows
+from pvmap.classes import NYU40, SUN_RGBD_CLASSES, UNKNOWN, ClassTable, nyu40, read_class_rows
 
 CALIBRATION_BINS = 15
-SUN_RGBD_CLASSES = 37
 BOUNDARY_REACH = 1 / 160  # of the image's width: 4 pixels at 640
 
 

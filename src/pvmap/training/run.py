@@ -12,6 +12,7 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from pvmap.errors import InputError
+from pvmap.networks.architecture import Architecture
 from pvmap.networks.cpu_runtime import CpuTrunk
 from pvmap.networks.devices import resolve_device
 from pvmap.networks.model_file import Model, ModelCard, write_model
@@ -42,6 +43,8 @@ def train(
     progress: Progress = silently,
 ) -> dict[str, Any] | None:
     """Returns the held-out scores; None in all processes but the first of a parallel run."""
+    if base and recipe.architecture not in (Architecture(), base.card.architecture):
+        raise InputError("Fine-tuning keeps the model's architecture: take it out of the recipe.")
     accelerator = _accelerator(recipe, settings)
     progress = progress if accelerator.is_main_process else silently
     shape, classes = base.card.architecture if base else recipe.architecture, dataset.classes
@@ -54,7 +57,7 @@ def train(
     training_samples, held_samples = hold_out(samples, recipe.held_out)
     training = _cached(source, training_samples, recipe.augmentation.views, accelerator, progress)
     held = [views[0] for views in _cached(source, held_samples, 1, accelerator, progress)]
-    state_file = _state_file(out, recipe, base, training)
+    state_file = _state_file(out, recipe, base and base.digest, classes.names, training, held)
 
     torch.manual_seed(recipe.seed)
     channels = [features.shape[-1] for features in training[0][0].load()[0]]
@@ -94,6 +97,8 @@ def train(
 
 
 def _accelerator(recipe: Recipe, settings: SegmenterSettings) -> Accelerator:
+    if ":" in settings.device:
+        raise InputError("For training, choose GPUs with CUDA_VISIBLE_DEVICES and --device cuda.")
     on_cpu = resolve_device(settings.device) == "cpu"
     suits = not on_cpu and torch.cuda.is_bf16_supported(including_emulation=False)
     mixed = recipe.precision == "bfloat16" or (recipe.precision == "auto" and suits)
@@ -137,13 +142,12 @@ def _cached(
     return [[source.prepare(sample, view) for view in range(views)] for sample in samples]
 
 
-def _state_file(
-    out: Path, recipe: Recipe, base: Model | None, training: Sequence[Sequence[Example]]
-) -> Path:
+def _state_file(out: Path, *deciding: object) -> Path:
     """Named by all that decides the result, so that a run goes on only from its own state."""
-    examples = [views[0].points_file.name for views in training]
-    run = hashlib.sha1(repr((recipe, base and base.digest, examples)).encode()).hexdigest()
+    run = hashlib.sha1(repr(deciding).encode()).hexdigest()
     state_file = out / f"state-{run[:12]}.pt"
     if not state_file.exists() and (any(out.glob("state-*.pt")) or (out / MODEL).exists()):
-        raise InputError(f"{out} holds a run with another recipe or other data. Use a new folder.")
+        raise InputError(
+            f"{out} holds a run with another recipe, classes or data. Use a new folder."
+        )
     return state_file

@@ -10,7 +10,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from pvmap.classes import ClassTable
+from pvmap.classes import UNKNOWN, ClassTable
 from pvmap.errors import InputError
 from pvmap.files import replacing
 from pvmap.networks.pixel_voxel import PixelVoxelNet
@@ -46,8 +46,15 @@ class Trainer:
         self._parallel_net = self.accelerator.prepare(self.net)
         unchanged = [views[0] for views in self.training]
         for examples in filter(None, (unchanged, self.validation)):
-            if not any(example.labels().any() for example in examples):
+            present = set(np.unique([example.labels() for example in examples]).tolist()) - {
+                UNKNOWN
+            }
+            if not present:
                 raise InputError("The training or the held-out frames have no labelled pixel.")
+            if strangers := present - set(self.classes.names):
+                raise InputError(
+                    f"The masks hold id {min(strangers)}, which is not in the class table."
+                )
         ids = np.stack([example.filled(example.labels()) for example in unchanged])
         counts = np.bincount(ids.ravel(), minlength=256)[self.classes.ids]
         weights = class_weights(counts, self.recipe.rare_class_share)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pvmap.errors import InputError
+from pvmap.settings import InputSettings
 from pvmap.training.datasets import nyuv2, sun_rgbd
 from pvmap.training.datasets.dataset import Dataset, Sample
 from pvmap.training.datasets.folder import FolderDataset
@@ -10,9 +11,9 @@ from pvmap.training.datasets.folder import FolderDataset
 __all__ = ["Dataset", "Sample", "open_dataset"]
 
 
-def open_dataset(folder: Path) -> Dataset:
+def open_dataset(folder: Path, settings: InputSettings | None = None) -> Dataset:
     if (folder / "rgb").is_dir():
-        return FolderDataset(folder)
+        return FolderDataset(folder, settings or InputSettings())
     if (folder / nyuv2.FRAMES).exists():
         return nyuv2.NyuV2(folder)
     if (folder / sun_rgbd.TOOLBOX).exists():

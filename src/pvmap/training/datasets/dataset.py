@@ -15,6 +15,7 @@ from pvmap.geometry.frame import Frame
 class Sample:
     name: str  # unique in its data set, and fit to name a file
     files: tuple[Path, ...]  # all that it is read from
+    units_per_metre: float = 1000  # of its depth
 
 
 class Dataset(Protocol):

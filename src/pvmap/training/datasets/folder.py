@@ -10,18 +10,22 @@ from pvmap.classes import ClassTable, class_table_in
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.recordings.calibration import read_camera
-from pvmap.recordings.images import read_frame, read_labels
+from pvmap.recordings.images import POSSIBLE_DEPTH_M, check_depth_scale, read_frame, read_labels
+from pvmap.settings import InputSettings
 from pvmap.text_files import read_lines
 from pvmap.training.datasets.dataset import Sample
 
 COLOUR_SUFFIXES = (".jpg", ".jpeg", ".png")
 MILLIMETRES = 1000.0
+USUAL_DEPTH_M = (0.3, 8.0)  # TUM's units, read as millimetres, stretch a room to over 8 m
 
 
 class FolderDataset:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, settings: InputSettings) -> None:
         self.folder = folder
-        self.camera = read_camera(folder / "camera.yaml")
+        self.camera = read_camera(Path(settings.camera or folder / "camera.yaml"))
+        self._units_per_metre = settings.depth_scale or MILLIMETRES
+        self._depth_m = POSSIBLE_DEPTH_M if settings.depth_scale else USUAL_DEPTH_M
 
     @cached_property
     def classes(self) -> ClassTable:
@@ -39,14 +43,16 @@ class FolderDataset:
         if not names:
             raise InputError(f"Split '{name}' of {self.folder} has no frames.")
         depth, labels = self.folder / "depth", self.folder / "labels"
+        files = {frame: (colour[frame], depth / f"{frame}.png") for frame in names}
+        check_depth_scale(list(files.values()), self.camera, self._units_per_metre, self._depth_m)
         return [
-            Sample(frame, (colour[frame], depth / f"{frame}.png", labels / f"{frame}.png"))
-            for frame in dict.fromkeys(names)
+            Sample(frame, (*images, labels / f"{frame}.png"), self._units_per_metre)
+            for frame, images in files.items()
         ]
 
     def frame(self, sample: Sample) -> Frame:
         colour, depth, _ = sample.files
-        return read_frame(0, colour, depth, self.camera, MILLIMETRES)
+        return read_frame(0, colour, depth, self.camera, sample.units_per_metre)
 
     def labels(self, sample: Sample) -> np.ndarray:
         return read_labels(sample.files[2], self.camera, self.classes)

@@ -11,7 +11,7 @@ from pvmap.geometry.frame import Frame, depth_in_metres
 from pvmap.training.datasets.dataset import Sample
 from pvmap.training.datasets.matlab import check_split, open_large, read_variable
 
-FRAMES = "nyu_depth_v2_labeled.mat"
+FRAMES, CLASS_MAPPING = "nyu_depth_v2_labeled.mat", "classMapping40.mat"
 
 
 class NyuV2:
@@ -26,7 +26,10 @@ class NyuV2:
         numbers = range(1, len(self._file["images"]) + 1)
         if name != "all":
             numbers = read_variable(self._folder / "splits.mat", f"{name}Ndxs")
-        return [Sample(f"{number:04d}", (self._folder / FRAMES,)) for number in numbers]
+        return [
+            Sample(f"{number:04d}", (self._folder / FRAMES, self._folder / CLASS_MAPPING), 1)
+            for number in numbers
+        ]
 
     def frame(self, sample: Sample) -> Frame:
         depth = depth_in_metres(self._image("rawDepths", sample))  # with holes, as cameras give it
@@ -37,7 +40,7 @@ class NyuV2:
 
     @cached_property
     def _id_of_fine_class(self) -> np.ndarray:
-        mapping = read_variable(self._folder / "classMapping40.mat", "mapClass")
+        mapping = read_variable(self._folder / CLASS_MAPPING, "mapClass")
         return np.insert(mapping, 0, 0).astype(np.uint8)
 
     def _image(self, variable: str, sample: Sample) -> np.ndarray:

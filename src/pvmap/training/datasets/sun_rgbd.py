@@ -4,7 +4,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from pvmap.classes import ClassTable, nyu40
+from pvmap.classes import SUN_RGBD_CLASSES, ClassTable, nyu40
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame, depth_in_metres
 from pvmap.recordings.images import read_colour, read_image
@@ -13,14 +13,13 @@ from pvmap.training.datasets.matlab import check_split, open_large, read_variabl
 
 TOOLBOX = "SUNRGBDtoolbox"
 AUTHORS_ROOT = "/n/fs/sun3d/data"  # where the toolbox's paths begin
-CLASSES = 37  # the first of NYUv2's 40
 
 
 class SunRgbd:
     camera = Camera(640, 480, 520, 520, 320, 240)  # about the middle of its four sensors
 
     def __init__(self, folder: Path) -> None:
-        self.classes = ClassTable(classes=nyu40().classes[:CLASSES])
+        self.classes = ClassTable(classes=nyu40().classes[:SUN_RGBD_CLASSES])
         self._folder, metadata = folder, folder / TOOLBOX / "Metadata"
         self._frames = read_variable(metadata / "SUNRGBDMeta.mat", "SUNRGBDMeta")
         self._labels = open_large(metadata / "SUNRGBD2Dseg.mat")
@@ -42,7 +41,7 @@ class SunRgbd:
         millimetres = (rotated >> 3) | (rotated << 13)  # as the toolbox's read3dPoints.m
         (fx, _, cx), (_, fy, cy), _ = self._frames[int(sample.name) - 1]["K"].tolist()
         camera = Camera(rgb.shape[1], rgb.shape[0], fx, fy, cx - 1, cy - 1)  # MATLAB counts from 1
-        return Frame(0, rgb, depth_in_metres(millimetres, 1000), camera)
+        return Frame(0, rgb, depth_in_metres(millimetres, sample.units_per_metre), camera)
 
     def labels(self, sample: Sample) -> np.ndarray:
         reference = self._labels["SUNRGBD2Dseg/seglabel"][int(sample.name) - 1, 0]
