@@ -18,6 +18,7 @@ def test_every_nyu_class_has_a_colour_of_its_own():
     [
         "id,name,colour\n2,chair,\n9,pallet,#102030\n",
         '\ufeffID;Name;Color\r\n0;unlabelled;\r\n9;"pallet";#102030\r\n;;\r\n2; chair\r\n',
+        "My classes\ncolour,name,id\n,chair,2\n#102030,pallet,9\n",
         "name\tid\tcolour\nchair\t2\npallet\t9\t#102030",
     ],
 )

@@ -3,6 +3,7 @@
 import colorsys
 import csv
 from collections import Counter
+from itertools import zip_longest
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from pvmap.errors import InputError
 from pvmap.paths import CONFIG
-from pvmap.text_files import read_lines, validated
+from pvmap.text_files import read_text, validated
 
 NYU40 = CONFIG / "classes" / "nyu40.csv"
 SUN_RGBD_CLASSES = 37  # the first of NYU-40
@@ -23,7 +24,7 @@ class SemanticClass(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     id: int = Field(gt=UNKNOWN, le=255)
-    name: str = Field(min_length=1)
+    name: str = Field(pattern=r"^[^\x00-\x1f]+$")  # it is printed, so no control codes
     colour: str = Field(pattern=r"^#[0-9a-fA-F]{6}$")
 
 
@@ -101,13 +102,18 @@ def read_class_table(path: Path) -> ClassTable:
 
 
 def read_class_rows(path: Path) -> list[dict[str, str]]:
-    lines = [line for _, line in read_lines(path)] or [""]
-    reader = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
-    header = [name.strip().lower().replace("color", "colour") for name in next(reader)]
-    if not {"id", "name"} <= set(header):
-        raise InputError(f"{path} must start with a header row that has the columns id and name.")
-    blank = dict.fromkeys(header, "")
-    return [blank | dict(zip(header, map(str.strip, row), strict=False)) for row in reader]
+    """The rows under the header, which titles and comments may precede."""
+    lines = read_text(path).splitlines(keepends=True)
+    for delimiter in ",;\t":
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        for row in rows:
+            header = [name.strip().lower().replace("color", "colour") for name in row]
+            if {"id", "name"} <= set(header):
+                filled = (row for row in rows if any(row) and not row[0].startswith("# "))
+                return [
+                    dict(zip_longest(header, map(str.strip, row), fillvalue="")) for row in filled
+                ]
+    raise InputError(f"{path} needs a header row with the columns id and name.")
 
 
 def _spread_colour(index: int) -> str:
