@@ -54,10 +54,13 @@ class SemanticMap:
         """Adds a keyframe. A voxel is updated once, by the mean of the points that fall in it."""
         self._check_reach(T_map_sensor)
         range_m = np.sqrt(np.einsum("ij,ij->i", cloud.points, cloud.points))
-        near = (range_m > 0) & (range_m <= self.settings.max_range_m)
-        points = transform(T_map_sensor, cloud.points[near])
+        near = np.flatnonzero((range_m > 0) & (range_m <= self.settings.max_range_m))
+        points, probabilities, colours = (
+            values.take(near, axis=0)
+            for values in (cloud.points, cloud.probabilities, cloud.colours)
+        )
         seen = VoxelTable(len(self.classes))
-        seen.add(self._keys_of(points), cloud.probabilities[near], cloud.colours[near])
+        seen.add(self._keys_of(transform(T_map_sensor, points)), probabilities, colours)
 
         evidence, colours = log_likelihood(seen.class_sums), seen.mean_colours
         self._submap_for(T_map_sensor).voxels.add(seen.keys, evidence, colours)

@@ -39,12 +39,20 @@ class Segmentation:
     def cloud(self) -> LabelledCloud:
         """The measured points, less those that float between two surfaces."""
         frame = self.frame
-        v, u = np.nonzero((frame.depth > 0) & ~depth_edges(frame.depth))
-        (rows, columns, _), (height, width) = self.probabilities.shape, frame.depth.shape
-        cells = (2 * v + 1) * rows // (2 * height), (2 * u + 1) * columns // (2 * width)
+        kept = np.flatnonzero((frame.depth > 0) & ~depth_edges(frame.depth))
+        rows, columns, _ = self.probabilities.shape
+        cells: np.ndarray = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)
+        cells = cv2.resize(cells, frame.depth.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         return LabelledCloud(
-            frame.stamp_ns, frame.points[v, u], frame.colours[v, u], self.probabilities[cells]
+            frame.stamp_ns,
+            _picked(frame.points, kept),
+            _picked(frame.colours, kept),
+            _picked(self.probabilities, cells.take(kept)),
         )
+
+
+def _picked(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    return image.reshape(-1, image.shape[-1]).take(pixels, axis=0)  # far faster than [v, u]
 
 
 class Segmenter:
