@@ -16,6 +16,7 @@ from pvmap.mapping.voxel_table import keys_of
 PANEL_WIDTH, PANEL_HEIGHT, LEGEND_WIDTH = 900, 720, 220
 BACKGROUND, TEXT = (24, 26, 31), (235, 235, 235)
 ELEVATION = np.radians(32)
+WIDEST_SLOPE = 0.8  # the tangent of half the field of view
 LEGEND_ROW, LEGEND_SHARE = 30, 0.002
 PATCH_VOXELS = 3  # the side of the cubes in which surfaces are judged
 
@@ -34,7 +35,9 @@ def draw_preview(
     hidden = (normals[:, 2] > 0.15) | ((to_camera @ ahead > 0.5) & (to_camera @ up < 0.5))
     if not hidden.all():
         drawn, normals = drawn[~hidden], normals[~hidden]
-    nearest = _nearest_at_each_pixel(voxels.centres[drawn] @ R_view_map.T, voxel_size_m)
+    nearest = _nearest_at_each_pixel(
+        (voxels.centres[drawn] - poses[:, :3, 3].mean(axis=0)) @ R_view_map.T, voxel_size_m
+    )
 
     light = np.abs(normals @ (-0.35, -0.65, -0.67))[:, None]
     by_colour = 255 * (voxels.colours[drawn] / 255) ** 0.8 * (0.85 + 0.15 * light)
@@ -86,18 +89,28 @@ def _viewpoint(camera_rotations: np.ndarray, normals: np.ndarray) -> tuple[np.nd
 
 
 def _nearest_at_each_pixel(points: np.ndarray, voxel_size_m: float) -> np.ndarray:
-    """An orthographic picture of indices into `points`; one past the last where there is none."""
+    """A picture of indices into `points`; one past the last where there is none.
+
+    The eye backs away from the origin, along z, only until all fits in. The nearer it stays to
+    where the camera was, the less it sees of the shadows that things cast in the map.
+    """
     size = np.array([PANEL_WIDTH, PANEL_HEIGHT])
-    low, high = np.percentile(points[:, :2], [0.3, 99.7], axis=0)
-    pixels_per_m = 0.94 * np.min(size / np.maximum(high - low, 10 * voxel_size_m))
-    pixels = ((points[:, :2] - (low + high) / 2) * pixels_per_m + size / 2).astype(int)
+    to_fit_m = np.abs(points[:, :2]).max(axis=1) / WIDEST_SLOPE - points[:, 2]
+    depth_m = np.maximum(points[:, 2] + max(np.percentile(to_fit_m, 99.5), 1), 0.3)
+    slopes = points[:, :2] / depth_m[:, None]
+    low, high = np.percentile(slopes, [0.3, 99.7], axis=0)
+    focal = 0.96 * np.min(size / np.maximum(high - low, 0.3))
+    pixels = ((slopes - (low + high) / 2) * focal + size / 2).astype(int)
     inside = np.flatnonzero(((pixels >= 0) & (pixels < size)).all(axis=1))
-    near_to_far = inside[np.argsort(points[inside, 2])]
-    rank = np.full((PANEL_HEIGHT, PANEL_WIDTH), len(inside), np.float32)
-    u, v = pixels[near_to_far].T
-    np.minimum.at(rank, (v, u), np.arange(len(inside), dtype=np.float32))
-    side = int(1.25 * voxel_size_m * pixels_per_m) + 1
-    return np.append(near_to_far, len(points))[cv2.erode(rank, np.ones((side, side))).astype(int)]
+    near_to_far = inside[np.argsort(depth_m[inside])]
+    sides = (1.2 * voxel_size_m * focal / depth_m[near_to_far]).astype(int).clip(max=99) + 1
+    rank = np.full(size[::-1], len(inside), np.float32)
+    for side in np.unique(sides):  # eroding paints a square for each voxel, the nearest on top
+        ranks, layer = np.flatnonzero(sides == side), np.full_like(rank, len(inside))
+        u, v = pixels[near_to_far[ranks]].T
+        np.minimum.at(layer, (v, u), ranks.astype(np.float32))
+        np.minimum(rank, cv2.erode(layer, np.ones((side, side))), out=rank)
+    return np.append(near_to_far, len(points))[rank.astype(int)]
 
 
 def _draw_legend(picture: Image.Image, labels: np.ndarray, classes: ClassTable) -> None:
