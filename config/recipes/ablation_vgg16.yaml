@@ -8,3 +8,6 @@ architecture:
   context_width: 96
   skip_split: 1
 augmentation: {views: 1}
+stages:
+  - {epochs: 3, learning_rate: 0.003, scales: 1}
+  - {epochs: 2, learning_rate: 0.005, inherited_rate: 0.4}

@@ -1,5 +1,4 @@
 # The paper's network and training (sections 3 and 4.2), at full size, on a frozen trunk.
-# For half size, set image_pixels to 65536 and point_grid to 64.
 architecture:
   trunk:
     family: vgg16
@@ -20,6 +19,7 @@ optimiser: sgd
 batch_size: 10
 weight_decay: 0.0005
 feature_dropout: 0
+fusion_rate: 1
 keep_priors: false
 # The paper gives no lengths. New weights learn at 0.01, and inherited ones at a tenth of that.
 stages:

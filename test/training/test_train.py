@@ -18,7 +18,7 @@ from pvmap.recordings.images import write_image
 from pvmap.settings import SegmenterSettings
 from pvmap.training.datasets import open_dataset
 from pvmap.training.fine_tuning import inherit
-from pvmap.training.recipe import Recipe
+from pvmap.training.recipe import Recipe, read_recipe
 from pvmap.training.run import FILES, train
 
 TINY = {
@@ -71,6 +71,27 @@ def test_a_killed_run_resumes_to_the_same_weights(room_dataset, tiny_trunk, tmp_
     dataset.classes = ClassTable(classes=dataset.classes.classes[:-1])
     with pytest.raises(InputError, match="classes"):
         run("whole")
+
+
+def test_the_papers_schedule_trains_each_part_in_its_turn(room_dataset, tiny_trunk, tmp_path):
+    paper = read_recipe("paper_vgg16").model_dump()
+    paper["stages"] = [stage | {"epochs": 1} for stage in paper["stages"]]
+    recipe = Recipe(
+        **paper | {key: TINY[key] for key in ("architecture", "augmentation", "batch_size")}
+    )
+    trained_before = []
+
+    def progress(items, description):
+        for path in tmp_path.glob("state-*.pt"):
+            trained_before.append(set(torch.load(path)["inherited"]))
+        return items
+
+    dataset, settings = open_dataset(room_dataset), SegmenterSettings(trunk=str(tiny_trunk))
+    train(dataset, dataset.split("all"), recipe, tmp_path, settings, None, progress)
+    parts = ["context.score", "voxelnets.2.score", "fusions.0.correlate", "fusions.1.correlate"]
+    for stage, trained in enumerate(trained_before, start=1):
+        assert [part for part in parts if f"{part}.weight" in trained] == parts[:stage]
+    assert len(trained_before) == 4
 
 
 def test_two_processes_train_one_model_in_mixed_precision(room_dataset, tiny_trunk, tmp_path):

@@ -31,6 +31,8 @@ class Recipe(Strict):
     optimiser: Literal["adamw", "sgd"] = "adamw"
     batch_size: int = Field(8, ge=1)
     weight_decay: float = Field(0.05, ge=0)
+    # Fusion stacks read raw scores, so Adam's usual steps would throw their softmax about.
+    fusion_rate: float = Field(0.03, gt=0, le=1)
     feature_dropout: float = Field(0.1, ge=0, lt=1)
     rare_class_share: float = Field(0.025, ge=0, le=1)  # delta of equation 9; 0 for no weights
     keep_priors: bool = True  # the weights steer learning, but do not inflate rare classes

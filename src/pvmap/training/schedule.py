@@ -15,10 +15,15 @@ def make_optimiser(
     net: torch.nn.Module, recipe: Recipe, stage: Stage, inherited: Collection[str]
 ) -> torch.optim.Optimizer:
     """Each group's `peak` is its learning rate before the stage's policy scales it."""
+
+    def peak(name: str) -> float:
+        rate = stage.learning_rate * (stage.inherited_rate if name in inherited else 1)
+        return rate * (recipe.fusion_rate if name.startswith("fusions") else 1)
+
     groups = [
         {
             "params": [weight],
-            "peak": stage.learning_rate * (stage.inherited_rate if name in inherited else 1),
+            "peak": peak(name),
             "weight_decay": recipe.weight_decay if name.endswith("weight") else 0,
         }
         for name, weight in net.named_parameters()
