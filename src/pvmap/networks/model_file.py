@@ -15,7 +15,7 @@ from pvmap.classes import ClassTable
 from pvmap.errors import InputError
 from pvmap.files import replacing
 from pvmap.networks.architecture import Architecture
-from pvmap.paths import MODELS
+from pvmap.paths import MODELS, shipped_or_given
 from pvmap.text_files import Strict, validated
 
 FORMAT = 1
@@ -46,12 +46,7 @@ def write_model(path: Path, model: Model) -> None:
 
 
 def read_model(name_or_path: str) -> Model:
-    shipped = {path.stem: path for path in sorted(MODELS.glob("*.safetensors"))}
-    path = shipped.get(name_or_path, Path(name_or_path))
-    if not path.is_file():
-        raise InputError(
-            f"No model '{name_or_path}'. Give a file, or one of: {', '.join(shipped)}."
-        )
+    path = shipped_or_given(name_or_path, MODELS, ".safetensors")
     path.open("rb").close()  # safetensors would call a forbidden file missing
     try:
         with safe_open(path, "np") as file:

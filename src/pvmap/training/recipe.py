@@ -1,13 +1,12 @@
 """A recipe says all that decides a trained model, apart from the data."""
 
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from pvmap.errors import InputError
 from pvmap.networks.architecture import Architecture
-from pvmap.paths import CONFIG
+from pvmap.paths import CONFIG, shipped_or_given
 from pvmap.text_files import Strict, read_mapping, validated
 from pvmap.training.augmentation import Augmentation
 
@@ -51,15 +50,10 @@ class Recipe(Strict):
 
 def read_recipe(name_or_path: str) -> Recipe:
     """A recipe that `extends` a shipped one gives only what differs."""
-    shipped = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
-    path = shipped.get(name_or_path, Path(name_or_path))
-    if not path.is_file():
-        raise InputError(
-            f"No recipe '{name_or_path}'. Give a file, or one of: {', '.join(shipped)}."
-        )
+    path = shipped_or_given(name_or_path, RECIPES, ".yaml")
     values = read_mapping(path)
     if parent := str(values.pop("extends", "")):
-        if parent not in shipped:
+        if parent not in (shipped := sorted(file.stem for file in RECIPES.glob("*.yaml"))):
             raise InputError(f"{path}: 'extends' must be one of: {', '.join(shipped)}.")
         values = merged(read_recipe(parent).model_dump(), values)
     return validated(Recipe, values, source=str(path))

@@ -2,27 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
 
+from pvmap.classes import ClassTable
 from pvmap.errors import InputError
 from pvmap.networks.architecture import Architecture
-from pvmap.networks.cpu_runtime import CpuTrunk
-from pvmap.networks.devices import resolve_device
 from pvmap.networks.model_file import Model, ModelCard, write_model
 from pvmap.networks.pixel_voxel import PixelVoxelNet
-from pvmap.networks.trunk_weights import TrunkWeights, find_trunk
+from pvmap.networks.trunk_weights import find_trunk
 from pvmap.progress import Progress, silently
 from pvmap.settings import SegmenterSettings
 from pvmap.training.datasets import Dataset, Sample
 from pvmap.training.examples import Example, Examples
 from pvmap.training.fine_tuning import inherit, with_guesses
+from pvmap.training.hardware import accelerator_for, cached_in_parallel, trunk_on
 from pvmap.training.plots import plot_curves, plot_samples
 from pvmap.training.recipe import Recipe
 from pvmap.training.trainer import Trainer
@@ -45,18 +43,22 @@ def train(
     """Returns the held-out scores; None in all processes but the first of a parallel run."""
     if base and recipe.architecture not in (Architecture(), base.card.architecture):
         raise InputError("Fine-tuning keeps the model's architecture: take it out of the recipe.")
-    accelerator = _accelerator(recipe, settings)
+    accelerator = accelerator_for(recipe, settings)
     progress = progress if accelerator.is_main_process else silently
     shape, classes = base.card.architecture if base else recipe.architecture, dataset.classes
     with accelerator.main_process_first():
         weights = find_trunk(shape.trunk, settings.trunk)
-        trunk = _trunk(weights, accelerator.device)
+        trunk = trunk_on(weights, accelerator.device)
     shape = shape.model_copy(update={"trunk": weights.spec})
 
     source = Examples(dataset, shape.point_grid, recipe.augmentation, weights, trunk)
     training_samples, held_samples = hold_out(samples, recipe.held_out)
-    training = _cached(source, training_samples, recipe.augmentation.views, accelerator, progress)
-    held = [views[0] for views in _cached(source, held_samples, 1, accelerator, progress)]
+    training = cached_in_parallel(
+        source, training_samples, recipe.augmentation.views, accelerator, progress
+    )
+    held = [
+        views[0] for views in cached_in_parallel(source, held_samples, 1, accelerator, progress)
+    ]
     state_file = _state_file(out, recipe, base and base.digest, classes.names, training, held)
 
     torch.manual_seed(recipe.seed)
@@ -79,15 +81,8 @@ def train(
         return None
 
     scores["after"] = score(predictions(net, held, classes), classes)
-    temperature = fit_temperature(predictions(net, held, classes)) if held else 1
-    card = ModelCard(
-        architecture=shape, trunk_channels=channels, classes=classes, temperature=temperature
-    )
-    state = {name: weight.cpu().numpy() for name, weight in net.state_dict().items()}
-    write_model(out / MODEL, Model(card, state))
-    shown = (held_samples or training_samples)[:: len(held or training) // SAMPLES_SHOWN + 1]
-    predicted = predictions(net, [source.prepare(sample, view=0) for sample in shown], classes)
-    plot_samples(out / SAMPLES, dataset, shown, [s[0].argmax(dim=-1).numpy() for s, _ in predicted])
+    _write_model(out / MODEL, net, channels, classes, held)
+    _plot_samples(out / SAMPLES, net, source, held_samples or training_samples)
     report = {
         "frames": {"training": len(training), "held out": len(held)},
         **{when: {n: asdict(s) for n, s in sets.items()} for when, sets in scores.items()},
@@ -96,50 +91,21 @@ def train(
     return report
 
 
-def _accelerator(recipe: Recipe, settings: SegmenterSettings) -> Accelerator:
-    if ":" in settings.device:
-        raise InputError("For training, choose GPUs with CUDA_VISIBLE_DEVICES and --device cuda.")
-    on_cpu = resolve_device(settings.device) == "cpu"
-    suits = not on_cpu and torch.cuda.is_bf16_supported(including_emulation=False)
-    mixed = recipe.precision == "bfloat16" or (recipe.precision == "auto" and suits)
-    accelerator = Accelerator(
-        cpu=on_cpu,
-        mixed_precision="bf16" if mixed else "no",
-        # A stage may leave whole branches and scales out.
-        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
+def _write_model(
+    path: Path, net: PixelVoxelNet, channels: list[int], classes: ClassTable, held: list[Example]
+) -> None:
+    temperature = fit_temperature(predictions(net, held, classes)) if held else 1
+    card = ModelCard(
+        architecture=net.shape, trunk_channels=channels, classes=classes, temperature=temperature
     )
-    if recipe.batch_size % accelerator.num_processes:
-        raise InputError(
-            f"{accelerator.num_processes} processes cannot share a batch of {recipe.batch_size}. "
-            "Change the recipe's batch_size."
-        )
-    return accelerator
+    write_model(path, Model(card, {name: w.cpu().numpy() for name, w in net.state_dict().items()}))
 
 
-def _trunk(
-    weights: TrunkWeights, device: torch.device
-) -> Callable[[np.ndarray], Sequence[np.ndarray]]:
-    if device.type == "cpu":
-        return CpuTrunk(weights, torch.get_num_threads())
-    from pvmap.networks.torch_runtime import TorchTrunk
-
-    return TorchTrunk(weights, str(device))
-
-
-def _cached(
-    source: Examples,
-    samples: Sequence[Sample],
-    views: int,
-    accelerator: Accelerator,
-    progress: Progress,
-) -> list[list[Example]]:
-    """Each process fills its share of the cache, and then finds the rest there."""
-    share = samples[accelerator.process_index :: accelerator.num_processes]
-    for sample in progress(share, "Caching features") if share else ():
-        for view in range(views):
-            source.prepare(sample, view)
-    accelerator.wait_for_everyone()
-    return [[source.prepare(sample, view) for view in range(views)] for sample in samples]
+def _plot_samples(path: Path, net: PixelVoxelNet, source: Examples, samples: list[Sample]) -> None:
+    shown = samples[:: len(samples) // SAMPLES_SHOWN + 1]
+    examples = [source.prepare(sample, view=0) for sample in shown]
+    predicted = predictions(net, examples, source.dataset.classes)
+    plot_samples(path, source.dataset, shown, [s[0].argmax(dim=-1).numpy() for s, _ in predicted])
 
 
 def _state_file(out: Path, *deciding: object) -> Path:

@@ -46,15 +46,7 @@ class Trainer:
         self._parallel_net = self.accelerator.prepare(self.net)
         unchanged = [views[0] for views in self.training]
         for examples in filter(None, (unchanged, self.validation)):
-            present = set(np.unique([example.labels() for example in examples]).tolist()) - {
-                UNKNOWN
-            }
-            if not present:
-                raise InputError("The training or the held-out frames have no labelled pixel.")
-            if strangers := present - set(self.classes.names):
-                raise InputError(
-                    f"The masks hold id {min(strangers)}, which is not in the class table."
-                )
+            _check_labels(examples, self.classes)
         ids = np.stack([example.filled(example.labels()) for example in unchanged])
         counts = np.bincount(ids.ravel(), minlength=256)[self.classes.ids]
         weights = class_weights(counts, self.recipe.rare_class_share)
@@ -122,3 +114,11 @@ class Trainer:
         optimiser.step()
         optimiser.zero_grad()
         return losses[-1].item()
+
+
+def _check_labels(examples: Sequence[Example], classes: ClassTable) -> None:
+    present = set(np.unique([example.labels() for example in examples]).tolist()) - {UNKNOWN}
+    if not present:
+        raise InputError("The training or the held-out frames have no labelled pixel.")
+    if strangers := present - set(classes.names):  # the table has changed since they were cached
+        raise InputError(f"The masks hold id {min(strangers)}, which is not in the class table.")
