@@ -1,5 +1,6 @@
 """Single nodes on real DDS, with the test in the place of their neighbours."""
 
+import signal
 import subprocess
 import sys
 import time
@@ -139,6 +140,23 @@ def test_the_mapper_saves_on_request_and_refuses_another_models_classes(tmp_path
         bench.until(lambda: bench.node.meter.dropped["bad message"])
         assert save().success
     assert labelled_voxels(tmp_path / "map.ply") == {(2500, 2500, 2500, 5)}
+
+
+def test_a_node_that_hangs_while_leaving_dds_still_ends():
+    program = """
+import itertools, signal
+from pvmap.ros import node
+class Stuck(node.StageNode):
+    def destroy_node(self):
+        all(itertools.repeat(True))  # native, and deaf to Python's signal handlers
+def make():
+    stuck = Stuck("stuck")
+    stuck.create_timer(0.1, lambda: signal.raise_signal(signal.SIGTERM))
+    return stuck
+node.LEAVING_TIMEOUT_S = 1
+node.run(make)
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == -signal.SIGALRM
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What all of our nodes share: parameters, joined subscriptions, diagnostics and a clean stop."""
 
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -20,6 +21,8 @@ from pvmap.ros.join import StampJoin
 from pvmap.ros.topics import DIAGNOSTICS, NAMESPACE, Topic
 from pvmap.signals import stop_on_signals
 from pvmap.text_files import Model, validated
+
+LEAVING_TIMEOUT_S = 10
 
 
 class StageNode(Node):
@@ -90,6 +93,8 @@ def run(make_node: Callable[[], StageNode]) -> None:
                     executor.spin_once(timeout_sec=0.2)
             finally:
                 node.finish()
+                # Leaving DDS can spin for ever in native code, where only a signal can end it.
+                signal.alarm(LEAVING_TIMEOUT_S)
                 node.destroy_node()
     except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")

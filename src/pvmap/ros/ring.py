@@ -112,10 +112,8 @@ def running_ring(parameters: Mapping[str, Mapping[str, Any]], namespace: str) ->
         for process in processes.values():
             stack.callback(process.terminate)
         yield ring
-    if processes["mapper"].returncode not in (
-        0,
-        -signal.SIGTERM,
-    ):  # it is killed only while starting
+    # SIGTERM kills the mapper only while it starts, and its own alarm only after it has saved.
+    if processes["mapper"].returncode not in (0, -signal.SIGTERM, -signal.SIGALRM):
         raise InputError(ring.failure or "The mapper could not save the map.")
 
 
