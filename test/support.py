@@ -19,7 +19,7 @@ def pvmap(*arguments, succeeds=True, **options):
         [*PVMAP, *map(str, arguments)], capture_output=True, text=True, timeout=500, **options
     )
     assert (result.returncode == 0) == succeeds, result.stderr
-    assert "Traceback" not in result.stderr
+    assert "Traceback" not in result.stderr, result.stderr
     return result
 
 

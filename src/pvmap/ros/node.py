@@ -95,6 +95,7 @@ def run(make_node: Callable[[], StageNode]) -> None:
                 node.finish()
                 # Leaving DDS can spin for ever in native code, where only a signal can end it.
                 signal.alarm(LEAVING_TIMEOUT_S)
+                executor.shutdown()  # left to the garbage collector, it may print a traceback
                 node.destroy_node()
     except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -17,14 +17,13 @@ import rclpy
 from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.qos import QoSProfile
 from rclpy.signals import SignalHandlerOptions
 
 from pvmap.errors import InputError
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros.diagnostics import StatusBoard
-from pvmap.ros.topics import ODOM
+from pvmap.ros.topics import HISTORY, ODOM
 
 NODES = ("player", "slam", "keyframe_selector", "segmenter", "mapper")
 DISCOVERY_S = 1.5
@@ -38,13 +37,13 @@ class Ring:
     def __init__(self, node: Node, processes: Mapping[str, subprocess.Popen[bytes]]) -> None:
         self.board, self.trajectory = StatusBoard(node), Trajectory()
         self.failure = ""
-        self._processes, self._executor = processes, SingleThreadedExecutor()
-        self._executor.add_node(node)
-        node.create_subscription(ODOM.type, ODOM.name, self._on_odom, QoSProfile(depth=1000))
+        self._processes, self.executor = processes, SingleThreadedExecutor()
+        self.executor.add_node(node)
+        node.create_subscription(ODOM.type, ODOM.name, self._on_odom, HISTORY)
 
     def watch(self) -> None:
         """Waits briefly for news."""
-        self._executor.spin_once(timeout_sec=0.1)
+        self.executor.spin_once(timeout_sec=0.1)
         for name, process in self._processes.items():
             if process.poll() is not None:
                 self.failure = f"The {name} node stopped, with status {process.returncode}."
@@ -103,6 +102,7 @@ def running_ring(parameters: Mapping[str, Mapping[str, Any]], namespace: str) ->
         folder = Path(stack.enter_context(TemporaryDirectory()))
         processes: dict[str, subprocess.Popen[bytes]] = {}
         ring = Ring(node, processes)
+        stack.callback(ring.executor.shutdown)
         for name in NODES:
             file = folder / f"{name}.yaml"
             # JSON is YAML that quotes every string, so a folder named 2024 stays a name.

@@ -19,7 +19,7 @@ class SlamNode(StageNode):
         super().__init__("slam")
         self._poses = pose_source(self.declare_settings(SlamSettings))
         self._previous: tuple[int, Pose] | None = None
-        self._odom = self.advertise(topics.ODOM)
+        self._odom = self.advertise(topics.ODOM._replace(qos=topics.HISTORY))
         self.subscribe_joined(
             (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO), self._track
         )

@@ -16,6 +16,8 @@ MAP_FRAME, ODOM_FRAME = "map", "odom"
 NEWEST = QoSProfile(depth=1)
 RELIABLE = QoSProfile(depth=10)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+# Discovery can take seconds. A subscriber that asks for it gets what was published meanwhile.
+HISTORY = QoSProfile(depth=300, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class Topic(NamedTuple):
