@@ -34,6 +34,7 @@ VARIANTS = {
     "as_printed": PAPER | {"fusion": "softmax_as_printed"},
     "per_class": PAPER | {"fusion": "softmax_per_class"},
     "ours_without_depth": OURS | {"geometry": "none"},
+    "ours_as_printed": OURS | {"fusion": "softmax_as_printed"},
     "ours": OURS,
 }
 

@@ -1,7 +1,6 @@
 # The fast model's network, trained briefly. benchmarks/ablation.py varies it.
 extends: fast
 held_out: 0.15
-fusion_rate: 0.03
 stages:
   - {epochs: 2, learning_rate: 0.003, scales: 1}
   - {epochs: 4, learning_rate: 0.005, inherited_rate: 0.4}

@@ -7,7 +7,6 @@ architecture:
   window: 5
 augmentation: {views: 2}
 feature_dropout: 0.2
-fusion_rate: 0.03
 stages:
   - {epochs: 8, learning_rate: 0.003, scales: 1}
   - {epochs: 2, learning_rate: 0.005, scales: 2, inherited_rate: 0.2}

@@ -5,7 +5,6 @@ architecture:
     image_pixels: 115248  # 392x294
   skip_width: 48
   skip_split: 2
-fusion_rate: 1  # as the shipped file was trained; the usual 0.03 does better in short runs
 held_out: 0.05  # enough to fit the temperature on
 stages:
   - {epochs: 14, learning_rate: 0.003, scales: 1}

@@ -10,7 +10,7 @@ from pvmap.networks.model_file import Model
 from pvmap.networks.trunk_weights import TrunkWeights
 from pvmap.paths import CACHE
 
-GRAPHS = CACHE / "graphs-1"  # raise the number when an export changes
+GRAPHS = CACHE / "graphs-2"  # raise the number when an export changes
 
 onnxruntime.disable_telemetry_events()
 

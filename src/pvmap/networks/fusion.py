@@ -1,12 +1,13 @@
 """The softmax weighted fusion stack (the paper's section 3.4)."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import torch
 from torch import Tensor, nn
 
 from pvmap.networks.layers import silent_linear
+
+TINY = 1e-30
 
 
 class SoftmaxFusion(nn.Module):
@@ -21,17 +22,12 @@ class SoftmaxFusion(nn.Module):
         self.per_class = per_class
 
     def forward(self, score_maps: Sequence[Tensor]) -> Tensor:
-        fused = self.correlate(torch.cat(list(score_maps), dim=-1))  # equation 6
+        scores = torch.cat(list(score_maps), dim=-1)
+        weights = self.correlate(scores).softmax(dim=-1)  # equations 6 and 7
+        by_modality = (len(score_maps), -1)
+        fused = (weights * scores).unflatten(-1, by_modality).sum(dim=-2)  # equation 8
         if not self.per_class:  # as equation 7 is printed: all weights sum to one
-            weights = fused.softmax(dim=-1).chunk(len(score_maps), dim=-1)
-            return fused.shape[-1] * _weighted_sum(score_maps, weights)
-        # As equation 8 reads: each class's weights sum to one. This softmax is spelt out, since
-        # libraries are slow over so short an axis.
-        slices = fused.chunk(len(score_maps), dim=-1)
-        peak = reduce(torch.maximum, slices).detach()
-        weights = tuple((part - peak).exp() for part in slices)
-        return len(score_maps) * _weighted_sum(score_maps, weights) / reduce(torch.add, weights)
-
-
-def _weighted_sum(score_maps: Sequence[Tensor], weights: Sequence[Tensor]) -> Tensor:
-    return reduce(torch.add, map(torch.mul, score_maps, weights))  # equation 8
+            return scores.shape[-1] * fused
+        # As equation 8 reads: each class's weights sum to one. Normalising again is the same as
+        # a softmax over the modalities, and libraries are slow over so short an axis.
+        return len(score_maps) * fused / (weights.unflatten(-1, by_modality).sum(dim=-2) + TINY)

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import onnx
 import torch
 from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
+from transformers import AttentionInterface, Dinov2Model
 
 from pvmap.files import replacing
 from pvmap.networks.inputs import POINT_CHANNELS
@@ -29,11 +30,15 @@ def export_trunk(weights: TrunkWeights, path: Path) -> None:
     """With 8-bit matrix products, for images of any size."""
     trunk, image = Trunk(weights.spec, weights.folder), _probe_image()
     with _quietly(), replacing(path) as partial_path:
-        graph = _exported(trunk, (image,), ({1: "height", 2: "width"},))
-        del graph.graph.value_info[:]  # the quantiser transposes weights, then trips over these
         fragile = [
             repr(name) for name, spread in _spreads(trunk, image).items() if spread > MAX_SPREAD
         ]
+        AttentionInterface.register("onnxruntime", _attention)
+        for part in trunk.modules():
+            if isinstance(part, Dinov2Model):
+                part.set_attn_implementation("onnxruntime")
+        graph = _exported(trunk, (image,), ({1: "height", 2: "width"},))
+        del graph.graph.value_info[:]  # the quantiser transposes weights, then trips over these
         in_float = [
             node.name
             for node in graph.graph.node
@@ -46,6 +51,7 @@ def export_trunk(weights: TrunkWeights, path: Path) -> None:
             per_channel=True,
             reduce_range=True,  # the full range overflows on x86 processors that lack VNNI
             nodes_to_exclude=in_float,
+            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
         )
 
 
@@ -64,6 +70,22 @@ def _exported(module: nn.Module, example: tuple[Any, ...], free_sizes: Any) -> o
     return program.model_proto
 
 
+def _attention(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_: Any, **options: Any
+) -> tuple[Tensor, None]:
+    """ONNX Runtime's own kernel, which is faster than the matrix products spelt out."""
+    merged = [part.transpose(1, 2).flatten(2) for part in (query, key, value)]
+    attended = torch.onnx.ops.symbolic(
+        "com.microsoft::MultiHeadAttention",
+        merged,
+        {"num_heads": query.shape[1], "scale": options["scaling"]},
+        dtype=query.dtype,
+        shape=merged[0].shape,
+        version=1,
+    )
+    return attended, None
+
+
 def _probe_image() -> Tensor:
     """A patch of noise on a plain ground: transformers keep their outliers in plain parts."""
     image = torch.linspace(90, 200, 448).expand(1, 3, 224, -1).permute(0, 2, 3, 1).clone()
@@ -77,10 +99,11 @@ def _spreads(module: nn.Module, image: Tensor) -> dict[str, float]:
     def measure(name: str, _: nn.Module, inputs: tuple[Tensor]) -> None:
         spreads[name] = float((inputs[0].max() - inputs[0].min()) / inputs[0].std(dim=-1).median())
 
-    for name, layer in module.named_modules():
-        if isinstance(layer, nn.Linear):
-            layer.register_forward_pre_hook(partial(measure, name))
-    module(image)
+    with ExitStack() as hooks:
+        for name, layer in module.named_modules():
+            if isinstance(layer, nn.Linear):
+                hooks.enter_context(layer.register_forward_pre_hook(partial(measure, name)))
+        module(image)
     return spreads
 
 

@@ -41,8 +41,7 @@ class Trunk(nn.Module):
 class _Dinov2(nn.Module):
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        # The fused kind of attention exports with costly checks for NaN.
-        self.model = _pretrained(Dinov2Model, folder, attn_implementation="eager")
+        self.model = _pretrained(Dinov2Model, folder, attn_implementation="sdpa")
 
     def forward(self, image: Tensor) -> Iterator[Tensor]:
         # The model's own forward would export an attention mask of zeros, a tenth of the time.

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -53,12 +54,11 @@ def train(
 
     source = Examples(dataset, shape.point_grid, recipe.augmentation, weights, trunk)
     training_samples, held_samples = hold_out(samples, recipe.held_out)
-    training = cached_in_parallel(
-        source, training_samples, recipe.augmentation.views, accelerator, progress
+    training, held_views = (
+        cached_in_parallel(source, part, recipe.augmentation.views, accelerator, progress)
+        for part in (training_samples, held_samples)
     )
-    held = [
-        views[0] for views in cached_in_parallel(source, held_samples, 1, accelerator, progress)
-    ]
+    held = [views[0] for views in held_views]
     state_file = _state_file(out, recipe, base and base.digest, classes.names, training, held)
 
     torch.manual_seed(recipe.seed)
@@ -81,7 +81,8 @@ def train(
         return None
 
     scores["after"] = score(predictions(net, held, classes), classes)
-    _write_model(out / MODEL, net, channels, classes, held)
+    # Confidence must also hold for blurred and rolled views, so it is fitted on those too.
+    _write_model(out / MODEL, net, channels, classes, list(chain(*held_views)))
     _plot_samples(out / SAMPLES, net, source, held_samples or training_samples)
     report = {
         "frames": {"training": len(training), "held out": len(held)},
