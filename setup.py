@@ -20,6 +20,7 @@ setup(
     ],
     install_requires=[
         "accelerate>=1",
+        "gtsam>=4.3",
         "h5py",
         "huggingface_hub",
         "matplotlib",
@@ -53,7 +54,7 @@ setup(
             "ros-std-msgs",
             "ros-std-srvs",
         ],
-        "dev": ["import-linter", "mypy", "pytest", "ruff", "types-PyYAML"],
+        "dev": ["evo", "import-linter", "mypy", "pytest", "ruff", "types-PyYAML"],
     },
     entry_points={
         "console_scripts": [

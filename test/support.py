@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import yaml
+from scipy.spatial import KDTree
 
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.mapping.ply import read_vertices
@@ -65,5 +66,10 @@ def labelled_voxels(source):
     return set(zip(*position, records["label"].ravel().tolist(), strict=True))
 
 
-def agreement(first, second):
-    return len(first & second) / max(len(first), len(second))
+def same_labels_nearby(ours, theirs, within_m):
+    """The share of our voxels that have one of theirs, with the same label, so near."""
+    ours, theirs = (
+        np.column_stack([*(vertices[axis] for axis in "xyz"), 1000.0 * vertices["label"]])
+        for vertices in (read_vertices(ours), read_vertices(theirs))
+    )
+    return np.mean(KDTree(theirs).query(ours, p=np.inf)[0] <= 1.001 * within_m)

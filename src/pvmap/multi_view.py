@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from pvmap.classes import UNKNOWN, ClassTable
+from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import transform
 from pvmap.pipeline import Pipeline
@@ -24,7 +25,7 @@ def score_through_map(
     A pixel that the map does not hold keeps the single frame's label.
     """
     alone, fused = (Evaluation(pipeline.map.classes, classes) for _ in range(2))
-    trajectory = pipeline.tracking.trajectory
+    trajectory = pipeline.finish()[MAIN_PIECE]
     poses = dict(zip(trajectory.stamps_ns, trajectory.poses, strict=True))
     for frame in frames:
         if (truth := truth_of(frame)) is None:

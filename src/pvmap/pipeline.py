@@ -7,36 +7,39 @@ from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.meter import Meter
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
-from pvmap.settings import Settings, SlamSettings
+from pvmap.settings import Settings
+from pvmap.slam.blinkers import Blinkers
 from pvmap.slam.keyframes import KeyframeSelector
-from pvmap.slam.pose_source import pose_source
+from pvmap.slam.pose_source import pose_source, track
 
 
 class Tracking:
     """The first stage alone."""
 
-    def __init__(self, settings: SlamSettings) -> None:
-        self.poses = pose_source(settings)
-        self.trajectory = Trajectory()
+    def __init__(self, settings: Settings) -> None:
+        self.poses = pose_source(settings.slam, settings.sensor)
+        self.odometry = Trajectory()
         self.meter = Meter()
 
     def process(self, frame: Frame) -> Pose | None:
-        self.meter.counts["frames"] += 1
-        with self.meter.timing("track"):
-            pose = self.poses.track(frame)
-        if pose is None:
-            self.meter.dropped["no pose"] += 1
-        else:
-            self.meter.counts["tracked"] += 1
-            self.trajectory.append(frame.stamp_ns, pose)
-        return pose
+        """T_odom_camera, or None while lost."""
+        if (fix := track(self.poses, frame, self.meter)) is None:
+            return None
+        self.odometry.append(frame.stamp_ns, fix.T_odom_camera)
+        return fix.T_odom_camera
+
+    def finish(self) -> dict[int, Trajectory]:
+        """The trajectory in each piece of the map, after loop closure."""
+        self.poses.finish()
+        self.meter.counts |= self.poses.counts
+        return self.poses.corrections.applied_to(self.odometry)
 
 
 class Pipeline:
     def __init__(self, settings: Settings | None = None) -> None:
         settings = settings or Settings()
-        self.tracking = Tracking(settings.slam)
-        self.selector = KeyframeSelector(settings.keyframes)
+        self.tracking = Tracking(settings)
+        self.selector = KeyframeSelector(settings.keyframes, Blinkers(settings.sensor))
         self.segmenter = Segmenter(read_model(settings.segmenter.model), settings.segmenter)
         self.map = SemanticMap(self.segmenter.classes, settings.map)
         self.meter = self.tracking.meter
@@ -49,4 +52,10 @@ class Pipeline:
         with self.meter.timing("segment"):
             cloud = self.segmenter.segment(keyframe).cloud()
         with self.meter.timing("fuse"):
+            self.map.correct(self.tracking.poses.corrections)
             self.map.fuse(cloud, pose)
+
+    def finish(self) -> dict[int, Trajectory]:
+        trajectories = self.tracking.finish()
+        self.map.correct(self.tracking.poses.corrections)
+        return trajectories

@@ -2,11 +2,14 @@ import json
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import pvmap
+from scenes import Sensor, camera_pose
+from scenes import room as box_room
+from support import pvmap, write_recording
 
 from pvmap.geometry.trajectory import absolute_trajectory_error
 from pvmap.mapping.ply import read_vertices
@@ -31,25 +34,30 @@ def test_the_demo_finds_the_furniture_and_says_that_it_is_synthetic(tmp_path, ro
         absolute_trajectory_error(read_trajectory(out / "trajectory.txt"), room.trajectory) < 0.03
     )
     vertices = read_vertices(out / "map.ply")
-    assert np.subtract(*np.percentile(vertices["z"][vertices["label"] == 2], [90, 10])) < 0.1
+    assert np.percentile(np.abs(vertices["z"][vertices["label"] == 2]), 90) < 0.05
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"),
-    [("redkitchen", {"table", "chair", "cabinet"}), ("tum_fr1_rpy", {"floor", "wall", "chair"})],
+    ("name", "error_m", "expected"),
+    [
+        ("redkitchen", 0.04, {"table", "chair", "cabinet"}),
+        ("tum_fr1_rpy", 0.024, {"floor", "wall", "chair"}),
+    ],
 )
-def test_real_recordings_are_tracked_and_labelled(real_data, tmp_path, name, expected):
+def test_real_recordings_are_tracked_and_labelled(real_data, tmp_path, name, error_m, expected):
     pvmap("map", real_data / name, "--out", tmp_path)
     trajectory = read_trajectory(tmp_path / "trajectory.txt")
     truth = read_trajectory(real_data / name / "groundtruth.txt")
-    assert absolute_trajectory_error(trajectory, truth) < 0.05
+    assert absolute_trajectory_error(trajectory, truth) < error_m
     report = report_in(tmp_path)
     assert len(trajectory) > 0.99 * report["counts"]["frames"]
     assert expected <= set(list(report["classes"])[:10])
 
 
 def test_given_poses_put_the_map_in_their_frame(room_folder, tmp_path):
-    (tmp_path / "settings.yaml").write_text("keyframes: {min_turn_deg: 40, min_distance_m: 9}")
+    (tmp_path / "settings.yaml").write_text(
+        "keyframes: {min_turn_deg: 40, min_distance_m: 9, min_new_view: 1, min_change: 1}"
+    )
     pvmap(
         *("map", room_folder, "--out", tmp_path, "--poses", room_folder / "groundtruth.txt"),
         *("--voxel-size", 0.1, "--config", tmp_path / "settings.yaml"),
@@ -57,6 +65,22 @@ def test_given_poses_put_the_map_in_their_frame(room_folder, tmp_path):
     vertices = read_vertices(tmp_path / "map.ply")
     assert np.percentile(np.abs(vertices["z"][vertices["label"] == 2]), 90) == pytest.approx(0.05)
     assert report_in(tmp_path)["counts"]["keyframes"] <= 3
+
+
+def test_a_piece_that_never_joins_is_saved_apart_and_reported(tmp_path):
+    path = [camera_pose(left=left, down=15) for left in (*range(0, 48, 8), *range(200, 214, 2))]
+    shots = (Sensor().shoot(box_room(), pose, index) for index, pose in enumerate(path))
+    views = [
+        SimpleNamespace(frame=f, labels=ids, pose=p)
+        for (f, ids), p in zip(shots, path, strict=True)
+    ]
+    result = pvmap(
+        "map", write_recording(tmp_path / "in", views), "--out", tmp_path, "--model", "fast"
+    )
+    assert "Kept apart in pieces/1: 2 frames" in result.stdout
+    assert [piece["frames"] for piece in report_in(tmp_path)["pieces"]] == [6, 2]
+    assert len(read_trajectory(tmp_path / "trajectory.txt")) == 6
+    assert len(read_vertices(tmp_path / "pieces/1/map.ply")) > 1000
 
 
 def test_track_writes_a_trajectory_and_keeps_it_unless_told(room_folder, tmp_path):
@@ -76,6 +100,8 @@ def test_track_writes_a_trajectory_and_keeps_it_unless_told(room_folder, tmp_pat
         ("map: {max_range_m: 0.2}", ["--config", "file"], "map is empty"),
         ("map: {voxel_size: 0.1}", ["--config", "file"], "nearest is 'voxel_size_m'"),
         ("map: {max_range_m: 3}\nmap: {}", ["--config", "file"], "'map' is given twice"),
+        ("", ["--wheel-odometry", "file"], "needs the camera's mount"),
+        ("", ["--mount", "0 0 0.3 0 15 0"], "radians"),
         ("not a model", ["--model", "file"], "file is damaged"),
         ("", ["--voxel-size", "0"], "voxel_size_m"),
         ("", ["--out", "file/inside"], "Cannot write"),

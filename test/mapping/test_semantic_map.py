@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
@@ -5,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from pvmap.classes import ClassTable
 from pvmap.errors import InputError
+from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.labelled_cloud import LabelledCloud
 from pvmap.geometry.poses import make_pose, transform
 from pvmap.mapping.semantic_map import SemanticMap
@@ -109,9 +112,9 @@ def test_labels_are_looked_up_by_position():
     assert (labels.tolist(), confidence.tolist()) == ([200, 0], pytest.approx([0.8, 0]))
 
 
-def test_evidence_follows_corrected_keyframes():
+def test_evidence_follows_corrected_keyframes_and_pieces_stay_apart():
     wall = np.mgrid[-0.9:0.9:0.04, -0.9:0.9:0.04, 2.05:2.06].reshape(3, -1).T
-    clouds = [cloud(wall, [0.8, 0.1, 0.1]), cloud(wall, [0.1, 0.8, 0.1])]
+    clouds = [cloud(wall, [0.8, 0.1, 0.1]), replace(cloud(wall, [0.1, 0.8, 0.1]), stamp_ns=1)]
     true = [HERE, make_pose((3, 0, 0), Rotation.from_euler("y", 20, degrees=True))]
     drifted = [HERE, make_pose((3, 0.2, 0.6), Rotation.from_euler("y", 35, degrees=True))]
     rebuilt = mapped(*zip(clouds, true, strict=True)).voxels()
@@ -123,13 +126,10 @@ def test_evidence_follows_corrected_keyframes():
         return np.mean((distance < 1.01 * VOXEL_M) & (rebuilt.labels[nearest] == voxels.labels))
 
     assert share_in_place() < 0.7
-    semantic_map.move_keyframes(true)
+    semantic_map.correct(Corrections(*map(np.array, ([0, 1], drifted, true, [0, 0]))))
     assert share_in_place() == 1
-
-    # What is fused after a correction must not be moved by it again.
-    semantic_map.fuse(cloud(SPOT, [0, 0, 1]), true[1])
-    semantic_map.move_keyframes([*true, true[1]])
-    assert semantic_map.labels_at(transform(true[1], np.array([SPOT])))[0].tolist() == [200]
+    semantic_map.correct(Corrections(*map(np.array, ([0, 1], drifted, true, [0, 1]))))
+    assert [set(semantic_map.voxels(piece).labels) for piece in (0, 1)] == [{3}, {7}]
 
 
 def test_a_pose_in_map_projection_coordinates_is_refused():

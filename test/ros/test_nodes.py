@@ -11,6 +11,8 @@ import pytest
 import rclpy
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry
+from rclpy.executors import SingleThreadedExecutor
+from scenes import camera_pose, film, room
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 from support import labelled_voxels
@@ -30,12 +32,15 @@ class Bench:
             args=["--ros-args", *(w for k, v in parameters.items() for w in ("-p", f"{k}:={v}"))]
         )
         self.node, self.peer = make_node(), rclpy.create_node("peer", namespace="pvmap")
-        self._publishers = {}
+        self._publishers, self.executor = {}, SingleThreadedExecutor()
+        for node in self.node, self.peer:
+            self.executor.add_node(node)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
+        self.executor.shutdown()
         self.node.destroy_node()
         self.peer.destroy_node()
         rclpy.shutdown()
@@ -44,8 +49,7 @@ class Bench:
         deadline = time.monotonic() + 60
         while not condition():
             assert time.monotonic() < deadline
-            for node in self.node, self.peer:
-                rclpy.spin_once(node, timeout_sec=0.005)
+            self.executor.spin_once(timeout_sec=0.005)
 
     def listen(self, topic):
         heard = []
@@ -76,10 +80,11 @@ class Bench:
 
 
 def test_a_slow_segmenter_gets_the_newest_keyframe_and_no_queue(room_views):
-    with Bench(KeyframeSelectorNode, min_distance_m=0) as bench:
+    with Bench(KeyframeSelectorNode, min_distance_m=0.001) as bench:
         keyframes = bench.listen(topics.KEYFRAME_POINTS)
         for count, view in enumerate(room_views[:6], start=1):
             odom = Odometry(header=messages.header(view.frame.stamp_ns, "odom"))
+            odom.pose.pose = messages.pose(view.pose)
             bench.send_frame(view.frame)
             bench.send(topics.ODOM, odom)
             bench.wait_for_count("frames", count)
@@ -108,6 +113,44 @@ def test_odometry_has_the_cameras_velocity_and_outlives_a_bad_message(room_views
     velocity = odometry[1].twist.twist.linear
     step = second.pose[:3, :3] @ (velocity.x, velocity.y, velocity.z) * 0.2
     np.testing.assert_allclose(step, (second.pose - first.pose)[:3, 3], atol=1e-4)
+
+
+def test_slam_states_that_it_is_lost_and_names_a_new_piece_in_the_path():
+    path = [camera_pose(left=left, down=15) for left in (0, 10, 20, 30, *range(200, 214, 2))]
+    with Bench(SlamNode) as bench:
+        odometry, states, paths = map(
+            bench.listen, (topics.ODOM, topics.TRACKING, topics.KEYFRAME_POSES)
+        )
+        for count, frame in enumerate(film(room(), path), start=1):
+            bench.send_frame(frame)
+            bench.wait_for_count("frames", count)
+            assert ("lost" in bench.node.problem()) == (4 < count <= 9)
+        bench.until(lambda: len(odometry) == 6 and len(states) == 3)
+        bench.until(lambda: paths and paths[-1].poses[-1].header.frame_id != "map")
+    assert [state.data for state in states] == ["tracking", "lost", "tracking"]
+    assert paths[-1].poses[-1].header.frame_id == "map_piece_1"
+    assert odometry[0].pose.pose.position.z == pytest.approx(1.2, abs=0.02)
+    assert np.linalg.eigvalsh(odometry[3].pose.covariance.reshape(6, 6)).min() > 0
+
+
+def test_wheel_odometry_on_its_topic_carries_slam_along_a_bare_wall():
+    path = [camera_pose(1, 0.05 * step, 0.3) for step in range(4)]
+    with Bench(SlamNode, mount="0 0 0.3 0 0 0") as bench:
+        odometry = bench.listen(topics.ODOM)
+        for frame, pose in zip(film(room(textured=False), path), path, strict=True):
+            wheels = Odometry(header=messages.header(frame.stamp_ns, "odom"))
+            wheels.pose.pose.position.y = pose[1, 3]
+            bench.until(
+                lambda w=wheels, f=frame: (  # sent again and again, since it is best effort
+                    bench.send(topics.WHEEL_ODOM, w)
+                    or f.stamp_ns in bench.node._poses.wheels._log.stamps_ns
+                )
+            )
+            bench.send_frame(frame)
+            bench.until(
+                lambda f=frame: odometry and decode_stamp(odometry[-1].header) == f.stamp_ns
+            )
+    assert odometry[-1].pose.pose.position.y == pytest.approx(0.15, abs=0.005)
 
 
 def test_the_mapper_saves_on_request_and_refuses_another_models_classes(tmp_path):

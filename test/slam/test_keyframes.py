@@ -1,28 +1,77 @@
-import numpy as np
-from scipy.spatial.transform import Rotation
+from dataclasses import replace
 
-from pvmap.geometry.camera import Camera
-from pvmap.geometry.frame import Frame
-from pvmap.geometry.poses import make_pose
-from pvmap.settings import KeyframeSettings
+import cv2
+import numpy as np
+import pytest
+from scenes import Sensor, box, camera_pose, covered, film, room
+
+from pvmap.errors import InputError
+from pvmap.recordings.images import write_image
+from pvmap.settings import KeyframeSettings, SensorSettings
+from pvmap.slam.blinkers import Blinkers
 from pvmap.slam.keyframes import KeyframeSelector
 
-FRAME = Frame(0, np.zeros((3, 4, 3), np.uint8), np.ones((3, 4), "f4"), Camera(4, 3, 4, 4, 2, 1))
+ROOM, HERE = room(), camera_pose(left=30, down=20)
 
 
-def selected(steps):
-    selector = KeyframeSelector(KeyframeSettings(min_distance_m=0.1, min_turn_deg=10))
-    poses = (make_pose((x, 0, 0), Rotation.from_euler("z", yaw, degrees=True)) for x, yaw in steps)
-    return [index for index, pose in enumerate(poses) if selector.select(FRAME, pose)]
+def selected(frames, path, **settings):
+    selector = KeyframeSelector(KeyframeSettings(**{"min_turn_deg": 10} | settings))
+    return [i for i, pair in enumerate(zip(frames, path, strict=True)) if selector.select(*pair)]
 
 
-def test_a_still_camera_gives_one_keyframe():
-    assert selected([(0, 0)] * 20) == [0]
+def blurred(frame):
+    return replace(frame, rgb=cv2.blur(frame.rgb, (9, 1)))
+
+
+def test_a_still_camera_gives_no_keyframe_for_noise_holes_or_exposure():
+    frames, random = Sensor(noise=0.003).film(ROOM, [HERE] * 20), np.random.default_rng(0)
+    for frame in frames:
+        frame.depth[random.random(frame.depth.shape) < 0.1] = 0
+    frames[10:] = [replace(frame, rgb=frame.rgb // 2) for frame in frames[10:]]
+    assert selected(frames, [HERE] * 20) == [0]
+
+
+@pytest.mark.parametrize("appears", [True, False])
+def test_a_still_camera_gives_one_keyframe_when_the_scene_changes(appears):
+    scenes = [ROOM, [*ROOM, box((1.2, 1.5), (0.6, 0.9), (0, 0.3))]][:: 1 if appears else -1]
+    frames = film(scenes[0], [HERE] * 8) + film(scenes[1], [HERE] * 8, first=8)
+    assert selected(frames, [HERE] * 16) == [0, 8]
 
 
 def test_small_steps_add_up_from_the_last_keyframe():
-    assert selected((0.03 * step, 0) for step in range(10)) == [0, 4, 8]
+    path = [camera_pose(0.04 * step) for step in range(10)]
+    assert selected(film(ROOM, path), path) == [0, 4, 8]
 
 
-def test_turning_on_the_spot_gives_keyframes():
-    assert selected((0, 4 * step) for step in range(8)) == [0, 3, 6]
+def test_close_to_a_wall_a_short_way_brings_a_new_view():
+    path = [camera_pose(1.75, 0.02 * step) for step in range(12)]
+    assert selected(
+        film(ROOM, path),
+        path,
+    ) == [0, 5, 10]
+
+
+def test_a_blurred_frame_is_passed_over_but_not_for_ever():
+    path = [camera_pose(left=3 * step) for step in range(14)]
+    frames = film(ROOM, path)
+    assert selected(frames, path) == [0, 4, 8, 12]
+    frames[4], frames[6:] = blurred(frames[4]), map(blurred, frames[6:])
+    assert selected(frames, path) == [0, 5, 12]
+
+
+def test_a_covered_lens_gives_no_keyframe():
+    assert selected(map(covered, film(ROOM, [HERE])), [HERE]) == []
+
+
+@pytest.mark.parametrize(
+    ("image", "cause"),
+    [
+        (np.full((100, 100), 255), "another shape"),
+        (np.ones((240, 320)), "must be white"),
+        (film(ROOM, [HERE])[0].rgb, "must be white"),
+    ],
+)
+def test_a_mask_that_cannot_be_meant_is_refused(tmp_path, image, cause):
+    write_image(tmp_path / "mask.png", image.astype(np.uint8))
+    with pytest.raises(InputError, match=cause):
+        Blinkers(SensorSettings(mask=str(tmp_path / "mask.png"))).blocked(*film(ROOM, [HERE]))

@@ -33,6 +33,9 @@ def run(
     poses: options.Poses = None,
     model: options.Model = None,
     voxel_size: options.VoxelSize = None,
+    mount: options.Mount = None,
+    wheel_odometry: options.WheelOdometry = None,
+    mask: options.Mask = None,
     camera: options.Camera = None,
     depth_scale: options.DepthScale = None,
     trunk: options.Trunk = None,
@@ -56,28 +59,34 @@ def run(
     settings = options.settings_from(
         config, poses=poses, model=model, voxel_size_m=voxel_size, camera=camera,
         depth_scale=depth_scale, trunk=trunk, device=device,
+        mount=mount, wheel_odometry=wheel_odometry, mask=mask,
     )  # fmt: skip
-    frames = len(TumFolder(input, settings.input))
+    recording = TumFolder(input, settings.input)
     classes = read_model(settings.segmenter.model).card.classes
     out = out or dated_folder()
     check_folder(out, overwrite)
     parameters = {
         "player": {**dict(settings.input), "input": str(input), "rate": rate},
-        "slam": dict(settings.slam),
-        "keyframe_selector": dict(settings.keyframes),
+        "slam": dict(settings.slam) | dict(settings.sensor),
+        "keyframe_selector": dict(settings.keyframes) | dict(settings.sensor),
         "segmenter": dict(settings.segmenter),
         "mapper": {**dict(settings.map), "out": str(out.resolve()), "overwrite": overwrite},
     }
     with stop_on_signals() as stop:
         with running_ring(parameters, namespace) as ring:
-            _follow(ring, frames, stop)
+            _follow(ring, len(recording), stop)
             interrupted = stop.is_set()
             if hold and ring.finished:
                 stderr.print("The recording is over and the map stays published. Ctrl-C saves it.")
                 while not (stop.is_set() or ring.failure):
                     ring.watch()
-        figures = {"interrupted": interrupted, "failure": ring.failure, **ring.figures()}
-        conclude(out, str(input), settings, figures, ring.trajectory, classes)
+        figures = {
+            "interrupted": interrupted,
+            "failure": ring.failure,
+            "notes": recording.notes,
+            **ring.figures(),
+        }
+        conclude(out, str(input), settings, figures, ring.trajectories, classes)
 
 
 def _follow(ring: "Ring", frames: int, stop: Event) -> None:

@@ -7,6 +7,9 @@ def run(
     poses: options.Poses = None,
     model: options.Model = None,
     voxel_size: options.VoxelSize = None,
+    mount: options.Mount = None,
+    wheel_odometry: options.WheelOdometry = None,
+    mask: options.Mask = None,
     camera: options.Camera = None,
     depth_scale: options.DepthScale = None,
     trunk: options.Trunk = None,
@@ -22,6 +25,7 @@ def run(
     settings = options.settings_from(
         config, poses=poses, model=model, voxel_size_m=voxel_size, camera=camera,
         depth_scale=depth_scale, trunk=trunk, device=device,
+        mount=mount, wheel_odometry=wheel_odometry, mask=mask,
     )  # fmt: skip
     recording = TumFolder(input, settings.input)
     check_folder(out, overwrite)

@@ -19,6 +19,7 @@ from pvmap.mapping.ply import read_vertices
 from pvmap.meter import Meter
 from pvmap.pipeline import Pipeline
 from pvmap.recordings.recording import Recording
+from pvmap.recordings.stamped_lists import format_stamp
 from pvmap.settings import Settings
 from pvmap.signals import stop_on_signals
 
@@ -28,10 +29,11 @@ def map_recording(recording: Recording, name: str, settings: Settings, out: Path
         pipeline = Pipeline(settings)
     with stop_on_signals() as stop:
         figures = play(recording, pipeline.process, pipeline.meter, stop, "Mapping")
+        trajectories = pipeline.finish()
         if pipeline.map:
             outputs.save_map(out, pipeline.map)
         figures["counts"]["voxels"] = len(pipeline.map)
-        conclude(out, name, settings, figures, pipeline.tracking.trajectory, pipeline.map.classes)
+        conclude(out, name, settings, figures, trajectories, pipeline.map.classes)
 
 
 def play(
@@ -44,6 +46,7 @@ def play(
             break
     return {
         "interrupted": stop.is_set(),
+        "notes": recording.notes,
         "counts": meter.counts,
         "dropped": recording.dropped + meter.dropped,
         "stage_ms": meter.stage_ms,
@@ -55,7 +58,7 @@ def conclude(
     name: str,
     settings: Settings,
     figures: Mapping[str, Any],
-    trajectory: Trajectory,
+    trajectories: Mapping[int, Trajectory],
     map_classes: ClassTable | None = None,
 ) -> None:
     """Writes the trajectory and the report, beside the map if there is one, and sums up."""
@@ -67,7 +70,15 @@ def conclude(
         report["classes"] = {map_classes.names[id]: count for id, count in voxels.most_common()}
         report["counts"]["voxels"] = voxels.total()  # a node may have fused more since it reported
         files = list(outputs.FILES)
-    outputs.save_trajectory(out, trajectory)
+    report["pieces"] = [
+        {
+            "folder": str(outputs.piece_folder(Path(), piece)),
+            "frames": len(path),
+            "stamps": [format_stamp(path.stamps_ns[end]) for end in (0, -1)],
+        }
+        for piece, path in sorted(trajectories.items())
+    ]
+    outputs.save_trajectories(out, trajectories)
     outputs.save_report(out, report)
     print_summary(report, (out / file for file in files))
     if failure := report.get("failure"):

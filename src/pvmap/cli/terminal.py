@@ -40,6 +40,12 @@ def print_summary(report: Mapping[str, Any], files: Iterable[Path]) -> None:
     stdout.print("\n" + ", ".join(f"{count:,} {name}" for name, count in counts.items()))
     for reason, count in report["dropped"].items():
         stdout.print(f"Dropped {count:,}: {reason}")
+    for note in report["notes"]:
+        stdout.print(note)
+    for piece in report["pieces"][1:]:
+        stdout.print(
+            f"Kept apart in {piece['folder']}: {piece['frames']:,} frames that never joined"
+        )
     if classes := report.get("classes"):
         shares = {name: voxels / counts["voxels"] for name, voxels in classes.items()}
         notable = [name for name, share in shares.items() if share >= NOTABLE_SHARE]

@@ -5,6 +5,9 @@ from pvmap.signals import stop_on_signals
 def run(
     input: options.Input,
     out: options.Out,
+    mount: options.Mount = None,
+    wheel_odometry: options.WheelOdometry = None,
+    mask: options.Mask = None,
     camera: options.Camera = None,
     depth_scale: options.DepthScale = None,
     config: options.Config = None,
@@ -16,10 +19,13 @@ def run(
     from pvmap.pipeline import Tracking
     from pvmap.recordings.tum import TumFolder
 
-    settings = options.settings_from(config, poses="slam", camera=camera, depth_scale=depth_scale)
+    settings = options.settings_from(
+        config, poses="slam", mount=mount, wheel_odometry=wheel_odometry, mask=mask,
+        camera=camera, depth_scale=depth_scale,
+    )  # fmt: skip
     recording = TumFolder(input, settings.input)
     check_folder(out, overwrite)
-    tracking = Tracking(settings.slam)
+    tracking = Tracking(settings)
     with stop_on_signals() as stop:
         figures = play(recording, tracking.process, tracking.meter, stop, "Tracking")
-        conclude(out, str(input), settings, figures, tracking.trajectory)
+        conclude(out, str(input), settings, figures, tracking.finish())

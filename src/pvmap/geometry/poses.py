@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -31,6 +32,22 @@ def motion_between(first: Pose, second: Pose) -> tuple[float, float]:
 
 
 def interpolate(first: Pose, second: Pose, fraction: float) -> Pose:
-    turn = (rotation_of(first).inv() * rotation_of(second)).as_rotvec()
-    position = (1 - fraction) * first[:3, 3] + fraction * second[:3, 3]
-    return make_pose(position, rotation_of(first) * Rotation.from_rotvec(fraction * turn))
+    turn = cv2.Rodrigues(first[:3, :3].T @ second[:3, :3])[0]  # far faster than SciPy
+    pose = (1 - fraction) * first + fraction * second
+    turned = first[:3, :3] @ cv2.Rodrigues(fraction * turn)[0]
+    # Made a true rotation again, or rounding errors would feed on themselves in predictions.
+    left, _, right = np.linalg.svd(turned)
+    pose[:3, :3], pose[3] = left @ right, (0, 0, 0, 1)
+    return pose
+
+
+def cross_matrix(vector: np.ndarray) -> np.ndarray:
+    x, y, z = vector
+    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+
+
+def carried_covariance(T_a_b: Pose, covariance: np.ndarray) -> np.ndarray:
+    """The covariance of a small motion (shift, turn) in frame b, as one in frame a."""
+    adjoint = np.kron(np.eye(2), T_a_b[:3, :3])
+    adjoint[:3, 3:] = cross_matrix(T_a_b[:3, 3]) @ T_a_b[:3, :3]
+    return adjoint @ covariance @ adjoint.T

@@ -24,6 +24,11 @@ class Trajectory:
         self.stamps_ns.append(stamp_ns)
         self.poses.append(pose)
 
+    def overwrite(self, stamp_ns: int, pose: Pose) -> None:
+        """Appends in place of all that is not earlier, as when a clock is set back."""
+        kept = bisect_left(self.stamps_ns, stamp_ns)
+        self.stamps_ns[kept:], self.poses[kept:] = [stamp_ns], [pose]
+
     def at(self, stamp_ns: int) -> Pose | None:
         """The interpolated pose, or None outside the trajectory and inside its gaps."""
         after = bisect_left(self.stamps_ns, stamp_ns - SAME_INSTANT_NS)

@@ -76,25 +76,26 @@ def read_frame(
         raise InputError(f"{colour_path}: {error}") from error
 
 
-def check_depth_scale(
-    files: Sequence[tuple[Path, Path]],
-    camera: Camera,
-    units_per_metre: float,
-    depth_m: tuple[float, float],
-) -> None:
-    """Refuses colour and depth files whose scene is not within `depth_m` deep, judging by a sample.
-
-    Any other fault that the whole sample has is raised too.
-    """
-    depths, faults = [], []
+def sample_frames(
+    files: Sequence[tuple[Path, Path]], camera: Camera, units_per_metre: float
+) -> list[Frame]:
+    """About ten, from all over. A fault that they all have is raised."""
+    frames, faults = [], []
     for colour, depth in files[:: max(len(files) // 10, 1)]:
         try:
-            depths.append(read_frame(0, colour, depth, camera, units_per_metre).depth)
+            frames.append(read_frame(0, colour, depth, camera, units_per_metre))
         except InputError as fault:
             faults.append(fault)
-    if not depths:
+    if not frames:
         raise faults[0]
-    readings = np.concatenate([image[image > 0][::16] for image in depths])
+    return frames
+
+
+def check_depth_scale(
+    frames: Sequence[Frame], units_per_metre: float, depth_m: tuple[float, float]
+) -> None:
+    """Refuses a scene that is not within `depth_m` deep."""
+    readings = np.concatenate([frame.depth[frame.depth > 0][::16] for frame in frames])
     if len(readings) and not depth_m[0] < (reach_m := np.percentile(readings, 90)) < depth_m[1]:
         raise InputError(
             f"At {units_per_metre:g} depth units per metre, the scene is about {reach_m:.3g} m "

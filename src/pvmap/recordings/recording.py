@@ -9,6 +9,7 @@ from pvmap.geometry.frame import Frame
 
 class Recording(Protocol):
     dropped: Counter[str]  # frames that were not given out, by reason
+    notes: list[str]  # what was mended on the way
 
     def __len__(self) -> int:
         """At most this many frames will come."""

@@ -9,7 +9,8 @@ import numpy as np
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.recordings.calibration import read_camera
-from pvmap.recordings.images import POSSIBLE_DEPTH_M, check_depth_scale, read_frame
+from pvmap.recordings.images import POSSIBLE_DEPTH_M, check_depth_scale, read_frame, sample_frames
+from pvmap.recordings.registration import find_registration
 from pvmap.recordings.stamped_lists import read_image_list
 from pvmap.settings import InputSettings
 
@@ -52,7 +53,10 @@ class TumFolder:
         self._units_per_metre = settings.depth_scale or TUM_UNITS_PER_METRE
         depth_m = POSSIBLE_DEPTH_M if settings.depth_scale else USUAL_DEPTH_M
         images = [files[1:] for files in self._files]
-        check_depth_scale(images, self.camera, self._units_per_metre, depth_m)
+        sample = sample_frames(images, self.camera, self._units_per_metre)
+        check_depth_scale(sample, self._units_per_metre, depth_m)
+        self.registration = find_registration(sample) if settings.mend_registration else None
+        self.notes = [str(self.registration)] if self.registration else []
 
     def __len__(self) -> int:
         return len(self._files)
@@ -65,7 +69,8 @@ class TumFolder:
                 self.dropped["missing, damaged or odd-sized image"] += 1
                 continue
             if frame.depth.any():
-                yield frame.rectified()
+                mended = self.registration.applied_to(frame) if self.registration else frame
+                yield mended.rectified()
             else:
                 self.dropped["no valid depth"] += 1
 

@@ -11,7 +11,8 @@ from pvmap.geometry.frame import Frame
 from pvmap.recordings.messages import decode_depth, decode_frame, decode_pose, decode_stamp
 from pvmap.ros import messages, topics
 from pvmap.ros.node import StageNode, run
-from pvmap.settings import KeyframeSettings
+from pvmap.settings import KeyframeSettings, SensorSettings
+from pvmap.slam.blinkers import Blinkers
 from pvmap.slam.keyframes import KeyframeSelector
 
 ANSWER_TIMEOUT_S = 10.0  # after this, the segmenter has lost the keyframe or was restarted
@@ -22,7 +23,8 @@ class KeyframeSelectorNode(StageNode):
 
     def __init__(self) -> None:
         super().__init__("keyframe_selector")
-        self._selector = KeyframeSelector(self.declare_settings(KeyframeSettings))
+        blinkers = Blinkers(self.declare_settings(SensorSettings))
+        self._selector = KeyframeSelector(self.declare_settings(KeyframeSettings), blinkers)
         self._waiting: tuple[Frame, Odometry] | None = None
         self._sent_ns: int | None = None  # the stamp of the keyframe that the segmenter has
         self._deadline_s = 0.0

@@ -1,8 +1,10 @@
 """Fuses labelled keyframes, publishes the map, and saves it on request and on stopping."""
 
+from collections import deque
 from pathlib import Path
 
 from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Odometry
 from pydantic import Field
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import String
@@ -11,14 +13,17 @@ from std_srvs.srv import Trigger
 from pvmap import outputs
 from pvmap.classes import ClassTable
 from pvmap.errors import InputError
+from pvmap.geometry.labelled_cloud import LabelledCloud
+from pvmap.geometry.poses import Pose
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.recordings.messages import decode_pose
-from pvmap.ros import labelled_points, messages, topics
+from pvmap.ros import keyframe_poses, labelled_points, messages, topics
 from pvmap.ros.node import StageNode, run
 from pvmap.settings import MapSettings, PathText
 from pvmap.text_files import Strict
 
 PUBLISH_PERIOD_S = 1.0
+MAX_WAITING = 3  # keyframes, for the odometry that they overtook
 
 
 class SavingSettings(Strict):
@@ -38,7 +43,11 @@ class MapperNode(StageNode):
         self._unpublished_ns: int | None = None  # the stamp of the newest change
         self._by_label, self._by_colour = map(self.advertise, (topics.MAP, topics.MAP_COLOUR))
         self.subscribe(topics.CLASSES, self._on_classes)
-        self.subscribe_joined((topics.LABELLED_POINTS, topics.KEYFRAME_POSE), self._fuse)
+        self.subscribe_joined((topics.LABELLED_POINTS, topics.KEYFRAME_POSE), self._on_keyframe)
+        self._poses = keyframe_poses.Listener()
+        self._waiting: deque[tuple[LabelledCloud, Pose]] = deque()
+        self.subscribe(topics.ODOM._replace(qos=topics.BACKLOG), self._on_odom, optional=True)
+        self.subscribe(topics.KEYFRAME_POSES, self._poses.hear_path, optional=True)
         self.create_timer(PUBLISH_PERIOD_S, self._publish)
         self.create_service(Trigger, "save_map", self._on_save)
 
@@ -64,19 +73,36 @@ class MapperNode(StageNode):
         if not self._map:
             self._map = SemanticMap(self._classes, self._settings)
 
-    def _fuse(self, points: PointCloud2, pose: PoseStamped) -> None:
+    def _on_odom(self, odom: Odometry) -> None:
+        self._poses.hear_odometry(odom)
+        self._fuse_waiting()
+
+    def _on_keyframe(self, points: PointCloud2, pose: PoseStamped) -> None:
         if (problem := self._class_problem()) or self._map is None:
             raise InputError(f"A keyframe was not fused: {problem}.")
         cloud = labelled_points.decode(points, self._map.classes)
-        with self.meter.timing("fuse"):
-            self._map.fuse(cloud, decode_pose(pose.pose))
-        self._unpublished_ns = cloud.stamp_ns
-        self.meter.counts["keyframes"] += 1
-        self.meter.counts["voxels"] = len(self._map)
+        self._waiting.append((cloud, decode_pose(pose.pose)))
+        self._fuse_waiting()
+
+    def _fuse_waiting(self) -> None:
+        while self._map is not None and self._waiting:
+            if len(self._waiting) < MAX_WAITING and not self._poses.is_current(
+                self._waiting[0][0].stamp_ns
+            ):
+                return
+            cloud, pose = self._waiting.popleft()
+            with self.meter.timing("fuse"):
+                self._map.correct(self._poses.corrections)
+                self._map.fuse(cloud, pose)
+            self._unpublished_ns = cloud.stamp_ns
+            self.meter.counts["keyframes"] += 1
 
     def _publish(self) -> None:
+        if self._map is not None and self._map.correct(self._poses.corrections):
+            self._unpublished_ns = self._unpublished_ns or self._poses.odometry.stamps_ns[-1]
         if self._map is None or self._unpublished_ns is None:
             return
+        self.meter.counts["voxels"] = len(self._map)
         voxels, header = self._map.voxels(), messages.header(self._unpublished_ns, topics.MAP_FRAME)
         class_colours = self._map.classes.palette[voxels.labels]
         labels = {"label": voxels.labels.astype("u4"), "confidence": voxels.confidence}  # as in PCL
@@ -94,6 +120,7 @@ class MapperNode(StageNode):
         return response
 
     def _save(self, semantic_map: SemanticMap) -> str:
+        semantic_map.correct(self._poses.corrections)
         outputs.save_map(self._out, semantic_map)
         return f"Saved {len(semantic_map)} voxels in {self._out}."
 

@@ -12,6 +12,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.signals import SignalHandlerOptions
+from rclpy.subscription import Subscription
 
 from pvmap.errors import InputError
 from pvmap.meter import Meter
@@ -29,6 +30,7 @@ class StageNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name, namespace=NAMESPACE)
         self.meter = Meter()
+        self._needed: list[Subscription] = []
         self._diagnostics = self.advertise(DIAGNOSTICS)
         self.create_timer(diagnostics.PERIOD_S, self._report)
 
@@ -45,7 +47,9 @@ class StageNode(Node):
     def advertise(self, topic: Topic) -> Publisher:
         return self.create_publisher(topic.type, topic.name, topic.qos)
 
-    def subscribe(self, topic: Topic, callback: Callable[[Any], None]) -> None:
+    def subscribe(
+        self, topic: Topic, callback: Callable[[Any], None], optional: bool = False
+    ) -> None:
         """A message that `callback` refuses is dropped and counted; the node goes on."""
 
         def guarded(message: Any) -> None:
@@ -55,7 +59,9 @@ class StageNode(Node):
                 self.meter.dropped["bad message"] += 1
                 self.get_logger().error(str(error), throttle_duration_sec=5)
 
-        self.create_subscription(topic.type, topic.name, guarded, topic.qos)
+        subscription = self.create_subscription(topic.type, topic.name, guarded, topic.qos)
+        if not optional:
+            self._needed.append(subscription)
 
     def subscribe_joined(self, topics: Sequence[Topic], callback: Callable[..., None]) -> None:
         """Calls back with one message of each topic, all with the same stamp."""
@@ -70,9 +76,7 @@ class StageNode(Node):
 
     def problem(self) -> str:
         """Why the node cannot work; empty if it can."""
-        silent = [
-            entry.topic_name for entry in self.subscriptions if not entry.get_publisher_count()
-        ]
+        silent = [entry.topic_name for entry in self._needed if not entry.get_publisher_count()]
         return f"no publisher on {', '.join(silent)}" if silent else ""
 
     def finish(self) -> None:

@@ -14,16 +14,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import rclpy
-from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from pvmap.errors import InputError
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros.diagnostics import StatusBoard
-from pvmap.ros.topics import HISTORY, ODOM
+from pvmap.ros.keyframe_poses import Listener
+from pvmap.ros.topics import HISTORY, KEYFRAME_POSES, ODOM
 
 NODES = ("player", "slam", "keyframe_selector", "segmenter", "mapper")
 DISCOVERY_S = 1.5
@@ -35,11 +34,14 @@ class Ring:
     """Watches the nodes from outside, as any other program could."""
 
     def __init__(self, node: Node, processes: Mapping[str, subprocess.Popen[bytes]]) -> None:
-        self.board, self.trajectory = StatusBoard(node), Trajectory()
+        self.board, self._poses = StatusBoard(node), Listener()
         self.failure = ""
         self._processes, self.executor = processes, SingleThreadedExecutor()
         self.executor.add_node(node)
-        node.create_subscription(ODOM.type, ODOM.name, self._on_odom, HISTORY)
+        node.create_subscription(ODOM.type, ODOM.name, self._poses.hear_odometry, HISTORY)
+        node.create_subscription(
+            KEYFRAME_POSES.type, KEYFRAME_POSES.name, self._poses.hear_path, KEYFRAME_POSES.qos
+        )
 
     def watch(self) -> None:
         """Waits briefly for news."""
@@ -58,6 +60,7 @@ class Ring:
         board = self.board
         return (
             board["player"].count("finished") > 0
+            and board["slam"].count("unsettled") == 0
             and board["keyframe_selector"].count("unanswered") == 0
             and all(board[name].heard_s > board.changed_s + SETTLE_S for name in NODES)
         )
@@ -77,6 +80,7 @@ class Ring:
             "counts": {
                 "frames": player.count("frames"),
                 "tracked": slam.count("tracked"),
+                **{name: n for name in ("carried", "anchors", "loops") if (n := slam.count(name))},
                 "keyframes": mapper.count("keyframes"),
                 "voxels": mapper.count("voxels"),
             },
@@ -86,8 +90,9 @@ class Ring:
             },
         }
 
-    def _on_odom(self, odom: Odometry) -> None:
-        self.trajectory.append(decode_stamp(odom.header), decode_pose(odom.pose.pose))
+    @property
+    def trajectories(self) -> dict[int, Trajectory]:
+        return self._poses.corrections.applied_to(self._poses.odometry)
 
 
 @contextmanager

@@ -1,59 +1,106 @@
-"""Publishes the camera's pose for each frame."""
+"""Publishes the camera's smooth pose for each frame, and the corrections that loops bring."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 from geometry_msgs.msg import Twist, TwistWithCovariance, Vector3
 from nav_msgs.msg import Odometry
-from scipy.linalg import block_diag
 from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import String
 
+from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.poses import Pose, rotation_of
-from pvmap.recordings.messages import decode_depth, decode_frame
-from pvmap.ros import messages, topics
+from pvmap.recordings.messages import decode_depth, decode_frame, decode_pose, decode_stamp
+from pvmap.ros import keyframe_poses, messages, topics
 from pvmap.ros.node import StageNode, run
-from pvmap.settings import SlamSettings
-from pvmap.slam.pose_source import pose_source
+from pvmap.settings import SensorSettings, SlamSettings
+from pvmap.slam.fix import Fix, State
+from pvmap.slam.pose_source import pose_source, track
+
+PATH_PERIOD_S = 1.0
+UNKNOWN_VELOCITY = 1e3 * np.eye(6).ravel()  # zeros would tell a filter that we stand still
 
 
 class SlamNode(StageNode):
     def __init__(self) -> None:
         super().__init__("slam")
-        self._poses = pose_source(self.declare_settings(SlamSettings))
+        settings = self.declare_settings(SlamSettings)
+        self._poses = pose_source(settings, self.declare_settings(SensorSettings), live=True)
         self._previous: tuple[int, Pose] | None = None
+        self._state: State | None = None
         self._odom = self.advertise(topics.ODOM._replace(qos=topics.HISTORY))
+        self._tracking = self.advertise(topics.TRACKING)
         self.subscribe_joined(
             (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO), self._track
         )
+        if self._poses.wheels and not settings.wheel_odometry:
+            self.subscribe(topics.WHEEL_ODOM, self._on_wheels, optional=True)
+        if settings.poses == "slam":  # otherwise the topic is left to the poses' own source
+            self._path = self.advertise(topics.KEYFRAME_POSES)
+            self._path_thread = ThreadPoolExecutor(1)  # a long path takes several frames' time
+            self._sent: tuple[Corrections, Future[None]] | None = None
+            self._frames_at_tick, self._frames_at_finish = 0, 0
+            self.create_timer(PATH_PERIOD_S, self._tick)
+
+    def problem(self) -> str:
+        return super().problem() or ("tracking is lost" if self._state is State.LOST else "")
+
+    def _on_wheels(self, odom: Odometry) -> None:
+        assert self._poses.wheels
+        self._poses.wheels.add(decode_stamp(odom.header), decode_pose(odom.pose.pose))
 
     def _track(self, rgb: Image, depth: Image, info: CameraInfo) -> None:
         frame = decode_frame(rgb, decode_depth(depth), info)
-        self.meter.counts["frames"] += 1
-        with self.meter.timing("track"):
-            pose = self._poses.track(frame)
-        if pose is None:
-            self.meter.dropped["no pose"] += 1
+        fix = track(self._poses, frame, self.meter)
+        if (state := fix.state if fix else State.LOST) != self._state:
+            self._state = state
+            self._tracking.publish(String(data=state.value))
+        if fix is None:
             return
-        header = messages.header(frame.stamp_ns, topics.ODOM_FRAME)
-        odom = Odometry(header=header, child_frame_id=rgb.header.frame_id)
-        odom.pose.pose, odom.pose.covariance = messages.pose(pose), self._poses.covariance.ravel()
-        if self._previous and (seconds := (frame.stamp_ns - self._previous[0]) / 1e9) > 0:
-            odom.twist = _twist(self._previous[1], pose, self._poses.covariance, seconds)
-        self._previous = frame.stamp_ns, pose
-        self._odom.publish(odom)
-        self.meter.counts["tracked"] += 1
+        before, self._previous = self._previous, (frame.stamp_ns, fix.T_odom_camera)
+        if fix.jumped:  # the mapper must know before a keyframe of the new place reaches it
+            self._publish_path().result()
+        self._odom.publish(_odometry(frame.stamp_ns, rgb.header.frame_id, fix, before))
+
+    def _tick(self) -> None:
+        frames = self.meter.counts["frames"]
+        if frames == self._frames_at_tick != self._frames_at_finish:  # the camera has paused
+            self._poses.finish()
+            self._frames_at_finish = frames
+        self._frames_at_tick = frames
+        if self._sent and self._sent[1].done() and self._sent[0] is not self._poses.corrections:
+            self._publish_path()
+        self.meter.counts["unsettled"] = int(frames != self._frames_at_finish)
+        self.meter.counts |= self._poses.counts
+
+    def _publish_path(self) -> Future[None]:
+        assert self._previous
+        corrections, stamp_ns = self._poses.corrections, self._previous[0]
+        sending = self._path_thread.submit(
+            lambda: self._path.publish(keyframe_poses.encode(corrections, stamp_ns))
+        )
+        self._sent = corrections, sending
+        return sending
 
 
-def _twist(before: Pose, now: Pose, covariance: np.ndarray, seconds: float) -> TwistWithCovariance:
-    """The mean velocity between two poses, in the camera's frame."""
-    back = np.linalg.inv(now) @ before
-    linear, angular = (
-        Vector3(**dict(zip("xyz", (-step / seconds).tolist(), strict=True)))
-        for step in (back[:3, 3], rotation_of(back).as_rotvec())
-    )
-    to_camera = block_diag(now[:3, :3].T, now[:3, :3].T) / seconds
-    spread = 2 * to_camera @ covariance @ to_camera.T  # a difference of two poses
-    return TwistWithCovariance(
-        twist=Twist(linear=linear, angular=angular), covariance=spread.ravel()
-    )
+def _odometry(stamp_ns: int, child: str, fix: Fix, before: tuple[int, Pose] | None) -> Odometry:
+    odom = Odometry(header=messages.header(stamp_ns, topics.ODOM_FRAME), child_frame_id=child)
+    to_odom = np.kron(np.eye(2), fix.T_odom_camera[:3, :3])
+    odom.pose.pose = messages.pose(fix.T_odom_camera)
+    odom.pose.covariance = (to_odom @ fix.covariance @ to_odom.T).ravel()
+    if before and not fix.jumped and (seconds := (stamp_ns - before[0]) / 1e9) > 0:
+        back = np.linalg.inv(fix.T_odom_camera) @ before[1]
+        linear, angular = (
+            Vector3(**dict(zip("xyz", (-step / seconds).tolist(), strict=True)))
+            for step in (back[:3, 3], rotation_of(back).as_rotvec())
+        )
+        odom.twist = TwistWithCovariance(
+            twist=Twist(linear=linear, angular=angular),
+            covariance=fix.step_covariance.ravel() / seconds**2,
+        )
+    else:
+        odom.twist.covariance = UNKNOWN_VELOCITY
+    return odom
 
 
 def main() -> None:

@@ -4,18 +4,20 @@ from typing import Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped
-from nav_msgs.msg import Odometry
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from nav_msgs.msg import Odometry, Path
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header, String
 
 NAMESPACE = "pvmap"
 MAP_FRAME, ODOM_FRAME = "map", "odom"
 
-# All are reliable: with Fast DDS's default buffers, best effort loses most large images.
+# Ours are all reliable: with Fast DDS's default buffers, best effort loses most large images.
 NEWEST = QoSProfile(depth=1)
 RELIABLE = QoSProfile(depth=10)
+BACKLOG = QoSProfile(depth=300)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+ANY_PUBLISHER = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
 # Discovery can take seconds. A subscriber that asks for it gets what was published meanwhile.
 HISTORY = QoSProfile(depth=300, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
@@ -31,6 +33,9 @@ CAMERA_DEPTH = Topic("camera/depth", Image, NEWEST)
 CAMERA_INFO = Topic("camera/camera_info", CameraInfo, NEWEST)
 CAMERA_POINTS = Topic("camera/points", PointCloud2, NEWEST)
 ODOM = Topic("odom", Odometry, RELIABLE)
+WHEEL_ODOM = Topic("wheel_odom", Odometry, ANY_PUBLISHER)
+TRACKING = Topic("tracking", String, LATCHED)
+KEYFRAME_POSES = Topic("keyframe_poses", Path, LATCHED)
 KEYFRAME_RGB = Topic("keyframe/rgb", Image, NEWEST)
 KEYFRAME_POINTS = Topic("keyframe/points", PointCloud2, NEWEST)
 KEYFRAME_INFO = Topic("keyframe/camera_info", CameraInfo, NEWEST)

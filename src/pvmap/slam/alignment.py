@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.linalg import eigvalsh
+from scipy.linalg import eigh
 
-from pvmap.geometry.poses import Pose
+from pvmap.geometry.poses import Pose, cross_matrix
 from pvmap.slam.residuals import Residuals, measure_residuals, normal_equations
 from pvmap.slam.surfels import Surfels, surfel_capacity
 from pvmap.slam.view import LEVELS, View
@@ -18,64 +18,96 @@ MIN_DEPTH_SIGMA_M = 0.001
 SETTLED_STEP = 0.0003  # metres or radians
 
 MIN_CONTRAST_SIGMA = 0.01
-CONTRAST_WEIGHT = 0.25  # colour is seldom registered to depth as well as its sharpness suggests
+CONTRAST_WEIGHT = 3.0  # depth is warped, and late or early, in ways that do not average out
 DAMPING = 1e-5  # keeps a motion that one level cannot see where it was
+HOLD = 1e3
 INDEPENDENT_RESIDUALS = 20  # in one view; the rest repeat the same errors of the sensor
 
 MIN_RESIDUALS = 20
 MIN_OVERLAP = 0.25
 MIN_FIRMNESS = 0.015  # the noisy normals of a bare wall 4 m away give 0.005; a corner 0.1
+MIN_AGREEMENT = 0.35
+CONVINCING_AGREEMENT = 0.55
+MAX_SEEN_THROUGH = 0.3  # of the surfels that a view's depth can judge
+NO_MOTION = np.empty((6, 0))
 
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    T_odom_camera: Pose
-    covariance: np.ndarray  # (6, 6): position, then rotation, in the odom frame
+    """Motions are a shift and a turn in the camera's frame."""
+
+    pose: Pose  # of the camera, in the surfels' frame
+    covariance: np.ndarray  # (6, 6)
+    unseen: np.ndarray  # (6, 6): projects a motion onto those that the view leaves open
     overlap: float  # surfels matched, as a share of those the view itself would give
     agreement: float  # 1 if depth and contrast are just as the surfels predict
 
+    @classmethod
+    def blind(cls, guess: Pose) -> "Alignment":
+        return cls(guess, np.zeros((6, 6)), np.eye(6), 0, 0)
 
-def align(pyramid: list[Surfels], view: View, T_odom_guess: Pose) -> Alignment | None:
-    """Gauss-Newton from coarse to fine. None if what the view shares with the surfels is too
-    little, or too plain, to fix the pose."""
-    T_camera_odom = np.linalg.inv(T_odom_guess)
+    def covariance_with(self, guess_sigmas: np.ndarray) -> np.ndarray:
+        return self.covariance + self.unseen * guess_sigmas**2 @ self.unseen.T
+
+
+def align(pyramid: list[Surfels], view: View, guess: Pose) -> Alignment | None:
+    """None if what the view shares with the surfels is too little, or too plain, to fix a pose."""
+    found = _refine(pyramid, view, guess, NO_MOTION)
+    return found if found and not _open_motions(pyramid, view, found.pose).size else None
+
+
+def align_in_part(pyramid: list[Surfels], view: View, guess: Pose) -> Alignment | None:
+    """Keeps the guess along the motions that the view leaves open, such as along a bare wall."""
+    held = _open_motions(pyramid, view, guess, margin=2)
+    return _refine(pyramid, view, guess, held) if held.size else None
+
+
+def contradicts(pyramid: list[Surfels], view: View, pose: Pose) -> bool:
+    """Whether, from this pose, the view would see through the surfels."""
+    residuals = _measure(pyramid, view, np.linalg.inv(pose), LEVELS - 2)
+    judged = len(residuals.depth) + residuals.seen_through
+    return residuals.seen_through > max(MAX_SEEN_THROUGH * judged, 5 * MIN_RESIDUALS)
+
+
+def _refine(pyramid: list[Surfels], view: View, guess: Pose, held: np.ndarray) -> Alignment | None:
+    """Gauss-Newton from coarse to fine, with no step along the orthonormal columns of `held`."""
+    T_camera_map, unseen = np.linalg.inv(guess), held @ held.T
     for level in reversed(range(LEVELS)):
         for _ in range(ITERATIONS[level]):
-            residuals = _measure(pyramid, view, T_camera_odom, level)
+            residuals = _measure(pyramid, view, T_camera_map, level)
             if len(residuals.depth) < MIN_RESIDUALS:
                 return None
-            step, information = _solve(residuals, level)
-            T_camera_odom = _small_motion(step) @ T_camera_odom
+            step, information = _solve(residuals, level, view.range_m, unseen)
+            T_camera_map = _small_motion(step) @ T_camera_map
             if np.abs(step).max() < SETTLED_STEP * 2**level:
                 break
-
-    # The finest contrast is partly noise, which would make a bare wall look textured. Only the
-    # coarsest is proof against motion blur and poor registration.
-    calm, coarse = (_measure(pyramid, view, T_camera_odom, level) for level in (1, LEVELS - 1))
     overlap = len(residuals.depth) / surfel_capacity(view)
-    if overlap < MIN_OVERLAP or _firmness(calm) < MIN_FIRMNESS:
+    if overlap < MIN_OVERLAP:
         return None
-    T_odom_camera = np.linalg.inv(T_camera_odom)
-    to_odom = np.kron(np.eye(2), T_odom_camera[:3, :3])
     covariance = np.linalg.inv(information) * len(residuals.depth) / INDEPENDENT_RESIDUALS
+    # Only the coarsest contrast is proof against motion blur and poor registration.
+    coarse = _measure(pyramid, view, T_camera_map, LEVELS - 1)
     agreement = _depth_agreement(residuals) * _contrast_agreement(coarse)
-    return Alignment(T_odom_camera, to_odom @ covariance @ to_odom.T, overlap, agreement)
+    return Alignment(np.linalg.inv(T_camera_map), covariance, unseen, overlap, agreement)
 
 
-def _measure(pyramid: list[Surfels], view: View, T_camera_odom: Pose, level: int) -> Residuals:
+def _measure(pyramid: list[Surfels], view: View, T_camera_map: Pose, level: int) -> Residuals:
     return Residuals(
         *measure_residuals(
-            *pyramid[level], T_camera_odom, view.depth, view.depth_pinhole,
+            *pyramid[level], T_camera_map, view.depth, view.depth_pinhole,
             view.contrasts[level], view.pinholes[level], GATE_M * 2**level,
         )
     )  # fmt: skip
 
 
-def _solve(residuals: Residuals, level: int) -> tuple[np.ndarray, np.ndarray]:
+def _solve(
+    residuals: Residuals, level: int, near_m: float, unseen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The step (shift, turn) that shrinks the residuals most, and its information matrix."""
-    system = normal_equations(residuals.depth, MIN_DEPTH_SIGMA_M * 2**level)
-    system += CONTRAST_WEIGHT * normal_equations(residuals.contrast, MIN_CONTRAST_SIGMA)
-    information = system[:6, :6] + DAMPING * np.trace(system[:3, :3]) * np.eye(6)
+    system = normal_equations(residuals.depth, MIN_DEPTH_SIGMA_M * 2**level, 0.0)
+    # What moves is mostly in front of the scene, where its texture would have the most leverage.
+    system += CONTRAST_WEIGHT * normal_equations(residuals.contrast, MIN_CONTRAST_SIGMA, near_m)
+    information = system[:6, :6] + np.trace(system[:3, :3]) * (DAMPING * np.eye(6) + HOLD * unseen)
     return np.linalg.solve(information, -system[:6, 6]), information
 
 
@@ -85,17 +117,22 @@ def _small_motion(step: np.ndarray) -> Pose:
     return motion
 
 
-def _firmness(residuals: Residuals) -> float:
-    """Of the points' squared movement under the least visible motion, the share that shows."""
+def _open_motions(pyramid: list[Surfels], view: View, pose: Pose, margin: float = 1) -> np.ndarray:
+    """Columns for the motions under which too little of the points' squared movement shows."""
+    # The finest contrast is partly noise, which would make a bare wall look textured.
+    residuals = _measure(pyramid, view, np.linalg.inv(pose), level=1)
     if len(residuals.points) < MIN_RESIDUALS:
-        return 0.0
+        return np.eye(6)
+    centre = residuals.points.mean(axis=0)
     rows = np.concatenate([residuals.depth, residuals.contrast])[:, :6]
     rows /= np.sqrt(np.einsum("ij,ij->i", rows[:, :3], rows[:, :3]) + 1e-18)[:, None]
-    rows[:, 3:] -= np.cross(residuals.points.mean(axis=0), rows[:, :3])  # turn about the centre
+    rows[:, 3:] -= rows[:, :3] @ cross_matrix(centre).T  # turn about the centre
     spread = np.cov(residuals.points.T) + 1e-9 * np.eye(3)
     movement = np.eye(6)
     movement[3:, 3:] = np.trace(spread) * np.eye(3) - spread
-    return float(eigvalsh(rows.T @ rows / len(rows), movement)[0])
+    firmness, motions = eigh(rows.T @ rows / len(rows), movement)
+    motions[:3] += cross_matrix(centre) @ motions[3:]
+    return np.linalg.qr(motions)[0][:, firmness < margin * MIN_FIRMNESS]
 
 
 def _depth_agreement(residuals: Residuals) -> float:

@@ -10,7 +10,6 @@ from pvmap.geometry.poses import Pose
 
 MAX_FEATURES = 500
 MAX_DIFFERING_BITS = 64
-VOTERS = 120
 TRIALS = 300
 MIN_AGREEING = 8
 TOLERANCE = 0.03  # of a point's range
@@ -42,18 +41,9 @@ def detect_features(grey: np.ndarray, frame: Frame) -> Features:
     return Features(points[measured].astype(float), descriptors[measured])
 
 
-def likeness(ours: Features, others: list[Features]) -> np.ndarray:
-    """For each of `others`, how many of a sample of our features find their best match in it."""
-    voters = ours.descriptors[:: len(ours) // VOTERS + 1]
-    descriptors = np.concatenate([other.descriptors for other in others])
-    owners = np.repeat(np.arange(len(others)), [len(other) for other in others])
-    _, matched = _matches(voters, descriptors, mutual=False)
-    return np.bincount(owners[matched], minlength=len(others))
-
-
 def relative_pose(ours: Features, theirs: Features) -> Pose | None:
     """T_theirs_ours by RANSAC, if enough matched features agree on one."""
-    our_indices, their_indices = _matches(ours.descriptors, theirs.descriptors, mutual=True)
+    our_indices, their_indices = _matches(ours.descriptors, theirs.descriptors)
     if len(our_indices) < MIN_AGREEING:
         return None
     source, target = ours.points[our_indices], theirs.points[their_indices]
@@ -67,9 +57,9 @@ def relative_pose(ours: Features, theirs: Features) -> Pose | None:
     return _rigid_fits(source[None, best], target[None, best])[0]
 
 
-def _matches(ours: np.ndarray, theirs: np.ndarray, mutual: bool) -> np.ndarray:
+def _matches(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     """The indices (2, n) of descriptors that are alike."""
-    matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=mutual)
+    matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
     nearest = matcher.match(ours, theirs) if len(ours) and len(theirs) else []
     pairs = [(m.queryIdx, m.trainIdx) for m in nearest if m.distance <= MAX_DIFFERING_BITS]
     return np.array(pairs, int).reshape(-1, 2).T

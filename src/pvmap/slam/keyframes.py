@@ -1,26 +1,55 @@
 """The stage that decides which frames are worth labelling."""
 
+from collections import deque
+
+import cv2
+import numpy as np
+
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose, motion_between
 from pvmap.settings import KeyframeSettings
+from pvmap.slam.blinkers import Blinkers
+from pvmap.slam.glimpse import Glimpse, sharpness
 
 # Enough for the network and for centimetre voxels, and under 2 MB in every message.
 MAX_COLOUR_PIXELS, MAX_POINTS = 960 * 540, 320 * 240
+STILL = 0.2  # of the motion that makes a keyframe
+CHANGE_PERIOD_NS = 400_000_000  # a busy scene gives a still camera keyframes no more often
+SHARP_ENOUGH = 0.8  # of the recent frames' upper quartile
+RECENT_FRAMES = 15
+OVERDUE = 2.0  # by now, a blurred keyframe is better than a gap in the map
 
 
 class KeyframeSelector:
-    def __init__(self, settings: KeyframeSettings | None = None) -> None:
-        self._settings = settings or KeyframeSettings()
-        self._last_pose: Pose | None = None
+    def __init__(
+        self, settings: KeyframeSettings | None = None, blinkers: Blinkers | None = None
+    ) -> None:
+        self._settings, self._blinkers = settings or KeyframeSettings(), blinkers or Blinkers()
+        self._last: Glimpse | None = None
+        self._sharpness: deque[float] = deque(maxlen=RECENT_FRAMES)
 
     def select(self, frame: Frame, pose: Pose) -> Frame | None:
-        """The frame at keyframe size, if the camera has moved or turned far enough."""
-        if self._last_pose is not None:
-            distance_m, turn_deg = motion_between(self._last_pose, pose)
-            if (
-                distance_m < self._settings.min_distance_m
-                and turn_deg < self._settings.min_turn_deg
-            ):
-                return None
-        self._last_pose = pose
-        return frame.shrunk(MAX_COLOUR_PIXELS, MAX_POINTS)
+        """The frame at keyframe size, if it shows enough that is new, and is sharp."""
+        small = self._blinkers.applied_to(frame.shrunk(MAX_COLOUR_PIXELS, MAX_POINTS))
+        if not small.depth.any():
+            return None
+        grey = cv2.cvtColor(small.colours, cv2.COLOR_RGB2GRAY)
+        self._sharpness.append(sharpness(grey))
+        glimpse = Glimpse.of(small, grey, pose)
+        need = self._need_for(glimpse, self._last) if self._last else OVERDUE
+        blurred = self._sharpness[-1] < SHARP_ENOUGH * np.percentile(self._sharpness, 75)
+        if need < (OVERDUE if blurred else 1):
+            return None
+        self._last = glimpse
+        return small
+
+    def _need_for(self, glimpse: Glimpse, last: Glimpse) -> float:
+        """1 when a keyframe is due."""
+        settings = self._settings
+        distance_m, turn_deg = motion_between(last.pose, glimpse.pose)
+        motion = max(distance_m / settings.min_distance_m, turn_deg / settings.min_turn_deg)
+        outside, changed = glimpse.news_since(last)
+        need = max(motion, (outside + changed * (motion > STILL)) / settings.min_new_view)
+        # In motion, parallax and the camera's flaws look like small changes.
+        settled = motion <= STILL and abs(glimpse.stamp_ns - last.stamp_ns) >= CHANGE_PERIOD_NS
+        return max(need, settled * min(changed / settings.min_change, 1))

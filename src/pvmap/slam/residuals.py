@@ -12,10 +12,11 @@ SIGMAS_PER_MEDIAN = 1.4826
 
 
 class Residuals(NamedTuple):
-    """A row holds six derivatives, by a shift and a turn in the camera's frame, then the value."""
+    """A row holds six derivatives, by a shift and a turn in the camera's frame, the value,
+    and the depth at which it was measured."""
 
-    depth: np.ndarray  # (n, 7) point-to-plane distances
-    contrast: np.ndarray  # (m, 7) seen minus expected
+    depth: np.ndarray  # (n, 8) point-to-plane distances
+    contrast: np.ndarray  # (m, 8) seen minus expected
     points: np.ndarray  # (n, 3) where the depth rows were measured, in the camera's frame
     expected_contrasts: np.ndarray  # (m,)
     seen_through: int  # surfels in front of the measured surface
@@ -26,7 +27,7 @@ def measure_residuals(
     points: np.ndarray,
     normals: np.ndarray,
     contrasts: np.ndarray,
-    T_camera_odom: np.ndarray,
+    T_camera_map: np.ndarray,
     depth: np.ndarray,
     depth_pinhole: np.ndarray,
     contrast: np.ndarray,
@@ -37,21 +38,23 @@ def measure_residuals(
 
     Distances, `gate_m` too, are divided by the growth of a depth camera's noise with range.
     """
-    depth_rows, contrast_rows = np.empty((len(points), 7)), np.empty((len(points), 7))
+    depth_rows, contrast_rows = np.empty((len(points), 8)), np.empty((len(points), 8))
     hits, expected = np.empty((len(points), 3)), np.empty(len(points))
     matched = textured = seen_through = 0
     depth_fx, depth_fy, depth_cx, depth_cy = depth_pinhole
     fx, fy, cx, cy = pinhole
     for i in range(len(points)):
-        x, y, z = _rotated(T_camera_odom, points, i)
-        x, y, z = x + T_camera_odom[0, 3], y + T_camera_odom[1, 3], z + T_camera_odom[2, 3]
-        nx, ny, nz = _rotated(T_camera_odom, normals, i)
+        x, y, z = _rotated(T_camera_map, points, i)
+        x, y, z = x + T_camera_map[0, 3], y + T_camera_map[1, 3], z + T_camera_map[2, 3]
+        nx, ny, nz = _rotated(T_camera_map, normals, i)
         if z < NEAREST_M or nx * x + ny * y + nz * z > 0:
             continue
         u, v = np.rint(depth_fx * x / z + depth_cx), np.rint(depth_fy * y / z + depth_cy)
         if not (0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]):
             continue
         qz = float(depth[int(v), int(u)])
+        if qz < 0:  # blocked
+            continue
         if qz > 0:
             qx, qy = (u - depth_cx) / depth_fx * qz, (v - depth_cy) / depth_fy * qz
             trust = 1 / (1 + (z / NOISE_DOUBLES_AT_M) ** 2)
@@ -80,13 +83,25 @@ def measure_residuals(
     )  # fmt: skip
 
 
-def normal_equations(rows: np.ndarray, min_sigma: float) -> np.ndarray:
-    """The sum (7, 7) of the rows' outer products, with Geman-McClure weights at their own scale."""
-    sizes = np.abs(rows[:, 6])
-    median = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] if len(sizes) else 0.0
-    sigma = max(SIGMAS_PER_MEDIAN * median, min_sigma)
-    weighted = rows / (sigma * (1 + (sizes / (ROBUST_SIGMAS * sigma)) ** 2))[:, None]
-    return weighted.T @ weighted
+@numba.njit(cache=True, nogil=True, fastmath={"contract", "arcp"})
+def normal_equations(rows: np.ndarray, min_sigma: float, near_m: float) -> np.ndarray:
+    """The sum (7, 7) of the rows' outer products, with Geman-McClure weights at their own scale.
+
+    What is nearer than `near_m` counts for little.
+    """
+    system = np.zeros((7, 7))
+    if not len(rows):
+        return system
+    sample = np.abs(rows[:: len(rows) // 500 + 1, 6])
+    sigma = max(SIGMAS_PER_MEDIAN * np.median(sample), min_sigma)
+    for row in rows:
+        weight = 1 / (sigma * (1 + (row[6] / (ROBUST_SIGMAS * sigma)) ** 2)) ** 2
+        if row[7] < near_m:
+            weight *= (row[7] / near_m) ** 4
+        for i in range(7):
+            for j in range(7):
+                system[i, j] += weight * row[i] * row[j]
+    return system
 
 
 @numba.njit(cache=True, nogil=True)
@@ -117,4 +132,4 @@ def _write_row(
     """A residual that grows along the gradient g as the point (x, y, z) moves."""
     rows[i, 0], rows[i, 1], rows[i, 2] = gx, gy, gz
     rows[i, 3], rows[i, 4], rows[i, 5] = y * gz - z * gy, z * gx - x * gz, x * gy - y * gx
-    rows[i, 6] = value
+    rows[i, 6], rows[i, 7] = value, z

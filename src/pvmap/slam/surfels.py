@@ -17,12 +17,16 @@ SAME_SURFACE = 0.06  # of the depth, within a patch
 
 
 class Surfels(NamedTuple):
-    points: np.ndarray  # (n, 3) metres
+    points: np.ndarray  # (n, 3) float32 metres
     normals: np.ndarray  # (n, 3), facing the camera that saw them
     contrasts: np.ndarray  # (n,); NaN where the image cannot locate the surfel
 
     def moved(self, pose: Pose) -> "Surfels":
+        pose = pose.astype(np.float32)
         return Surfels(transform(pose, self.points), self.normals @ pose[:3, :3].T, self.contrasts)
+
+    def without(self, unwanted: np.ndarray) -> "Surfels":
+        return Surfels(*(column[~unwanted] for column in self))
 
 
 def joined(parts: list[Surfels]) -> Surfels:
@@ -42,16 +46,15 @@ def pick_surfels(view: View, level: int) -> Surfels:
     inverse_depths = np.einsum("ij,ij->i", planes, rays)
     found = inverse_depths > 0
     return Surfels(
-        rays[found] / inverse_depths[found, None],
-        -planes[found] / np.linalg.norm(planes[found], axis=1, keepdims=True),
+        (rays[found] / inverse_depths[found, None]).astype(np.float32),
+        (-planes[found] / np.linalg.norm(planes[found], axis=1, keepdims=True)).astype(np.float32),
         np.where(textured, contrast[v, u], np.nan)[found],
     )
 
 
 def surfel_capacity(view: View) -> float:
     """About how many surfels the finest level of a view gives."""
-    measured_share = np.count_nonzero(view.depth) / view.depth.size
-    return float(measured_share * view.grey.size / CELL_PIXELS[0] ** 2)
+    return float(view.measured_share * view.grey.size / CELL_PIXELS[0] ** 2)
 
 
 def _cell_maxima(image: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:

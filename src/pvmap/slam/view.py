@@ -7,6 +7,7 @@ import numpy as np
 
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
+from pvmap.slam.blinkers import Blinkers
 from pvmap.slam.features import Features, detect_features
 
 MAX_PIXELS = 320 * 256
@@ -14,16 +15,30 @@ LEVELS = 4
 DARK_GREY = 20  # added before the logarithm, which would magnify the noise in shadows
 LOG_OF_GREY = np.log(np.arange(256, dtype=np.float32) + DARK_GREY)
 SURROUND_PIXELS = 11
+SURROUND = np.ones((SURROUND_PIXELS, SURROUND_PIXELS), np.uint8)
+MIN_MEASURED_SHARE = 0.05
+BLOCKED = -1  # in place of a depth: here the colour says nothing either
 
 
 class View:
-    def __init__(self, frame: Frame) -> None:
-        self.frame = frame.shrunk(MAX_PIXELS, MAX_PIXELS).rectified()
+    def __init__(self, frame: Frame, blinkers: Blinkers) -> None:
+        small = frame.shrunk(MAX_PIXELS, MAX_PIXELS).rectified()
+        self.stamp_ns, self.frame = frame.stamp_ns, blinkers.applied_to(small)
         self.grey = cv2.cvtColor(self.frame.rgb, cv2.COLOR_RGB2GRAY)
-        self.depth = np.ascontiguousarray(self.frame.depth, np.float32)
+        # Contrast reaches beyond the outline that causes it.
+        blocked = cv2.dilate(blinkers.blocked(small).view(np.uint8), SURROUND)
+        self.depth = np.where(blocked, np.float32(BLOCKED), self.frame.depth)
+        self.measured_share = np.count_nonzero(self.depth > 0) / self.depth.size
+        self.has_depth = self.measured_share >= MIN_MEASURED_SHARE
         self.depth_pinhole = _pinhole(self.frame.depth_camera)
         self.pinholes = [_pinhole(self.frame.camera) / 2**level for level in range(LEVELS)]
         self.contrasts = _contrast_pyramid(self.grey)
+
+    @cached_property
+    def range_m(self) -> float:
+        """The median depth."""
+        readings = self.depth[self.depth > 0]
+        return float(np.median(readings[::16])) if len(readings) else 0.0
 
     @cached_property
     def features(self) -> Features:

@@ -33,6 +33,7 @@ class DemoRoom:
 
     def __init__(self, frames: int = 200) -> None:
         self.dropped: Counter[str] = Counter()
+        self.notes: list[str] = []
         self.camera = CAMERA
         self.trajectory = Trajectory(
             [FIRST_STAMP_NS + index * FRAME_PERIOD_NS for index in range(frames)],

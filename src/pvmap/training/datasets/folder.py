@@ -10,7 +10,13 @@ from pvmap.classes import ClassTable, class_table_in
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.recordings.calibration import read_camera
-from pvmap.recordings.images import POSSIBLE_DEPTH_M, check_depth_scale, read_frame, read_labels
+from pvmap.recordings.images import (
+    POSSIBLE_DEPTH_M,
+    check_depth_scale,
+    read_frame,
+    read_labels,
+    sample_frames,
+)
 from pvmap.settings import InputSettings
 from pvmap.text_files import read_lines
 from pvmap.training.datasets.dataset import Sample
@@ -44,7 +50,8 @@ class FolderDataset:
             raise InputError(f"Split '{name}' of {self.folder} has no frames.")
         depth, labels = self.folder / "depth", self.folder / "labels"
         files = {frame: (colour[frame], depth / f"{frame}.png") for frame in names}
-        check_depth_scale(list(files.values()), self.camera, self._units_per_metre, self._depth_m)
+        sample = sample_frames(list(files.values()), self.camera, self._units_per_metre)
+        check_depth_scale(sample, self._units_per_metre, self._depth_m)
         return [
             Sample(frame, (*images, labels / f"{frame}.png"), self._units_per_metre)
             for frame, images in files.items()

@@ -1,0 +1,42 @@
+"""How poses in the smooth odom frame become poses in the map (REP 105)."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from pvmap.geometry.trajectory import Trajectory
+
+MAIN_PIECE = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Corrections:
+    """Some poses, in both frames. Each sets the correction from its stamp until the next one's.
+
+    A piece is a part of the map with a frame of its own, since nothing ties it to the others.
+    By default, odom and map coincide.
+    """
+
+    stamps_ns: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))  # ascending
+    T_odom_camera: np.ndarray = field(default_factory=lambda: np.eye(4)[None])
+    T_map_camera: np.ndarray = field(default_factory=lambda: np.eye(4)[None])
+    pieces: np.ndarray = field(default_factory=lambda: np.full(1, MAIN_PIECE))
+
+    @cached_property
+    def T_map_odom(self) -> np.ndarray:
+        return self.T_map_camera @ np.linalg.inv(self.T_odom_camera)
+
+    def at(self, stamps_ns: np.ndarray | list[int] | int) -> tuple[np.ndarray, np.ndarray]:
+        """T_map_odom and the piece, for one stamp or many."""
+        entries = np.maximum(np.searchsorted(self.stamps_ns, stamps_ns, side="right") - 1, 0)
+        return self.T_map_odom[entries], self.pieces[entries]
+
+    def applied_to(self, odometry: Trajectory) -> dict[int, Trajectory]:
+        """The corrected trajectory in each piece."""
+        corrected: dict[int, Trajectory] = {}
+        for stamp_ns, pose, T_map_odom, piece in zip(
+            odometry.stamps_ns, odometry.poses, *self.at(odometry.stamps_ns), strict=True
+        ):
+            corrected.setdefault(int(piece), Trajectory()).append(stamp_ns, T_map_odom @ pose)
+        return corrected

@@ -1,0 +1,73 @@
+"""Corrections as a Path: poses in the map, which a listener sets against the odometry it heard."""
+
+import re
+
+import numpy as np
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Odometry, Path
+
+from pvmap.geometry.corrections import MAIN_PIECE, Corrections
+from pvmap.geometry.poses import Pose
+from pvmap.geometry.trajectory import Trajectory
+from pvmap.recordings.messages import decode_pose, decode_stamp
+from pvmap.ros import messages
+from pvmap.ros.topics import MAP_FRAME
+
+PIECE_FRAME = f"{MAP_FRAME}_piece_"
+
+
+def encode(corrections: Corrections, stamp_ns: int) -> Path:
+    frames = (MAP_FRAME if n == MAIN_PIECE else f"{PIECE_FRAME}{n}" for n in corrections.pieces)
+    entries = zip(corrections.stamps_ns.tolist(), frames, corrections.T_map_camera, strict=True)
+    return Path(
+        header=messages.header(stamp_ns, MAP_FRAME),
+        poses=[
+            PoseStamped(header=messages.header(at_ns, frame), pose=messages.pose(pose))
+            for at_ns, frame, pose in entries
+        ],
+    )
+
+
+class Listener:
+    """The Path's stamps can be any that the odometry covers."""
+
+    def __init__(self) -> None:
+        self.odometry = Trajectory()
+        self._entries: list[tuple[int, Pose, int]] = []  # stamp, T_map_camera, piece
+        self._corrections, self._outdated = Corrections(), False
+
+    def hear_odometry(self, odom: Odometry) -> None:
+        stamp_ns, pose = decode_stamp(odom.header), decode_pose(odom.pose.pose)
+        self._outdated |= not self.is_current(self._entries[-1][0] if self._entries else 0)
+        self.odometry.overwrite(stamp_ns, pose)
+
+    def hear_path(self, path: Path) -> None:
+        entries = (
+            (decode_stamp(entry.header), decode_pose(entry.pose), _piece(entry.header.frame_id))
+            for entry in path.poses
+        )
+        self._entries, self._outdated = sorted(entries, key=lambda entry: entry[0]), True
+
+    def is_current(self, stamp_ns: int) -> bool:
+        """Whether the odometry that the correction at this stamp needs has arrived."""
+        return not self._entries or (
+            bool(self.odometry) and self.odometry.stamps_ns[-1] >= stamp_ns
+        )
+
+    @property
+    def corrections(self) -> Corrections:
+        if self._outdated:
+            rows = [
+                (stamp_ns, in_odom, in_map, piece)
+                for stamp_ns, in_map, piece in self._entries
+                if (in_odom := self.odometry.at(stamp_ns)) is not None
+            ]
+            if rows:
+                self._corrections = Corrections(*map(np.array, zip(*rows, strict=True)))
+            self._outdated = False
+        return self._corrections
+
+
+def _piece(frame_id: str) -> int:
+    named = re.fullmatch(rf"{PIECE_FRAME}(\d{{1,9}})", frame_id)
+    return int(named[1]) if named else MAIN_PIECE

@@ -1,0 +1,85 @@
+"""Where the anchors are, and which of them are tied together."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pvmap.geometry.poses import Pose
+from pvmap.slam.anchor import Anchor
+
+# Within so many ties, poses have drifted too little to keep a view from being aligned.
+NEIGHBOURHOOD_TIES = 8
+NEIGHBOURHOOD_ANCHORS = 60
+
+
+class Tie(NamedTuple):
+    """A measurement of one anchor's pose from another."""
+
+    old: int
+    new: int
+    T_old_new: Pose
+    covariance: np.ndarray  # (6, 6): shift, then turn, in the new anchor's frame
+
+
+@dataclass
+class Atlas:
+    """Anchors are known by their index. A piece is known by that of its first anchor."""
+
+    anchors: list[Anchor] = field(default_factory=list)
+    poses: np.ndarray = field(default_factory=lambda: np.empty((0, 4, 4)))  # T_piece_anchor
+    pieces: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    ranges_m: np.ndarray = field(default_factory=lambda: np.empty(0))
+    neighbours: list[tuple[int, ...]] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.anchors)
+
+    def add(self, anchor: Anchor, origin: Tie | Pose) -> None:
+        """Hangs it on an older anchor, or starts a piece with it at the given pose."""
+        if isinstance(origin, Tie):
+            pose, piece = self.poses[origin.old] @ origin.T_old_new, self.pieces[origin.old]
+        else:
+            pose, piece = origin, len(self)
+        self.poses = np.concatenate([self.poses, [pose]])
+        self.pieces = np.append(self.pieces, piece)
+        self.ranges_m = np.append(self.ranges_m, anchor.range_m)
+        self.anchors.append(anchor)
+        self.neighbours.append(())
+        if isinstance(origin, Tie):
+            self.connect(origin)
+
+    def connect(self, tie: Tie) -> None:
+        self.neighbours[tie.old] += (tie.new,)
+        self.neighbours[tie.new] += (tie.old,)
+
+    def copy(self) -> "Atlas":
+        """The arrays are shared, as they are only ever replaced."""
+        return replace(self, anchors=list(self.anchors), neighbours=list(self.neighbours))
+
+    def neighbourhood(self, anchor: int) -> list[int]:
+        ties_away, queue = {anchor: 0}, [anchor]
+        for reached in queue:
+            if ties_away[reached] < NEIGHBOURHOOD_TIES and len(queue) < NEIGHBOURHOOD_ANCHORS:
+                for neighbour in self.neighbours[reached]:
+                    if neighbour not in ties_away:
+                        ties_away[neighbour] = ties_away[reached] + 1
+                        queue.append(neighbour)
+        return queue
+
+    def by_view_change(
+        self, among: list[int] | np.ndarray, T_piece_camera: Pose
+    ) -> tuple[list[int], np.ndarray]:
+        """The anchors, nearest first, and roughly how far their scene has moved, in radians."""
+        poses = self.poses[among]
+        traces = np.einsum("aij,ij->a", poses[:, :3, :3], T_piece_camera[:3, :3])
+        turns = np.arccos(np.clip((traces - 1) / 2, -1, 1))
+        distances_m = np.linalg.norm(poses[:, :3, 3] - T_piece_camera[:3, 3], axis=1)
+        changes = np.hypot(turns, distances_m / self.ranges_m[among])
+        order = np.argsort(changes, kind="stable")
+        return np.take(among, order).tolist(), changes[order]
+
+    def piece_numbers(self) -> np.ndarray:
+        """For each anchor, the rank of its piece by size: 0 in the largest."""
+        _, pieces, sizes = np.unique(self.pieces, return_inverse=True, return_counts=True)
+        return np.argsort(np.argsort(-sizes, kind="stable"))[pieces]

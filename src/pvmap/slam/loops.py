@@ -1,0 +1,169 @@
+"""Loop closure: ties each new anchor to the older ones that it overlaps, and spreads the drift."""
+
+import numpy as np
+
+from pvmap.geometry.poses import Pose, motion_between
+from pvmap.slam.alignment import CONVINCING_AGREEMENT, MIN_AGREEMENT, align
+from pvmap.slam.anchor import Anchor
+from pvmap.slam.atlas import Atlas, Tie
+from pvmap.slam.features import relative_pose
+from pvmap.slam.ground import grounding
+from pvmap.slam.pose_graph import shared_solver
+from pvmap.slam.view import View
+
+LOCAL_TIES = 2  # besides the one that tracking gives
+CANDIDATES = 2  # by looks, and as many by position
+MAX_VIEW_CHANGE = 0.5
+# A loop that moves its anchor further than this must be borne out by a second one nearby.
+HARMLESS_M, HARMLESS_DEGREES = 0.1, 3.0
+CONFIRMED_WITHIN_ANCHORS = 5
+MAX_STRAIN = 40.0  # chi-squared. Chance would stay under 23, but drift is not all chance.
+DRIFT = 0.02  # of a tie's distance and turn: what the camera's calibration may be off by
+GROWTH = 1.2  # without loops, the graph is solved each time it has grown by this factor
+GROUNDING_ANCHORS, GROUNDING_VIEWS = 200, 50
+
+
+class LoopCloser:
+    def __init__(self, find_ground: bool) -> None:
+        self.atlas, self.loops = Atlas(), 0
+        self._find_ground, self._solver = find_ground, shared_solver()
+        self._ties: list[Tie] = []
+        self._unconfirmed: list[Tie] = []
+        self._solved_at = 0
+
+    def add(
+        self, anchor: Anchor, origin: Tie | Pose, view: View | None, resembling: list[int]
+    ) -> None:
+        atlas, new = self.atlas, len(self.atlas)
+        atlas.add(anchor, origin)
+        if isinstance(origin, Tie):
+            self._ties.append(_loosened(origin))
+        if view is None:
+            return
+        local = atlas.neighbourhood(new)
+        for old in self._nearby(np.setdiff1d(local, [new, *atlas.neighbours[new]]))[:LOCAL_TIES]:
+            tie = self._measured(old, view, self._expected(old, new), MIN_AGREEMENT)
+            if tie and self._is_harmless(tie):
+                self._keep(tie)
+        closed = self.close(self._loops(view, resembling, local))
+        if not closed and len(atlas) >= GROWTH * self._solved_at:
+            self.settle()
+
+    def close(self, loops: list[Tie]) -> bool:
+        """Takes in those loops of the newest anchor that hold up; says if there was one."""
+        closed = False
+        for loop in loops:
+            witnesses = [other for other in self._unconfirmed if self._confirms(other, loop)]
+            if self._is_harmless(loop):
+                self._keep(loop)
+            elif witnesses and self._bend_to([witnesses[-1], loop]):
+                self._unconfirmed.clear()
+            else:
+                self._unconfirmed = [*self._unconfirmed[-20:], loop]
+                continue
+            closed = True
+        if closed:
+            self.loops += 1
+            self.settle()
+        return closed
+
+    def settle(self) -> None:
+        self.atlas.poses, _ = self._solved(self.atlas.poses, self.atlas.pieces, [])
+        self._solved_at = len(self.atlas)
+        if self._find_ground:
+            self._ground(self.atlas.pieces[-1])
+
+    def _loops(self, view: View, resembling: list[int], local: list[int]) -> list[Tie]:
+        atlas, new = self.atlas, len(self.atlas) - 1
+        guesses = {
+            old: guess
+            for old in [old for old in resembling if old not in local][:CANDIDATES]
+            if (guess := relative_pose(view.features, atlas.anchors[old].features)) is not None
+        }
+        loops = [self._measured(old, view, guess) for old, guess in guesses.items()]
+        # Position finds what has no corners to know it by, but only a small drift can be trusted.
+        same_piece = np.flatnonzero(atlas.pieces == atlas.pieces[new])
+        for old in self._nearby(np.setdiff1d(same_piece, [*local, *guesses]))[:CANDIDATES]:
+            tie = self._measured(old, view, self._expected(old, new))
+            loops.append(tie if tie and self._is_harmless(tie) else None)
+        return [loop for loop in loops if loop]
+
+    def _nearby(self, among: np.ndarray) -> list[int]:
+        anchors, changes = self.atlas.by_view_change(among.astype(int), self.atlas.poses[-1])
+        return anchors[: np.searchsorted(changes, MAX_VIEW_CHANGE)]
+
+    def _measured(
+        self, old: int, view: View, guess: Pose, min_agreement: float = CONVINCING_AGREEMENT
+    ) -> Tie | None:
+        found = align(self.atlas.anchors[old].pyramid, view, guess)
+        if found is None or found.agreement < min_agreement:
+            return None
+        return _loosened(Tie(old, len(self.atlas) - 1, found.pose, found.covariance))
+
+    def _expected(self, old: int, new: int) -> Pose:
+        return np.linalg.inv(self.atlas.poses[old]) @ self.atlas.poses[new]
+
+    def _is_harmless(self, tie: Tie) -> bool:
+        same_piece = self.atlas.pieces[tie.old] == self.atlas.pieces[tie.new]
+        return same_piece and _agree(self._expected(tie.old, tie.new), tie.T_old_new)
+
+    def _confirms(self, earlier: Tie, loop: Tie) -> bool:
+        poses, pieces = self.atlas.poses, self.atlas.pieces
+        foretold = poses[earlier.old] @ earlier.T_old_new @ self._expected(earlier.new, loop.new)
+        return (
+            loop.new - earlier.new <= CONFIRMED_WITHIN_ANCHORS
+            and (pieces[earlier.old], pieces[earlier.new]) == (pieces[loop.old], pieces[loop.new])
+            and _agree(foretold, poses[loop.old] @ loop.T_old_new)
+        )
+
+    def _bend_to(self, loops: list[Tie]) -> bool:
+        """Refuses loops that no drift could explain, such as those between two like rooms."""
+        poses, misfit = self._solved(self.atlas.poses, self.atlas.pieces, [])
+        pieces, (old, new, T_old_new, _) = self.atlas.pieces, loops[-1]
+        if pieces[old] != pieces[new]:  # the smaller piece moves into the larger one's frame
+            move = poses[old] @ T_old_new @ np.linalg.inv(poses[new])
+            kept, moved = pieces[old], pieces[new]
+            if np.sum(pieces == kept) < np.sum(pieces == moved):
+                kept, moved, move = moved, kept, np.linalg.inv(move)
+            poses[pieces == moved] = move @ poses[pieces == moved]
+            pieces = np.where(pieces == moved, kept, pieces)
+        poses, strained_misfit = self._solved(poses, pieces, loops)
+        if strained_misfit - misfit > MAX_STRAIN:
+            return False
+        self.atlas.poses, self.atlas.pieces = poses, pieces
+        for loop in loops:
+            self._keep(loop)
+        return True
+
+    def _solved(
+        self, poses: np.ndarray, pieces: np.ndarray, on_trial: list[Tie]
+    ) -> tuple[np.ndarray, float]:
+        if not self._ties:
+            return poses.copy(), 0.0
+        ties = [tie[:] for tie in self._ties + on_trial]
+        return self._solver.solve(poses, np.unique(pieces).tolist(), ties, len(on_trial))
+
+    def _keep(self, tie: Tie) -> None:
+        self._ties.append(tie)
+        self.atlas.connect(tie)
+
+    def _ground(self, piece: int) -> None:
+        """Only a piece's start counts: later on, drift or stairs would move the floor."""
+        atlas = self.atlas
+        members = np.flatnonzero(atlas.pieces == piece)
+        early = members[:GROUNDING_ANCHORS]
+        views = early[:: len(early) // GROUNDING_VIEWS + 1]
+        move = grounding([(atlas.anchors[i].pyramid[-2], atlas.poses[i]) for i in views])
+        atlas.poses[members] = move @ atlas.poses[members]
+
+
+def _agree(first: Pose, second: Pose) -> bool:
+    distance_m, turn_degrees = motion_between(first, second)
+    return distance_m < HARMLESS_M and turn_degrees < HARMLESS_DEGREES
+
+
+def _loosened(tie: Tie) -> Tie:
+    distance_m, turn_degrees = motion_between(np.eye(4), tie.T_old_new)
+    turn = np.radians(turn_degrees)
+    sigmas = DRIFT * np.repeat([distance_m + turn, turn + distance_m / 4], 3) / np.sqrt(3) + 1e-4
+    return tie._replace(covariance=tie.covariance + np.diag(sigmas**2))

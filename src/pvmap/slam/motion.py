@@ -1,0 +1,77 @@
+"""Where the camera should be by now: by the robot's wheels, or else by its last velocity."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from pvmap.geometry.poses import Pose, interpolate, motion_between
+from pvmap.slam.wheels import Wheels
+
+MAX_STEPS_AHEAD = 2  # further on, the last velocity says little
+MAX_WHEEL_SPEED_M_S = 5.0  # a faster step is a reset of the odometry
+# Standard deviations of the motion that sight did not confirm.
+WHEEL_ERROR = 0.1  # of the distance and the turn
+ACCELERATION = 1.0  # m/s^2 and rad/s^2
+MAX_COASTING_S = 0.5
+
+
+class Prediction(NamedTuple):
+    stamp_ns: int
+    pose: Pose  # in the odom frame
+    last_pose: Pose
+    by_wheels: bool
+    sigmas: np.ndarray | None  # (6,) of the step; None if it is too poor to stand in for sight
+
+    @property
+    def after_jump(self) -> Pose:
+        """Where odometry goes on if the camera turns out to be somewhere else."""
+        return self.pose if self.by_wheels else self.last_pose
+
+
+class Motion:
+    def __init__(self, wheels: Wheels | None) -> None:
+        self.unsighted_sigmas = np.zeros(6)  # of the motion since sight last fixed all of the pose
+        self._wheels = wheels
+        self._recent: deque[tuple[int, Pose]] = deque(maxlen=2)
+        self._last_by_wheels: Pose | None = None
+        self._sighted_ns = 0
+
+    def restart(self, stamp_ns: int, pose: Pose) -> None:
+        self._recent.clear()
+        self.advance(Prediction(stamp_ns, pose, pose, False, None), pose, sighted=True)
+
+    def advance(self, predicted: Prediction, pose: Pose, sighted: bool) -> np.ndarray:
+        """Returns the sigmas of what sight did not confirm of this step."""
+        self._recent.append((predicted.stamp_ns, pose))
+        self._last_by_wheels = self._by_wheels(predicted.stamp_ns)
+        if sighted or predicted.sigmas is None:
+            self._sighted_ns, self.unsighted_sigmas = predicted.stamp_ns, np.zeros(6)
+            return np.zeros(6)
+        self.unsighted_sigmas = self.unsighted_sigmas + predicted.sigmas  # slip is not by chance
+        return predicted.sigmas
+
+    def take_unsighted_sigmas(self) -> np.ndarray:
+        sigmas, self.unsighted_sigmas = self.unsighted_sigmas, np.zeros(6)
+        return sigmas
+
+    def predict(self, stamp_ns: int) -> Prediction:
+        (before_ns, before), (last_ns, last) = self._recent[0], self._recent[-1]
+        seconds = (stamp_ns - last_ns) / 1e9
+        then, now = self._last_by_wheels, self._by_wheels(stamp_ns)
+        if then is not None and now is not None:
+            distance_m, turn_degrees = motion_between(then, now)
+            if distance_m <= MAX_WHEEL_SPEED_M_S * seconds:
+                sizes = np.array([distance_m, np.radians(turn_degrees) + distance_m / 2])
+                sigmas = np.repeat(WHEEL_ERROR * sizes + 1e-4, 3)
+                return Prediction(stamp_ns, last @ np.linalg.inv(then) @ now, last, True, sigmas)
+        steps_ahead = (stamp_ns - last_ns) / max(last_ns - before_ns, 1)
+        pose = interpolate(before, last, 1 + np.clip(steps_ahead, 0, MAX_STEPS_AHEAD))
+        coasted_s = (stamp_ns - self._sighted_ns) / 1e9
+        if not (before_ns < last_ns < stamp_ns and coasted_s <= MAX_COASTING_S):
+            return Prediction(stamp_ns, pose, last, False, None)
+        sigmas = np.full(6, ACCELERATION * coasted_s * seconds)
+        return Prediction(stamp_ns, pose, last, False, sigmas)
+
+    def _by_wheels(self, stamp_ns: int) -> Pose | None:
+        return self._wheels.camera_at(stamp_ns) if self._wheels else None

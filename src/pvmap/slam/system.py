@@ -1,0 +1,166 @@
+"""RGB-D SLAM: smooth odometry for each frame, and corrections that turn it into map poses."""
+
+import numpy as np
+
+from pvmap.geometry.camera import Camera
+from pvmap.geometry.corrections import Corrections
+from pvmap.geometry.frame import Frame
+from pvmap.geometry.poses import Pose, carried_covariance
+from pvmap.geometry.surface import levelling_rotation
+from pvmap.slam.alignment import Alignment, align
+from pvmap.slam.anchor import Anchor
+from pvmap.slam.atlas import Atlas, Tie
+from pvmap.slam.back_end import BackEnd
+from pvmap.slam.blinkers import Blinkers
+from pvmap.slam.fix import Fix, State
+from pvmap.slam.ground import grounding
+from pvmap.slam.legs import Leg, corrections_from
+from pvmap.slam.loops import LoopCloser
+from pvmap.slam.motion import Motion, Prediction
+from pvmap.slam.places import Places
+from pvmap.slam.tracker import Tracker
+from pvmap.slam.view import View
+from pvmap.slam.wheels import Wheels
+
+PLACES_TRIED = 3
+PATIENCE_NS = 500_000_000  # of views with depth that fit no anchor, before one becomes an anchor
+
+
+class Slam:
+    def __init__(
+        self, blinkers: Blinkers | None = None, wheels: Wheels | None = None, live: bool = False
+    ) -> None:
+        """Live, tracking never waits for loop closure. Otherwise, runs are repeatable."""
+        self._blinkers, self.wheels = blinkers or Blinkers(), wheels
+        self._back_end = BackEnd(LoopCloser(find_ground=wheels is None), live)
+        self._atlas, self._places = Atlas(), Places()
+        self._motion = Motion(wheels)
+        self._legs: list[Leg] = []
+        self._tracker: Tracker
+        self._corrections: Corrections | None = None
+        self._unplaced_since_ns: int | None = None
+        self._drift = np.zeros((6, 6))  # of odometry, as a motion of the odom frame
+        _load_kernels()
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"anchors": len(self._atlas), "loops": self._back_end.closer.loops}
+
+    @property
+    def corrections(self) -> Corrections:
+        """The same object for as long as there is no news."""
+        self._corrections = self._corrections or corrections_from(self._legs, self._atlas)
+        return self._corrections
+
+    def track(self, frame: Frame) -> Fix | None:
+        """None while lost."""
+        if atlas := self._back_end.news():
+            self._adopt(atlas)
+        view = View(frame, self._blinkers)
+        if not self._atlas:
+            return self._start_piece(view)
+        predicted, T_map_odom = self._motion.predict(view.stamp_ns), self._T_map_odom
+        guess = T_map_odom @ predicted.pose
+        found = self._tracker.follow(view, guess, T_map_odom @ predicted.last_pose)
+        if not found and predicted.sigmas is not None:
+            found = self._tracker.follow_in_part(view, guess)
+        if found := found or self._relocalise(view, predicted.after_jump):
+            self._unplaced_since_ns = None
+            return self._advance(view, found, predicted, self._tracker.shows_new_ground(found))
+
+        if self._unplaced_since_ns is None or not view.has_depth:
+            self._unplaced_since_ns = view.stamp_ns
+        move_on = abs(view.stamp_ns - self._unplaced_since_ns) >= PATIENCE_NS
+        if predicted.by_wheels and not self._tracker.rules_out(view, guess):
+            return self._advance(view, Alignment.blind(guess), predicted, move_on)
+        return self._start_piece(view, predicted.after_jump) if move_on else None
+
+    def finish(self) -> None:
+        """Waits for loop closure, so that `corrections` is final."""
+        if self._atlas:
+            self._adopt(self._back_end.finish())
+
+    @property
+    def _T_map_odom(self) -> Pose:
+        return self._legs[-1].T_map_odom(self._atlas)
+
+    def _advance(self, view: View, found: Alignment, predicted: Prediction, anchor: bool) -> Fix:
+        pose, sighted = np.linalg.inv(self._T_map_odom) @ found.pose, not found.unseen.any()
+        # A leg has just begun if the camera was found elsewhere, and lies ahead if time restarted.
+        jumped = view.stamp_ns <= self._legs[-1].stamp_ns
+        step_sigmas = self._motion.advance(predicted, pose, sighted)
+        if anchor and view.has_depth:
+            new, tie = self._tracker.new_anchor(view, found, self._motion.take_unsighted_sigmas())
+            self._drift += carried_covariance(pose, tie.covariance)
+            self._hang_on(self._add(new, tie, view), view, found.pose, pose)
+        elif (
+            best := self._tracker.best_reference(found.pose)
+        ) != self._tracker.reference or jumped:
+            self._hang_on(best, view, found.pose, pose)
+        drift = carried_covariance(np.linalg.inv(pose), self._drift)
+        return Fix(
+            pose,
+            State.TRACKING if sighted else State.CARRIED,
+            jumped,
+            covariance=drift + found.covariance_with(self._motion.unsighted_sigmas),
+            step_covariance=found.covariance + found.covariance_with(step_sigmas),
+        )
+
+    def _relocalise(self, view: View, T_odom_camera: Pose) -> Alignment | None:
+        for anchor in self._places.resembling(view.features)[:PLACES_TRIED]:
+            if found := Tracker(self._atlas, anchor).recognise(view):
+                self._jump(anchor, view, found.pose, T_odom_camera)
+                return found
+        return None
+
+    def _start_piece(self, view: View, T_odom_camera: Pose | None = None) -> Fix | None:
+        if not view.has_depth:
+            return None
+        anchor = Anchor.of(view, earlier=[])
+        by_wheels = self.wheels.camera_at(view.stamp_ns) if self.wheels else None
+        own_fit = align(anchor.pyramid, view, np.eye(4))
+        if own_fit is None and by_wheels is None:
+            return None  # too plain to track later frames against
+        if self.wheels:
+            pose = self.wheels.T_base_camera if by_wheels is None else by_wheels
+        else:
+            pose = grounding([(anchor.pyramid[0], np.eye(4))])
+            pose[:3, :3] = levelling_rotation(up=pose[2, :3])
+        T_odom_camera = pose if T_odom_camera is None else T_odom_camera
+        self._jump(self._add(anchor, pose, view), view, pose, T_odom_camera)
+        own = own_fit.covariance if own_fit else np.zeros((6, 6))
+        drift = carried_covariance(np.linalg.inv(T_odom_camera), self._drift)
+        return Fix(T_odom_camera, State.TRACKING, True, drift + own, own)
+
+    def _add(self, anchor: Anchor, origin: Tie | Pose, view: View) -> int:
+        self._atlas.add(anchor, origin)
+        self._back_end.submit(anchor, origin, view, self._places.resembling(anchor.features))
+        self._places.add(anchor.features)
+        self._unplaced_since_ns = None
+        return len(self._atlas) - 1
+
+    def _jump(self, anchor: int, view: View, T_map_camera: Pose, T_odom_camera: Pose) -> None:
+        """Odometry goes on from where it was, and the correction takes the jump (REP 105)."""
+        self._hang_on(anchor, view, T_map_camera, T_odom_camera)
+        self._motion.restart(view.stamp_ns, T_odom_camera)
+
+    def _hang_on(self, anchor: int, view: View, T_map_camera: Pose, T_odom_camera: Pose) -> None:
+        while self._legs and self._legs[-1].stamp_ns >= view.stamp_ns:
+            self._legs.pop()
+        T_anchor_camera = np.linalg.inv(self._atlas.poses[anchor]) @ T_map_camera
+        self._legs.append(Leg(view.stamp_ns, anchor, T_odom_camera, T_anchor_camera))
+        self._tracker, self._corrections = Tracker(self._atlas, anchor), None
+
+    def _adopt(self, atlas: Atlas) -> None:
+        self._atlas, self._corrections = atlas, None
+        self._tracker = Tracker(atlas, self._tracker.reference)
+
+
+def _load_kernels() -> None:
+    """Compiling takes seconds, which the first live frame must not wait for."""
+    rgb, depth = np.zeros((120, 160, 3), np.uint8), np.ones((120, 160), np.float32)
+    view = View(Frame(0, rgb, depth, Camera(160, 120, 130, 130, 80, 60)), Blinkers())
+    align(Anchor.of(view, earlier=[]).pyramid, view, np.eye(4))
+    places = Places()
+    places.add(view.features)
+    places.resembling(view.features)

@@ -1,0 +1,37 @@
+"""Running SLAM over frames, and judging its poses."""
+
+import numpy as np
+
+from pvmap.geometry.poses import motion_between
+from pvmap.slam.system import Slam
+
+
+class Run:
+    def __init__(self, frames, **options):
+        self.slam = Slam(**options)
+        self.fixes = [self.slam.track(frame) for frame in frames]
+        self.slam.finish()
+        self.odometry = [fix and fix.T_odom_camera for fix in self.fixes]
+        T_map_odom, self.pieces = self.slam.corrections.at([frame.stamp_ns for frame in frames])
+        self.poses = [
+            None if pose is None else correction @ pose
+            for correction, pose in zip(T_map_odom, self.odometry, strict=True)
+        ]
+
+    @property
+    def states(self):
+        return [fix.state if fix else "lost" for fix in self.fixes]
+
+
+def errors(poses, path):
+    """Metres and degrees for each pose, once the first is laid on the truth."""
+    assert [index for index, pose in enumerate(poses) if pose is None] == []
+    T_scene_map = path[0] @ np.linalg.inv(poses[0])
+    pairs = zip(poses, path, strict=True)
+    return np.array([motion_between(T_scene_map @ pose, truth) for pose, truth in pairs])
+
+
+def assert_follows(poses, path, metres=0.01, degrees=0.3):
+    distance_m, turn_degrees = errors(poses, path).max(axis=0)
+    assert distance_m < metres
+    assert turn_degrees < degrees

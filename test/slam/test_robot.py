@@ -1,0 +1,96 @@
+"""A low robot with drifting wheels and its own chassis in view, in a room with bare walls."""
+
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scenes import CABINET, LOOKING_ALONG_X, Sensor, box, covered, room
+from scipy.spatial.transform import Rotation
+from slam.runs import Run, errors
+from support import pvmap, write_recording
+
+from pvmap.geometry.poses import make_pose, motion_between
+from pvmap.geometry.trajectory import Trajectory
+from pvmap.mapping.ply import read_vertices
+from pvmap.recordings.images import write_image
+from pvmap.recordings.stamped_lists import read_trajectory, write_trajectory
+from pvmap.settings import SensorSettings
+from pvmap.slam.blinkers import Blinkers
+from pvmap.slam.wheels import Wheels
+
+MOUNT = [0.1, 0, 0.3, 0, 0.26, 0]
+T_BASE_CAMERA = make_pose(MOUNT[:3], Rotation.from_euler("y", MOUNT[4]) * LOOKING_ALONG_X)
+SCENE = [*room(textured=False), box((1.2, 1.6), (-0.5, 0.3), (0, 0.8), CABINET, pattern=7)]
+CHASSIS = [box((0, 0.5), (-0.2, 0.2), (0.05, 0.15), pattern=9)]
+# Metres forward and degrees to the left: a full turn on the spot, then along a wall and back.
+STEPS = 45 * [(0, 8)] + 11 * [(0, 8)] + 14 * [(0.09, 0)] + 22 * [(0, 8)] + 10 * [(0.09, 0)]
+
+
+def driven(distance_gain=1.0, turn_gain=1.0):
+    poses = [np.eye(4)]
+    for metres, degrees in STEPS:
+        turn = Rotation.from_euler("z", turn_gain * degrees, degrees=True)
+        poses.append(poses[-1] @ make_pose((distance_gain * metres, 0, 0), turn))
+    return poses
+
+
+@pytest.fixture(scope="module")
+def run():
+    path, sensor = [base @ T_BASE_CAMERA for base in driven()], Sensor()
+    chassis, _ = sensor.shoot(CHASSIS, T_BASE_CAMERA)
+    in_view, views = chassis.depth > 0, []
+    assert in_view.mean() > 0.2
+    for index, pose in enumerate(path):
+        frame, labels = sensor.shoot(SCENE, pose, index)
+        frame.rgb[in_view], frame.depth[in_view] = chassis.rgb[in_view], chassis.depth[in_view]
+        views.append(SimpleNamespace(frame=frame, labels=labels, pose=pose))
+    frames = [view.frame for view in views]
+    wheels = Trajectory([frame.stamp_ns for frame in frames], driven(1.03, 1.06))
+    return SimpleNamespace(views=views, frames=frames, path=path, wheels=wheels, mask=~in_view)
+
+
+def test_wheels_carry_the_pose_across_bare_walls_and_sight_mends_their_drift(run):
+    blinkers = Blinkers(SensorSettings(min_depth_m=0.46))
+    slam = Run(run.frames, blinkers=blinkers, wheels=Wheels(MOUNT, run.wheels))
+    assert set(slam.states) == {"tracking", "carried"}
+    by_wheels = errors([pose @ T_BASE_CAMERA for pose in run.wheels.poses], run.path)
+    assert by_wheels[:, 1].max() > 30
+    assert (errors(slam.poses, run.path).max(axis=0) < (0.08, 1.5)).all()
+    assert [pose[2, 3] for pose in slam.poses] == pytest.approx([0.3] * len(run.path), abs=0.02)
+    assert "lost" in Run(run.frames[:30], blinkers=blinkers).states
+
+
+def test_wheels_carry_the_pose_while_the_lens_is_covered(run):
+    frames = [*run.frames[:2], *map(covered, run.frames[2:8]), *run.frames[8:10]]
+    slam = Run(frames, wheels=Wheels(MOUNT, run.wheels))
+    assert set(slam.states[2:8]) == {"carried"}
+    assert errors(slam.poses, run.path[:10])[:, 1].max() < 5
+    assert np.trace(slam.fixes[7].covariance) > 10 * np.trace(slam.fixes[1].covariance)
+
+
+def test_odometry_that_is_a_little_late_is_carried_on_and_a_reset_is_survived():
+    wheels = Wheels(MOUNT)
+    for step in range(10):
+        wheels.add(step * 20_000_000, make_pose((0.01 * step, 0, 0), Rotation.identity()))
+    assert wheels.camera_at(220_000_000)[0, 3] == pytest.approx(0.11 + MOUNT[0])
+    assert wheels.camera_at(400_000_000) is None
+    wheels.add(5, np.eye(4))
+    assert motion_between(wheels.camera_at(5), T_BASE_CAMERA) == pytest.approx((0, 0), abs=1e-5)
+
+
+def test_a_mask_keeps_the_chassis_out_of_tracking_and_map(run, tmp_path):
+    recording = write_recording(tmp_path / "run", run.views[:46])
+    write_image(tmp_path / "mask.png", np.kron(run.mask, np.full((2, 2), 255)).astype(np.uint8))
+    write_trajectory(tmp_path / "wheels.txt", run.wheels)
+    pvmap(
+        *("map", recording, "--out", "out", "--model", "fast", "--mask", "mask.png"),
+        *("--mount", " ".join(map(str, MOUNT)), "--wheel-odometry", "wheels.txt"),
+        cwd=tmp_path,
+    )
+    poses = read_trajectory(tmp_path / "out/trajectory.txt").poses
+    assert max(motion_between(*pair)[0] for pair in zip(poses, run.path[:46], strict=True)) < 0.05
+    vertices = read_vertices(tmp_path / "out/map.ply")
+    near = np.hypot(vertices["x"], vertices["y"]) < 1.1
+    assert np.abs(vertices["z"][near]).max() < 0.05
+    assert json.loads((tmp_path / "out/report.json").read_text())["counts"]["carried"] > 0
