@@ -26,5 +26,5 @@ system-libraries:
 
 $(INSTALLED): setup.py constraints.txt | system-libraries
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[ros,dev]'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[ros,view,dev]'
 	touch $@

@@ -20,6 +20,7 @@ setup(
     ],
     install_requires=[
         "accelerate>=1",
+        "backports.zstd",
         "gtsam>=4.3",
         "h5py",
         "huggingface_hub",
@@ -53,7 +54,9 @@ setup(
             "ros-sensor-msgs",
             "ros-std-msgs",
             "ros-std-srvs",
+            "ros-visualization-msgs",
         ],
+        "view": ["rerun-sdk>=0.47"],
         "dev": ["evo", "import-linter", "mypy", "pytest", "ruff", "types-PyYAML"],
     },
     entry_points={

@@ -50,7 +50,7 @@ def held_out_report(dataset, recipe, model):
     for sample in hold_out(dataset.split("train"), recipe.held_out)[1]:
         batch = load_batch([examples.prepare(sample, 0)], dataset.classes, torch.device("cpu"))
         probabilities = head(batch.trunk_maps, batch.cloud)[0].numpy()
-        segmentation = Segmentation(dataset.frame(sample), dataset.classes, probabilities)
+        segmentation = Segmentation(dataset.frame(sample), probabilities, dataset.classes)
         evaluation.add(dataset.labels(sample), *segmentation.label_image())
     return evaluation.report()
 

@@ -2,7 +2,7 @@
 
     python benchmarks/network_speed.py RECORDING [MODEL ...]
 
-A model's time runs from the frame to the labelled cloud, with all pre- and post-processing.
+A model's time runs from the frame to its class probabilities, with all pre- and post-processing.
 """
 
 import sys
@@ -32,7 +32,7 @@ def milliseconds(function, *arguments):
 
 
 def label(segmenter, frame):
-    return segmenter.segment(replace(frame)).cloud()  # a copy, as a frame caches its points
+    return segmenter.segment(replace(frame))  # a copy, as a frame caches its points
 
 
 @torch.inference_mode()

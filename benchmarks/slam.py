@@ -81,6 +81,7 @@ def table_row(folder, frames, stride, with_peer):
 
 
 if __name__ == "__main__":
+    o3d.utility.set_verbosity_level(o3d.utility.VerbosityLevel.Error)
     print("| Recording | Stride | Tracked | ATE | Time a frame | Open3D's, and the ratio |")
     for argument in sys.argv[1:]:
         name, _, strides = argument.partition(":")

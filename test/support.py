@@ -6,9 +6,11 @@ import sys
 import numpy as np
 import yaml
 from scipy.spatial import KDTree
+from typer.testing import CliRunner
 
+from pvmap.cli import app
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.mapping.ply import read_vertices
+from pvmap.mapping.point_files import read_vertices
 from pvmap.recordings.images import write_image
 from pvmap.recordings.stamped_lists import format_stamp, write_trajectory
 
@@ -21,6 +23,13 @@ def pvmap(*arguments, succeeds=True, **options):
     )
     assert (result.returncode == 0) == succeeds, result.stderr
     assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def in_process(*arguments):
+    """Spares the seconds that a new process takes to start. A refusal is raised."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
     return result
 
 

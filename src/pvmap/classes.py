@@ -2,6 +2,7 @@
 
 import colorsys
 import csv
+import difflib
 from collections import Counter
 from itertools import zip_longest
 from pathlib import Path
@@ -66,6 +67,23 @@ class ClassTable(BaseModel):
         palette = np.zeros((256, 3), np.uint8)
         palette[self.ids] = [tuple(bytes.fromhex(entry.colour[1:])) for entry in self.classes]
         return palette
+
+    def means_the_same_as(self, other: "ClassTable") -> bool:
+        """Whatever the colours."""
+        return list(self.names.items()) == list(other.names.items())
+
+    def channel_named(self, name: str) -> int:
+        names = [entry.name.casefold() for entry in self.classes]
+        if (wanted := name.strip().casefold()) not in names:
+            nearest = difflib.get_close_matches(wanted, names, n=1, cutoff=0)[0]
+            raise InputError(f"There is no class '{name.strip()}'; the nearest is '{nearest}'.")
+        return names.index(wanted)
+
+    def channels_named(self, names: str, usual: tuple[str, ...] = ()) -> list[int]:
+        """From a list with commas. The `usual` names are a default, which a table may lack."""
+        lacking = set(usual) - {entry.name.casefold() for entry in self.classes}
+        wanted = (name.strip() for name in names.split(","))
+        return [self.channel_named(name) for name in wanted if name and name not in lacking]
 
     def translation_to(self, other: "ClassTable") -> np.ndarray:
         """By our class id, the id that has the same name in `other`, or 0."""

@@ -3,3 +3,7 @@
 
 class InputError(Exception):
     """Something that the user gave cannot be used. The message names the cause and the remedy."""
+
+
+class MapFileError(InputError):
+    """The map's file has failed, so mapping cannot go on."""

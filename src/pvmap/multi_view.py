@@ -27,6 +27,8 @@ def score_through_map(
     alone, fused = (Evaluation(pipeline.map.classes, classes) for _ in range(2))
     trajectory = pipeline.finish()[MAIN_PIECE]
     poses = dict(zip(trajectory.stamps_ns, trajectory.poses, strict=True))
+    with pipeline.map.stored() as stored:
+        voxels = stored.voxels()
     for frame in frames:
         if (truth := truth_of(frame)) is None:
             continue
@@ -40,7 +42,7 @@ def score_through_map(
                     truth.shape[::-1],
                     interpolation=cv2.INTER_NEAREST,
                 )
-                for values in pipeline.map.labels_at(points)
+                for values in voxels.labels_at(points, pipeline.map.settings.voxel_size_m)
             )
             held = mapped != UNKNOWN
             labels, confidence = (

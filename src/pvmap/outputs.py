@@ -1,24 +1,30 @@
 """The folder that a run writes."""
 
 import json
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
+from pvmap.classes import ClassTable
 from pvmap.errors import InputError
 from pvmap.files import replacing
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.mapping.ply import write_ply
+from pvmap.mapping import stored_map
+from pvmap.mapping.opening import set_aside
+from pvmap.mapping.point_files import write_ply
 from pvmap.mapping.preview import draw_preview
 from pvmap.mapping.semantic_map import SemanticMap
-from pvmap.recordings.stamped_lists import write_trajectory
+from pvmap.recordings.stamped_lists import read_trajectory, write_trajectory
+from pvmap.settings import MapSettings
 
-MAP, PREVIEW, TRAJECTORY, REPORT = "map.ply", "preview.png", "trajectory.txt", "report.json"
-FILES = (MAP, PREVIEW, TRAJECTORY, REPORT)
-PIECES = "pieces"
+DATABASE, MAP, PREVIEW = stored_map.NAME, "map.ply", "preview.png"
+TRAJECTORY, REPORT, PIECES = "trajectory.txt", "report.json", "pieces"
+FILES = (DATABASE, MAP, PREVIEW, TRAJECTORY, REPORT)
+PREVIEW_VOXELS = 1_000_000
 
 
 def dated_folder() -> Path:
@@ -37,40 +43,86 @@ def check_folder(folder: Path, overwrite: bool, names: tuple[str, ...] = (*FILES
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
 
 
+def check_map_folder(folder: Path, overwrite: bool, resume: bool) -> None:
+    if resume and overwrite:
+        raise InputError("Pass either --resume or --overwrite.")
+    if (has_map := (folder / DATABASE).exists()) and not (resume or overwrite):
+        raise InputError(
+            f"{folder} already holds a map. Pass --resume to add to it, or --overwrite to "
+            "replace it, or choose another folder."
+        )
+    check_folder(folder, overwrite or has_map)
+
+
+@contextmanager
+def map_in(
+    folder: Path, classes: ClassTable, settings: MapSettings, overwrite: bool
+) -> Iterator[SemanticMap]:
+    """Goes on with the folder's map, or starts one. A start that comes to nothing is undone."""
+    path = folder / DATABASE
+    backup = set_aside(path) if overwrite and path.exists() else None
+    created = [each for each in (path, folder, *folder.parents) if not each.exists()]
+    semantic_map = None
+    try:
+        with SemanticMap(classes, settings, path) as semantic_map:
+            yield semantic_map
+    finally:
+        if semantic_map is not None and created and not semantic_map:
+            path.unlink()
+            with suppress(OSError):
+                for empty in created[1:]:
+                    empty.rmdir()
+        for file in folder.glob(f"{backup.name}*") if backup else ():
+            if path.exists() and semantic_map:
+                file.unlink()
+            else:
+                file.rename(folder / (DATABASE + file.name.partition(".db")[2]))
+
+
 def piece_folder(folder: Path, piece: int) -> Path:
     return folder if piece == MAIN_PIECE else folder / PIECES / str(piece)
 
 
-def save_map(folder: Path, semantic_map: SemanticMap) -> None:
-    voxel_size_m, pieces = semantic_map.settings.voxel_size_m, semantic_map.keyframes
+def export_map(folder: Path, semantic_map: SemanticMap) -> None:
+    """The map as points and as a picture, and so each piece that has not joined it."""
+    pieces = {keyframe.piece for keyframe in semantic_map.log.keyframes.values()}
     _remove_stale_pieces(folder, (MAP, PREVIEW), pieces)
-    for piece, keyframes in pieces.items():
-        if voxels := semantic_map.voxels(piece):
-            with replacing(piece_folder(folder, piece) / MAP) as partial:
-                write_ply(partial, voxels)
-            with replacing(piece_folder(folder, piece) / PREVIEW) as partial:
-                preview = draw_preview(voxels, semantic_map.classes, keyframes.poses, voxel_size_m)
-                preview.save(partial)
+    _export(folder, semantic_map)
+    for piece in pieces - {MAIN_PIECE}:
+        with semantic_map.piece(piece) as apart:
+            _export(piece_folder(folder, piece), apart)
 
 
-def save_trajectories(folder: Path, pieces: Mapping[int, Trajectory]) -> None:
+def save_trajectories(folder: Path, pieces: Mapping[int, Trajectory], resumed: bool) -> None:
+    """A resumed run keeps the lines of earlier runs from other times."""
     _remove_stale_pieces(folder, (TRAJECTORY,), pieces)
     for piece, trajectory in pieces.items():
-        with replacing(piece_folder(folder, piece) / TRAJECTORY) as partial:
+        path = piece_folder(folder, piece) / TRAJECTORY
+        if resumed and piece == MAIN_PIECE and path.exists():
+            trajectory = read_trajectory(path).spliced(trajectory)
+        with replacing(path) as partial:
             write_trajectory(partial, trajectory)
-
-
-def _remove_stale_pieces(folder: Path, names: tuple[str, ...], pieces: Container[int]) -> None:
-    """Those of an earlier save, which have joined the map since."""
-    for file in list(folder.glob(f"{PIECES}/*/*")):
-        if (
-            file.name in names
-            and file.parent.name.isdecimal()
-            and int(file.parent.name) not in pieces
-        ):
-            file.unlink()
 
 
 def save_report(folder: Path, report: Mapping[str, Any]) -> None:
     with replacing(folder / REPORT) as partial:
         partial.write_text(json.dumps(report, indent=2) + "\n")
+
+
+def _export(folder: Path, semantic_map: SemanticMap) -> None:
+    if not semantic_map:
+        return
+    with semantic_map.stored() as stored:
+        with replacing(folder / MAP) as partial:
+            write_ply(partial, stored.parts(), len(semantic_map))
+        voxels, cube_m = stored.overview(PREVIEW_VOXELS)
+        with replacing(folder / PREVIEW) as partial:
+            draw_preview(voxels, stored.classes, stored.camera_poses(), cube_m).save(partial)
+
+
+def _remove_stale_pieces(folder: Path, names: tuple[str, ...], pieces: Container[int]) -> None:
+    """Those of an earlier save, which have joined the map since."""
+    for file in list(folder.glob(f"{PIECES}/*/*")):
+        number = file.parent.name
+        if file.name in names and number.isdecimal() and int(number) not in pieces:
+            file.unlink()

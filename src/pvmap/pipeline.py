@@ -1,23 +1,33 @@
 """The stages chained in one process: the paper's Figure 1."""
 
+import time
+from pathlib import Path
+
+from pvmap.bookmark import Bookmark
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.jumps import Jumps
+from pvmap.mapping.semantic_map import SAVE_PERIOD_S, SemanticMap
+from pvmap.mapping.stored_map import StoredMap
 from pvmap.meter import Meter
-from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
 from pvmap.settings import Settings
 from pvmap.slam.blinkers import Blinkers
 from pvmap.slam.keyframes import KeyframeSelector
 from pvmap.slam.pose_source import pose_source, track
 
+OBJECTS_AFTER_KEYFRAMES, OBJECTS_AFTER_GROWTH = 25, 1.25  # then they are looked for anew
+
 
 class Tracking:
     """The first stage alone."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, known_map: Path | None = None) -> None:
         self.poses = pose_source(settings.slam, settings.sensor)
+        if known_map:
+            with StoredMap(known_map) as stored:
+                self.poses.remember(stored.keyframes())
         self.odometry = Trajectory()
         self.meter = Meter()
 
@@ -36,26 +46,41 @@ class Tracking:
 
 
 class Pipeline:
-    def __init__(self, settings: Settings | None = None) -> None:
-        settings = settings or Settings()
-        self.tracking = Tracking(settings)
+    def __init__(self, settings: Settings, segmenter: Segmenter, semantic_map: SemanticMap) -> None:
+        self.tracking = Tracking(settings, semantic_map.path)
         self.selector = KeyframeSelector(settings.keyframes, Blinkers(settings.sensor))
-        self.segmenter = Segmenter(read_model(settings.segmenter.model), settings.segmenter)
-        self.map = SemanticMap(self.segmenter.classes, settings.map)
-        self.meter = self.tracking.meter
+        self.segmenter, self.map, self.meter = segmenter, semantic_map, self.tracking.meter
+        self._jumps, self._poses_are_given = Jumps(), settings.slam.poses != "slam"
+        self._bookmark = Bookmark(semantic_map.file, self.selector)
+        self._save_at_s, self._objects_at = 0.0, OBJECTS_AFTER_KEYFRAMES
 
     def process(self, frame: Frame) -> None:
-        pose = self.tracking.process(frame)
-        if pose is None or (keyframe := self.selector.select(frame, pose)) is None:
-            return
-        self.meter.counts["keyframes"] += 1
-        with self.meter.timing("segment"):
-            cloud = self.segmenter.segment(keyframe).cloud()
-        with self.meter.timing("fuse"):
-            self.map.correct(self.tracking.poses.corrections)
-            self.map.fuse(cloud, pose)
+        pose, is_new = self.tracking.process(frame), self._bookmark.move_to(frame)
+        if pose is not None and self._poses_are_given:
+            self._jumps.hear(frame.stamp_ns, pose)
+        if pose is not None and is_new and (keyframe := self.selector.select(frame, pose)):
+            self.meter.counts["keyframes"] += 1
+            with self.meter.timing("segment"):
+                labelled = self.segmenter.segment(keyframe)
+            with self.meter.timing("fuse"):
+                self.map.correct(self.tracking.poses.corrections)
+                self.map.fuse(labelled, pose, self._jumps.take(frame.stamp_ns))
+            self._bookmark.write()
+        self._keep_file_current()
 
     def finish(self) -> dict[int, Trajectory]:
         trajectories = self.tracking.finish()
+        self._bookmark.write()
         self.map.correct(self.tracking.poses.corrections)
+        self.map.settle()
         return trajectories
+
+    def _keep_file_current(self) -> None:
+        if (keyframes := self.meter.counts["keyframes"]) >= self._objects_at:
+            self.map.find_objects()
+            self._objects_at = max(
+                keyframes + OBJECTS_AFTER_KEYFRAMES, int(keyframes * OBJECTS_AFTER_GROWTH)
+            )
+        if time.monotonic() > self._save_at_s:
+            self.map.save()
+            self._save_at_s = time.monotonic() + SAVE_PERIOD_S

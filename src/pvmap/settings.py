@@ -2,7 +2,7 @@
 
 import math
 from os.path import expanduser
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -108,8 +108,46 @@ class SegmenterSettings(Strict):
 class MapSettings(Strict):
     voxel_size_m: float = Field(0.025, ge=0.005, le=1, description="Edge length of a voxel")
     max_range_m: float = Field(
-        5.0, ge=0.1, le=200, description="Points further from the sensor are too noisy to map"
+        5.0, ge=0.1, le=60, description="Readings of a greater depth are too noisy to map"
     )
+    fusion: Literal["calibrated", "plain"] = Field(
+        "calibrated", description="'calibrated', or the paper's 'plain' product of all views"
+    )
+    moving_classes: str = Field(
+        "person", description="Classes that never enter the map, separated by commas"
+    )
+    memory_mb: int = Field(
+        512, ge=1, le=1_000_000, description="Voxels beyond so many megabytes are paged to disk"
+    )
+
+    @model_validator(mode="after")
+    def _refuse_endless_rays(self) -> Self:
+        if self.max_range_m > 2000 * self.voxel_size_m:
+            raise ValueError("max_range_m must be at most 2000 times voxel_size_m")
+        return self
+
+
+class GridSettings(Strict):
+    resolution_m: float = Field(
+        0.05, ge=0.01, le=1, description="Edge length of a grid cell; at least a voxel's is used"
+    )
+    min_height_m: float = Field(
+        0.08, ge=0.01, le=1, description="What is lower above the floor can be driven over"
+    )
+    max_height_m: float = Field(
+        1.5, ge=0.05, le=20, description="What is higher above the floor can be driven under"
+    )
+    find_floor: bool = Field(
+        True, description="Whether the floor is where the labels say, or else at z = 0"
+    )
+    keepout_classes: str = Field("", description="Classes to keep out of, separated by commas")
+    keepout_margin_m: float = Field(0.1, ge=0, le=5, description="Distance to keep from those")
+
+    @model_validator(mode="after")
+    def _refuse_empty_band(self) -> Self:
+        if self.min_height_m >= self.max_height_m:
+            raise ValueError("min_height_m must be less than max_height_m")
+        return self
 
 
 class Settings(Strict):
@@ -119,3 +157,4 @@ class Settings(Strict):
     keyframes: KeyframeSettings = KeyframeSettings()
     segmenter: SegmenterSettings = SegmenterSettings()
     map: MapSettings = MapSettings()
+    grid: GridSettings = GridSettings()

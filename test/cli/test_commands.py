@@ -9,10 +9,12 @@ import pytest
 from PIL import Image
 from scenes import Sensor, camera_pose
 from scenes import room as box_room
-from support import pvmap, write_recording
+from support import in_process, pvmap, write_recording
 
-from pvmap.geometry.trajectory import absolute_trajectory_error
-from pvmap.mapping.ply import read_vertices
+from pvmap.errors import InputError
+from pvmap.geometry.poses import motion_between
+from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
+from pvmap.mapping.point_files import read_vertices
 from pvmap.outputs import FILES
 from pvmap.recordings.stamped_lists import read_trajectory
 
@@ -38,27 +40,29 @@ def test_the_demo_finds_the_furniture_and_says_that_it_is_synthetic(tmp_path, ro
 
 
 @pytest.mark.parametrize(
-    ("name", "error_m", "expected"),
+    ("command", "name", "error_m", "expected"),
     [
-        ("redkitchen", 0.04, {"table", "chair", "cabinet"}),
-        ("tum_fr1_rpy", 0.024, {"floor", "wall", "chair"}),
+        ("map", "redkitchen", 0.04, {"table", "chair", "cabinet"}),
+        ("track", "tum_fr1_rpy", 0.024, set()),
     ],
 )
-def test_real_recordings_are_tracked_and_labelled(real_data, tmp_path, name, error_m, expected):
-    pvmap("map", real_data / name, "--out", tmp_path)
+def test_real_recordings_are_tracked_and_labelled(
+    real_data, tmp_path, command, name, error_m, expected
+):
+    in_process(command, real_data / name, "--out", tmp_path)
     trajectory = read_trajectory(tmp_path / "trajectory.txt")
     truth = read_trajectory(real_data / name / "groundtruth.txt")
     assert absolute_trajectory_error(trajectory, truth) < error_m
     report = report_in(tmp_path)
     assert len(trajectory) > 0.99 * report["counts"]["frames"]
-    assert expected <= set(list(report["classes"])[:10])
+    assert expected <= set(list(report.get("classes", ()))[:10])
 
 
 def test_given_poses_put_the_map_in_their_frame(room_folder, tmp_path):
     (tmp_path / "settings.yaml").write_text(
         "keyframes: {min_turn_deg: 40, min_distance_m: 9, min_new_view: 1, min_change: 1}"
     )
-    pvmap(
+    in_process(
         *("map", room_folder, "--out", tmp_path, "--poses", room_folder / "groundtruth.txt"),
         *("--voxel-size", 0.1, "--config", tmp_path / "settings.yaml"),
     )
@@ -74,7 +78,7 @@ def test_a_piece_that_never_joins_is_saved_apart_and_reported(tmp_path):
         SimpleNamespace(frame=f, labels=ids, pose=p)
         for (f, ids), p in zip(shots, path, strict=True)
     ]
-    result = pvmap(
+    result = in_process(
         "map", write_recording(tmp_path / "in", views), "--out", tmp_path, "--model", "fast"
     )
     assert "Kept apart in pieces/1: 2 frames" in result.stdout
@@ -83,13 +87,66 @@ def test_a_piece_that_never_joins_is_saved_apart_and_reported(tmp_path):
     assert len(read_vertices(tmp_path / "pieces/1/map.ply")) > 1000
 
 
+def test_with_given_poses_a_stopped_and_resumed_run_equals_an_uninterrupted_one(
+    room_views, room_folder, tmp_path
+):
+    def mapped(out, *recordings):
+        for recording in recordings:
+            in_process(
+                "map",
+                recording,
+                "--out",
+                out,
+                "--resume",
+                "--model",
+                "fast",
+                "--poses",
+                room_folder / "groundtruth.txt",
+            )
+        return [(out / name).read_bytes() for name in ("map.ply", "trajectory.txt")]
+
+    start, rest = (
+        write_recording(tmp_path / name, part)
+        for name, part in {"a": room_views[:11], "b": room_views[11:]}.items()
+    )
+    whole = mapped(tmp_path / "whole", room_folder)
+    assert mapped(tmp_path / "in two parts", start, rest) == whole
+    assert mapped(tmp_path / "stopped", start, room_folder) == whole
+
+
+def test_a_later_run_finds_itself_in_the_map_and_adds_to_it(room_views, tmp_path):
+    first, later = (
+        write_recording(tmp_path / "a", room_views[:14]),
+        write_recording(tmp_path / "b", room_views[9:]),
+    )
+    out = tmp_path / "out"
+    in_process("map", first, "--out", out, "--model", "fast")
+    before, voxels, known = (
+        (out / "map.db").read_bytes(),
+        report_in(out)["counts"]["voxels"],
+        read_trajectory(out / "trajectory.txt"),
+    )
+    in_process("track", later, "--map", out, "--out", tmp_path / "found")
+    assert (out / "map.db").read_bytes() == before
+    found = read_trajectory(tmp_path / "found/trajectory.txt")
+    assert motion_between(found.poses[0], known.poses[9])[0] < 0.02
+
+    in_process("map", later, "--out", out, "--model", "fast", "--resume")
+    assert report_in(out)["counts"]["voxels"] > 1.2 * voxels
+    truth = Trajectory(
+        [view.frame.stamp_ns for view in room_views], [view.pose for view in room_views]
+    )
+    assert len(whole := read_trajectory(out / "trajectory.txt")) == 24
+    assert absolute_trajectory_error(whole, truth) < 0.02
+
+
 def test_track_writes_a_trajectory_and_keeps_it_unless_told(room_folder, tmp_path):
-    pvmap("track", room_folder, "--out", tmp_path)
+    in_process("track", room_folder, "--out", tmp_path)
     assert len(read_trajectory(tmp_path / "trajectory.txt")) == 24
     (tmp_path / "trajectory.txt").write_text("mine")
     assert "--overwrite" in pvmap("map", room_folder, "--out", tmp_path, succeeds=False).stderr
     assert (tmp_path / "trajectory.txt").read_text() == "mine"
-    pvmap("track", room_folder, "--out", tmp_path, "--overwrite")
+    in_process("track", room_folder, "--out", tmp_path, "--overwrite")
     assert len(read_trajectory(tmp_path / "trajectory.txt")) == 24
 
 
@@ -107,10 +164,13 @@ def test_track_writes_a_trajectory_and_keeps_it_unless_told(room_folder, tmp_pat
         ("", ["--out", "file/inside"], "Cannot write"),
     ],
 )
-def test_a_refusal_names_its_cause_and_writes_nothing(room_folder, tmp_path, file, options, cause):
+def test_a_refusal_names_its_cause_and_writes_nothing(
+    room_folder, tmp_path, monkeypatch, file, options, cause
+):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "file").write_text(file)
-    result = pvmap("map", room_folder, "--out", "out", *options, cwd=tmp_path, succeeds=False)
-    assert cause in result.stderr
+    with pytest.raises(InputError, match=cause):
+        in_process("map", room_folder, "--out", "out", "--model", "fast", *options)
     assert not (tmp_path / "out").exists()
 
 
@@ -121,13 +181,13 @@ def test_segment_needs_no_labels_and_writes_ids_at_the_colour_size(
         room_dataset, tmp_path / "in", ignore=shutil.ignore_patterns("labels")
     )
     (dataset / "test.txt").write_text("0\n")
-    pvmap("segment", dataset, "--out", tmp_path / "out")
+    in_process("segment", dataset, "--out", tmp_path / "out")
     assert np.mean(np.array(Image.open(tmp_path / "out/0.png")) == room_views[0].labels) > 0.8
 
 
 def test_fused_labels_beat_single_frames_in_the_room(room_folder, tmp_path):
     (tmp_path / "settings.yaml").write_text("keyframes: {min_turn_deg: 5}")
-    pvmap("eval", room_folder, "--config", tmp_path / "settings.yaml", "--out", tmp_path)
+    in_process("eval", room_folder, "--config", tmp_path / "settings.yaml", "--out", tmp_path)
     alone, fused = (report["classes"]["40"] for report in report_in(tmp_path).values())
     assert fused["pixel_accuracy"] > alone["pixel_accuracy"]
     assert fused["mean_iou"] > alone["mean_iou"]

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from pvmap.geometry.camera import Camera
-from pvmap.geometry.surface import depth_edges, levelling_rotation, surface_normals, up_direction
+from pvmap.geometry.surface import levelling_rotation, surface_normals, up_direction
 
 CAMERA = Camera(80, 60, 60, 60, 39.5, 29.5)
 RAYS = CAMERA.back_project(np.ones((60, 80), np.float32))
@@ -25,11 +25,6 @@ def test_there_is_no_normal_beside_a_hole():
     normals = surface_normals(CAMERA.back_project(depth))
     assert not normals[29:32, 39:42].any()
     assert normals[28, 40] == pytest.approx([0, 0, -1], abs=1e-5)
-
-
-def test_only_the_pixel_between_two_surfaces_floats():
-    depth = np.tile(np.array([1, 1, 1, 1.5, 2, 2, 0, 2], np.float32), (3, 1))
-    assert np.flatnonzero(depth_edges(depth)[1]).tolist() == [3]
 
 
 @pytest.mark.parametrize(("pitch", "roll"), [(10, 0), (35, 20), (50, -15), (-10, 25)])

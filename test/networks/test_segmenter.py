@@ -8,12 +8,11 @@ import torch
 from support import pvmap
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from pvmap.classes import nyu40
 from pvmap.errors import InputError
 from pvmap.networks.devices import resolve_device
 from pvmap.networks.inputs import image_input, point_input
 from pvmap.networks.model_file import read_model
-from pvmap.networks.segmenter import Segmentation, Segmenter
+from pvmap.networks.segmenter import Segmenter
 from pvmap.networks.torch_runtime import WholeNetwork
 from pvmap.networks.trunk_weights import find_trunk
 from pvmap.settings import SegmenterSettings
@@ -76,15 +75,6 @@ def test_the_network_never_turns_to_the_host_which_a_cuda_graph_forbids(in_torch
     network, inputs = network.to("meta"), [tensor.to("meta") for tensor in inputs]
     with Watch():  # reading a value of a meta tensor raises by itself
         assert network(*inputs).shape[-1] == 40
-
-
-def test_each_point_takes_the_probabilities_of_its_own_part_of_the_picture(room_views):
-    frame = room_views[0].frame
-    quarters = np.eye(40, dtype=np.float32)[[[0, 1], [2, 3]]]
-    cloud = Segmentation(frame, nyu40(), quarters).cloud()
-    u, v = frame.camera.project(cloud.points).round().astype(int).T
-    assert np.array_equal(cloud.probabilities.argmax(1), (u >= 160) + 2 * (v >= 120))
-    assert np.array_equal(cloud.colours, frame.rgb[v, u])
 
 
 def test_a_missing_gpu_is_named():

@@ -5,8 +5,11 @@ import signal
 import subprocess
 
 import rclpy
-from support import PVMAP, labelled_voxels, pvmap, same_labels_nearby
+from rclpy.executors import SingleThreadedExecutor
+from support import PVMAP, in_process, labelled_voxels, pvmap, same_labels_nearby, write_recording
 
+from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
+from pvmap.mapping.point_files import read_vertices
 from pvmap.recordings.messages import decode_points
 from pvmap.recordings.stamped_lists import read_trajectory
 from pvmap.ros import topics
@@ -15,19 +18,21 @@ from pvmap.ros import topics
 def first_message_on(topic):
     rclpy.init()
     node, heard = rclpy.create_node("late_subscriber"), rclpy.Future()
+    executor = SingleThreadedExecutor()
     try:
         node.create_subscription(topic.type, f"/pvmap/{topic.name}", heard.set_result, topic.qos)
-        rclpy.spin_until_future_complete(node, heard, timeout_sec=60)
+        rclpy.spin_until_future_complete(node, heard, executor, timeout_sec=60)
         return heard.result()
     finally:
+        executor.shutdown()
         node.destroy_node()
         rclpy.shutdown()
 
 
 def test_the_nodes_make_the_offline_map_and_serve_a_late_subscriber(room_folder, tmp_path):
     offline, live = tmp_path / "offline", tmp_path / "2024: live"
-    pvmap("map", room_folder, "--out", offline)
-    command = [*PVMAP, "live", room_folder, "--rate", "0.25", "--hold", "--out", live]
+    in_process("map", room_folder, "--out", offline)
+    command = [*PVMAP, "live", room_folder, "--rate", "0.5", "--hold", "--out", live]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
         try:
             assert any("stays published" in line for line in run.stderr)
@@ -49,6 +54,20 @@ def test_the_nodes_make_the_offline_map_and_serve_a_late_subscriber(room_folder,
     assert len(read_trajectory(live / "trajectory.txt")) == report["counts"]["tracked"] > 12
 
 
+def test_the_nodes_find_themselves_in_a_stored_map_and_add_to_it(room_views, tmp_path):
+    out, rest = tmp_path / "out", write_recording(tmp_path / "b", room_views[9:])
+    in_process(
+        "map", write_recording(tmp_path / "a", room_views[:16]), "--out", out, "--model", "fast"
+    )
+    before = len(read_vertices(out / "map.ply"))
+    pvmap("live", rest, "--out", out, "--resume", "--model", "fast", "--rate", "0.5")
+    assert len(read_vertices(out / "map.ply")) > before
+    truth = Trajectory(
+        [view.frame.stamp_ns for view in room_views], [view.pose for view in room_views]
+    )
+    assert absolute_trajectory_error(read_trajectory(out / "trajectory.txt"), truth) < 0.05
+
+
 def test_a_node_that_cannot_start_ends_the_run(room_folder, tmp_path):
     result = pvmap("live", room_folder, "--poses", "none.txt", cwd=tmp_path, succeeds=False)
     assert "none.txt" in result.stderr
@@ -56,6 +75,13 @@ def test_a_node_that_cannot_start_ends_the_run(room_folder, tmp_path):
 
 
 def test_a_real_recording_maps_at_normal_speed(real_data, tmp_path):
-    pvmap("live", real_data / "redkitchen", "--out", tmp_path)
+    recording = tmp_path / "ten seconds"
+    recording.mkdir()
+    for name in ("rgb", "depth", "camera.yaml"):
+        (recording / name).symlink_to(real_data / "redkitchen" / name)
+    for name in ("rgb.txt", "depth.txt"):
+        lines = (real_data / "redkitchen" / name).read_text().splitlines(keepends=True)
+        (recording / name).write_text("".join(lines[:100]))
+    pvmap("live", recording, "--out", tmp_path)
     classes = json.loads((tmp_path / "report.json").read_text())["classes"]
     assert all(classes[name] > 1000 for name in ("table", "chair", "cabinet"))

@@ -3,11 +3,11 @@ import pytest
 from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import Image
 
-from pvmap.classes import ClassTable, nyu40
+from pvmap.classes import ClassTable
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.labelled_cloud import LabelledCloud
+from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.recordings.messages import (
     decode_colour,
     decode_depth,
@@ -74,24 +74,21 @@ def test_labelled_points_stay_under_2_mb_and_keep_their_likely_classes(count):
     rng = np.random.default_rng(0)
     entries = [{"id": 2 + i, "name": str(i), "colour": "#000000"} for i in range(count)]
     classes = ClassTable(classes=entries)
-    probabilities = rng.dirichlet([1 / count] * count, 256).astype("f4").repeat(300, axis=0)
-    points, colours = rng.random((MAX_POINTS, 3), "f4"), rng.integers(0, 255, (MAX_POINTS, 3), "u1")
-    message = labelled_points.encode(
-        HEADER, LabelledCloud(0, points, colours, probabilities), classes
+    probabilities = rng.dirichlet([1 / count] * count, (128, 128)).astype("f4")
+    depth, colours = (
+        rng.random((240, 320), "f4").round(1),
+        rng.integers(0, 255, (240, 320, 3), "u1"),
     )
+    frame = Frame(0, colours, depth, Camera(320, 240, 260, 260, 160, 120))
+    assert depth.size == MAX_POINTS
+    message = labelled_points.encode(HEADER, LabelledFrame(frame, probabilities), classes)
     assert len(serialize_message(message)) < 2e6
-    received = labelled_points.decode(sent(message), classes)
-    assert np.array_equal(received.points, points)
-    assert np.array_equal(received.colours, colours)
+    received = labelled_points.decode(sent(message), frame.camera, classes)
+    assert np.array_equal(received.frame.points, frame.points)
+    assert np.array_equal(received.frame.rgb, colours)
     likely = probabilities > 0.2
     np.testing.assert_allclose(received.probabilities[likely], probabilities[likely], atol=0.002)
-    np.testing.assert_allclose(received.probabilities.sum(axis=1), 1, atol=0.01)
-
-
-def test_a_keyframe_without_points_is_sent_too():
-    empty = LabelledCloud(0, np.zeros((0, 3)), np.zeros((0, 3), "u1"), np.zeros((0, 40), "f4"))
-    received = labelled_points.decode(sent(labelled_points.encode(HEADER, empty, nyu40())), nyu40())
-    assert received.probabilities.shape == (0, 40)
+    np.testing.assert_allclose(received.probabilities.sum(axis=-1), 1, atol=0.01)
 
 
 def test_only_messages_with_one_stamp_are_joined_even_when_time_steps_back():

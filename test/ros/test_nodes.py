@@ -3,80 +3,18 @@
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-import rclpy
-from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry
-from rclpy.executors import SingleThreadedExecutor
+from ros.bench import Bench
 from scenes import camera_pose, film, room
-from std_msgs.msg import String
-from std_srvs.srv import Trigger
-from support import labelled_voxels
 
-from pvmap.classes import ClassTable, nyu40
-from pvmap.geometry.labelled_cloud import LabelledCloud
 from pvmap.recordings.messages import decode_stamp
-from pvmap.ros import labelled_points, messages, topics
+from pvmap.ros import messages, topics
 from pvmap.ros.keyframe_selector import KeyframeSelectorNode
-from pvmap.ros.mapper import MapperNode
 from pvmap.ros.slam import SlamNode
-
-
-class Bench:
-    def __init__(self, make_node, **parameters):
-        rclpy.init(
-            args=["--ros-args", *(w for k, v in parameters.items() for w in ("-p", f"{k}:={v}"))]
-        )
-        self.node, self.peer = make_node(), rclpy.create_node("peer", namespace="pvmap")
-        self._publishers, self.executor = {}, SingleThreadedExecutor()
-        for node in self.node, self.peer:
-            self.executor.add_node(node)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.executor.shutdown()
-        self.node.destroy_node()
-        self.peer.destroy_node()
-        rclpy.shutdown()
-
-    def until(self, condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline
-            self.executor.spin_once(timeout_sec=0.005)
-
-    def listen(self, topic):
-        heard = []
-        self.peer.create_subscription(topic.type, topic.name, heard.append, topic.qos)
-        self.until(lambda: self._matched(self.node.publishers, topic, "get_subscription_count"))
-        return heard
-
-    def send(self, topic, message):
-        if topic.name not in self._publishers:
-            self._publishers[topic.name] = self.peer.create_publisher(
-                topic.type, topic.name, topic.qos
-            )
-            self.until(lambda: self._matched(self.node.subscriptions, topic, "get_publisher_count"))
-        self._publishers[topic.name].publish(message)
-
-    def send_frame(self, frame):
-        header = messages.header(frame.stamp_ns, "optical")
-        self.send(topics.CAMERA_RGB, messages.image(header, frame.rgb))
-        self.send(topics.CAMERA_DEPTH, messages.depth_image(header, frame.depth))
-        self.send(topics.CAMERA_INFO, messages.camera_info(header, frame.camera))
-
-    def wait_for_count(self, name, count):
-        self.until(lambda: self.node.meter.counts[name] == count)
-
-    @staticmethod
-    def _matched(ends, topic, counter):
-        return any(end.topic_name.endswith(topic.name) and getattr(end, counter)() for end in ends)
 
 
 def test_a_slow_segmenter_gets_the_newest_keyframe_and_no_queue(room_views):
@@ -151,38 +89,6 @@ def test_wheel_odometry_on_its_topic_carries_slam_along_a_bare_wall():
                 lambda f=frame: odometry and decode_stamp(odometry[-1].header) == f.stamp_ns
             )
     assert odometry[-1].pose.pose.position.y == pytest.approx(0.15, abs=0.005)
-
-
-def test_the_mapper_saves_on_request_and_refuses_another_models_classes(tmp_path):
-    classes, header = nyu40(), messages.header(1, "optical")
-    chair = LabelledCloud(
-        1, np.ones((1, 3), "f4"), np.zeros((1, 3), "u1"), np.eye(40, dtype="f4")[[4]]
-    )
-
-    def send_keyframe():
-        bench.send(topics.LABELLED_POINTS, labelled_points.encode(header, chair, classes))
-        bench.send(topics.KEYFRAME_POSE, PoseStamped(header=header))
-
-    def save():
-        bench.until(client.service_is_ready)
-        answer = client.call_async(Trigger.Request())
-        bench.until(answer.done)
-        return answer.result()
-
-    with Bench(MapperNode, out=tmp_path, voxel_size_m=0.5) as bench:
-        client = bench.peer.create_client(Trigger, "save_map")
-        assert not save().success
-        bench.send(topics.CLASSES, String(data=classes.model_dump_json()))
-        bench.until(lambda: "class" not in bench.node._class_problem())
-        send_keyframe()
-        bench.wait_for_count("keyframes", 1)
-        others = ClassTable(classes=classes.classes[::-1])
-        bench.send(topics.CLASSES, String(data=others.model_dump_json()))
-        bench.until(lambda: "other classes" in bench.node.problem())
-        send_keyframe()
-        bench.until(lambda: bench.node.meter.dropped["bad message"])
-        assert save().success
-    assert labelled_voxels(tmp_path / "map.ply") == {(2500, 2500, 2500, 5)}
 
 
 def test_a_node_that_hangs_while_leaving_dds_still_ends():

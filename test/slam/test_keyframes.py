@@ -32,10 +32,10 @@ def test_a_still_camera_gives_no_keyframe_for_noise_holes_or_exposure():
 
 
 @pytest.mark.parametrize("appears", [True, False])
-def test_a_still_camera_gives_one_keyframe_when_the_scene_changes(appears):
+def test_a_still_camera_looks_twice_when_the_scene_changes(appears):
     scenes = [ROOM, [*ROOM, box((1.2, 1.5), (0.6, 0.9), (0, 0.3))]][:: 1 if appears else -1]
     frames = film(scenes[0], [HERE] * 8) + film(scenes[1], [HERE] * 8, first=8)
-    assert selected(frames, [HERE] * 16) == [0, 8]
+    assert selected(frames, [HERE] * 16) == [0, 8, 12]
 
 
 def test_small_steps_add_up_from_the_last_keyframe():

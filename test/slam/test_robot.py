@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scenes import CABINET, LOOKING_ALONG_X, Sensor, box, covered, room
+from scenes import CABINET, LOOKING_ALONG_X, Sensor, box, covered, film, room
 from scipy.spatial.transform import Rotation
 from slam.runs import Run, errors
-from support import pvmap, write_recording
+from support import in_process, write_recording
 
 from pvmap.geometry.poses import make_pose, motion_between
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.mapping.ply import read_vertices
+from pvmap.mapping.point_files import read_vertices
 from pvmap.recordings.images import write_image
 from pvmap.recordings.stamped_lists import read_trajectory, write_trajectory
 from pvmap.settings import SensorSettings
@@ -69,6 +69,44 @@ def test_wheels_carry_the_pose_while_the_lens_is_covered(run):
     assert np.trace(slam.fixes[7].covariance) > 10 * np.trace(slam.fixes[1].covariance)
 
 
+def parked(steps, scenes):
+    """A robot that stands in each scene in turn; None covers its lens."""
+    frames = [film(scene or SCENE, [T_BASE_CAMERA], i)[0] for i, scene in enumerate(scenes)]
+    frames = [
+        frame if scene else covered(frame) for frame, scene in zip(frames, scenes, strict=True)
+    ]
+    return Run(frames, wheels=Wheels(MOUNT, Trajectory([f.stamp_ns for f in frames], steps)))
+
+
+def at(x=0.0, degrees=0.0):
+    return make_pose((x, 0, 0), Rotation.from_euler("z", degrees, degrees=True))
+
+
+def test_wheels_that_spun_in_the_dark_move_the_map_pose_back_and_not_the_odometry():
+    run = parked([at(0.05 * min(i, 7)) for i in range(10)], [room(), *[None] * 7, room(), room()])
+    assert run.fixes[8].jumped
+    assert motion_between(*run.odometry[7:9])[0] < 0.01
+    assert motion_between(run.poses[0], run.poses[9])[0] < 0.01
+
+
+@pytest.mark.parametrize("reset", [at(1.6), at(degrees=90)])
+def test_a_reset_of_the_wheels_is_not_taken_for_motion(reset):
+    run = parked([at()] * 3 + [reset] * 9, [room(), *[None] * 10, room()])
+    assert run.states[-1] == "tracking"
+    assert all(max(motion_between(run.poses[0], p)) < 0.3 for p in run.poses if p is not None)
+
+
+def test_a_robot_that_is_carried_into_another_room_does_not_lay_it_over_the_map():
+    run = parked([at()] * 36, [room()] * 3 + [room((-1, 0.9), (-1, 1), pattern=4)] * 33)
+    assert run.states[3:] == ["lost"] * 30 + ["tracking"] * 3
+    assert run.pieces[0] != run.pieces[-1]
+
+
+def test_wheels_keep_a_like_room_from_passing_for_the_first():
+    run = parked([at(0.4 * min(i, 10)) for i in range(14)], [room(), *[None] * 10, *[room()] * 3])
+    assert motion_between(run.poses[0], run.poses[-1])[0] == pytest.approx(4, abs=0.05)
+
+
 def test_odometry_that_is_a_little_late_is_carried_on_and_a_reset_is_survived():
     wheels = Wheels(MOUNT)
     for step in range(10):
@@ -79,14 +117,14 @@ def test_odometry_that_is_a_little_late_is_carried_on_and_a_reset_is_survived():
     assert motion_between(wheels.camera_at(5), T_BASE_CAMERA) == pytest.approx((0, 0), abs=1e-5)
 
 
-def test_a_mask_keeps_the_chassis_out_of_tracking_and_map(run, tmp_path):
+def test_a_mask_keeps_the_chassis_out_of_tracking_and_map(run, tmp_path, monkeypatch):
     recording = write_recording(tmp_path / "run", run.views[:46])
     write_image(tmp_path / "mask.png", np.kron(run.mask, np.full((2, 2), 255)).astype(np.uint8))
     write_trajectory(tmp_path / "wheels.txt", run.wheels)
-    pvmap(
+    monkeypatch.chdir(tmp_path)
+    in_process(
         *("map", recording, "--out", "out", "--model", "fast", "--mask", "mask.png"),
         *("--mount", " ".join(map(str, MOUNT)), "--wheel-odometry", "wheels.txt"),
-        cwd=tmp_path,
     )
     poses = read_trajectory(tmp_path / "out/trajectory.txt").poses
     assert max(motion_between(*pair)[0] for pair in zip(poses, run.path[:46], strict=True)) < 0.05

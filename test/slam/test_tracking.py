@@ -46,6 +46,12 @@ def test_steps_of_30_cm_and_20_degrees_do_not_lose_track(start):
     assert_follows(Run(film(ROOM, path)).odometry, path)
 
 
+def test_faint_texture_is_enough_for_a_long_step():
+    path = [ALONG_WALL[0], camera_pose(0.6, 0.3, left=20)]
+    frames = [replace(f, rgb=120 + f.rgb // 10) for f in film(ROOM, path)]
+    assert_follows(Run(frames).poses, path, metres=0.02, degrees=0.6)
+
+
 @pytest.mark.parametrize("holes", ["one side", "scattered"])
 def test_half_the_depth_missing_does_not_lose_track(holes):
     random, frames = np.random.default_rng(0), film(ROOM, INTO_CORNER)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from pvmap.cli import demo, evaluate, live, map, segment, track, train
+from pvmap.cli import demo, evaluate, export, info, live, map, query, segment, track, train, view
 from pvmap.errors import InputError
 
 app = typer.Typer(
@@ -17,6 +17,10 @@ app.command("demo")(demo.run)
 app.command("map")(map.run)
 app.command("live")(live.run)
 app.command("track")(track.run)
+app.command("info")(info.run)
+app.command("query")(query.run)
+app.command("export")(export.run)
+app.command("view")(view.run)
 app.command("segment")(segment.run)
 app.command("train")(train.run)
 app.command("eval")(evaluate.run)

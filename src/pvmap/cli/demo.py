@@ -12,6 +12,7 @@ def run(
     trunk: options.Trunk = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
+    view: options.View = False,
 ) -> None:
     """Map the built-in, synthetic room with the real tracker and network."""
     from pvmap.cli.runs import map_recording
@@ -21,4 +22,4 @@ def run(
     settings = options.settings_from(model=model, trunk=trunk, device=device)
     check_folder(out, overwrite or out == OWN_FOLDER)
     stdout.print("The room is synthetic. The tracker and the network see only its rendered frames.")
-    map_recording(DemoRoom(), "synthetic demo room", settings, out)
+    map_recording(DemoRoom(), "synthetic demo room", settings, out, view=view)

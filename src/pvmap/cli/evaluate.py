@@ -63,18 +63,24 @@ def _score_frames(folder: Path, split: str, settings: Settings) -> dict[str, Any
 
 def _score_recording(folder: Path, settings: Settings) -> dict[str, Any]:
     from pvmap.errors import InputError
+    from pvmap.mapping.semantic_map import SemanticMap
     from pvmap.multi_view import score_through_map
+    from pvmap.networks.model_file import read_model
+    from pvmap.networks.segmenter import Segmenter
     from pvmap.pipeline import Pipeline
     from pvmap.recordings.tum import TumFolder
     from pvmap.recordings.tum_labels import TumLabels
 
     recording = TumFolder(folder, settings.input)
-    truth, pipeline = TumLabels(recording), Pipeline(settings)
-    for frame in progress(recording, "Mapping"):
-        pipeline.process(frame)
-    if not pipeline.map:
-        raise InputError("The map is empty. 'pvmap map' on this recording will name the cause.")
-    return score_through_map(pipeline, progress(recording, "Scoring"), truth.of, truth.classes)
+    truth = TumLabels(recording)
+    segmenter = Segmenter(read_model(settings.segmenter.model), settings.segmenter)
+    with SemanticMap(segmenter.classes, settings.map) as semantic_map:
+        pipeline = Pipeline(settings, segmenter, semantic_map)
+        for frame in progress(recording, "Mapping"):
+            pipeline.process(frame)
+        if not pipeline.map:
+            raise InputError("The map is empty. 'pvmap map' on this recording will name the cause.")
+        return score_through_map(pipeline, progress(recording, "Scoring"), truth.of, truth.classes)
 
 
 def _print_report(title: str, report: Mapping[str, Any]) -> None:

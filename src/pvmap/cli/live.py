@@ -42,6 +42,14 @@ def run(
     device: options.Device = None,
     config: options.Config = None,
     overwrite: options.Overwrite = False,
+    resume: options.Resume = False,
+    localise_only: Annotated[
+        bool,
+        Option(
+            "--localise-only", help="Find the camera in the map in --out, and leave that as it is"
+        ),
+    ] = False,
+    view: options.View = False,
 ) -> None:
     """Play a recording through the ROS 2 nodes, over DDS."""
     if not find_spec("rclpy"):
@@ -50,9 +58,11 @@ def run(
         raise InputError(f"'{namespace}' is no ROS namespace. Use letters, digits, _ and /.")
     # Set outright: a sourced ROS exports SUBNET, which would offer the pictures to all nearby.
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SUBNET" if subnet else "LOCALHOST"
-    from pvmap.cli.runs import conclude
+    from pvmap.cli.runs import conclude, viewing
+    from pvmap.mapping.opening import check_resumable
+    from pvmap.mapping.semantic_map import header_for
     from pvmap.networks.model_file import read_model
-    from pvmap.outputs import check_folder, dated_folder
+    from pvmap.outputs import DATABASE, check_map_folder, dated_folder
     from pvmap.recordings.tum import TumFolder
     from pvmap.ros.ring import running_ring
 
@@ -64,15 +74,28 @@ def run(
     recording = TumFolder(input, settings.input)
     classes = read_model(settings.segmenter.model).card.classes
     out = out or dated_folder()
-    check_folder(out, overwrite)
+    check_map_folder(out, overwrite, resume or localise_only)
+    known_map = (resume or localise_only) and (out / DATABASE).exists()
+    if localise_only and not known_map:
+        raise InputError("--localise-only needs a map: give its folder with --out.")
+    if known_map and not localise_only:
+        check_resumable(out / DATABASE, header_for(classes, settings.map))
+    file = {
+        "out": str(out.resolve()),
+        "overwrite": overwrite,
+        "resume": resume,
+        "localise_only": localise_only,
+    }
     parameters = {
         "player": {**dict(settings.input), "input": str(input), "rate": rate},
-        "slam": dict(settings.slam) | dict(settings.sensor),
+        "slam": dict(settings.slam)
+        | dict(settings.sensor)
+        | {"map": file["out"] if known_map else ""},
         "keyframe_selector": dict(settings.keyframes) | dict(settings.sensor),
         "segmenter": dict(settings.segmenter),
-        "mapper": {**dict(settings.map), "out": str(out.resolve()), "overwrite": overwrite},
+        "mapper": dict(settings.map) | dict(settings.grid) | file,
     }
-    with stop_on_signals() as stop:
+    with viewing(out, view), stop_on_signals() as stop:
         with running_ring(parameters, namespace) as ring:
             _follow(ring, len(recording), stop)
             interrupted = stop.is_set()
@@ -86,7 +109,9 @@ def run(
             "notes": recording.notes,
             **ring.figures(),
         }
-        conclude(out, str(input), settings, figures, ring.trajectories, classes)
+        conclude(
+            out, str(input), settings, figures, ring.trajectories, not localise_only, known_map
+        )
 
 
 def _follow(ring: "Ring", frames: int, stop: Event) -> None:

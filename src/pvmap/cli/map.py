@@ -16,10 +16,12 @@ def run(
     device: options.Device = None,
     config: options.Config = None,
     overwrite: options.Overwrite = False,
+    resume: options.Resume = False,
+    view: options.View = False,
 ) -> None:
     """Turn a recording into a labelled 3D map."""
     from pvmap.cli.runs import map_recording
-    from pvmap.outputs import check_folder
+    from pvmap.outputs import check_map_folder
     from pvmap.recordings.tum import TumFolder
 
     settings = options.settings_from(
@@ -28,5 +30,5 @@ def run(
         mount=mount, wheel_odometry=wheel_odometry, mask=mask,
     )  # fmt: skip
     recording = TumFolder(input, settings.input)
-    check_folder(out, overwrite)
-    map_recording(recording, str(input), settings, out)
+    check_map_folder(out, overwrite, resume)
+    map_recording(recording, str(input), settings, out, resume, view)

@@ -26,6 +26,10 @@ DatasetFolder = Annotated[Path, Argument(metavar="DATASET", help="A folder of RG
 Split = Annotated[str, Option(help="Use the frames listed in SPLIT.txt, or 'all'")]
 Out = Annotated[Path, Option(metavar="DIR", help="Folder for the results")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace results that are already there")]
+Resume = Annotated[bool, Option("--resume", help="Add to the map in --out, if there is one")]
+View = Annotated[bool, Option("--view", help="Watch the map grow, in Rerun")]
+Map = Annotated[Path, Argument(metavar="MAP", help="A map.db, or the folder that holds one")]
+Json = Annotated[bool, Option("--json", help="Answer in JSON")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="YAML file of settings")]
 
 Camera = Annotated[str | None, _option_for("camera", "--camera", "FILE")]
@@ -37,6 +41,7 @@ Mask = Annotated[str | None, _option_for("mask", "--mask", "IMAGE")]
 Model = Annotated[str | None, _option_for("model", "--model", "NAME|FILE")]
 Trunk = Annotated[str | None, _option_for("trunk", "--trunk", "DIR")]
 Device = Annotated[str | None, _option_for("device", "--device", "DEVICE")]
+Keepout = Annotated[str | None, _option_for("keepout_classes", "--keepout", "CLASSES")]
 VoxelSize = Annotated[float | None, _option_for("voxel_size_m", "--voxel-size", "METRES")]
 
 

@@ -3,6 +3,7 @@
 import signal
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -10,13 +11,15 @@ from typing import Any
 import typer
 
 from pvmap import outputs
-from pvmap.classes import ClassTable
 from pvmap.cli.terminal import print_summary, progress, stderr
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.mapping.ply import read_vertices
+from pvmap.mapping.stored_map import StoredMap
+from pvmap.mapping.viewer import Viewer
 from pvmap.meter import Meter
+from pvmap.networks.model_file import read_model
+from pvmap.networks.segmenter import Segmenter
 from pvmap.pipeline import Pipeline
 from pvmap.recordings.recording import Recording
 from pvmap.recordings.stamped_lists import format_stamp
@@ -24,16 +27,32 @@ from pvmap.settings import Settings
 from pvmap.signals import stop_on_signals
 
 
-def map_recording(recording: Recording, name: str, settings: Settings, out: Path) -> None:
-    with stderr.status("Loading the network; the first start downloads and compiles it"):
-        pipeline = Pipeline(settings)
-    with stop_on_signals() as stop:
-        figures = play(recording, pipeline.process, pipeline.meter, stop, "Mapping")
-        trajectories = pipeline.finish()
-        if pipeline.map:
-            outputs.save_map(out, pipeline.map)
-        figures["counts"]["voxels"] = len(pipeline.map)
-        conclude(out, name, settings, figures, trajectories, pipeline.map.classes)
+def map_recording(
+    recording: Recording,
+    name: str,
+    settings: Settings,
+    out: Path,
+    resume: bool = False,
+    view: bool = False,
+) -> None:
+    """Replaces a map in `out`, unless it resumes it."""
+    model = read_model(settings.segmenter.model)
+    with (
+        viewing(out, view),
+        outputs.map_in(out, model.card.classes, settings.map, overwrite=not resume) as semantic_map,
+    ):
+        with stderr.status("Loading the network; the first start downloads and compiles it"):
+            pipeline = Pipeline(settings, Segmenter(model, settings.segmenter), semantic_map)
+        with stop_on_signals() as stop:
+            figures = play(recording, pipeline.process, pipeline.meter, stop, "Mapping")
+            with stderr.status("Saving the map"):
+                trajectories = pipeline.finish()
+                outputs.export_map(out, semantic_map)
+            conclude(out, name, settings, figures, trajectories, is_map=True, resumed=resume)
+
+
+def viewing(out: Path, wanted: bool) -> AbstractContextManager[None]:
+    return Viewer().following(out / outputs.DATABASE) if wanted else nullcontext()
 
 
 def play(
@@ -59,17 +78,17 @@ def conclude(
     settings: Settings,
     figures: Mapping[str, Any],
     trajectories: Mapping[int, Trajectory],
-    map_classes: ClassTable | None = None,
+    is_map: bool = False,
+    resumed: bool = False,
 ) -> None:
     """Writes the trajectory and the report, beside the map if there is one, and sums up."""
     report = {"input": name, "settings": settings.model_dump(), **figures}
-    _refuse_empty_result(report, settings, is_map=map_classes is not None)
-    files = [outputs.TRAJECTORY, outputs.REPORT]
-    if map_classes:
-        voxels = Counter(read_vertices(out / outputs.MAP)["label"].tolist())
-        report["classes"] = {map_classes.names[id]: count for id, count in voxels.most_common()}
-        report["counts"]["voxels"] = voxels.total()  # a node may have fused more since it reported
-        files = list(outputs.FILES)
+    if is_map and (out / outputs.DATABASE).exists():
+        with StoredMap(out) as stored:
+            info = stored.info()
+        report["classes"], report["counts"]["voxels"] = info["classes"], info["voxels"]
+    _refuse_empty_result(report, settings, is_map)
+    files = outputs.FILES if is_map else (outputs.TRAJECTORY, outputs.REPORT)
     report["pieces"] = [
         {
             "folder": str(outputs.piece_folder(Path(), piece)),
@@ -78,7 +97,7 @@ def conclude(
         }
         for piece, path in sorted(trajectories.items())
     ]
-    outputs.save_trajectories(out, trajectories)
+    outputs.save_trajectories(out, trajectories, resumed)
     outputs.save_report(out, report)
     print_summary(report, (out / file for file in files))
     if failure := report.get("failure"):
@@ -90,7 +109,7 @@ def conclude(
 
 def _refuse_empty_result(report: Mapping[str, Any], settings: Settings, is_map: bool) -> None:
     counts = Counter(report["counts"])
-    if counts["voxels" if is_map else "tracked"]:
+    if counts["tracked"] and (counts["voxels"] or not is_map):
         return
     if report["interrupted"] or report.get("failure"):
         raise InputError(report.get("failure") or "Stopped before there was anything to save.")

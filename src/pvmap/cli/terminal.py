@@ -35,6 +35,18 @@ def print_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
     stdout.print(table)
 
 
+def print_classes(voxels: Mapping[str, int]) -> None:
+    shares = {name: count / sum(voxels.values()) for name, count in voxels.items()}
+    if notable := [name for name, share in shares.items() if share >= NOTABLE_SHARE]:
+        stdout.print()
+        print_table(
+            ("class", "voxels", "share"),
+            ((name, f"{voxels[name]:,}", f"{shares[name]:.1%}") for name in notable),
+        )
+    if rare := len(voxels) - len(notable):
+        stdout.print(f"and {rare} rarer classes")
+
+
 def print_summary(report: Mapping[str, Any], files: Iterable[Path]) -> None:
     counts = report["counts"]
     stdout.print("\n" + ", ".join(f"{count:,} {name}" for name, count in counts.items()))
@@ -42,18 +54,10 @@ def print_summary(report: Mapping[str, Any], files: Iterable[Path]) -> None:
         stdout.print(f"Dropped {count:,}: {reason}")
     for note in report["notes"]:
         stdout.print(note)
-    for piece in report["pieces"][1:]:
-        stdout.print(
-            f"Kept apart in {piece['folder']}: {piece['frames']:,} frames that never joined"
-        )
-    if classes := report.get("classes"):
-        shares = {name: voxels / counts["voxels"] for name, voxels in classes.items()}
-        notable = [name for name, share in shares.items() if share >= NOTABLE_SHARE]
-        stdout.print()
-        print_table(
-            ("class", "voxels", "share"),
-            ((name, f"{classes[name]:,}", f"{shares[name]:.1%}") for name in notable),
-        )
-        if rare := len(classes) - len(notable):
-            stdout.print(f"and {rare} rarer classes")
+    for piece in report["pieces"]:
+        if piece["folder"] != ".":
+            stdout.print(
+                f"Kept apart in {piece['folder']}: {piece['frames']:,} frames that never joined"
+            )
+    print_classes(report.get("classes", {}))
     stdout.print("\nWrote", *files, sep="\n  ")

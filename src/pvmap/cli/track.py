@@ -1,3 +1,8 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
 from pvmap.cli import options
 from pvmap.signals import stop_on_signals
 
@@ -5,6 +10,10 @@ from pvmap.signals import stop_on_signals
 def run(
     input: options.Input,
     out: options.Out,
+    map: Annotated[
+        Path | None,
+        Option("--map", metavar="MAP", help="Find the camera in this map, which stays as it is"),
+    ] = None,
     mount: options.Mount = None,
     wheel_odometry: options.WheelOdometry = None,
     mask: options.Mask = None,
@@ -25,7 +34,7 @@ def run(
     )  # fmt: skip
     recording = TumFolder(input, settings.input)
     check_folder(out, overwrite)
-    tracking = Tracking(settings)
+    tracking = Tracking(settings, map)
     with stop_on_signals() as stop:
         figures = play(recording, tracking.process, tracking.meter, stop, "Tracking")
         conclude(out, str(input), settings, figures, tracking.finish())

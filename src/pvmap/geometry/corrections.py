@@ -32,6 +32,15 @@ class Corrections:
         entries = np.maximum(np.searchsorted(self.stamps_ns, stamps_ns, side="right") - 1, 0)
         return self.T_map_odom[entries], self.pieces[entries]
 
+    def extended_to(self, stamp_ns: int, T_odom_camera: np.ndarray) -> "Corrections":
+        """With one more entry, which changes nothing."""
+        return Corrections(
+            np.append(self.stamps_ns, stamp_ns),
+            np.concatenate([self.T_odom_camera, [T_odom_camera]]),
+            np.concatenate([self.T_map_camera, [self.T_map_odom[-1] @ T_odom_camera]]),
+            np.append(self.pieces, self.pieces[-1]),
+        )
+
     def applied_to(self, odometry: Trajectory) -> dict[int, Trajectory]:
         """The corrected trajectory in each piece."""
         corrected: dict[int, Trajectory] = {}

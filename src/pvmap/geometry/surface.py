@@ -1,11 +1,10 @@
-"""What a depth image says about surfaces: their normals, their edges, and which way is up."""
+"""What a depth image says about surfaces: their normals, and which way is up."""
 
 import cv2
 import numpy as np
 
 # Cameras on robots and in hands look down far more often than up.
 USUAL_UP = np.array([0, -np.cos(np.radians(20)), -np.sin(np.radians(20))])
-EDGE_JUMP = 0.05  # of the depth, between neighbouring pixels
 
 
 def surface_normals(points: np.ndarray) -> np.ndarray:
@@ -16,14 +15,6 @@ def surface_normals(points: np.ndarray) -> np.ndarray:
     length = np.sqrt(np.einsum("...i,...i", normals, normals))
     whole = cv2.erode(np.ascontiguousarray(points[..., 2]), np.ones((3, 3))) > 0
     return normals * (whole / np.maximum(length, np.float32(1e-12)))[..., None]
-
-
-def depth_edges(depth: np.ndarray) -> np.ndarray:
-    """Pixels that float between a nearer and a further surface, as cameras report at outlines."""
-    window = np.ones((3, 3))
-    nearest = cv2.erode(np.where(depth > 0, depth, np.float32(np.inf)), window)
-    furthest = cv2.dilate(depth, window)
-    return np.minimum(depth - nearest, furthest - depth) > EDGE_JUMP * depth
 
 
 def up_direction(normals: np.ndarray, guess: np.ndarray = USUAL_UP) -> np.ndarray:

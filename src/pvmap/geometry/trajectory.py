@@ -29,6 +29,15 @@ class Trajectory:
         kept = bisect_left(self.stamps_ns, stamp_ns)
         self.stamps_ns[kept:], self.poses[kept:] = [stamp_ns], [pose]
 
+    def spliced(self, other: "Trajectory") -> "Trajectory":
+        """With the other in place of all that lies within its time."""
+        start = bisect_left(self.stamps_ns, other.stamps_ns[0] - SAME_INSTANT_NS)
+        end = bisect_left(self.stamps_ns, other.stamps_ns[-1] + SAME_INSTANT_NS)
+        return Trajectory(
+            [*self.stamps_ns[:start], *other.stamps_ns, *self.stamps_ns[end:]],
+            [*self.poses[:start], *other.poses, *self.poses[end:]],
+        )
+
     def at(self, stamp_ns: int) -> Pose | None:
         """The interpolated pose, or None outside the trajectory and inside its gaps."""
         after = bisect_left(self.stamps_ns, stamp_ns - SAME_INSTANT_NS)

@@ -10,8 +10,7 @@ from scipy.spatial import KDTree
 from pvmap.classes import ClassTable
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.surface import USUAL_UP, up_direction
-from pvmap.mapping.semantic_map import Voxels
-from pvmap.mapping.voxel_table import keys_of
+from pvmap.mapping.voxels import Voxels, cube_keys
 
 PANEL_WIDTH, PANEL_HEIGHT, LEGEND_WIDTH = 900, 720, 220
 BACKGROUND, TEXT = (24, 26, 31), (235, 235, 235)
@@ -76,7 +75,7 @@ def _surfaces(
 
 
 def _patches(centres: np.ndarray, size_m: float) -> np.ndarray:
-    return np.unique(keys_of(centres, size_m), return_inverse=True)[1]
+    return np.unique(cube_keys(centres, size_m), return_inverse=True)[1]
 
 
 def _viewpoint(camera_rotations: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,149 +1,201 @@
-"""The stage that fuses labelled clouds into one map."""
+"""The stage that fuses labelled keyframes into one map."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
 
 import numpy as np
 
-from pvmap.classes import ClassTable
+from pvmap.classes import ClassTable, nyu40
 from pvmap.errors import InputError
-from pvmap.geometry.corrections import MAIN_PIECE, Corrections
-from pvmap.geometry.labelled_cloud import LabelledCloud
-from pvmap.geometry.poses import Pose, motion_between, transform
-from pvmap.geometry.trajectory import Trajectory
-from pvmap.mapping.bayes import likeliest, log_likelihood, posterior
-from pvmap.mapping.voxel_table import REACH, VoxelTable, centres_of, keys_of
+from pvmap.geometry.camera import Camera
+from pvmap.geometry.corrections import Corrections
+from pvmap.geometry.frame import Frame
+from pvmap.geometry.labelled_frame import LabelledFrame
+from pvmap.geometry.poses import Pose
+from pvmap.mapping.grid import USUAL_MOVERS, Changes, Grid
+from pvmap.mapping.keyframe_log import KeyframeLog
+from pvmap.mapping.map_file import Header, MapFile
+from pvmap.mapping.objects import Objects
+from pvmap.mapping.observation import Observation
+from pvmap.mapping.opening import open_for_writing
+from pvmap.mapping.pager import Pager
+from pvmap.mapping.rebuild import Rebuild
+from pvmap.mapping.stored_map import NAME, StoredMap
 from pvmap.settings import MapSettings
 
-SUBMAP_RADIUS_M = 1.0  # poses drift too little over this distance for a correction to matter
+REACH_VOXELS = 1 << 20  # from the origin; further out, float32 could not tell voxels apart
+# How far a correction may leave the scene from its place, in voxels, before the grid is rebuilt.
+TOLERANCE_WHILE_MAPPING, TOLERANCE_AT_REST = 2.0, 0.5
+STALE_CHUNKS_A_STEP = 100
+SAVE_PERIOD_S = 2.0
 
 
-@dataclass(frozen=True, eq=False)
-class Voxels:
-    """A map as it is read, a row for each voxel."""
-
-    centres: np.ndarray
-    colours: np.ndarray  # uint8 RGB, as the camera saw them
-    labels: np.ndarray  # class ids
-    confidence: np.ndarray  # the label's posterior probability
-    views: np.ndarray  # how many keyframes saw it
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-
-@dataclass(frozen=True, eq=False)
-class Submap:
-    """The evidence of consecutive keyframes, which moves with the first of them."""
-
-    stamp_ns: int  # that keyframe's
-    T_odom_anchor: Pose
-    T_grid_odom: Pose  # the grid is the map's as it then was, so that merging blurs nothing
-    voxels: VoxelTable
+def header_for(classes: ClassTable, settings: MapSettings) -> Header:
+    return Header(classes=classes, voxel_size_m=settings.voxel_size_m, fusion=settings.fusion)
 
 
 class SemanticMap:
-    def __init__(self, classes: ClassTable, settings: MapSettings | None = None) -> None:
+    """The keyframes are the evidence, and the grid of voxels is what they give at their poses."""
+
+    def __init__(
+        self,
+        classes: ClassTable,
+        settings: MapSettings | None = None,
+        path: Path | None = None,
+        read_only: bool = False,
+    ) -> None:
+        """Goes on with the map at `path`, or starts one. Without a path it is temporary."""
         self.classes, self.settings = classes, settings or MapSettings()
-        self._keyframes, self._corrections = Trajectory(), Corrections()
-        self._submaps: list[Submap] = []
-        self._pieces: dict[int, VoxelTable] | None = None  # the sums of their submaps
+        self.read_only = read_only
+        classes.channels_named(self.settings.moving_classes, USUAL_MOVERS)  # before a file is made
+        with ExitStack() as held:
+            self.path = path or Path(held.enter_context(TemporaryDirectory()), NAME)
+            if read_only:
+                self.file = held.enter_context(closing(MapFile(self.path)))
+                self.settings = self.settings.model_copy(
+                    update={"voxel_size_m": self.file.header.voxel_size_m}
+                )
+            else:
+                self.file = open_for_writing(self.path, header_for(classes, self.settings), held)
+            self.log, self.grid = KeyframeLog(self.file), self._grid(self.file.generation)
+            self.objects = Objects.model_validate_json(self.file.fact("objects") or "{}")
+            self._held = held.pop_all()
+        self._rebuild: Rebuild | None = None
+        self._misplacement_m, self._has_stale_chunks = self.log.misplacement_m(), True
+        self._saved_objects = self.objects
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __len__(self) -> int:
-        return len(self._merged())
+        return self.grid.chunks.voxels
+
+    def fuse(self, labelled: LabelledFrame, T_odom_camera: Pose, jump_m: float = 0.0) -> Changes:
+        """`jump_m` is how far a localiser has made the poses jump since the last keyframe."""
+        self.check_reach(T_odom_camera)
+        return self._add(labelled.frame.stamp_ns, Observation.of(labelled), T_odom_camera, jump_m)
+
+    def correct(self, corrections: Corrections) -> None:
+        """Moves the keyframes at once. The voxels follow as `follow_corrections` is called."""
+        self.check_reach(corrections.T_map_odom)
+        if self.log.correct(corrections):
+            self._misplacement_m = self.log.misplacement_m()
+
+    def follow_corrections(self, at_rest: bool = False) -> bool:
+        """Does about one keyframe's worth of work; False if there was none to do."""
+        tolerance_voxels = TOLERANCE_AT_REST if at_rest else TOLERANCE_WHILE_MAPPING
+        if self._rebuild:
+            self._keep_to_budget()
+            if not self._rebuild.step():
+                self._replace_grid(self._rebuild)
+        elif self._has_stale_chunks:
+            self._has_stale_chunks = self.file.delete_stale_chunks(STALE_CHUNKS_A_STEP)
+        elif self._misplacement_m > tolerance_voxels * self.settings.voxel_size_m:
+            self._rebuild = Rebuild(self._grid(self.grid.chunks.generation + 1), self.log)
+        else:
+            return False
+        return True
+
+    def save(self) -> None:
+        """Brings the file up to date, in one transaction, and memory under its budget."""
+        if self.read_only:
+            return
+        self.log.write()
+        if self.objects is not self._saved_objects:
+            self.file.put_fact("objects", self.objects.model_dump_json().encode())
+            self._saved_objects = self.objects
+        for pager in self._pagers:
+            pager.write()
+        self.file.commit()
+        if self._nbytes > 0.9 * (budget := self.settings.memory_mb * 1e6):
+            for pager in self._pagers:
+                pager.shrink_to(0.8 * budget / len(self._pagers))
+
+    def stored(self) -> StoredMap:
+        """Saves the map, and opens it for reading."""
+        self.save()
+        return StoredMap(self.path)
+
+    def find_objects(self) -> None:
+        with self.stored() as stored:
+            self.objects = stored.find_objects(self.objects)
+
+    def settle(self) -> None:
+        """Finishes all work, so that the file holds the final map and its objects."""
+        self.save()
+        while self.follow_corrections(at_rest=True):
+            pass
+        self.find_objects()
+        self.save()
+
+    def piece(self, number: int) -> "SemanticMap":
+        """A temporary map of the keyframes of a piece that has not joined this one."""
+        apart = SemanticMap(self.classes, self.settings)
+        for keyframe in self.log.keyframes.values():
+            if keyframe.piece == number:
+                apart._add(
+                    keyframe.stamp_ns, self.log.observation(keyframe.id), keyframe.T_map_camera, 0
+                )
+        return apart
+
+    def close(self) -> None:
+        """What has not been saved is dropped."""
+        self._held.close()
 
     @property
-    def keyframes(self) -> dict[int, Trajectory]:
-        """In each piece."""
-        return self._corrections.applied_to(self._keyframes)
+    def _pagers(self) -> list[Pager]:
+        return [self.grid.chunks, *([self._rebuild.grid.chunks] if self._rebuild else [])]
 
-    def fuse(self, cloud: LabelledCloud, T_odom_sensor: Pose) -> None:
-        """Adds a keyframe. A voxel is updated once, by the mean of the points that fall in it."""
-        submap = self._submap_for(cloud.stamp_ns, T_odom_sensor)
-        T_map_sensor = submap.T_grid_odom @ T_odom_sensor
-        self._check_reach(T_map_sensor)
-        range_m = np.sqrt(np.einsum("ij,ij->i", cloud.points, cloud.points))
-        near = np.flatnonzero((range_m > 0) & (range_m <= self.settings.max_range_m))
-        points, probabilities, colours = (
-            values.take(near, axis=0)
-            for values in (cloud.points, cloud.probabilities, cloud.colours)
-        )
-        seen = VoxelTable(len(self.classes))
-        seen.add(self._keys_of(transform(T_map_sensor, points)), probabilities, colours)
+    def _add(self, stamp_ns: int, seen: Observation, T_odom_camera: Pose, jump_m: float) -> Changes:
+        self._keep_to_budget()
+        keyframe = self.log.add(stamp_ns, seen, T_odom_camera, jump_m)
+        if not keyframe.in_map:
+            return Changes(keyframe.id)
+        keyframe.T_grid_camera = keyframe.T_map_camera
+        return self.grid.fuse(seen, keyframe)
 
-        evidence, colours = log_likelihood(seen.class_sums), seen.mean_colours
-        submap.voxels.add(seen.keys, evidence, colours)
-        self._keyframes.append(cloud.stamp_ns, T_odom_sensor)
-        if self._pieces is not None:
-            self._pieces[self._piece_of(submap)].add(
-                self._placed(submap, seen.keys), evidence, colours
-            )
+    def _keep_to_budget(self) -> None:
+        if self._nbytes + self.log.unsaved_bytes > self.settings.memory_mb * 1e6:
+            self.save()
 
-    def correct(self, corrections: Corrections) -> bool:
-        """Carries the evidence along with its keyframes, as after a loop closure, if any moved."""
-        stamps_ns = [submap.stamp_ns for submap in self._submaps]
-        pairs = zip(corrections.at(stamps_ns), self._corrections.at(stamps_ns), strict=True)
-        moved = not all(np.allclose(new, old, atol=1e-6) for new, old in pairs)
-        self._corrections, self._pieces = corrections, None if moved else self._pieces
-        return moved
+    @property
+    def _nbytes(self) -> int:
+        return sum(pager.nbytes for pager in self._pagers)
 
-    def voxels(self, piece: int = MAIN_PIECE) -> Voxels:
-        merged = self._merged(piece)
-        channels, confidence = likeliest(merged.class_sums)
-        return Voxels(
-            centres_of(merged.keys, self.settings.voxel_size_m),
-            merged.mean_colours.round().astype(np.uint8),
-            self.classes.ids[channels],
-            confidence,
-            merged.counts.copy(),
-        )
+    def _grid(self, generation: int) -> Grid:
+        return Grid(Pager(self.file, generation), self.classes, self.settings)
 
-    def labels_at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The class id and its posterior at each point (n, 3); 0 and 0 where there is no voxel."""
-        rows = self._merged().rows_of(self._keys_of(points))
-        labels, confidence = np.zeros(len(rows), np.uint8), np.zeros(len(rows), np.float32)
-        channels, confidence[rows >= 0] = likeliest(self._merged().class_sums[rows[rows >= 0]])
-        labels[rows >= 0] = self.classes.ids[channels]
-        return labels, confidence
+    def _replace_grid(self, rebuilt: Rebuild) -> None:
+        moves = {
+            id: pose @ np.linalg.inv(before)
+            for id, pose in rebuilt.poses.items()
+            if id in self.log.keyframes
+            and (before := self.log.keyframes[id].T_grid_camera) is not None
+        }
+        self.objects = self.objects.moved(moves)
+        self.log.placed(rebuilt.poses)
+        self.file.put_fact("generation", b"%d" % rebuilt.grid.chunks.generation)
+        self.grid, self._rebuild, self._has_stale_chunks = rebuilt.grid, None, True
+        self._misplacement_m = self.log.misplacement_m()
 
-    def distributions(self) -> np.ndarray:
-        """Each voxel's probability of each class, in the order of `voxels` and the class table."""
-        return posterior(self._merged().class_sums)
-
-    def _keys_of(self, points: np.ndarray) -> np.ndarray:
-        return keys_of(points, self.settings.voxel_size_m)
-
-    def _merged(self, piece: int = MAIN_PIECE) -> VoxelTable:
-        if self._pieces is None:
-            self._pieces = defaultdict(lambda: VoxelTable(len(self.classes)))
-            for submap in self._submaps:
-                keys = self._placed(submap, submap.voxels.keys)
-                self._pieces[self._piece_of(submap)].absorb(submap.voxels, keys)
-        return self._pieces[piece]
-
-    def _piece_of(self, submap: Submap) -> int:
-        return int(self._corrections.at(submap.stamp_ns)[1])
-
-    def _placed(self, submap: Submap, keys: np.ndarray) -> np.ndarray:
-        T_map_grid = self._corrections.at(submap.stamp_ns)[0] @ np.linalg.inv(submap.T_grid_odom)
-        return self._keys_of(transform(T_map_grid, centres_of(keys, self.settings.voxel_size_m)))
-
-    def _submap_for(self, stamp_ns: int, pose: Pose) -> Submap:
-        T_map_odom, piece = self._corrections.at(stamp_ns)
-        for last in self._submaps[-1:]:
-            shift_m, turn_deg = motion_between(
-                self._corrections.at(last.stamp_ns)[0] @ pose, T_map_odom @ pose
-            )
-            rigid = piece == self._piece_of(last) and shift_m < 0.02 and turn_deg < 0.5
-            if rigid and motion_between(last.T_odom_anchor, pose)[0] <= SUBMAP_RADIUS_M:
-                return last
-        self._submaps.append(Submap(stamp_ns, pose, T_map_odom, VoxelTable(len(self.classes))))
-        return self._submaps[-1]
-
-    def _check_reach(self, pose: Pose) -> None:
-        reach_m = REACH * self.settings.voxel_size_m - self.settings.max_range_m
-        if not np.abs(pose[:3, 3]).max() < reach_m:
+    def check_reach(self, poses: np.ndarray) -> None:
+        reach_m = REACH_VOXELS * self.settings.voxel_size_m - 2 * self.settings.max_range_m
+        if not (distance_m := np.abs(poses[..., :3, 3]).max()) < reach_m:
             raise InputError(
-                f"A pose at {pose[:3, 3].round(1)} is outside the map, which reaches "
-                f"{reach_m:.0f} m from the origin. Give poses in metres, in a local frame."
+                f"A pose {distance_m:.0f} m from the origin is outside the map, which reaches "
+                f"{reach_m:.0f} m. Give poses in metres, in a local frame."
             )
+
+
+def load_kernels() -> None:
+    """Compiling takes seconds, which the first live keyframe must not wait for."""
+    frame = Frame(
+        0, np.zeros((4, 4, 3), np.uint8), np.ones((4, 4), np.float32), Camera(4, 4, 4, 4, 2, 2)
+    )
+    with SemanticMap(nyu40()) as scratch:
+        scratch.fuse(LabelledFrame(frame, np.full((2, 2, 40), 1 / 40, np.float32)), np.eye(4))

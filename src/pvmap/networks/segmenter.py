@@ -8,8 +8,7 @@ import numpy as np
 
 from pvmap.classes import ClassTable
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.labelled_cloud import LabelledCloud
-from pvmap.geometry.surface import depth_edges
+from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.networks.cpu_runtime import CpuNetwork
 from pvmap.networks.devices import resolve_device, usable_cores
 from pvmap.networks.inputs import image_input, point_input
@@ -21,10 +20,8 @@ MAX_THREADS = 8  # more only wait for each other
 
 
 @dataclass(frozen=True, eq=False)
-class Segmentation:
-    frame: Frame
+class Segmentation(LabelledFrame):
     classes: ClassTable
-    probabilities: np.ndarray  # (rows, columns, classes), on a grid over the whole picture
 
     def label_image(self) -> tuple[np.ndarray, np.ndarray]:
         """The class id and its probability for each pixel of the colour image."""
@@ -35,24 +32,6 @@ class Segmentation:
             labels[probability > confidence] = self.classes.classes[channel].id
             np.maximum(confidence, probability, out=confidence)
         return labels, confidence
-
-    def cloud(self) -> LabelledCloud:
-        """The measured points, less those that float between two surfaces."""
-        frame = self.frame
-        kept = np.flatnonzero((frame.depth > 0) & ~depth_edges(frame.depth))
-        rows, columns, _ = self.probabilities.shape
-        cells: np.ndarray = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)
-        cells = cv2.resize(cells, frame.depth.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-        return LabelledCloud(
-            frame.stamp_ns,
-            _picked(frame.points, kept),
-            _picked(frame.colours, kept),
-            _picked(self.probabilities, cells.take(kept)),
-        )
-
-
-def _picked(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    return image.reshape(-1, image.shape[-1]).take(pixels, axis=0)  # far faster than [v, u]
 
 
 class Segmenter:
@@ -75,4 +54,4 @@ class Segmenter:
     def segment(self, frame: Frame) -> Segmentation:
         image = image_input(frame, self._shape.trunk)
         cloud = point_input(frame, self._shape.point_grid)
-        return Segmentation(frame, self.classes, self._network(image, cloud))
+        return Segmentation(frame, self._network(image, cloud), self.classes)

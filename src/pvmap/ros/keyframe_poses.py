@@ -9,11 +9,13 @@ from nav_msgs.msg import Odometry, Path
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import Trajectory
+from pvmap.mapping.jumps import Jumps
 from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros import messages
 from pvmap.ros.topics import MAP_FRAME
 
 PIECE_FRAME = f"{MAP_FRAME}_piece_"
+NEW_EPOCH_NS = 1_000_000_000
 
 
 def encode(corrections: Corrections, stamp_ns: int) -> Path:
@@ -32,16 +34,24 @@ class Listener:
     """The Path's stamps can be any that the odometry covers."""
 
     def __init__(self) -> None:
-        self.odometry = Trajectory()
+        self.odometry, self.jumps = Trajectory(), Jumps()
+        self.epoch, self._path_stamp_ns = 0, 0  # a new epoch starts when the clock is set back
         self._entries: list[tuple[int, Pose, int]] = []  # stamp, T_map_camera, piece
         self._corrections, self._outdated = Corrections(), False
 
     def hear_odometry(self, odom: Odometry) -> None:
         stamp_ns, pose = decode_stamp(odom.header), decode_pose(odom.pose.pose)
+        if self.odometry and stamp_ns < self.odometry.stamps_ns[-1] - NEW_EPOCH_NS:
+            self.epoch += 1
+        if not self._entries:  # a source that corrects the past needs no guessing
+            self.jumps.hear(stamp_ns, pose)
         self._outdated |= not self.is_current(self._entries[-1][0] if self._entries else 0)
         self.odometry.overwrite(stamp_ns, pose)
 
     def hear_path(self, path: Path) -> None:
+        if 0 < (stamp_ns := decode_stamp(path.header)) < self._path_stamp_ns - NEW_EPOCH_NS:
+            self.odometry, self.epoch = Trajectory(), self.epoch + 1
+        self._path_stamp_ns = stamp_ns
         entries = (
             (decode_stamp(entry.header), decode_pose(entry.pose), _piece(entry.header.frame_id))
             for entry in path.poses

@@ -1,68 +1,110 @@
-"""Fuses labelled keyframes, publishes the map, and saves it on request and on stopping."""
+"""Fuses labelled keyframes into a map on disk, follows corrections, and publishes it."""
 
+import time
 from collections import deque
+from contextlib import ExitStack
 from pathlib import Path
 
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry
 from pydantic import Field
-from sensor_msgs.msg import PointCloud2
+from sensor_msgs.msg import CameraInfo, PointCloud2
 from std_msgs.msg import String
-from std_srvs.srv import Trigger
 
 from pvmap import outputs
 from pvmap.classes import ClassTable
 from pvmap.errors import InputError
-from pvmap.geometry.labelled_cloud import LabelledCloud
+from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import Pose
+from pvmap.mapping import semantic_map
+from pvmap.mapping.opening import set_aside
 from pvmap.mapping.semantic_map import SemanticMap
-from pvmap.recordings.messages import decode_pose
-from pvmap.ros import keyframe_poses, labelled_points, messages, topics
+from pvmap.mapping.stored_map import StoredMap
+from pvmap.recordings.messages import decode_camera, decode_pose
+from pvmap.ros import keyframe_poses, labelled_points, topics
+from pvmap.ros.map_topics import MapTopics
+from pvmap.ros.map_updates import MapUpdates
 from pvmap.ros.node import StageNode, run
-from pvmap.settings import MapSettings, PathText
+from pvmap.settings import GridSettings, MapSettings, PathText
 from pvmap.text_files import Strict
 
-PUBLISH_PERIOD_S = 1.0
+TICK_S, WORK_S = 0.05, 0.025  # so a keyframe never waits long behind a correction
+REST_S = 2.0  # without a keyframe; then even small corrections are followed
 MAX_WAITING = 3  # keyframes, for the odometry that they overtook
 
 
-class SavingSettings(Strict):
-    out: PathText = Field("", description="Folder to save the map in; empty for a new, dated one")
+class FileSettings(Strict):
+    out: PathText = Field("", description="Folder to keep the map in; empty for a new, dated one")
     overwrite: bool = Field(False, description="Whether a map that is already there may go")
+    resume: bool = Field(False, description="Whether to add to a map that is already there")
+    localise_only: bool = Field(False, description="Whether to publish that map and not change it")
 
 
 class MapperNode(StageNode):
     def __init__(self) -> None:
         super().__init__("mapper")
         self._settings = self.declare_settings(MapSettings)
-        saving = self.declare_settings(SavingSettings)
-        self._out = Path(saving.out or outputs.dated_folder()).resolve()
-        outputs.check_folder(self._out, saving.overwrite)
-        self._map: SemanticMap | None = None  # made once the classes are known
-        self._classes: ClassTable | None = None
-        self._unpublished_ns: int | None = None  # the stamp of the newest change
-        self._by_label, self._by_colour = map(self.advertise, (topics.MAP, topics.MAP_COLOUR))
-        self.subscribe(topics.CLASSES, self._on_classes)
-        self.subscribe_joined((topics.LABELLED_POINTS, topics.KEYFRAME_POSE), self._on_keyframe)
-        self._poses = keyframe_poses.Listener()
-        self._waiting: deque[tuple[LabelledCloud, Pose]] = deque()
-        self.subscribe(topics.ODOM._replace(qos=topics.BACKLOG), self._on_odom, optional=True)
-        self.subscribe(topics.KEYFRAME_POSES, self._poses.hear_path, optional=True)
-        self.create_timer(PUBLISH_PERIOD_S, self._publish)
-        self.create_service(Trigger, "save_map", self._on_save)
+        self._file = self.declare_settings(FileSettings)
+        self._out = Path(self._file.out or outputs.dated_folder()).resolve()
+        self._grid = self.declare_settings(GridSettings)
+        self._topics, self._feed = MapTopics(self, self._grid), self.advertise(topics.MAP_UPDATES)
+        self._held, self._poses = ExitStack(), keyframe_poses.Listener()
+        self._waiting: deque[tuple[LabelledFrame, Pose]] = deque()
+        self._classes: ClassTable | None = None  # the segmenter's
+        self._map: SemanticMap | None = None  # made once its classes are known
+        self._epoch, self._fused_s = 0, 0.0
+        if not self._file.localise_only:
+            outputs.check_map_folder(self._out, self._file.overwrite, self._file.resume)
+            semantic_map.load_kernels()
+            self._subscribe()
+        if self._file.localise_only or (
+            self._file.resume and (self._out / outputs.DATABASE).exists()
+        ):
+            with StoredMap(self._out / outputs.DATABASE) as stored:
+                classes = stored.classes
+            self._open(classes)
+        self.create_timer(TICK_S, self._tick)
+        self.create_timer(semantic_map.SAVE_PERIOD_S, self._keep_up)
+        self.serve(topics.RESEND, self._on_resend)
+        self.serve("save_map", self._on_save)
+        self.serve("reset_map", self._on_reset)
 
     def problem(self) -> str:
-        return super().problem() or self._class_problem()
+        return super().problem() or self._class_problem() or self._topics.problem
 
     def finish(self) -> None:
-        if self._map:
-            self.get_logger().info(self._save(self._map))
+        with self._held:
+            if self._map is not None and not self._map.read_only:
+                self._fuse_waiting(at_most=0)
+                self._topics.finish(self._map)
+                self._correct(self._map)
+                self._map.settle()
+                outputs.export_map(self._out, self._map)
+
+    def _subscribe(self) -> None:
+        self.subscribe(topics.CLASSES, self._on_classes)
+        self.subscribe_joined(
+            (topics.LABELLED_POINTS, topics.KEYFRAME_INFO, topics.KEYFRAME_POSE), self._on_keyframe
+        )
+        self.subscribe(topics.ODOM._replace(qos=topics.BACKLOG), self._on_odom, optional=True)
+        self.subscribe(topics.KEYFRAME_POSES, self._poses.hear_path, optional=True)
+
+    def _open(self, classes: ClassTable) -> None:
+        classes.channels_named(self._grid.keepout_classes)  # a wrong name stops the node
+        self._map = self._held.enter_context(
+            SemanticMap(classes, self._settings, self._out / outputs.DATABASE, read_only=True)
+            if self._file.localise_only
+            else outputs.map_in(self._out, classes, self._settings, self._file.overwrite)
+        )
+        self._updates, self._topics.outdated = MapUpdates(self._feed, self._map), True
 
     def _class_problem(self) -> str:
-        if self._map is None:
+        if self._file.localise_only:
+            return ""
+        if self._map is None or self._classes is None:
             return "waiting for the class table"
-        if self._classes != self._map.classes:
-            return "the segmenter now has other classes than this map; restart the mapper"
+        if not self._classes.means_the_same_as(self._map.classes):
+            return "the segmenter has other classes than this map; use the map's model"
         return ""
 
     def _on_classes(self, message: String) -> None:
@@ -70,59 +112,84 @@ class MapperNode(StageNode):
             self._classes = ClassTable.model_validate_json(message.data)
         except ValueError as error:
             raise InputError("The classes topic does not hold a class table.") from error
-        if not self._map:
-            self._map = SemanticMap(self._classes, self._settings)
 
     def _on_odom(self, odom: Odometry) -> None:
         self._poses.hear_odometry(odom)
         self._fuse_waiting()
 
-    def _on_keyframe(self, points: PointCloud2, pose: PoseStamped) -> None:
+    def _on_keyframe(self, points: PointCloud2, info: CameraInfo, pose: PoseStamped) -> None:
         if (problem := self._class_problem()) or self._map is None:
             raise InputError(f"A keyframe was not fused: {problem}.")
-        cloud = labelled_points.decode(points, self._map.classes)
-        self._waiting.append((cloud, decode_pose(pose.pose)))
+        labelled = labelled_points.decode(points, decode_camera(info), self._map.classes)
+        self._map.check_reach(T_odom_camera := decode_pose(pose.pose))
+        self._waiting.append((labelled, T_odom_camera))
         self._fuse_waiting()
 
-    def _fuse_waiting(self) -> None:
+    def _fuse_waiting(self, at_most: int = MAX_WAITING) -> None:
         while self._map is not None and self._waiting:
-            if len(self._waiting) < MAX_WAITING and not self._poses.is_current(
-                self._waiting[0][0].stamp_ns
-            ):
+            stamp_ns = self._waiting[0][0].frame.stamp_ns
+            if len(self._waiting) <= at_most and not self._poses.is_current(stamp_ns):
                 return
-            cloud, pose = self._waiting.popleft()
             with self.meter.timing("fuse"):
-                self._map.correct(self._poses.corrections)
-                self._map.fuse(cloud, pose)
-            self._unpublished_ns = cloud.stamp_ns
+                self._correct(self._map)
+                changes = self._map.fuse(*self._waiting.popleft(), self._poses.jumps.take(stamp_ns))
+            self._updates.send(changes)
             self.meter.counts["keyframes"] += 1
+            self._topics.outdated, self._fused_s = True, time.monotonic()
 
-    def _publish(self) -> None:
-        if self._map is not None and self._map.correct(self._poses.corrections):
-            self._unpublished_ns = self._unpublished_ns or self._poses.odometry.stamps_ns[-1]
-        if self._map is None or self._unpublished_ns is None:
+    def _correct(self, fused: SemanticMap) -> None:
+        if self._epoch != self._poses.epoch:
+            self._epoch = self._poses.epoch
+            fused.log.start_session()
+        fused.correct(self._poses.corrections)
+
+    def _tick(self) -> None:
+        if self._map is None and self._classes:
+            self._open(self._classes)
+        if self._map is None:
             return
+        start_s, grid, working = time.monotonic(), self._map.grid, not self._map.read_only
+        at_rest = start_s > self._fused_s + REST_S
+        self._correct(self._map)
+        while working and time.monotonic() < start_s + WORK_S:
+            working = self._map.follow_corrections(at_rest)
+        self._topics.outdated |= self._map.grid is not grid
+        self._updates.go_on()
+        self._topics.go_on(self._map)
         self.meter.counts["voxels"] = len(self._map)
-        voxels, header = self._map.voxels(), messages.header(self._unpublished_ns, topics.MAP_FRAME)
-        class_colours = self._map.classes.palette[voxels.labels]
-        labels = {"label": voxels.labels.astype("u4"), "confidence": voxels.confidence}  # as in PCL
-        self._by_label.publish(messages.cloud(header, voxels.centres, class_colours, **labels))
-        self._by_colour.publish(messages.cloud(header, voxels.centres, voxels.colours))
-        self._unpublished_ns = None
+        self.meter.counts["unsettled"] = int(working or self._topics.busy or not at_rest)
 
-    def _on_save(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-        response.message = "The map is still empty."
-        if self._map:
-            try:
-                response.message, response.success = self._save(self._map), True
-            except OSError as error:
-                response.message = f"Cannot write to {self._out}: {error.strerror}."
-        return response
+    def _keep_up(self) -> None:
+        if self._map is not None:
+            self._map.save()
+            self._updates.mark()
 
-    def _save(self, semantic_map: SemanticMap) -> str:
-        semantic_map.correct(self._poses.corrections)
-        outputs.save_map(self._out, semantic_map)
-        return f"Saved {len(semantic_map)} voxels in {self._out}."
+    def _on_resend(self) -> str:
+        self._existing_map()
+        self._updates.resend()
+        return "The whole map follows."
+
+    def _on_save(self) -> str:
+        fused = self._existing_map(to_change=True)
+        outputs.export_map(self._out, fused)
+        return f"Saved {len(fused)} voxels in {self._out}."
+
+    def _on_reset(self) -> str:
+        fused = self._existing_map(to_change=True)
+        self._topics.finish(fused)
+        fused.save()
+        self._held.close()
+        self._waiting.clear()
+        kept = f" The old one is now {set_aside(fused.path)}." if fused.path.exists() else ""
+        self._open(fused.classes)
+        return f"Started a new map.{kept}"
+
+    def _existing_map(self, to_change: bool = False) -> SemanticMap:
+        if self._map is None or (to_change and not self._map.log.keyframes):
+            raise InputError("The map is still empty.")
+        if to_change and self._map.read_only:
+            raise InputError("The mapper only localises, and leaves the map as it is.")
+        return self._map
 
 
 def main() -> None:

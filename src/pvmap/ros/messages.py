@@ -6,6 +6,7 @@ import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point, Quaternion
 from geometry_msgs.msg import Pose as PoseMessage
+from nav_msgs.msg import OccupancyGrid
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
@@ -52,9 +53,9 @@ def pose(T_parent_child: Pose) -> PoseMessage:
     return PoseMessage(position=Point(**position), orientation=Quaternion(**turn))
 
 
-def organised_cloud(header: Header, frame: Frame) -> PointCloud2:
+def organised_cloud(header: Header, frame: Frame, **more: np.ndarray) -> PointCloud2:
     points = np.where(frame.depth[..., None] > 0, frame.points, np.float32(np.nan))
-    return cloud(header, points, frame.colours)
+    return cloud(header, points, frame.colours, **more)
 
 
 def cloud(
@@ -78,6 +79,16 @@ def cloud(
     message.point_step, message.row_step = layout.itemsize, layout.itemsize * width
     message.is_dense, message.data = bool(np.isfinite(points).all()), _as_bytes(records)
     return message
+
+
+def occupancy_grid(
+    header: Header, cells: np.ndarray, resolution_m: float, origin: tuple[float, float, float]
+) -> OccupancyGrid:
+    grid = OccupancyGrid(header=header, data=array.array("b", cells.tobytes()))
+    grid.info.map_load_time, grid.info.resolution = header.stamp, resolution_m
+    grid.info.height, grid.info.width = cells.shape
+    grid.info.origin.position = Point(**dict(zip("xyz", origin, strict=True)))
+    return grid
 
 
 def _as_bytes(values: np.ndarray) -> array.array:

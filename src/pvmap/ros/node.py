@@ -13,8 +13,9 @@ from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.signals import SignalHandlerOptions
 from rclpy.subscription import Subscription
+from std_srvs.srv import Trigger
 
-from pvmap.errors import InputError
+from pvmap.errors import InputError, MapFileError
 from pvmap.meter import Meter
 from pvmap.recordings.messages import decode_stamp
 from pvmap.ros import diagnostics
@@ -55,6 +56,8 @@ class StageNode(Node):
         def guarded(message: Any) -> None:
             try:
                 callback(message)
+            except MapFileError:
+                raise
             except InputError as error:
                 self.meter.dropped["bad message"] += 1
                 self.get_logger().error(str(error), throttle_duration_sec=5)
@@ -73,6 +76,18 @@ class StageNode(Node):
 
         for index, topic in enumerate(topics):
             self.subscribe(topic, partial(receive, index))
+
+    def serve(self, name: str, action: Callable[[], str]) -> None:
+        """A Trigger service that answers with the action's words, or with why it failed."""
+
+        def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+            try:
+                response.message, response.success = action(), True
+            except (InputError, OSError) as error:
+                response.message = str(error)
+            return response
+
+        self.create_service(Trigger, name, answer)
 
     def problem(self) -> str:
         """Why the node cannot work; empty if it can."""

@@ -26,7 +26,7 @@ from pvmap.ros.topics import HISTORY, KEYFRAME_POSES, ODOM
 
 NODES = ("player", "slam", "keyframe_selector", "segmenter", "mapper")
 DISCOVERY_S = 1.5
-SETTLE_S = 1.2  # longer than the mapper takes to publish a change
+SETTLE_S = 1.2  # longer than any node takes to report a change
 PR_SET_PDEATHSIG = 1
 
 
@@ -61,6 +61,7 @@ class Ring:
         return (
             board["player"].count("finished") > 0
             and board["slam"].count("unsettled") == 0
+            and board["mapper"].count("unsettled") == 0
             and board["keyframe_selector"].count("unanswered") == 0
             and all(board[name].heard_s > board.changed_s + SETTLE_S for name in NODES)
         )

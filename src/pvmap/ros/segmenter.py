@@ -37,8 +37,7 @@ class SegmenterNode(StageNode):
         frame = decode_frame(rgb, depth_in_metres(decode_points(points)["z"]), info)
         with self.meter.timing("segment"):
             segmentation = self._segmenter.segment(frame)
-            cloud = segmentation.cloud()
-        self._points.publish(labelled_points.encode(rgb.header, cloud, segmentation.classes))
+        self._points.publish(labelled_points.encode(rgb.header, segmentation, segmentation.classes))
         self._done.publish(rgb.header)
         if self._overlay.get_subscription_count():
             colours = segmentation.classes.palette[segmentation.label_image()[0]]

@@ -5,20 +5,27 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 from geometry_msgs.msg import Twist, TwistWithCovariance, Vector3
 from nav_msgs.msg import Odometry
+from pydantic import Field
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import String
 
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.poses import Pose, rotation_of
+from pvmap.mapping.stored_map import StoredMap
 from pvmap.recordings.messages import decode_depth, decode_frame, decode_pose, decode_stamp
 from pvmap.ros import keyframe_poses, messages, topics
 from pvmap.ros.node import StageNode, run
-from pvmap.settings import SensorSettings, SlamSettings
+from pvmap.settings import PathText, SensorSettings, SlamSettings
 from pvmap.slam.fix import Fix, State
 from pvmap.slam.pose_source import pose_source, track
+from pvmap.text_files import Strict
 
-PATH_PERIOD_S = 1.0
+PATH_PERIOD_S, TICKS_A_REPEAT = 1.0, 5
 UNKNOWN_VELOCITY = 1e3 * np.eye(6).ravel()  # zeros would tell a filter that we stand still
+
+
+class KnownMapSettings(Strict):
+    map: PathText = Field("", description="A map.db, or its folder, to find the camera in")
 
 
 class SlamNode(StageNode):
@@ -26,6 +33,9 @@ class SlamNode(StageNode):
         super().__init__("slam")
         settings = self.declare_settings(SlamSettings)
         self._poses = pose_source(settings, self.declare_settings(SensorSettings), live=True)
+        if known_map := self.declare_settings(KnownMapSettings).map:
+            with StoredMap(known_map) as stored:
+                self._poses.remember(stored.keyframes())
         self._previous: tuple[int, Pose] | None = None
         self._state: State | None = None
         self._odom = self.advertise(topics.ODOM._replace(qos=topics.HISTORY))
@@ -39,7 +49,7 @@ class SlamNode(StageNode):
             self._path = self.advertise(topics.KEYFRAME_POSES)
             self._path_thread = ThreadPoolExecutor(1)  # a long path takes several frames' time
             self._sent: tuple[Corrections, Future[None]] | None = None
-            self._frames_at_tick, self._frames_at_finish = 0, 0
+            self._ticks = self._frames_at_tick = self._frames_at_finish = 0
             self.create_timer(PATH_PERIOD_S, self._tick)
 
     def problem(self) -> str:
@@ -67,17 +77,28 @@ class SlamNode(StageNode):
         if frames == self._frames_at_tick != self._frames_at_finish:  # the camera has paused
             self._poses.finish()
             self._frames_at_finish = frames
-        self._frames_at_tick = frames
-        if self._sent and self._sent[1].done() and self._sent[0] is not self._poses.corrections:
+        self._frames_at_tick, self._ticks = frames, self._ticks + 1
+        due = self._ticks % TICKS_A_REPEAT == 0 and frames != self._frames_at_finish
+        if (
+            self._sent
+            and self._sent[1].done()
+            and (due or self._sent[0] is not self._poses.corrections)
+        ):
             self._publish_path()
         self.meter.counts["unsettled"] = int(frames != self._frames_at_finish)
         self.meter.counts |= self._poses.counts
 
     def _publish_path(self) -> Future[None]:
         assert self._previous
-        corrections, stamp_ns = self._poses.corrections, self._previous[0]
+        corrections, (stamp_ns, pose) = self._poses.corrections, self._previous
+        # A mapper that has just started knows only the latest odometry.
+        path = (
+            corrections.extended_to(stamp_ns, pose)
+            if stamp_ns > corrections.stamps_ns[-1]
+            else corrections
+        )
         sending = self._path_thread.submit(
-            lambda: self._path.publish(keyframe_poses.encode(corrections, stamp_ns))
+            lambda: self._path.publish(keyframe_poses.encode(path, stamp_ns))
         )
         self._sent = corrections, sending
         return sending

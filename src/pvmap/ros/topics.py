@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped
-from nav_msgs.msg import Odometry, Path
+from nav_msgs.msg import OccupancyGrid, Odometry, Path
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header, String
+from visualization_msgs.msg import MarkerArray
 
 NAMESPACE = "pvmap"
 MAP_FRAME, ODOM_FRAME = "map", "odom"
@@ -38,7 +39,7 @@ TRACKING = Topic("tracking", String, LATCHED)
 KEYFRAME_POSES = Topic("keyframe_poses", Path, LATCHED)
 KEYFRAME_RGB = Topic("keyframe/rgb", Image, NEWEST)
 KEYFRAME_POINTS = Topic("keyframe/points", PointCloud2, NEWEST)
-KEYFRAME_INFO = Topic("keyframe/camera_info", CameraInfo, NEWEST)
+KEYFRAME_INFO = Topic("keyframe/camera_info", CameraInfo, RELIABLE)
 KEYFRAME_POSE = Topic("keyframe/pose", PoseStamped, RELIABLE)
 KEYFRAME_DONE = Topic("keyframe/done", Header, RELIABLE)
 LABELLED_IMAGE = Topic("labelled/image", Image, NEWEST)
@@ -46,4 +47,10 @@ LABELLED_POINTS = Topic("labelled/points", PointCloud2, RELIABLE)
 CLASSES = Topic("classes", String, LATCHED)
 MAP = Topic("map", PointCloud2, LATCHED)
 MAP_COLOUR = Topic("map/colour", PointCloud2, LATCHED)
+MAP_UPDATES = Topic("map/updates", PointCloud2, QoSProfile(depth=30))
+RESEND = "map/resend"  # a service
+OBJECTS = Topic("map/objects", String, LATCHED)
+MARKERS = Topic("map/markers", MarkerArray, LATCHED)
+GRID = Topic("map/grid", OccupancyGrid, LATCHED)
+KEEPOUT = Topic("map/keepout", OccupancyGrid, LATCHED)
 DIAGNOSTICS = Topic("/diagnostics", DiagnosticArray, QoSProfile(depth=50))

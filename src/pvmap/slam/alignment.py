@@ -7,7 +7,13 @@ import numpy as np
 from scipy.linalg import eigh
 
 from pvmap.geometry.poses import Pose, cross_matrix
-from pvmap.slam.residuals import Residuals, measure_residuals, normal_equations
+from pvmap.slam.residuals import (
+    MIN_RESIDUALS,
+    Residuals,
+    agreement,
+    measure_residuals,
+    normal_equations,
+)
 from pvmap.slam.surfels import Surfels, surfel_capacity
 from pvmap.slam.view import LEVELS, View
 
@@ -23,12 +29,11 @@ DAMPING = 1e-5  # keeps a motion that one level cannot see where it was
 HOLD = 1e3
 INDEPENDENT_RESIDUALS = 20  # in one view; the rest repeat the same errors of the sensor
 
-MIN_RESIDUALS = 20
 MIN_OVERLAP = 0.25
 MIN_FIRMNESS = 0.015  # the noisy normals of a bare wall 4 m away give 0.005; a corner 0.1
 MIN_AGREEMENT = 0.35
 CONVINCING_AGREEMENT = 0.55
-MAX_SEEN_THROUGH = 0.3  # of the surfels that a view's depth can judge
+MAX_SEEN_THROUGH, MAX_HIDDEN = 0.4, 8  # for each surfel that a view confirms
 NO_MOTION = np.empty((6, 0))
 
 
@@ -41,18 +46,21 @@ class Alignment:
     unseen: np.ndarray  # (6, 6): projects a motion onto those that the view leaves open
     overlap: float  # surfels matched, as a share of those the view itself would give
     agreement: float  # 1 if depth and contrast are just as the surfels predict
+    far_agreement: float  # the same, by the backdrop: the furthest part of the view
 
     @classmethod
     def blind(cls, guess: Pose) -> "Alignment":
-        return cls(guess, np.zeros((6, 6)), np.eye(6), 0, 0)
+        return cls(guess, np.zeros((6, 6)), np.eye(6), 0, 0, 0)
 
     def covariance_with(self, guess_sigmas: np.ndarray) -> np.ndarray:
         return self.covariance + self.unseen * guess_sigmas**2 @ self.unseen.T
 
 
-def align(pyramid: list[Surfels], view: View, guess: Pose) -> Alignment | None:
+def align(
+    pyramid: list[Surfels], view: View, guess: Pose, by_backdrop: bool = False
+) -> Alignment | None:
     """None if what the view shares with the surfels is too little, or too plain, to fix a pose."""
-    found = _refine(pyramid, view, guess, NO_MOTION)
+    found = _refine(pyramid, view, guess, NO_MOTION, by_backdrop)
     return found if found and not _open_motions(pyramid, view, found.pose).size else None
 
 
@@ -63,21 +71,31 @@ def align_in_part(pyramid: list[Surfels], view: View, guess: Pose) -> Alignment 
 
 
 def contradicts(pyramid: list[Surfels], view: View, pose: Pose) -> bool:
-    """Whether, from this pose, the view would see through the surfels."""
-    residuals = _measure(pyramid, view, np.linalg.inv(pose), LEVELS - 2)
-    judged = len(residuals.depth) + residuals.seen_through
-    return residuals.seen_through > max(MAX_SEEN_THROUGH * judged, 5 * MIN_RESIDUALS)
+    """Whether, from this pose, the view would see through the surfels, or hardly see them."""
+    upright = [s.without(np.abs(s.normals[:, 2]) > 0.7) for s in pyramid]  # any floor fits a floor
+    residuals = _measure(upright, view, np.linalg.inv(pose), 1)
+    seen_through, hidden, matched = (
+        len(residuals.seen_through),
+        residuals.hidden,
+        len(residuals.depth),
+    )
+    against = max(seen_through - MAX_SEEN_THROUGH * matched, hidden - MAX_HIDDEN * matched)
+    return against > 5 * MIN_RESIDUALS
 
 
-def _refine(pyramid: list[Surfels], view: View, guess: Pose, held: np.ndarray) -> Alignment | None:
+def _refine(
+    pyramid: list[Surfels], view: View, guess: Pose, held: np.ndarray, by_backdrop: bool = False
+) -> Alignment | None:
     """Gauss-Newton from coarse to fine, with no step along the orthonormal columns of `held`."""
     T_camera_map, unseen = np.linalg.inv(guess), held @ held.T
+    # What moves is mostly in front of the scene, where its texture would have the most leverage.
+    near_m = (0.7 * view.backdrop_m, view.backdrop_m) if by_backdrop else (0.0, view.range_m)
     for level in reversed(range(LEVELS)):
         for _ in range(ITERATIONS[level]):
             residuals = _measure(pyramid, view, T_camera_map, level)
             if len(residuals.depth) < MIN_RESIDUALS:
                 return None
-            step, information = _solve(residuals, level, view.range_m, unseen)
+            step, information = _solve(residuals, level, near_m, unseen)
             T_camera_map = _small_motion(step) @ T_camera_map
             if np.abs(step).max() < SETTLED_STEP * 2**level:
                 break
@@ -87,8 +105,8 @@ def _refine(pyramid: list[Surfels], view: View, guess: Pose, held: np.ndarray) -
     covariance = np.linalg.inv(information) * len(residuals.depth) / INDEPENDENT_RESIDUALS
     # Only the coarsest contrast is proof against motion blur and poor registration.
     coarse = _measure(pyramid, view, T_camera_map, LEVELS - 1)
-    agreement = _depth_agreement(residuals) * _contrast_agreement(coarse)
-    return Alignment(np.linalg.inv(T_camera_map), covariance, unseen, overlap, agreement)
+    whole, far = (agreement(residuals, coarse, GATE_M / 2, m) for m in (0.0, view.backdrop_m))
+    return Alignment(np.linalg.inv(T_camera_map), covariance, unseen, overlap, whole, far)
 
 
 def _measure(pyramid: list[Surfels], view: View, T_camera_map: Pose, level: int) -> Residuals:
@@ -101,12 +119,11 @@ def _measure(pyramid: list[Surfels], view: View, T_camera_map: Pose, level: int)
 
 
 def _solve(
-    residuals: Residuals, level: int, near_m: float, unseen: np.ndarray
+    residuals: Residuals, level: int, near_m: tuple[float, float], unseen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The step (shift, turn) that shrinks the residuals most, and its information matrix."""
-    system = normal_equations(residuals.depth, MIN_DEPTH_SIGMA_M * 2**level, 0.0)
-    # What moves is mostly in front of the scene, where its texture would have the most leverage.
-    system += CONTRAST_WEIGHT * normal_equations(residuals.contrast, MIN_CONTRAST_SIGMA, near_m)
+    system = normal_equations(residuals.depth, MIN_DEPTH_SIGMA_M * 2**level, near_m[0])
+    system += CONTRAST_WEIGHT * normal_equations(residuals.contrast, MIN_CONTRAST_SIGMA, near_m[1])
     information = system[:6, :6] + np.trace(system[:3, :3]) * (DAMPING * np.eye(6) + HOLD * unseen)
     return np.linalg.solve(information, -system[:6, 6]), information
 
@@ -133,18 +150,3 @@ def _open_motions(pyramid: list[Surfels], view: View, pose: Pose, margin: float 
     firmness, motions = eigh(rows.T @ rows / len(rows), movement)
     motions[:3] += cross_matrix(centre) @ motions[3:]
     return np.linalg.qr(motions)[0][:, firmness < margin * MIN_FIRMNESS]
-
-
-def _depth_agreement(residuals: Residuals) -> float:
-    """The share of surfels that lie on the measured surface. Hidden ones say nothing."""
-    on_surface = np.count_nonzero(np.abs(residuals.depth[:, 6]) < GATE_M / 2)
-    return float(on_surface / (len(residuals.depth) + residuals.seen_through))
-
-
-def _contrast_agreement(residuals: Residuals) -> float:
-    """Like a correlation, but low too if only one side has any contrast."""
-    expected = residuals.expected_contrasts
-    if len(expected) < MIN_RESIDUALS:
-        return 1.0
-    seen = expected + residuals.contrast[:, 6]
-    return float(2 * (seen @ expected) / (seen @ seen + expected @ expected))

@@ -31,6 +31,7 @@ class Atlas:
     pieces: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     ranges_m: np.ndarray = field(default_factory=lambda: np.empty(0))
     neighbours: list[tuple[int, ...]] = field(default_factory=list)
+    settled: int = 0  # so many of the first anchors are those of a stored map, and never move
 
     def __len__(self) -> int:
         return len(self.anchors)
@@ -47,11 +48,21 @@ class Atlas:
         self.anchors.append(anchor)
         self.neighbours.append(())
         if isinstance(origin, Tie):
-            self.connect(origin)
+            self.connect(origin.old, origin.new)
 
-    def connect(self, tie: Tie) -> None:
-        self.neighbours[tie.old] += (tie.new,)
-        self.neighbours[tie.new] += (tie.old,)
+    def add_settled(self, anchor: Anchor, pose: Pose, neighbours: list[int]) -> None:
+        self.add(anchor, pose)
+        self.pieces[-1], self.settled = 0, len(self)
+        for old in neighbours:
+            self.connect(old, len(self) - 1)
+
+    def connect(self, old: int, new: int) -> None:
+        self.neighbours[old] += (new,)
+        self.neighbours[new] += (old,)
+
+    def weight_of(self, piece: int) -> float:
+        """The heaviest piece is the map."""
+        return np.inf if self.settled and piece == 0 else float(np.sum(self.pieces == piece))
 
     def copy(self) -> "Atlas":
         """The arrays are shared, as they are only ever replaced."""
@@ -80,6 +91,7 @@ class Atlas:
         return np.take(among, order).tolist(), changes[order]
 
     def piece_numbers(self) -> np.ndarray:
-        """For each anchor, the rank of its piece by size: 0 in the largest."""
-        _, pieces, sizes = np.unique(self.pieces, return_inverse=True, return_counts=True)
-        return np.argsort(np.argsort(-sizes, kind="stable"))[pieces]
+        """For each anchor, the rank of its piece: 0 in the heaviest."""
+        pieces, of_anchor = np.unique(self.pieces, return_inverse=True)
+        lightness = [-self.weight_of(piece) for piece in pieces]
+        return np.argsort(np.argsort(lightness, kind="stable"))[of_anchor]

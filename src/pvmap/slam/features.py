@@ -10,6 +10,7 @@ from pvmap.geometry.poses import Pose
 
 MAX_FEATURES = 500
 MAX_DIFFERING_BITS = 64
+USUAL_DEVIATION, MAX_GAIN = 20, 4  # in grey levels
 TRIALS = 300
 MIN_AGREEING = 8
 TOLERANCE = 0.03  # of a point's range
@@ -32,7 +33,7 @@ def detect_features(grey: np.ndarray, frame: Frame) -> Features:
     )
     # The mask keeps the budget for places near a reading; scattered holes are sorted out below.
     near_reading = cv2.dilate((depth > 0).astype(np.uint8) * 255, np.ones((5, 5)))
-    corners, descriptors = detector.detectAndCompute(grey, near_reading)
+    corners, descriptors = detector.detectAndCompute(_stretched(grey), near_reading)
     if not corners:
         return Features(np.empty((0, 3)), np.empty((0, 32), np.uint8))
     u, v = np.rint([corner.pt for corner in corners]).astype(int).T
@@ -55,6 +56,14 @@ def relative_pose(ours: Features, theirs: Features) -> Pose | None:
     if best.sum() < MIN_AGREEING:
         return None
     return _rigid_fits(source[None, best], target[None, best])[0]
+
+
+def _stretched(grey: np.ndarray) -> np.ndarray:
+    """Faint texture would give no corners at all."""
+    mean, deviation = (value.item() for value in cv2.meanStdDev(grey))
+    if (gain := min(USUAL_DEVIATION / (deviation + 0.1), MAX_GAIN)) <= 1:
+        return grey
+    return cv2.addWeighted(cv2.GaussianBlur(grey, (3, 3), 0), gain, grey, 0, 128 - gain * mean)
 
 
 def _matches(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:

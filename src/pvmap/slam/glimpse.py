@@ -32,6 +32,22 @@ class Glimpse:
         log_grey = np.log(cv2.resize(grey, size, interpolation=cv2.INTER_AREA) + np.float32(20))
         return cls(frame.stamp_ns, pose, frame.camera.subsampled(*size), depth, log_grey)
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        camera = self.camera
+        pinhole = np.array([camera.fx, camera.fy, camera.cx, camera.cy], float)
+        images = {"depth": self.depth, "log_grey": self.log_grey}
+        return {
+            "stamp_ns": np.array([self.stamp_ns]),
+            "pose": self.pose,
+            "pinhole": pinhole,
+        } | images
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Glimpse":
+        depth, stamp_ns = arrays["depth"], arrays["stamp_ns"].item()
+        camera = Camera(*depth.shape[::-1], *arrays["pinhole"].tolist())
+        return cls(stamp_ns, arrays["pose"], camera, depth, arrays["log_grey"])
+
     def news_since(self, old: "Glimpse") -> tuple[float, float]:
         """The shares of this view that lie outside the old one, and that differ from it."""
         measured = self.depth > 0

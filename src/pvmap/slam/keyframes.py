@@ -26,6 +26,7 @@ class KeyframeSelector:
     ) -> None:
         self._settings, self._blinkers = settings or KeyframeSettings(), blinkers or Blinkers()
         self._last: Glimpse | None = None
+        self._look_again = False  # it takes two views through a thing to clear it from the map
         self._sharpness: deque[float] = deque(maxlen=RECENT_FRAMES)
 
     def select(self, frame: Frame, pose: Pose) -> Frame | None:
@@ -36,15 +37,24 @@ class KeyframeSelector:
         grey = cv2.cvtColor(small.colours, cv2.COLOR_RGB2GRAY)
         self._sharpness.append(sharpness(grey))
         glimpse = Glimpse.of(small, grey, pose)
-        need = self._need_for(glimpse, self._last) if self._last else OVERDUE
+        need, changed = self._need_for(glimpse, self._last) if self._last else (OVERDUE, False)
         blurred = self._sharpness[-1] < SHARP_ENOUGH * np.percentile(self._sharpness, 75)
         if need < (OVERDUE if blurred else 1):
             return None
-        self._last = glimpse
+        self._last, self._look_again = glimpse, changed
         return small
 
-    def _need_for(self, glimpse: Glimpse, last: Glimpse) -> float:
-        """1 when a keyframe is due."""
+    def state(self) -> dict[str, np.ndarray]:
+        own = {"sharpness": np.array(self._sharpness), "look_again": np.array([self._look_again])}
+        return own | (self._last.arrays() if self._last else {})
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self._sharpness.extend(state["sharpness"].tolist())
+        self._look_again = bool(state["look_again"][0])
+        self._last = Glimpse.from_arrays(state) if "pose" in state else None
+
+    def _need_for(self, glimpse: Glimpse, last: Glimpse) -> tuple[float, bool]:
+        """1 when a keyframe is due; and whether the scene has changed before a still camera."""
         settings = self._settings
         distance_m, turn_deg = motion_between(last.pose, glimpse.pose)
         motion = max(distance_m / settings.min_distance_m, turn_deg / settings.min_turn_deg)
@@ -52,4 +62,5 @@ class KeyframeSelector:
         need = max(motion, (outside + changed * (motion > STILL)) / settings.min_new_view)
         # In motion, parallax and the camera's flaws look like small changes.
         settled = motion <= STILL and abs(glimpse.stamp_ns - last.stamp_ns) >= CHANGE_PERIOD_NS
-        return max(need, settled * min(changed / settings.min_change, 1))
+        has_changed = settled and changed >= settings.min_change
+        return max(need, has_changed or (settled and self._look_again)), has_changed

@@ -70,7 +70,7 @@ class LoopCloser:
     def settle(self) -> None:
         self.atlas.poses, _ = self._solved(self.atlas.poses, self.atlas.pieces, [])
         self._solved_at = len(self.atlas)
-        if self._find_ground:
+        if self._find_ground and np.isfinite(self.atlas.weight_of(self.atlas.pieces[-1])):
             self._ground(self.atlas.pieces[-1])
 
     def _loops(self, view: View, resembling: list[int], local: list[int]) -> list[Tie]:
@@ -123,7 +123,7 @@ class LoopCloser:
         if pieces[old] != pieces[new]:  # the smaller piece moves into the larger one's frame
             move = poses[old] @ T_old_new @ np.linalg.inv(poses[new])
             kept, moved = pieces[old], pieces[new]
-            if np.sum(pieces == kept) < np.sum(pieces == moved):
+            if self.atlas.weight_of(kept) < self.atlas.weight_of(moved):
                 kept, moved, move = moved, kept, np.linalg.inv(move)
             poses[pieces == moved] = move @ poses[pieces == moved]
             pieces = np.where(pieces == moved, kept, pieces)
@@ -141,11 +141,12 @@ class LoopCloser:
         if not self._ties:
             return poses.copy(), 0.0
         ties = [tie[:] for tie in self._ties + on_trial]
-        return self._solver.solve(poses, np.unique(pieces).tolist(), ties, len(on_trial))
+        fixed = sorted({*range(self.atlas.settled), *pieces.tolist()})
+        return self._solver.solve(poses, fixed, ties, len(on_trial))
 
     def _keep(self, tie: Tie) -> None:
         self._ties.append(tie)
-        self.atlas.connect(tie)
+        self.atlas.connect(tie.old, tie.new)
 
     def _ground(self, piece: int) -> None:
         """Only a piece's start counts: later on, drift or stairs would move the floor."""

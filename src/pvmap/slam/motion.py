@@ -9,7 +9,8 @@ from pvmap.geometry.poses import Pose, interpolate, motion_between
 from pvmap.slam.wheels import Wheels
 
 MAX_STEPS_AHEAD = 2  # further on, the last velocity says little
-MAX_WHEEL_SPEED_M_S = 5.0  # a faster step is a reset of the odometry
+MAX_WHEEL_M_S, MAX_WHEEL_DEGREES_S = 5.0, 300.0  # a faster step is a reset of the odometry
+WHEEL_SLIP_M = 0.5
 # Standard deviations of the motion that sight did not confirm.
 WHEEL_ERROR = 0.1  # of the distance and the turn
 ACCELERATION = 1.0  # m/s^2 and rad/s^2
@@ -51,6 +52,13 @@ class Motion:
         self.unsighted_sigmas = self.unsighted_sigmas + predicted.sigmas  # slip is not by chance
         return predicted.sigmas
 
+    @property
+    def is_unsighted(self) -> bool:
+        return self._sighted_ns != self._recent[-1][0]
+
+    def could_reach(self, predicted: Pose, pose: Pose) -> bool:
+        return motion_between(predicted, pose)[0] <= WHEEL_SLIP_M + 3 * self.unsighted_sigmas[0]
+
     def take_unsighted_sigmas(self) -> np.ndarray:
         sigmas, self.unsighted_sigmas = self.unsighted_sigmas, np.zeros(6)
         return sigmas
@@ -61,10 +69,11 @@ class Motion:
         then, now = self._last_by_wheels, self._by_wheels(stamp_ns)
         if then is not None and now is not None:
             distance_m, turn_degrees = motion_between(then, now)
-            if distance_m <= MAX_WHEEL_SPEED_M_S * seconds:
+            if max(distance_m / MAX_WHEEL_M_S, turn_degrees / MAX_WHEEL_DEGREES_S) <= seconds:
                 sizes = np.array([distance_m, np.radians(turn_degrees) + distance_m / 2])
                 sigmas = np.repeat(WHEEL_ERROR * sizes + 1e-4, 3)
                 return Prediction(stamp_ns, last @ np.linalg.inv(then) @ now, last, True, sigmas)
+            self._last_by_wheels = None  # or, given time, the step would pass for a real one
         steps_ahead = (stamp_ns - last_ns) / max(last_ns - before_ns, 1)
         pose = interpolate(before, last, 1 + np.clip(steps_ahead, 0, MAX_STEPS_AHEAD))
         coasted_s = (stamp_ns - self._sighted_ns) / 1e9

@@ -1,10 +1,12 @@
 """Where the camera's poses come from: our own SLAM, or a file."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
+from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.meter import Meter
 from pvmap.recordings.stamped_lists import read_trajectory
@@ -24,6 +26,9 @@ class PoseSource(Protocol):
     @property
     def counts(self) -> dict[str, int]: ...
 
+    def remember(self, keyframes: Iterable[tuple[Frame, Pose]]) -> None:
+        """Those of a stored map, in whose frame the poses are to be."""
+
     def track(self, frame: Frame) -> Fix | None:
         """None if the pose is not known."""
 
@@ -36,6 +41,9 @@ class GivenPoses:
         self._trajectory, self.corrections = trajectory, Corrections()
         self.counts: dict[str, int] = {}
         self.wheels: Wheels | None = None
+
+    def remember(self, keyframes: Iterable[tuple[Frame, Pose]]) -> None:
+        pass
 
     def track(self, frame: Frame) -> Fix | None:
         pose = self._trajectory.at(frame.stamp_ns)

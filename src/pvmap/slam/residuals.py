@@ -6,6 +6,7 @@ import numba
 import numpy as np
 
 NEAREST_M = 0.05
+MIN_RESIDUALS = 20
 NOISE_DOUBLES_AT_M = 1.5
 ROBUST_SIGMAS = 3.5  # a residual this large keeps a quarter of its weight
 SIGMAS_PER_MEDIAN = 1.4826
@@ -19,7 +20,8 @@ class Residuals(NamedTuple):
     contrast: np.ndarray  # (m, 8) seen minus expected
     points: np.ndarray  # (n, 3) where the depth rows were measured, in the camera's frame
     expected_contrasts: np.ndarray  # (m,)
-    seen_through: int  # surfels in front of the measured surface
+    seen_through: np.ndarray  # the depths of surfels in front of the measured surface
+    hidden: int  # surfels behind it
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract", "arcp"}, error_model="numpy")
@@ -33,14 +35,14 @@ def measure_residuals(
     contrast: np.ndarray,
     pinhole: np.ndarray,
     gate_m: float,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
     """The fields of `Residuals`. A surfel that the depth contradicts gives no residual at all.
 
     Distances, `gate_m` too, are divided by the growth of a depth camera's noise with range.
     """
     depth_rows, contrast_rows = np.empty((len(points), 8)), np.empty((len(points), 8))
-    hits, expected = np.empty((len(points), 3)), np.empty(len(points))
-    matched = textured = seen_through = 0
+    hits, expected, gone = np.empty((len(points), 3)), np.empty(len(points)), np.empty(len(points))
+    matched = textured = seen_through = hidden = 0
     depth_fx, depth_fy, depth_cx, depth_cy = depth_pinhole
     fx, fy, cx, cy = pinhole
     for i in range(len(points)):
@@ -62,7 +64,8 @@ def measure_residuals(
             distance = nx * (x - qx) + ny * (y - qy) + nz * (z - qz)
             # The second test rejects another surface that merely lies in the surfel's plane.
             if abs(distance) > gate_m or abs(z - qz) * trust > 3 * gate_m:
-                seen_through += qz > z
+                gone[seen_through] = z
+                seen_through, hidden = seen_through + (qz > z), hidden + (qz <= z)
                 continue
             _write_row(depth_rows, matched, qx, qy, qz, nx, ny, nz, distance)
             hits[matched, 0], hits[matched, 1], hits[matched, 2] = qx, qy, qz
@@ -79,7 +82,7 @@ def measure_residuals(
             textured += 1
     return (
         depth_rows[:matched], contrast_rows[:textured],
-        hits[:matched], expected[:textured], seen_through,
+        hits[:matched], expected[:textured], gone[:seen_through], hidden,
     )  # fmt: skip
 
 
@@ -96,12 +99,33 @@ def normal_equations(rows: np.ndarray, min_sigma: float, near_m: float) -> np.nd
     sigma = max(SIGMAS_PER_MEDIAN * np.median(sample), min_sigma)
     for row in rows:
         weight = 1 / (sigma * (1 + (row[6] / (ROBUST_SIGMAS * sigma)) ** 2)) ** 2
-        if row[7] < near_m:
-            weight *= (row[7] / near_m) ** 4
+        weight *= _say(row[7], near_m)
         for i in range(7):
             for j in range(7):
                 system[i, j] += weight * row[i] * row[j]
     return system
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract", "arcp", "reassoc"})
+def agreement(fine: Residuals, coarse: Residuals, tolerance_m: float, near_m: float) -> float:
+    """1 if depth and contrast are just as the surfels predict. Hidden surfels say nothing."""
+    on_surface, judged = 0.0, 1e-9
+    for row in fine.depth:
+        on_surface += _say(row[7], near_m) * (abs(row[6]) < tolerance_m)
+        judged += _say(row[7], near_m)
+    for depth_m in fine.seen_through:
+        judged += _say(depth_m, near_m)
+    # Like a correlation, but low too if only one side has any contrast.
+    shared, total = 0.0, 1e-9
+    for row, expected in zip(coarse.contrast, coarse.expected_contrasts):  # noqa: B905
+        say, seen = _say(row[7], near_m), expected + row[6]
+        shared, total = shared + 2 * say * seen * expected, total + say * (seen**2 + expected**2)
+    return on_surface / judged * (shared / total if len(coarse.contrast) >= MIN_RESIDUALS else 1.0)
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def _say(depth_m: float, near_m: float) -> float:
+    return (depth_m / near_m) ** 4 if depth_m < near_m else 1.0
 
 
 @numba.njit(cache=True, nogil=True)

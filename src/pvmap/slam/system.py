@@ -1,5 +1,8 @@
 """RGB-D SLAM: smooth odometry for each frame, and corrections that turn it into map poses."""
 
+from collections.abc import Callable, Iterable
+from functools import cache
+
 import numpy as np
 
 from pvmap.geometry.camera import Camera
@@ -18,12 +21,13 @@ from pvmap.slam.legs import Leg, corrections_from
 from pvmap.slam.loops import LoopCloser
 from pvmap.slam.motion import Motion, Prediction
 from pvmap.slam.places import Places
-from pvmap.slam.tracker import Tracker
+from pvmap.slam.tracker import ANCHORS_IN_USE, NEW_ANCHOR_VIEW_CHANGE, Tracker, same_place
 from pvmap.slam.view import View
 from pvmap.slam.wheels import Wheels
 
 PLACES_TRIED = 3
 PATIENCE_NS = 500_000_000  # of views with depth that fit no anchor, before one becomes an anchor
+PATIENCE_ON_WHEELS_NS = 3_000_000_000
 
 
 class Slam:
@@ -52,37 +56,70 @@ class Slam:
         self._corrections = self._corrections or corrections_from(self._legs, self._atlas)
         return self._corrections
 
+    def remember(self, keyframes: Iterable[tuple[Frame, Pose]]) -> None:
+        """Before tracking: takes a stored map's views as anchors, to find and build on."""
+        atlas = self._atlas
+        for frame, pose in keyframes:
+            near, changes = atlas.by_view_change(np.arange(len(atlas)), pose)
+            if (
+                changes.min(initial=np.inf) > NEW_ANCHOR_VIEW_CHANGE
+                and (view := View(frame, self._blinkers)).has_depth
+            ):
+                atlas.add_settled(Anchor.of(view, earlier=[]), pose, near[:ANCHORS_IN_USE])
+                self._places.add(view.features)
+        self._back_end.closer.atlas = atlas.copy()
+
     def track(self, frame: Frame) -> Fix | None:
         """None while lost."""
         if atlas := self._back_end.news():
             self._adopt(atlas)
         view = View(frame, self._blinkers)
-        if not self._atlas:
-            return self._start_piece(view)
+        if not self._legs:
+            return self._begin(view)
         predicted, T_map_odom = self._motion.predict(view.stamp_ns), self._T_map_odom
         guess = T_map_odom @ predicted.pose
+
+        @cache
+        def wheels_hold() -> bool:
+            return predicted.by_wheels and not self._tracker.rules_out(view, guess)
+
+        def only_looks_alike(found: Alignment) -> bool:
+            return not self._motion.could_reach(guess, found.pose) and wheels_hold()
+
         found = self._tracker.follow(view, guess, T_map_odom @ predicted.last_pose)
+        found = None if found and only_looks_alike(found) else found
         if not found and predicted.sigmas is not None:
             found = self._tracker.follow_in_part(view, guess)
-        if found := found or self._relocalise(view, predicted.after_jump):
+        if found and self._motion.is_unsighted and not same_place(found.pose, guess):
+            self._jump(self._tracker.reference, view, found.pose, predicted.pose)  # it had slipped
+        if found := found or self._relocalise(view, predicted.after_jump, only_looks_alike):
             self._unplaced_since_ns = None
             return self._advance(view, found, predicted, self._tracker.shows_new_ground(found))
-
-        if self._unplaced_since_ns is None or not view.has_depth:
-            self._unplaced_since_ns = view.stamp_ns
-        move_on = abs(view.stamp_ns - self._unplaced_since_ns) >= PATIENCE_NS
-        if predicted.by_wheels and not self._tracker.rules_out(view, guess):
-            return self._advance(view, Alignment.blind(guess), predicted, move_on)
+        if wheels_hold():
+            return self._advance(view, Alignment.blind(guess), predicted, self._has_waited(view))
+        # Wheels keep the place while someone blocks the view, so there is no hurry to give it up.
+        patience_ns = PATIENCE_ON_WHEELS_NS if predicted.by_wheels else PATIENCE_NS
+        move_on = self._has_waited(view, patience_ns)
         return self._start_piece(view, predicted.after_jump) if move_on else None
 
     def finish(self) -> None:
         """Waits for loop closure, so that `corrections` is final."""
-        if self._atlas:
+        if self._legs:
             self._adopt(self._back_end.finish())
 
     @property
     def _T_map_odom(self) -> Pose:
         return self._legs[-1].T_map_odom(self._atlas)
+
+    def _begin(self, view: View) -> Fix | None:
+        if found := self._relocalise(view):
+            return Fix(found.pose, State.TRACKING, True, found.covariance, found.covariance)
+        return self._start_piece(view) if not self._atlas or self._has_waited(view) else None
+
+    def _has_waited(self, view: View, patience_ns: int = PATIENCE_NS) -> bool:
+        if self._unplaced_since_ns is None or not view.has_depth:
+            self._unplaced_since_ns = view.stamp_ns
+        return abs(view.stamp_ns - self._unplaced_since_ns) >= patience_ns
 
     def _advance(self, view: View, found: Alignment, predicted: Prediction, anchor: bool) -> Fix:
         pose, sighted = np.linalg.inv(self._T_map_odom) @ found.pose, not found.unseen.any()
@@ -106,10 +143,19 @@ class Slam:
             step_covariance=found.covariance + found.covariance_with(step_sigmas),
         )
 
-    def _relocalise(self, view: View, T_odom_camera: Pose) -> Alignment | None:
+    def _relocalise(
+        self,
+        view: View,
+        T_odom_camera: Pose | None = None,
+        is_false: Callable[[Alignment], bool] | None = None,
+    ) -> Alignment | None:
+        """`is_false` can judge only places in the present piece."""
         for anchor in self._places.resembling(view.features)[:PLACES_TRIED]:
-            if found := Tracker(self._atlas, anchor).recognise(view):
-                self._jump(anchor, view, found.pose, T_odom_camera)
+            found = Tracker(self._atlas, anchor).recognise(view)
+            if found and not (is_false and self._tracker.is_in_piece(anchor) and is_false(found)):
+                self._jump(
+                    anchor, view, found.pose, found.pose if T_odom_camera is None else T_odom_camera
+                )
                 return found
         return None
 

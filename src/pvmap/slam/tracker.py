@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from pvmap.geometry.poses import Pose, motion_between
+from pvmap.geometry.poses import Pose, make_pose, motion_between
 from pvmap.slam.alignment import (
     CONVINCING_AGREEMENT,
     MIN_AGREEMENT,
@@ -25,6 +26,9 @@ ANCHORS_MATCHED = 2
 NEW_ANCHOR_VIEW_CHANGE = 0.2
 NEW_ANCHOR_OVERLAP = 0.6
 SWITCH_VIEW_CHANGE = 0.05  # by which another anchor must be nearer, to become the reference
+CLEAR_AGREEMENT, NOTICEABLE = 0.8, 0.04
+# Without corners to match, these are all that brings a sudden turn within reach.
+GLANCES = [make_pose((0, 0, 0), Rotation.from_euler("y", to, degrees=True)) for to in (-15, 15)]
 SAME_PLACE_M = 0.05
 SAME_PLACE_DEGREES = 3.0
 
@@ -46,10 +50,17 @@ class Tracker:
         def guesses() -> Iterator[Pose]:
             yield predicted
             yield from self._guesses_from_features(view, self.near(last)[0][:ANCHORS_MATCHED])
-            if not _same_place(last, predicted):
+            if not same_place(last, predicted):
                 yield last
+            yield from (last @ glance for glance in GLANCES)
 
-        return self._best_alignment(view, guesses())
+        found = self._best_alignment(view, guesses())
+        if found and found.far_agreement > min(CLEAR_AGREEMENT, found.agreement - NOTICEABLE):
+            return found
+        # Something large may be moving in front, and have taken the fit with it, or spoilt it.
+        behind = align(self._surfels_near(predicted), view, predicted, by_backdrop=True)
+        to_beat = found.far_agreement + NOTICEABLE if found else CONVINCING_AGREEMENT
+        return behind if behind and behind.far_agreement > to_beat else found
 
     def follow_in_part(self, view: View, predicted: Pose) -> Alignment | None:
         found = align_in_part(self._surfels_near(predicted), view, predicted)
@@ -58,6 +69,9 @@ class Tracker:
     def recognise(self, view: View) -> Alignment | None:
         """With no prediction: the pose of a view that shows the reference anchor's scene."""
         return self._best_alignment(view, self._guesses_from_features(view, [self.reference]))
+
+    def is_in_piece(self, anchor: int) -> bool:
+        return self.atlas.pieces[anchor] == self.atlas.pieces[self.reference]
 
     def rules_out(self, view: View, pose: Pose) -> bool:
         return contradicts(self._surfels_near(pose), view, pose)
@@ -86,8 +100,8 @@ class Tracker:
             found = align(self._surfels_near(guess), view, guess)
             if found is None or found.agreement < MIN_AGREEMENT:
                 continue
-            foreseen = found.agreement > CONVINCING_AGREEMENT and _same_place(found.pose, guess)
-            repeated = any(_same_place(found.pose, fit.pose) for fit in fits)
+            foreseen = found.agreement > CONVINCING_AGREEMENT and same_place(found.pose, guess)
+            repeated = any(same_place(found.pose, fit.pose) for fit in fits)
             if foreseen or repeated:
                 return max([*fits, found], key=attrgetter("agreement"))
             fits.append(found)
@@ -112,6 +126,6 @@ class Tracker:
         return self._cached[1]
 
 
-def _same_place(first: Pose, second: Pose) -> bool:
+def same_place(first: Pose, second: Pose) -> bool:
     distance_m, turn_degrees = motion_between(first, second)
     return distance_m < SAME_PLACE_M and turn_degrees < SAME_PLACE_DEGREES

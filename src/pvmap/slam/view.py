@@ -30,15 +30,13 @@ class View:
         self.depth = np.where(blocked, np.float32(BLOCKED), self.frame.depth)
         self.measured_share = np.count_nonzero(self.depth > 0) / self.depth.size
         self.has_depth = self.measured_share >= MIN_MEASURED_SHARE
+        readings = np.sort(self.depth[self.depth > 0][::16] if self.has_depth else [1.0])
+        self.range_m, self.backdrop_m = (
+            float(readings[int(q * len(readings))]) for q in (0.5, 0.85)
+        )
         self.depth_pinhole = _pinhole(self.frame.depth_camera)
         self.pinholes = [_pinhole(self.frame.camera) / 2**level for level in range(LEVELS)]
         self.contrasts = _contrast_pyramid(self.grey)
-
-    @cached_property
-    def range_m(self) -> float:
-        """The median depth."""
-        readings = self.depth[self.depth > 0]
-        return float(np.median(readings[::16])) if len(readings) else 0.0
 
     @cached_property
     def features(self) -> Features:

@@ -1,30 +1,16 @@
 import numpy as np
-import open3d
 import pytest
 
 from pvmap.classes import nyu40
-from pvmap.mapping.ply import read_vertices, write_ply
 from pvmap.mapping.preview import PANEL_WIDTH, draw_preview
-from pvmap.mapping.semantic_map import Voxels
+from pvmap.mapping.voxels import Voxels
 
 
 def red_wall(count):
     centres = np.mgrid[0:40, 0:40, 50:51].reshape(3, -1).T[:count] * 0.05
     each = np.ones(count, np.uint8)
     colours = each[:, None] * np.array([200, 10, 30], np.uint8)
-    return Voxels(centres, colours, 5 * each, 0.75 * each, each.astype(np.float32))
-
-
-def test_the_ply_file_opens_in_open3d_and_has_the_promised_properties(tmp_path):
-    voxels, path = red_wall(100), tmp_path / "map.ply"
-    write_ply(path, voxels)
-    cloud = open3d.io.read_point_cloud(str(path))
-    np.testing.assert_allclose(cloud.points, voxels.centres, atol=1e-6)
-    np.testing.assert_allclose(cloud.colors, voxels.colours / 255)
-    vertices = read_vertices(path)
-    assert " ".join(vertices.dtype.names) == "x y z red green blue label confidence"
-    assert (vertices["label"][0], vertices["confidence"][0]) == (5, 0.75)
-    assert b"binary_little_endian" in path.read_bytes()[:50]
+    return Voxels(centres, colours, 5 * each, 0.75 * each, each.astype(np.float32), each)
 
 
 @pytest.mark.parametrize("count", [1, 2, 1600])

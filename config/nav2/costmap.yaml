@@ -1,0 +1,26 @@
+# The parts of a Nav2 parameter file that read pvmap's grid and keep-out mask.
+# Start nav2_map_server's costmap_filter_info_server, under a lifecycle manager, beside Nav2.
+global_costmap:
+  global_costmap:
+    ros__parameters:
+      global_frame: map
+      track_unknown_space: true
+      plugins: [static_layer, inflation_layer]  # add an obstacle layer: the grid holds no people
+      filters: [keepout_filter]
+      static_layer:
+        plugin: nav2_costmap_2d::StaticLayer
+        map_topic: /pvmap/map/grid
+        map_subscribe_transient_local: true
+      inflation_layer:
+        plugin: nav2_costmap_2d::InflationLayer
+      keepout_filter:
+        plugin: nav2_costmap_2d::KeepoutFilter
+        filter_info_topic: /costmap_filter_info
+
+costmap_filter_info_server:
+  ros__parameters:
+    type: 0  # keep-out
+    filter_info_topic: /costmap_filter_info
+    mask_topic: /pvmap/map/keepout
+    base: 0.0
+    multiplier: 1.0

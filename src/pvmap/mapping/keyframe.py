@@ -1,0 +1,56 @@
+"""Where a keyframe is."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pvmap.geometry.corrections import MAIN_PIECE
+from pvmap.geometry.poses import Pose
+from pvmap.mapping.packing import pack, unpack
+
+SETTLING_KEYFRAMES = 10
+MAX_JUMP_M = 1.0  # further behind a wall, a wall is another one
+
+
+class Jump(NamedTuple):
+    """The last time that a localiser made the poses jump, without correcting earlier ones."""
+
+    keyframe: int = 0  # the first after it
+    size_m: float = 0.0
+
+    def after(self, keyframe: int, jump_m: float) -> "Jump":
+        """A localiser often takes several steps to settle, and the copies are as far as all."""
+        if not jump_m:
+            return self
+        recent = keyframe - self.keyframe < SETTLING_KEYFRAMES
+        return Jump(keyframe, min(jump_m + recent * self.size_m, MAX_JUMP_M))
+
+
+@dataclass(eq=False)
+class Keyframe:
+    id: int
+    stamp_ns: int
+    piece: int
+    T_map_camera: Pose  # as well as it is known by now
+    T_grid_camera: Pose | None = None  # as it was when the grid took it in, if that did
+    jump: Jump = Jump()  # noqa: RUF009
+
+    @property
+    def in_map(self) -> bool:
+        return self.piece == MAIN_PIECE
+
+    def packed(self) -> bytes:
+        poses = [self.T_map_camera, *([] if self.T_grid_camera is None else [self.T_grid_camera])]
+        return pack(
+            numbers=np.array([self.id, self.stamp_ns, self.piece, self.jump.keyframe], np.int64),
+            poses=np.array(poses, float),
+            jump_m=np.array([self.jump.size_m], float),
+        )
+
+    @classmethod
+    def unpacked(cls, packed: bytes) -> Self:
+        parts = unpack(packed)
+        id, stamp_ns, piece, jumped_at = parts["numbers"].tolist()
+        in_map, in_grid, *_ = *parts["poses"], None
+        return cls(id, stamp_ns, piece, in_map, in_grid, Jump(jumped_at, parts["jump_m"].item()))

@@ -1,0 +1,58 @@
+"""Voxels as binary PLY and PCD files."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from plyfile import PlyData, PlyElement
+
+from pvmap.mapping.voxels import Voxels
+
+POSITION, COLOUR = ("x", "y", "z"), ("red", "green", "blue")
+VERTEX = np.dtype(
+    [
+        *((axis, "<f4") for axis in POSITION),
+        *((channel, "u1") for channel in COLOUR),
+        ("label", "u1"),
+        ("confidence", "<f4"),
+    ]
+)
+
+
+def write_ply(path: Path, parts: Iterable[Voxels], count: int) -> None:
+    """Part by part, so that a map need not fit in memory."""
+    columns = PlyElement.describe(np.empty(0, VERTEX), "vertex").properties
+    header = PlyData([PlyElement("vertex", columns, count)], byte_order="<").header
+    with path.open("wb") as file:
+        file.write(f"{header}\n".encode())
+        for part in parts:
+            file.write(_vertices(part).tobytes())
+
+
+def write_mesh(path: Path, vertices: Voxels, triangles: np.ndarray) -> None:
+    faces = np.ascontiguousarray(triangles, "<i4").view([("vertex_indices", "<i4", 3)])[:, 0]
+    elements = [
+        PlyElement.describe(_vertices(vertices), "vertex"),
+        PlyElement.describe(faces, "face"),
+    ]
+    PlyData(elements, byte_order="<").write(str(path))
+
+
+def write_pcd(path: Path, voxels: Voxels) -> None:
+    from open3d.t import geometry, io  # takes a second, and the mapper does without it
+
+    cloud = geometry.PointCloud(voxels.centres)
+    cloud.point.colors = voxels.colours
+    cloud.point.label = voxels.labels.astype(np.uint32)[:, None]  # as PCL's point types have it
+    cloud.point.confidence = voxels.confidence[:, None]
+    if not io.write_point_cloud(str(path), cloud):
+        raise OSError(f"Cannot write {path}.")
+
+
+def read_vertices(path: Path) -> np.ndarray:
+    return PlyData.read(str(path))["vertex"].data
+
+
+def _vertices(voxels: Voxels) -> np.ndarray:
+    columns = [*voxels.centres.T, *voxels.colours.T, voxels.labels, voxels.confidence]
+    return np.rec.fromarrays(columns, dtype=VERTEX)

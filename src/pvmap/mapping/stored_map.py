@@ -1,0 +1,195 @@
+"""Reading a map.db, also while it is being written. This is the public API: see docs/api.md."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from pvmap.errors import InputError
+from pvmap.geometry.frame import Frame
+from pvmap.geometry.poses import Pose
+from pvmap.mapping import floor_plan, objects
+from pvmap.mapping.bayes import posterior
+from pvmap.mapping.chunk import SIDE
+from pvmap.mapping.map_file import EVERYWHERE, FORMAT, MapFile
+from pvmap.mapping.objects import MapObject, Objects
+from pvmap.mapping.voxels import Voxels
+from pvmap.settings import GridSettings
+
+NAME = "map.db"
+PART_VOXELS = 200_000
+FAR_M = 1e7
+Point = Sequence[float] | np.ndarray
+
+
+@dataclass(frozen=True)
+class Voxel:
+    centre: tuple[float, ...]
+    label: int
+    name: str
+    confidence: float
+    probabilities: dict[str, float]  # of every class, the likeliest first
+
+
+class StoredMap:
+    def __init__(self, path: str | PathLike[str]) -> None:
+        """`path` is a map.db, or the folder that holds one."""
+        self._file = MapFile(Path(path, NAME) if Path(path).is_dir() else Path(path))
+        self.classes, self.voxel_size_m = self._file.header.classes, self._file.header.voxel_size_m
+        self.snapshot, self.close = self._file.snapshot, self._file.close
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def info(self) -> dict[str, Any]:
+        with self.snapshot():
+            counts, corners = np.zeros(256, int), []
+            for part in self.parts():
+                counts += np.bincount(part.labels, minlength=256)
+                corners += [part.centres.min(axis=0), part.centres.max(axis=0)]
+            pieces = [keyframe.piece for keyframe in self._file.keyframes()]
+            extent = (
+                np.array([np.min(corners, 0), np.max(corners, 0)], float)
+                if corners
+                else np.empty(0)
+            )
+            return {
+                "format": FORMAT,
+                "voxel_size_m": self.voxel_size_m,
+                "fusion": self._file.header.fusion,
+                "voxels": int(counts.sum()),
+                "keyframes": len(pieces),
+                "unjoined_pieces": len(set(pieces) - {0}),
+                "objects": len(self.objects()),
+                "extent_m": extent.round(3).tolist(),
+                "classes": {
+                    self.classes.names[id]: int(counts[id])
+                    for id in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+                },
+            }
+
+    def count(self) -> int:
+        """Of the voxels."""
+        with self.snapshot():
+            return sum(self._file.chunk_sizes(self._file.generation).values())
+
+    def voxels(self, box: tuple[Point, Point] | None = None) -> Voxels:
+        """All, or those whose centres lie between two opposite corners."""
+        if box is None:
+            return Voxels.joined(self.parts())
+        low, high = corners = np.sort([_checked(corner) for corner in box], axis=0)
+        keys = np.floor(corners / (SIDE * self.voxel_size_m)).astype(int)
+        return Voxels.joined(
+            part[((part.centres >= low) & (part.centres <= high)).all(axis=1)]
+            for part in self.parts(keys)
+        )
+
+    def parts(self, keys: np.ndarray = EVERYWHERE) -> Iterator[Voxels]:
+        """The voxels in portions, for a map that does not fit in memory."""
+        portion, count, ids = [], 0, self.classes.ids
+        with self.snapshot():
+            for key, records in self._file.voxels(keys):
+                portion.append(Voxels.of_chunk(key, records, ids, self.voxel_size_m))
+                if (count := count + len(records)) >= PART_VOXELS:
+                    yield Voxels.joined(portion)
+                    portion, count = [], 0
+        if portion:
+            yield Voxels.joined(portion)
+
+    def overview(self, max_voxels: int) -> tuple[Voxels, float]:
+        """One voxel for each cube, and the cubes' edge, which is doubled until they fit."""
+        kept, cube_m = Voxels.joined([]), self.voxel_size_m
+        for part in self.parts():
+            kept = Voxels.joined(
+                [kept, part.thinned(cube_m) if cube_m > self.voxel_size_m else part]
+            )
+            while len(kept) > max_voxels:
+                kept = kept.thinned(cube_m := 2 * cube_m)
+        return kept, cube_m
+
+    def at(self, point: Point, within_m: float = 0.1) -> Voxel | None:
+        """The voxel nearest the point, if there is one so near."""
+        point, reach_m = _checked(point), within_m + self.voxel_size_m
+        with self.snapshot():
+            near = self.voxels((point - reach_m, point + reach_m))
+            gaps = np.maximum(np.abs(near.centres - point) - self.voxel_size_m / 2, 0)
+            if not near or (distances_m := np.linalg.norm(gaps, axis=1)).min() > within_m:
+                return None
+            voxel = near[distances_m.argmin(keepdims=True)]
+            key, cell = np.divmod(np.floor(voxel.centres[0] / self.voxel_size_m).astype(int), SIDE)
+            chunk = self._file.chunk(self._file.generation, tuple(key.tolist()))
+        assert chunk
+        shares = posterior(chunk.costs[chunk.rows[cell @ (SIDE**2, SIDE, 1)] - 1]).tolist()
+        by_name = zip(self.classes.names.values(), shares, strict=True)
+        label, centre = (
+            int(voxel.labels[0]),
+            tuple(voxel.centres[0].astype(float).round(4).tolist()),
+        )
+        ranked = dict(sorted(by_name, key=lambda entry: -entry[1]))
+        return Voxel(centre, label, self.classes.names[label], float(voxel.confidence[0]), ranked)
+
+    def objects(self, name: str = "", box: tuple[Point, Point] | None = None) -> list[MapObject]:
+        """All, or those of one class, or those that reach into a box."""
+        things = list(self.object_list().objects)
+        if name:
+            label = self.classes.ids[self.classes.channel_named(name)]
+            things = [thing for thing in things if thing.label == label]
+        if box is not None:
+            low, high = np.sort([_checked(corner) for corner in box], axis=0)
+            things = [
+                t for t in things if (t.corners[0] <= high).all() and (t.corners[1] >= low).all()
+            ]
+        return things
+
+    def nearest(self, name: str, point: Point) -> MapObject | None:
+        start = _checked(point).tolist()
+        return min(self.objects(name), key=lambda thing: thing.distance_to(start), default=None)
+
+    def floor_plan(self, settings: GridSettings | None = None) -> floor_plan.FloorPlan:
+        settings, floor_m = settings or GridSettings(), 0.0
+        with self.snapshot():
+            if settings.find_floor:
+                sample = Voxels.joined(part[:: len(part) // 20_000 + 1] for part in self.parts())
+                floor_m = floor_plan.floor_height_m(sample, self.classes)
+            return floor_plan.draw_floor_plan(
+                self.parts(), self.voxel_size_m, floor_m, self.classes, settings
+            )
+
+    def keyframes(self) -> Iterator[tuple[Frame, Pose]]:
+        """The pictures that the map was made of, each with its T_map_camera."""
+        with self.snapshot():
+            for keyframe in self._file.keyframes():
+                if keyframe.in_map:
+                    seen = self._file.observation(keyframe.id)
+                    yield seen.frame(keyframe.stamp_ns), keyframe.T_map_camera
+
+    def camera_poses(self) -> list[Pose]:
+        return [keyframe.T_map_camera for keyframe in self._file.keyframes() if keyframe.in_map]
+
+    def object_list(self) -> Objects:
+        return Objects.model_validate_json(self._file.fact("objects") or "{}")
+
+    def find_objects(self, before: Objects) -> Objects:
+        """Anew from the voxels, which the mapper does from time to time."""
+        doublings = np.clip(np.rint(np.log2(objects.CUBE_M / self.voxel_size_m)), 0, None)
+        cube_m = float(self.voxel_size_m * 2**doublings)
+        structure = [
+            id for id, n in self.classes.names.items() if n.casefold() in objects.STRUCTURE
+        ]
+        cubes = (part[~np.isin(part.labels, structure)].thinned(cube_m) for part in self.parts())
+        return objects.find_objects(
+            Voxels.joined(cubes), cube_m, self.voxel_size_m, self.classes, before
+        )
+
+
+def _checked(point: Point) -> np.ndarray:
+    values = np.asarray(point, float)
+    if values.shape != (3,) or np.isnan(values).any():
+        raise InputError(f"{point} is no point: give x, y and z in metres.")
+    return values.clip(-FAR_M, FAR_M)

@@ -1,0 +1,94 @@
+"""Showing a map in Rerun."""
+
+import os
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from pvmap.errors import InputError
+from pvmap.mapping.stored_map import StoredMap
+
+MAX_VOXELS = 2_000_000
+PERIOD_S, IDLE_FOR_EACH_BUSY_S = 2.0, 5
+
+
+class Viewer:
+    def __init__(self, save_as: Path | None = None) -> None:
+        """Opens a window, or else writes a file that Rerun opens."""
+        if not find_spec("rerun"):
+            raise InputError("The viewer is missing. Run: pip install '.[view]'")
+        if not (save_as or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+            raise InputError("There is no screen to show the map on. Use 'pvmap view --save FILE'.")
+        import rerun
+        from rerun import blueprint
+
+        self._stream = rerun.RecordingStream("pvmap")
+        views = (
+            blueprint.Spatial3DView(name=name, contents=["/**", f"- /{other}/**"])
+            for name, other in (("Labels", "colour"), ("Colour", "labelled"))
+        )
+        layout = blueprint.Blueprint(blueprint.Horizontal(*views))
+        if save_as:
+            self._stream.save(save_as, default_blueprint=layout)
+        else:
+            self._stream.spawn(default_blueprint=layout, hide_welcome_screen=True)
+
+    def show(self, path: Path) -> None:
+        import rerun
+
+        with StoredMap(path) as stored, stored.snapshot():
+            (voxels, cube_m), things = stored.overview(MAX_VOXELS), stored.objects()
+            positions, classes = [pose[:3, 3] for pose in stored.camera_poses()], stored.classes
+        legend = [(id, name, classes.palette[id].tolist()) for id, name in classes.names.items()]
+        shown: dict[str, list[Any]] = {
+            "/": [rerun.ViewCoordinates.RIGHT_HAND_Z_UP, rerun.AnnotationContext(legend)],
+            "labelled/voxels": [
+                rerun.Points3D(
+                    voxels.centres, radii=0.6 * cube_m, class_ids=voxels.labels, show_labels=False
+                )
+            ],
+            "labelled/objects": [
+                rerun.Boxes3D(
+                    centers=np.reshape([thing.centre for thing in things], (-1, 3)),
+                    sizes=np.reshape([thing.size for thing in things], (-1, 3)),
+                    class_ids=[thing.label for thing in things],
+                    labels=[f"{thing.name} {thing.id}" for thing in things],
+                )
+            ],
+            "colour": [rerun.Points3D(voxels.centres, radii=0.6 * cube_m, colors=voxels.colours)],
+            "path": [
+                rerun.LineStrips3D([np.reshape(positions, (-1, 3))], colors=[(255, 255, 255)])
+            ],
+        }
+        for entity, parts in shown.items():
+            self._stream.log(entity, *parts, static=True)  # each replaces the last
+        self._stream.flush()
+
+    @contextmanager
+    def following(self, path: Path) -> Iterator[None]:
+        """Keeps the picture current while the block writes the map."""
+
+        def follow() -> None:
+            wait_s = PERIOD_S
+            while not done.wait(wait_s):
+                start_s = time.monotonic()
+                if path.exists():
+                    self.show(path)
+                wait_s = max(PERIOD_S, IDLE_FOR_EACH_BUSY_S * (time.monotonic() - start_s))
+
+        done = Event()
+        with ThreadPoolExecutor(1) as thread:
+            following = thread.submit(follow)
+            try:
+                yield
+            finally:
+                done.set()
+        if not following.exception() and path.exists():  # the window may have been closed
+            self.show(path)

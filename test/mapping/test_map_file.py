@@ -1,0 +1,158 @@
+import os
+import resource
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from mapping.maps import CLASSES, assert_same, mapped, seen_from, voxels_of
+from scenes import camera_pose, room
+
+from pvmap import outputs
+from pvmap.classes import ClassTable
+from pvmap.errors import InputError
+from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.stored_map import StoredMap
+from pvmap.settings import MapSettings
+
+HERE = Path(__file__).parent
+SETTINGS = MapSettings(voxel_size_m=0.05)
+
+
+@pytest.fixture(scope="module")
+def keyframes():
+    return seen_from(room(), [camera_pose(left=30 * i, down=20) for i in range(8)])
+
+
+@pytest.fixture
+def path(keyframes, tmp_path):
+    with mapped(keyframes[:4], tmp_path / "map.db") as semantic_map:
+        semantic_map.settle()
+    return semantic_map.path
+
+
+def test_a_resumed_map_equals_an_uninterrupted_one(keyframes, path):
+    assert [file.name for file in path.parent.iterdir()] == ["map.db"]
+    assert_same(voxels_of(mapped(keyframes[4:], path)), voxels_of(mapped(keyframes)))
+
+
+def test_fifty_kills_give_fifty_maps_that_open_and_resume(tmp_path):
+    result = subprocess.run(
+        [sys.executable, "-m", "mapping.kills", tmp_path, "50"],
+        env=os.environ | {"PYTHONPATH": str(HERE.parent)},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert result.stdout.split() == ["resumed"] * 50, result.stderr
+
+
+def test_a_full_disk_is_named_and_leaves_the_map_as_last_saved(keyframes, path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with mapped(keyframes[4:], path) as semantic_map:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+        try:
+            with pytest.raises(InputError, match="as last saved"):
+                semantic_map.save()
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        with pytest.raises(InputError):  # half of it is gone, so the rest must not be committed
+            semantic_map.save()
+    assert_same(voxels_of(mapped([], path)), voxels_of(mapped(keyframes[:4])))
+
+
+def test_a_reader_sees_one_moment_while_the_map_is_written(keyframes, path):
+    with mapped([], path) as semantic_map, StoredMap(path) as reader:
+        with reader.snapshot():
+            before = len(reader.voxels())
+            semantic_map.fuse(*keyframes[6])
+            semantic_map.save()
+            assert len(reader.voxels()) == before
+        assert len(reader.voxels()) == len(semantic_map) > before
+
+
+def test_a_second_writer_is_refused(path):
+    with mapped([], path), pytest.raises(InputError, match="Another pvmap"):
+        mapped([], path)
+
+
+def newer(path):
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("PRAGMA user_version = 2")
+
+
+def scribble(path):
+    data = bytearray(path.read_bytes())
+    for place in range(len(data) // 4 + 1000, len(data), 40960):
+        data[place : place + 16] = bytes(16)
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (newer, "format 2"),
+        (scribble, "damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:50_000]), "damaged"),
+        (lambda path: path.write_text("a shopping list" * 100), "not a pvmap map"),
+        (lambda path: path.write_text(""), "not a pvmap map"),
+    ],
+)
+def test_a_bad_file_is_refused_by_name_and_left_untouched(path, spoil, cause):
+    spoil(path)
+    before = path.read_bytes()
+    with (
+        pytest.raises(InputError, match=f"map.db .*{cause}"),
+        outputs.map_in(path.parent, CLASSES, SETTINGS, False),
+    ):
+        pass
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("classes", "settings", "cause"),
+    [
+        (ClassTable(classes=CLASSES.classes[::-1]), {}, "class table"),
+        (CLASSES, {"voxel_size_m": 0.1}, "--voxel-size 0.05"),
+        (CLASSES, {"fusion": "plain"}, "fusion: calibrated"),
+    ],
+)
+def test_a_map_of_another_kind_is_refused_and_left_untouched(path, classes, settings, cause):
+    before = path.read_bytes()
+    with pytest.raises(InputError, match=cause):
+        SemanticMap(classes, SETTINGS.model_copy(update=settings), path)
+    assert path.read_bytes() == before
+
+
+def test_a_map_is_replaced_only_by_one_that_came_to_something(keyframes, path):
+    before = path.read_bytes()
+    with pytest.raises(InputError, match="--resume"):
+        outputs.check_map_folder(path.parent, overwrite=False, resume=False)
+    with outputs.map_in(path.parent, CLASSES, SETTINGS, overwrite=True):
+        pass
+    assert path.read_bytes() == before
+    with outputs.map_in(path.parent, CLASSES, SETTINGS, overwrite=True) as semantic_map:
+        semantic_map.fuse(*keyframes[7])
+        semantic_map.save()
+    assert [file.name for file in path.parent.iterdir()] == ["map.db"]
+    assert StoredMap(path).info()["keyframes"] == 1
+
+
+def test_a_map_of_format_1_opens_whole_and_resumes(keyframes, tmp_path):
+    """The file is never to be made anew: it stands for the maps that users have."""
+    path = Path(shutil.copy(HERE / "format_1.db", tmp_path / "map.db"))
+    with StoredMap(path) as stored:
+        info, chair = stored.info(), stored.nearest("chair", (0, 0, 0))
+        assert (info["voxels"], info["keyframes"], info["voxel_size_m"]) == (1825, 3, 0.1)
+        assert (chair.id, chair.centre) == (1, pytest.approx((1.2, 0, 0.45)))
+        assert stored.at((1.2, 0, 0.5)).probabilities["chair"] > 0.85
+        frame, pose = next(stored.keyframes())
+        assert pose == pytest.approx(camera_pose(left=-20, down=25))
+        assert frame.depth[30, 40] == pytest.approx(2.356, abs=0.001)
+    with mapped(keyframes[6:], path, voxel_size_m=0.1) as resumed:
+        resumed.settle()
+        assert len(resumed) > info["voxels"]
+        assert resumed.objects.objects[0].id == 1
