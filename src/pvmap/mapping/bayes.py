@@ -20,7 +20,6 @@ MAX_WEIGHT = 8 * NEW_VIEW_WEIGHT  # beyond this the past fades, so a voxel can c
 _PROBABILITIES = (np.arange(0x3F81, dtype=np.uint32) << 16 | 0x8000).view(np.float32)
 _COST_OF_BITS = np.full(1 << 16, MAX_VIEW_COST, np.uint8)
 _COST_OF_BITS[:0x3F81] = np.rint(-VIEW_UNITS * np.log(_PROBABILITIES)).clip(0, MAX_VIEW_COST)
-_ODDS = np.exp(-np.arange(16 * VOXEL_UNITS) / VOXEL_UNITS).astype(np.float32)
 
 
 def view_costs(probabilities: np.ndarray) -> np.ndarray:
@@ -43,27 +42,33 @@ def calibrated_exponents(
     return (1 - share) * new_worth / worth, share * new_worth
 
 
-@njit(cache=True, nogil=True, inline="always", fastmath=True)
+@njit(cache=True, nogil=True, inline="always", fastmath=True, error_model="numpy")
 def update(
     costs: np.ndarray, row: int, seen: np.ndarray, cell: int, keep: float, gain: float
 ) -> tuple[int, float]:
     """Multiplies a voxel's distribution by a view's. Returns its best channel and confidence."""
+    # All stays in 32 bits, and without look-ups, so that both loops are vectorised.
+    ours, theirs, least = costs[row], seen[cell], np.int32(1 << 30)
     old, new = np.float32(keep), np.float32(gain * VOXEL_UNITS / VIEW_UNITS)
-    least = np.int32(1 << 30)
-    for channel in range(costs.shape[1]):
-        cost = np.int32(
-            old * np.float32(costs[row, channel])
-            + new * np.float32(seen[cell, channel])
-            + np.float32(0.5)
-        )
-        cost = min(cost, np.int32(MAX_VOXEL_COST))
-        costs[row, channel] = cost
-        least = min(least, np.int32(cost << 8 | channel))
-    z = np.float32(0)
-    for channel in range(costs.shape[1]):
-        costs[row, channel] -= least >> 8
-        z += _ODDS[min(costs[row, channel], np.uint16(len(_ODDS) - 1))]
+    for channel in range(len(ours)):
+        total = old * np.float32(ours[channel]) + new * np.float32(theirs[channel])
+        ours[channel] = cost = np.int32(min(total + np.float32(0.5), np.float32(MAX_VOXEL_COST)))
+        least = np.int32(min(least, np.int32(np.int32(cost << 8) | np.int32(channel))))
+    z, least_cost = np.float32(0), np.uint16(least >> 8)
+    for channel in range(len(ours)):
+        ours[channel] = excess = np.uint16(ours[channel] - least_cost)
+        z += _odds(np.float32(excess))
     return int(least & 255), float(1 / z)
+
+
+@njit(cache=True, nogil=True, inline="always", fastmath=True, error_model="numpy")
+def _odds(cost: np.float32) -> np.float32:
+    """e to the minus cost, to 0.1 % of one: the 32nd power of a short series."""
+    x = min(cost * np.float32(1 / (32 * VOXEL_UNITS)), np.float32(0.6))
+    odds = np.float32(1) - x + np.float32(0.5) * x * x
+    for _ in range(5):
+        odds *= odds
+    return odds
 
 
 @njit(cache=True, nogil=True, inline="always")

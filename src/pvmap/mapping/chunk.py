@@ -36,7 +36,8 @@ class Chunk:
     def __init__(self, voxels: np.ndarray, costs: np.ndarray) -> None:
         self.voxels, self.costs, self.size = voxels, costs, len(voxels)
         self.rows = np.zeros(SIDE**3, np.uint16)  # by cell: the row + 1, or 0
-        self.rows[cells_of(voxels)] = np.arange(1, len(voxels) + 1)
+        if self.size:
+            self.rows[cells_of(voxels)] = np.arange(1, self.size + 1)
 
     @classmethod
     def empty(cls, classes: int) -> Self:
@@ -47,11 +48,9 @@ class Chunk:
         return self.voxels.nbytes + self.costs.nbytes + self.rows.nbytes
 
     def make_room(self, cells: np.ndarray) -> None:
-        if self.size + len(cells) <= len(self.voxels):
-            return
-        needed = self.size + len(cells) - np.count_nonzero(self.rows.take(cells))
+        needed = self.size + _count_empty(self.rows, cells)
         if needed > len(self.voxels):
-            voxels = np.zeros(needed + needed // 3, VOXEL)
+            voxels = np.zeros(needed + needed // 2 + 256, VOXEL)
             costs = np.empty((len(voxels), self.costs.shape[1]), np.uint16)
             voxels.view(np.uint8)[: self.voxels.nbytes] = self.voxels.view(np.uint8)
             costs[: self.size] = self.costs[: self.size]
@@ -82,6 +81,14 @@ def cells_of(voxels: np.ndarray) -> np.ndarray:
     for row, voxel in enumerate(voxels):
         cells[row] = cell_at(voxel.x, voxel.y, voxel.z)
     return cells
+
+
+@njit(cache=True, nogil=True)
+def _count_empty(rows: np.ndarray, cells: np.ndarray) -> int:
+    count = 0
+    for cell in cells:
+        count += rows[cell] == 0
+    return count
 
 
 def centres_of(key: Key, cells: np.ndarray, voxel_size_m: float) -> np.ndarray:

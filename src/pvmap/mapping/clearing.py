@@ -22,7 +22,7 @@ def free_depth(depth_mm: np.ndarray) -> np.ndarray:
     return nearest * cv2.erode(known, WINDOW)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def clear(
     voxels: np.ndarray,
     costs: np.ndarray,

@@ -1,6 +1,7 @@
 """The voxels that a series of keyframes give, at one set of poses."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -59,8 +60,8 @@ class Grid:
             )
 
         changes.seen = list(map(tuple, keys.tolist()))
-        for key, part in zip(changes.seen, np.split(samples, ends), strict=False):
-            chunk = self.chunks.get(key)
+        for key, (start, end) in zip(changes.seen, pairwise([0, *ends.tolist()]), strict=True):
+            chunk, part = self.chunks.get(key), samples[start:end]
             chunk.make_room(part["cell"])
             chunk.size = integrate(
                 chunk.voxels, chunk.costs, chunk.rows, chunk.size, part, camera_in(key),

@@ -11,7 +11,7 @@ UNIT = 127  # the length of a stored direction
 LIVES = 2  # so that one faulty view clears nothing that two have seen
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def integrate(
     voxels: np.ndarray,
     costs: np.ndarray,

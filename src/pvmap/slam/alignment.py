@@ -30,6 +30,7 @@ HOLD = 1e3
 INDEPENDENT_RESIDUALS = 20  # in one view; the rest repeat the same errors of the sensor
 
 MIN_OVERLAP = 0.25
+FIRMNESS_SAMPLE = 1000
 MIN_FIRMNESS = 0.015  # the noisy normals of a bare wall 4 m away give 0.005; a corner 0.1
 MIN_AGREEMENT = 0.35
 CONVINCING_AGREEMENT = 0.55
@@ -140,11 +141,13 @@ def _open_motions(pyramid: list[Surfels], view: View, pose: Pose, margin: float 
     residuals = _measure(pyramid, view, np.linalg.inv(pose), level=1)
     if len(residuals.points) < MIN_RESIDUALS:
         return np.eye(6)
-    centre = residuals.points.mean(axis=0)
-    rows = np.concatenate([residuals.depth, residuals.contrast])[:, :6]
+    sample = slice(None, None, len(residuals.points) // FIRMNESS_SAMPLE + 1)
+    points = residuals.points[sample]
+    centre = points.mean(axis=0)
+    rows = np.concatenate([residuals.depth[sample, :6], residuals.contrast[sample, :6]])
     rows /= np.sqrt(np.einsum("ij,ij->i", rows[:, :3], rows[:, :3]) + 1e-18)[:, None]
     rows[:, 3:] -= rows[:, :3] @ cross_matrix(centre).T  # turn about the centre
-    spread = np.cov(residuals.points.T) + 1e-9 * np.eye(3)
+    spread = np.cov(points.T) + 1e-9 * np.eye(3)
     movement = np.eye(6)
     movement[3:, 3:] = np.trace(spread) * np.eye(3) - spread
     firmness, motions = eigh(rows.T @ rows / len(rows), movement)

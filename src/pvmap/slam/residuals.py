@@ -86,7 +86,7 @@ def measure_residuals(
     )  # fmt: skip
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract", "arcp"})
+@numba.njit(cache=True, nogil=True, fastmath={"contract", "arcp", "reassoc"}, error_model="numpy")
 def normal_equations(rows: np.ndarray, min_sigma: float, near_m: float) -> np.ndarray:
     """The sum (7, 7) of the rows' outer products, with Geman-McClure weights at their own scale.
 
@@ -95,14 +95,20 @@ def normal_equations(rows: np.ndarray, min_sigma: float, near_m: float) -> np.nd
     system = np.zeros((7, 7))
     if not len(rows):
         return system
-    sample = np.abs(rows[:: len(rows) // 500 + 1, 6])
-    sigma = max(SIGMAS_PER_MEDIAN * np.median(sample), min_sigma)
-    for row in rows:
-        weight = 1 / (sigma * (1 + (row[6] / (ROBUST_SIGMAS * sigma)) ** 2)) ** 2
-        weight *= _say(row[7], near_m)
+    sigma = max(SIGMAS_PER_MEDIAN * np.median(np.abs(rows[:: len(rows) // 300 + 1, 6])), min_sigma)
+    columns = np.empty((7, len(rows)), np.float32)  # so that the sums below are vectorised
+    for k in range(len(rows)):
+        root = _root_of_say(rows[k, 7], near_m) / (
+            sigma * (1 + (rows[k, 6] / (ROBUST_SIGMAS * sigma)) ** 2)
+        )
         for i in range(7):
-            for j in range(7):
-                system[i, j] += weight * row[i] * row[j]
+            columns[i, k] = root * rows[k, i]
+    for i in range(7):
+        for j in range(i + 1):
+            first, second, total = columns[i], columns[j], np.float32(0)
+            for k in range(len(rows)):
+                total += first[k] * second[k]
+            system[i, j] = system[j, i] = total
     return system
 
 
@@ -125,7 +131,12 @@ def agreement(fine: Residuals, coarse: Residuals, tolerance_m: float, near_m: fl
 
 @numba.njit(cache=True, nogil=True, inline="always")
 def _say(depth_m: float, near_m: float) -> float:
-    return (depth_m / near_m) ** 4 if depth_m < near_m else 1.0
+    return _root_of_say(depth_m, near_m) ** 2
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def _root_of_say(depth_m: float, near_m: float) -> float:
+    return (depth_m / near_m) ** 2 if depth_m < near_m else 1.0
 
 
 @numba.njit(cache=True, nogil=True)

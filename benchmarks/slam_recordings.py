@@ -1,6 +1,6 @@
 """SLAM on TUM-layout folders with a groundtruth.txt: ATE by evo, and time against Open3D's.
 
-    python benchmarks/slam.py tum_fr1_rpy:1,5 redkitchen:1,3
+    python benchmarks/slam_recordings.py tum_fr1_rpy:1,5 redkitchen:1,3
 
 After the colon come strides: every Nth frame is tracked. Open3D runs on the first of them.
 """
@@ -33,7 +33,7 @@ class DenseSlam:
         slam, small = o3d.t.pipelines.slam, frame.shrunk(320 * 240, 320 * 240)
         if first := self.model is None:
             cpu, matrix = o3d.core.Device("CPU:0"), o3d.core.Tensor(small.camera.matrix)
-            self.model = slam.Model(0.015, 16, 5000, self.pose, cpu)
+            self.model = slam.Model(0.015, 16, 20_000, self.pose, cpu)
             self.seen, self.cast = (slam.Frame(*small.depth.shape, matrix, cpu) for _ in range(2))
         self.seen.set_data_from_image("depth", o3d.t.geometry.Image(small.depth))
         self.seen.set_data_from_image("color", o3d.t.geometry.Image(small.rgb.astype("f4") / 255))
