@@ -27,7 +27,7 @@ def loop():
 
 def growth(rooms=50):
     """The last tenth of one walk takes turns with the first tenth of another."""
-    scene, sensor = flat(rooms, 1), Sensor(noise=0.003)
+    scene, sensor = flat(rooms + 2, 1), Sensor(noise=0.003)
     stops = [camera_pose(2 + 2 * i, 2, left=25 * (-1) ** i, down=15) for i in range(2 * rooms - 1)]
     path, old, young = walk(stops), Slam(live=True), Slam(live=True)
     tenth, seconds = len(path) // 10, {young: [], old: []}

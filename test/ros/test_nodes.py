@@ -62,7 +62,7 @@ def test_slam_states_that_it_is_lost_and_names_a_new_piece_in_the_path():
         for count, frame in enumerate(film(room(), path), start=1):
             bench.send_frame(frame)
             bench.wait_for_count("frames", count)
-            assert ("lost" in bench.node.problem()) == (4 < count <= 9)
+            assert ("lost" in bench.node.warning()) == (4 < count <= 9)
         bench.until(lambda: len(odometry) == 6 and len(states) == 3)
         bench.until(lambda: paths and paths[-1].poses[-1].header.frame_id != "map")
     assert [state.data for state in states] == ["tracking", "lost", "tracking"]

@@ -12,18 +12,19 @@ from pvmap.ros.topics import DIAGNOSTICS
 PERIOD_S = 0.5
 
 
-def status_message(node: Node, meter: Meter, problem: str) -> DiagnosticArray:
+def status_message(node: Node, meter: Meter, problem: str, warning: str) -> DiagnosticArray:
     groups = {"counts": meter.counts, "dropped": meter.dropped, "stage_ms": meter.stage_ms}
     status = DiagnosticStatus(
         name=node.get_fully_qualified_name(),
-        level=DiagnosticStatus.WARN if problem else DiagnosticStatus.OK,
-        message=problem or "running",
+        level=DiagnosticStatus.WARN if problem or warning else DiagnosticStatus.OK,
+        message=problem or warning or "running",
         values=[
             KeyValue(key=f"{group}/{name}", value=str(value))
             for group, values in groups.items()
             for name, value in values.items()  # type: ignore[attr-defined]
         ],
     )
+    status.values = [*status.values, KeyValue(key="ready", value=str(not problem))]
     message = DiagnosticArray(status=[status])
     message.header.stamp = node.get_clock().now().to_msg()
     return message
@@ -59,7 +60,7 @@ class StatusBoard:
         for entry in message.status:
             if entry.name.startswith(self._prefix):
                 values = {pair.key: pair.value for pair in entry.values}
-                status = Status(entry.level == DiagnosticStatus.OK, values, time.monotonic())
+                status = Status(values.get("ready") == "True", values, time.monotonic())
                 if status != self._latest.get(entry.name):
                     self.changed_s = status.heard_s
                 self._latest[entry.name] = status

@@ -70,7 +70,10 @@ class MapperNode(StageNode):
         self.serve("reset_map", self._on_reset)
 
     def problem(self) -> str:
-        return super().problem() or self._class_problem() or self._topics.problem
+        return super().problem() or self._class_problem()
+
+    def warning(self) -> str:
+        return self._topics.problem
 
     def finish(self) -> None:
         with self._held:

@@ -94,11 +94,17 @@ class StageNode(Node):
         silent = [entry.topic_name for entry in self._needed if not entry.get_publisher_count()]
         return f"no publisher on {', '.join(silent)}" if silent else ""
 
+    def warning(self) -> str:
+        """What is amiss although the node works."""
+        return ""
+
     def finish(self) -> None:
         """Runs once the node has been told to stop."""
 
     def _report(self) -> None:
-        self._diagnostics.publish(diagnostics.status_message(self, self.meter, self.problem()))
+        self._diagnostics.publish(
+            diagnostics.status_message(self, self.meter, self.problem(), self.warning())
+        )
 
 
 def run(make_node: Callable[[], StageNode]) -> None:

@@ -52,8 +52,8 @@ class SlamNode(StageNode):
             self._ticks = self._frames_at_tick = self._frames_at_finish = 0
             self.create_timer(PATH_PERIOD_S, self._tick)
 
-    def problem(self) -> str:
-        return super().problem() or ("tracking is lost" if self._state is State.LOST else "")
+    def warning(self) -> str:
+        return "tracking is lost" if self._state is State.LOST else ""
 
     def _on_wheels(self, odom: Odometry) -> None:
         assert self._poses.wheels

@@ -126,13 +126,12 @@ class Slam:
         # A leg has just begun if the camera was found elsewhere, and lies ahead if time restarted.
         jumped = view.stamp_ns <= self._legs[-1].stamp_ns
         step_sigmas = self._motion.advance(predicted, pose, sighted)
+        best = self._tracker.best_reference(found.pose)
         if anchor and view.has_depth:
             new, tie = self._tracker.new_anchor(view, found, self._motion.take_unsighted_sigmas())
             self._drift += carried_covariance(pose, tie.covariance)
             self._hang_on(self._add(new, tie, view), view, found.pose, pose)
-        elif (
-            best := self._tracker.best_reference(found.pose)
-        ) != self._tracker.reference or jumped:
+        elif best != self._tracker.reference or jumped:
             self._hang_on(best, view, found.pose, pose)
         drift = carried_covariance(np.linalg.inv(pose), self._drift)
         return Fix(
