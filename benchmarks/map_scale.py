@@ -2,7 +2,7 @@
 
     PYTHONPATH=test python benchmarks/map_scale.py FOLDER
 
-It uses DDS, on this machine only. FOLDER gets a map of about 2 GB.
+It uses DDS, on this machine only. FOLDER gets a map of under 1 GB.
 """
 
 import os

@@ -14,7 +14,10 @@ NODES = {
         "camera": (str, "", "ROS calibration file; empty for the folder's camera.yaml"),
         "depth_scale": (float, "0", "Depth units per metre; 0 for the layout's own"),
     },
-    "slam": {"poses": (str, "slam", "'slam' to track the camera, or a TUM-format pose file")},
+    "slam": {
+        "poses": (str, "slam", "'slam' to track the camera, or a TUM-format pose file"),
+        "map": (str, "", "A stored map to find the camera in; with resume, the same as out"),
+    },
     "keyframe_selector": {},
     "segmenter": {
         "model": (str, "default", "A shipped model's name, or a model file"),
@@ -24,6 +27,8 @@ NODES = {
     "mapper": {
         "out": (str, "", "Folder to save the map in; empty for a new, dated one"),
         "overwrite": (bool, "false", "Whether a map that is already there may go"),
+        "resume": (bool, "false", "Whether to add to a map that is already there"),
+        "localise_only": (bool, "false", "Whether to publish that map and not change it"),
     },
 }
 SAVING_TIME_S = "60"  # launch would otherwise kill a mapper that is still writing

@@ -5,12 +5,12 @@ import sys
 
 import numpy as np
 import yaml
+from plyfile import PlyData
 from scipy.spatial import KDTree
 from typer.testing import CliRunner
 
 from pvmap.cli import app
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.mapping.point_files import read_vertices
 from pvmap.recordings.images import write_image
 from pvmap.recordings.stamped_lists import format_stamp, write_trajectory
 
@@ -66,6 +66,10 @@ def write_dataset(folder, views):
         write_images(folder, name, view, 1000)
     write_camera(folder / "camera.yaml", views[0].frame.camera)
     return folder
+
+
+def read_vertices(path):
+    return PlyData.read(str(path))["vertex"].data
 
 
 def labelled_voxels(source):

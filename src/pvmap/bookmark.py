@@ -16,12 +16,13 @@ class Bookmark:
         if state := file.fact("selector"):
             selector.restore(unpack(state))
 
-    def move_to(self, frame: Frame) -> bool:
+    def move_to(self, frame: Frame, has_pose: bool) -> bool:
         """False for a frame that an earlier run has mapped."""
         if not self._name:
             self._name = f"bookmark {frame.stamp_ns} {zlib.crc32(frame.depth.tobytes())}"
             self._mapped_until_ns = int(self._file.fact(self._name) or -1)
-        self._stamp_ns = frame.stamp_ns
+        if has_pose:
+            self._stamp_ns = frame.stamp_ns
         return frame.stamp_ns > self._mapped_until_ns
 
     def write(self) -> None:

@@ -1,6 +1,7 @@
 """The folder that a run writes."""
 
 import json
+import logging
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -13,8 +14,7 @@ from pvmap.errors import InputError
 from pvmap.files import replacing
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.mapping import stored_map
-from pvmap.mapping.opening import set_aside
+from pvmap.mapping import opening, stored_map
 from pvmap.mapping.point_files import write_ply
 from pvmap.mapping.preview import draw_preview
 from pvmap.mapping.semantic_map import SemanticMap
@@ -58,25 +58,41 @@ def check_map_folder(folder: Path, overwrite: bool, resume: bool) -> None:
 def map_in(
     folder: Path, classes: ClassTable, settings: MapSettings, overwrite: bool
 ) -> Iterator[SemanticMap]:
-    """Goes on with the folder's map, or starts one. A start that comes to nothing is undone."""
+    """Goes on with the folder's map, or starts one.
+
+    A start that comes to nothing is undone, and an old map goes only if the block succeeds.
+    """
     path = folder / DATABASE
-    backup = set_aside(path) if overwrite and path.exists() else None
+    backup = opening.set_aside(path) if overwrite and path.exists() else None
     created = [each for each in (path, folder, *folder.parents) if not each.exists()]
-    semantic_map = None
     try:
         with SemanticMap(classes, settings, path) as semantic_map:
-            yield semantic_map
+            try:
+                yield semantic_map
+            finally:
+                if created and not (semantic_map or semantic_map.has_pieces):
+                    opening.delete(path)
+        if backup and path.exists():
+            opening.delete(backup)
     finally:
-        if semantic_map is not None and created and not semantic_map:
-            path.unlink()
-            with suppress(OSError):
-                for empty in created[1:]:
-                    empty.rmdir()
-        for file in folder.glob(f"{backup.name}*") if backup else ():
-            if path.exists() and semantic_map:
-                file.unlink()
-            else:
-                file.rename(folder / (DATABASE + file.name.partition(".db")[2]))
+        if not path.exists():
+            _undo(path, backup, created[1:])
+        elif backup and backup.exists():
+            logging.warning("The earlier map is kept as %s.", backup)
+
+
+def _undo(path: Path, backup: Path | None, new_folders: list[Path]) -> None:
+    if backup:
+        opening.move(backup, path)
+    with suppress(OSError):  # something else has been put there
+        for folder in new_folders:
+            folder.rmdir()
+
+
+def remove_exports(folder: Path) -> None:
+    _remove_stale_pieces(folder, (MAP, PREVIEW), ())
+    for name in (MAP, PREVIEW):
+        (folder / name).unlink(missing_ok=True)
 
 
 def piece_folder(folder: Path, piece: int) -> Path:
@@ -95,7 +111,8 @@ def export_map(folder: Path, semantic_map: SemanticMap) -> None:
 
 def save_trajectories(folder: Path, pieces: Mapping[int, Trajectory], resumed: bool) -> None:
     """A resumed run keeps the lines of earlier runs from other times."""
-    _remove_stale_pieces(folder, (TRAJECTORY,), pieces)
+    if not resumed:
+        _remove_stale_pieces(folder, (TRAJECTORY,), pieces)
     for piece, trajectory in pieces.items():
         path = piece_folder(folder, piece) / TRAJECTORY
         if resumed and piece == MAIN_PIECE and path.exists():

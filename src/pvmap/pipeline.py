@@ -17,7 +17,7 @@ from pvmap.slam.blinkers import Blinkers
 from pvmap.slam.keyframes import KeyframeSelector
 from pvmap.slam.pose_source import pose_source, track
 
-OBJECTS_AFTER_KEYFRAMES, OBJECTS_AFTER_GROWTH = 25, 1.25  # then they are looked for anew
+OBJECTS_AFTER_KEYFRAMES, OBJECTS_AFTER_GROWTH = 5, 1.1  # then they are looked for anew
 
 
 class Tracking:
@@ -52,13 +52,16 @@ class Pipeline:
         self.segmenter, self.map, self.meter = segmenter, semantic_map, self.tracking.meter
         self._jumps, self._poses_are_given = Jumps(), settings.slam.poses != "slam"
         self._bookmark = Bookmark(semantic_map.file, self.selector)
-        self._save_at_s, self._objects_at = 0.0, OBJECTS_AFTER_KEYFRAMES
+        self._save_at_s, self._objects_at = 0.0, 1
 
     def process(self, frame: Frame) -> None:
-        pose, is_new = self.tracking.process(frame), self._bookmark.move_to(frame)
+        pose = self.tracking.process(frame)
+        is_new = self._bookmark.move_to(frame, has_pose=pose is not None)
         if pose is not None and self._poses_are_given:
             self._jumps.hear(frame.stamp_ns, pose)
-        if pose is not None and is_new and (keyframe := self.selector.select(frame, pose)):
+        if not is_new:
+            self._pass_over(frame)
+        elif pose is not None and (keyframe := self.selector.select(frame, pose)):
             self.meter.counts["keyframes"] += 1
             with self.meter.timing("segment"):
                 labelled = self.segmenter.segment(keyframe)
@@ -74,6 +77,11 @@ class Pipeline:
         self.map.correct(self.tracking.poses.corrections)
         self.map.settle()
         return trajectories
+
+    def _pass_over(self, frame: Frame) -> None:
+        self.meter.dropped["already in the map"] += 1
+        if (latest := self.map.log.latest) and frame.stamp_ns <= latest.stamp_ns:
+            self._jumps.take(frame.stamp_ns)
 
     def _keep_file_current(self) -> None:
         if (keyframes := self.meter.counts["keyframes"]) >= self._objects_at:

@@ -9,12 +9,11 @@ import pytest
 from PIL import Image
 from scenes import Sensor, camera_pose
 from scenes import room as box_room
-from support import in_process, pvmap, write_recording
+from support import in_process, pvmap, read_vertices, write_recording
 
 from pvmap.errors import InputError
 from pvmap.geometry.poses import motion_between
 from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
-from pvmap.mapping.point_files import read_vertices
 from pvmap.outputs import FILES
 from pvmap.recordings.stamped_lists import read_trajectory
 
@@ -111,7 +110,21 @@ def test_with_given_poses_a_stopped_and_resumed_run_equals_an_uninterrupted_one(
     )
     whole = mapped(tmp_path / "whole", room_folder)
     assert mapped(tmp_path / "in two parts", start, rest) == whole
-    assert mapped(tmp_path / "stopped", start, room_folder) == whole
+    mapped(tmp_path / "stopped", start)
+    (tmp_path / "wrong.txt").write_text("500 0 0 0 0 0 0 1")
+    with pytest.raises(InputError, match="do not cover"):
+        in_process(
+            "map",
+            room_folder,
+            "--out",
+            tmp_path / "stopped",
+            "--resume",
+            "--model",
+            "fast",
+            "--poses",
+            tmp_path / "wrong.txt",
+        )
+    assert mapped(tmp_path / "stopped", room_folder) == whole
 
 
 def test_a_later_run_finds_itself_in_the_map_and_adds_to_it(room_views, tmp_path):

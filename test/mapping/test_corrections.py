@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from mapping.maps import assert_same, mapped, seen_from, share_in_place, voxels_of
-from scenes import camera_pose, flat, room, round_the_flat
+from scenes import box, camera_pose, flat, room, round_the_flat
 from scipy.spatial.transform import Rotation
 
 from pvmap.geometry.corrections import Corrections
@@ -101,3 +101,12 @@ def test_paging_keeps_to_the_budget_and_changes_nothing(keyframes):
 def test_time_spent_in_one_place_adds_no_keyframes():
     views = seen_from(room(), [camera_pose(left=left) for left in (0, 40)])
     assert len(mapped(views * 40).log.keyframes) == len(mapped(views * 10).log.keyframes) == 12
+
+
+def test_what_is_hidden_from_a_parked_robot_outlives_a_correction():
+    here, screen = camera_pose(), box((1, 1.1), (-0.3, 0.3), (0, 2))
+    semantic_map = mapped(seen_from(room(), [here]) + seen_from([*room(), screen], [here] * 12, 1))
+    behind = ((1.9, -0.4, 0.8), (2.2, 0.4, 1.6))
+    semantic_map.correct(Corrections(T_map_camera=np.eye(4)[None] + 0.05 * np.eye(4, k=3)))
+    semantic_map.settle()
+    assert len(voxels_of(semantic_map, behind)) > 250

@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 from mapping.maps import CLASSES, assert_same, mapped, seen_from, voxels_of
 from scenes import camera_pose, room
@@ -14,6 +15,7 @@ from scenes import camera_pose, room
 from pvmap import outputs
 from pvmap.classes import ClassTable
 from pvmap.errors import InputError
+from pvmap.geometry.corrections import Corrections
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.settings import MapSettings
@@ -139,6 +141,38 @@ def test_a_map_is_replaced_only_by_one_that_came_to_something(keyframes, path):
         semantic_map.save()
     assert [file.name for file in path.parent.iterdir()] == ["map.db"]
     assert StoredMap(path).info()["keyframes"] == 1
+
+
+def test_an_overwritten_map_outlives_a_run_that_fails(keyframes, path):
+    before = path.read_bytes()
+    with (
+        pytest.raises(KeyboardInterrupt),
+        outputs.map_in(path.parent, CLASSES, SETTINGS, True) as new,
+    ):
+        new.fuse(*keyframes[7])
+        raise KeyboardInterrupt
+    assert [file.read_bytes() for file in path.parent.glob("map_*.db")] == [before]
+
+
+def test_an_open_reader_spoils_neither_an_undone_start_nor_a_copy(keyframes, path, tmp_path):
+    before = path.read_bytes()
+    with outputs.map_in(path.parent, CLASSES, SETTINGS, overwrite=True) as empty:
+        empty.settle()
+        reader = empty.stored()
+    assert path.read_bytes() == before
+    with mapped(keyframes[4:], path) as resumed:
+        reader = resumed.stored()
+    assert (
+        StoredMap(shutil.copy(path, tmp_path / "copy.db")).count() == reader.count() == len(resumed)
+    )
+
+
+def test_later_settings_do_not_change_what_earlier_keyframes_give(keyframes, path):
+    before = StoredMap(path).count()
+    with mapped(keyframes[7:], path, max_range_m=0.5, moving_classes="wall") as resumed:
+        resumed.correct(Corrections(T_map_camera=np.eye(4)[None] + 0.2 * np.eye(4, k=3)))
+        resumed.settle()
+        assert (resumed.grid.chunks.generation, len(resumed)) == (1, before)
 
 
 def test_a_map_of_format_1_opens_whole_and_resumes(keyframes, tmp_path):

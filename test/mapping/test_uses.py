@@ -11,12 +11,11 @@ from mapping.maps import mapped, seen_from
 from PIL import Image
 from scenes import CHAIR, FLOOR, TABLE, WALL, box, camera_pose, room
 from scipy.spatial.transform import Rotation
-from support import in_process
+from support import in_process, read_vertices
 
 from pvmap.errors import InputError
 from pvmap.geometry.poses import make_pose
 from pvmap.mapping.floor_plan import FREE, OCCUPIED, UNKNOWN
-from pvmap.mapping.point_files import read_vertices
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.settings import GridSettings
 

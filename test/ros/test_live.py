@@ -6,10 +6,17 @@ import subprocess
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
-from support import PVMAP, in_process, labelled_voxels, pvmap, same_labels_nearby, write_recording
+from support import (
+    PVMAP,
+    in_process,
+    labelled_voxels,
+    pvmap,
+    read_vertices,
+    same_labels_nearby,
+    write_recording,
+)
 
 from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
-from pvmap.mapping.point_files import read_vertices
 from pvmap.recordings.messages import decode_points
 from pvmap.recordings.stamped_lists import read_trajectory
 from pvmap.ros import topics

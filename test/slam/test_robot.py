@@ -8,11 +8,10 @@ import pytest
 from scenes import CABINET, LOOKING_ALONG_X, Sensor, box, covered, film, room
 from scipy.spatial.transform import Rotation
 from slam.runs import Run, errors
-from support import in_process, write_recording
+from support import in_process, read_vertices, write_recording
 
 from pvmap.geometry.poses import make_pose, motion_between
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.mapping.point_files import read_vertices
 from pvmap.recordings.images import write_image
 from pvmap.recordings.stamped_lists import read_trajectory, write_trajectory
 from pvmap.settings import SensorSettings

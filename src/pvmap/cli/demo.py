@@ -22,4 +22,6 @@ def run(
     settings = options.settings_from(model=model, trunk=trunk, device=device)
     check_folder(out, overwrite or out == OWN_FOLDER)
     stdout.print("The room is synthetic. The tracker and the network see only its rendered frames.")
-    map_recording(DemoRoom(), "synthetic demo room", settings, out, view=view)
+    map_recording(
+        DemoRoom(), "synthetic demo room", settings, out, overwrite or out == OWN_FOLDER, view=view
+    )

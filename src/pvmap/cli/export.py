@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from pvmap.cli import options
-from pvmap.cli.terminal import stdout
+from pvmap.cli.terminal import stderr, stdout
 from pvmap.errors import InputError
 from pvmap.files import replacing
 
@@ -37,6 +37,7 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a map as point clouds, a mesh, a list of objects, and a grid for Nav2."""
+    from pvmap.mapping.floor_plan import NotLevelError
     from pvmap.mapping.stored_map import StoredMap
     from pvmap.outputs import check_folder
 
@@ -47,10 +48,17 @@ def run(
     names = tuple(name for format in dict.fromkeys(wanted) for name in FILES[format])
     with StoredMap(map) as stored, stored.snapshot():
         check_folder(out, overwrite, names)
+        stored.check()
         if not stored.count():
             raise InputError(f"The map in {map} is empty.")
         if Format.NAV2 in wanted:  # first, as it alone can be refused
-            stored.floor_plan(settings.grid).write(out)
+            try:
+                stored.floor_plan(settings.grid).write(out)
+            except NotLevelError as error:
+                if formats:
+                    raise
+                stderr.print(str(error))
+                names = tuple(name for name in names if name not in FILES[Format.NAV2])
         for format in set(wanted) - {Format.NAV2}:
             with replacing(out / FILES[format][0]) as partial:
                 _write(format, stored, partial)

@@ -9,6 +9,7 @@ def run(map: options.Map, as_json: options.Json = False) -> None:
     from pvmap.mapping.stored_map import StoredMap
 
     with StoredMap(map) as stored:
+        stored.check()
         info = stored.info()
     if as_json:
         stdout.print(json.dumps(info, indent=2))

@@ -59,8 +59,9 @@ def run(
     # Set outright: a sourced ROS exports SUBNET, which would offer the pictures to all nearby.
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SUBNET" if subnet else "LOCALHOST"
     from pvmap.cli.runs import conclude, viewing
-    from pvmap.mapping.opening import check_resumable
+    from pvmap.mapping.opening import check_kind
     from pvmap.mapping.semantic_map import header_for
+    from pvmap.mapping.stored_map import StoredMap
     from pvmap.networks.model_file import read_model
     from pvmap.outputs import DATABASE, check_map_folder, dated_folder
     from pvmap.recordings.tum import TumFolder
@@ -78,8 +79,11 @@ def run(
     known_map = (resume or localise_only) and (out / DATABASE).exists()
     if localise_only and not known_map:
         raise InputError("--localise-only needs a map: give its folder with --out.")
+    pieces_before, results = 0, out / dated_folder() if localise_only else out
     if known_map and not localise_only:
-        check_resumable(out / DATABASE, header_for(classes, settings.map))
+        check_kind(out / DATABASE, header_for(classes, settings.map))
+        with StoredMap(out) as stored:
+            pieces_before = stored.last_piece()
     file = {
         "out": str(out.resolve()),
         "overwrite": overwrite,
@@ -110,7 +114,14 @@ def run(
             **ring.figures(),
         }
         conclude(
-            out, str(input), settings, figures, ring.trajectories, not localise_only, known_map
+            results,
+            str(input),
+            settings,
+            figures,
+            ring.trajectories,
+            not localise_only,
+            known_map,
+            pieces_before,
         )
 
 

@@ -31,4 +31,4 @@ def run(
     )  # fmt: skip
     recording = TumFolder(input, settings.input)
     check_map_folder(out, overwrite, resume)
-    map_recording(recording, str(input), settings, out, resume, view)
+    map_recording(recording, str(input), settings, out, overwrite, resume, view)

@@ -1,4 +1,5 @@
 import json
+import math
 from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
@@ -52,6 +53,8 @@ def run(
 
 
 def _nearest(stored: "StoredMap", name: str, start: Point | None) -> dict[str, Any]:
+    if start and not all(map(math.isfinite, start)):
+        raise InputError("--from needs three numbers, in metres.")
     poses = stored.camera_poses()
     point = list(start or (poses[-1][:3, 3].round(3).tolist() if poses else (0, 0, 0)))
     if (thing := stored.nearest(name, point)) is None:

@@ -32,14 +32,14 @@ def map_recording(
     name: str,
     settings: Settings,
     out: Path,
+    overwrite: bool,
     resume: bool = False,
     view: bool = False,
 ) -> None:
-    """Replaces a map in `out`, unless it resumes it."""
     model = read_model(settings.segmenter.model)
     with (
         viewing(out, view),
-        outputs.map_in(out, model.card.classes, settings.map, overwrite=not resume) as semantic_map,
+        outputs.map_in(out, model.card.classes, settings.map, overwrite) as semantic_map,
     ):
         with stderr.status("Loading the network; the first start downloads and compiles it"):
             pipeline = Pipeline(settings, Segmenter(model, settings.segmenter), semantic_map)
@@ -48,7 +48,16 @@ def map_recording(
             with stderr.status("Saving the map"):
                 trajectories = pipeline.finish()
                 outputs.export_map(out, semantic_map)
-            conclude(out, name, settings, figures, trajectories, is_map=True, resumed=resume)
+            conclude(
+                out,
+                name,
+                settings,
+                figures,
+                trajectories,
+                is_map=True,
+                resumed=resume,
+                pieces_before=semantic_map.log.pieces_before,
+            )
 
 
 def viewing(out: Path, wanted: bool) -> AbstractContextManager[None]:
@@ -80,6 +89,7 @@ def conclude(
     trajectories: Mapping[int, Trajectory],
     is_map: bool = False,
     resumed: bool = False,
+    pieces_before: int = 0,
 ) -> None:
     """Writes the trajectory and the report, beside the map if there is one, and sums up."""
     report = {"input": name, "settings": settings.model_dump(), **figures}
@@ -89,6 +99,7 @@ def conclude(
         report["classes"], report["counts"]["voxels"] = info["classes"], info["voxels"]
     _refuse_empty_result(report, settings, is_map)
     files = outputs.FILES if is_map else (outputs.TRAJECTORY, outputs.REPORT)
+    trajectories = {piece and piece + pieces_before: path for piece, path in trajectories.items()}
     report["pieces"] = [
         {
             "folder": str(outputs.piece_folder(Path(), piece)),

@@ -21,6 +21,10 @@ MIN_FLOOR_VOXELS = 100
 MAX_FLOOR_SPREAD_M = 0.15  # between the quartiles of its height
 
 
+class NotLevelError(InputError):
+    pass
+
+
 @dataclass(frozen=True, eq=False)
 class FloorPlan:
     """As in an OccupancyGrid, rows run along y and columns along x, from the origin."""
@@ -56,7 +60,7 @@ def floor_height_m(sample: Voxels, classes: ClassTable) -> float:
         return 0.0
     low, middle, high = np.percentile(heights_m, [25, 50, 75])
     if high - low > MAX_FLOOR_SPREAD_M:
-        raise InputError(
+        raise NotLevelError(
             "The floor is not level in this map, so it has no grid. Map with poses whose z is up, "
             "or set grid.find_floor to false to take the plane z = 0 for the floor."
         )

@@ -6,19 +6,17 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from pvmap.classes import ClassTable
 from pvmap.geometry.poses import Pose, transform
 from pvmap.mapping.bayes import VIEW_UNITS
 from pvmap.mapping.chunk import CHUNK_BITS, FINE_BITS, SIDE, Key
 from pvmap.mapping.clearing import clear, free_depth
 from pvmap.mapping.integration import integrate
 from pvmap.mapping.keyframe import Keyframe
+from pvmap.mapping.map_file import Header
 from pvmap.mapping.observation import MM_PER_M, Observation
 from pvmap.mapping.pager import Pager
 from pvmap.mapping.sampling import on_surfaces, sample_voxels
-from pvmap.settings import MapSettings
 
-USUAL_MOVERS = ("person",)
 EVEN_ODDS = round(VIEW_UNITS * np.log(2))
 SPILL = np.ones((7, 7), np.uint8)
 AROUND_MOVERS = np.ones((5, 5), np.uint8)  # a label's outline is not exact
@@ -34,22 +32,21 @@ class Changes:
 
 
 class Grid:
-    def __init__(self, chunks: Pager, classes: ClassTable, settings: MapSettings) -> None:
-        self.chunks, self._settings = chunks, settings
-        self._movers = classes.channels_named(settings.moving_classes, USUAL_MOVERS)
+    def __init__(self, chunks: Pager, header: Header) -> None:
+        self.chunks, self._header = chunks, header
 
     def fuse(self, seen: Observation, keyframe: Keyframe) -> Changes:
-        pose, voxel_mm = keyframe.T_map_camera, self._settings.voxel_size_m * MM_PER_M
+        pose, voxel_mm = keyframe.T_map_camera, self._header.voxel_size_m * MM_PER_M
         fine_per_mm = (1 << FINE_BITS) / voxel_mm
         T_fine_mm = fine_per_mm * pose[:3] * (1, 1, 1, MM_PER_M)
         samples, keys, ends = sample_voxels(
             seen.depth_mm,
             self._wanted(seen),
-            self._settings.max_range_m * MM_PER_M,
+            seen.max_range_m * MM_PER_M,
             seen.pinhole,
             T_fine_mm,
         )
-        changes, plain = Changes(keyframe.id), self._settings.fusion == "plain"
+        changes, plain = Changes(keyframe.id), self._header.fusion == "plain"
         x, y, z = T_fine_mm[:, 3].tolist()
 
         def camera_in(key: Key) -> tuple[float, float, float]:
@@ -85,7 +82,7 @@ class Grid:
 
     def _wanted(self, seen: Observation) -> np.ndarray:
         wanted = on_surfaces(seen.depth_mm) & ~_behind_outlines(seen.depth_mm)
-        for channel in self._movers:
+        for channel in seen.moving_channels:
             moves = cv2.dilate((seen.costs[..., channel] < EVEN_ODDS).view(np.uint8), AROUND_MOVERS)
             wanted &= (
                 cv2.resize(moves, wanted.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) == 0
@@ -96,7 +93,7 @@ class Grid:
         """The chunks that exist and may reach into the camera's pyramid."""
         (fx, fy, cx, cy), (height, width) = seen.pinhole, seen.depth_mm.shape
         left, right, top, bottom = -cx / fx, (width - cx) / fx, -cy / fy, (height - cy) / fy
-        side_m, far_m = SIDE * self._settings.voxel_size_m, min(far_m, self._settings.max_range_m)
+        side_m, far_m = SIDE * self._header.voxel_size_m, min(far_m, seen.max_range_m)
         corners = [(0, 0, 0), *((x, y, 1) for x in (left, right) for y in (top, bottom))]
         reach = np.floor(transform(pose, far_m * np.array(corners)) / side_m).astype(int)
         keys = np.indices(np.ptp(reach, axis=0) + 1).reshape(3, -1).T + reach.min(axis=0)

@@ -32,6 +32,7 @@ class Keyframe:
     id: int
     stamp_ns: int
     piece: int
+    thumbnail_mm: np.ndarray  # of its depth
     T_map_camera: Pose  # as well as it is known by now
     T_grid_camera: Pose | None = None  # as it was when the grid took it in, if that did
     jump: Jump = Jump()  # noqa: RUF009
@@ -44,6 +45,7 @@ class Keyframe:
         poses = [self.T_map_camera, *([] if self.T_grid_camera is None else [self.T_grid_camera])]
         return pack(
             numbers=np.array([self.id, self.stamp_ns, self.piece, self.jump.keyframe], np.int64),
+            thumbnail_mm=self.thumbnail_mm,
             poses=np.array(poses, float),
             jump_m=np.array([self.jump.size_m], float),
         )
@@ -53,4 +55,12 @@ class Keyframe:
         parts = unpack(packed)
         id, stamp_ns, piece, jumped_at = parts["numbers"].tolist()
         in_map, in_grid, *_ = *parts["poses"], None
-        return cls(id, stamp_ns, piece, in_map, in_grid, Jump(jumped_at, parts["jump_m"].item()))
+        return cls(
+            id,
+            stamp_ns,
+            piece,
+            parts["thumbnail_mm"],
+            in_map,
+            in_grid,
+            Jump(jumped_at, parts["jump_m"].item()),
+        )

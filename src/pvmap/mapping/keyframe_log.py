@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable
 
+import cv2
 import numpy as np
 
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
@@ -11,9 +12,11 @@ from pvmap.mapping.keyframe import Jump, Keyframe
 from pvmap.mapping.map_file import MapFile
 from pvmap.mapping.observation import Observation
 
-# Of keyframes from one spot and direction only the latest stay, so that the log follows the
+# Of keyframes from one spot and direction only a few stay, so that the log follows the
 # space covered and not the time spent.
 KEPT_FROM_ONE_POSE = 6
+ALWAYS_KEPT = 2  # of the latest: it takes two to clear what an older one shows
+THUMBNAIL = (16, 12)
 SAME_SPOT_M, SAME_DIRECTION = 0.2, 0.2
 TYPICAL_RANGE_M = 3.0
 UNMOVED_M = 0.001
@@ -43,20 +46,23 @@ class KeyframeLog:
         """Corrections speak of one odom frame and one clock, so earlier keyframes stay put."""
         self._in_odom: dict[int, Pose] = {}
         self._corrections = Corrections()
-        self._pieces_before = max((k.piece for k in self.keyframes.values()), default=0)
+        self.pieces_before = max((k.piece for k in self.keyframes.values()), default=0)
 
     def add(self, stamp_ns: int, seen: Observation, T_odom_camera: Pose, jump_m: float) -> Keyframe:
         latest, (T_map_odom, piece) = self.latest, self._corrections.at(stamp_ns)
         id, jump = (latest.id + 1, latest.jump) if latest else (0, Jump())
-        keyframe = Keyframe(id, stamp_ns, int(self._numbered(piece)), T_map_odom @ T_odom_camera)
+        thumbnail_mm = cv2.resize(seen.depth_mm, THUMBNAIL, interpolation=cv2.INTER_NEAREST_EXACT)
+        keyframe = Keyframe(
+            id, stamp_ns, int(self._numbered(piece)), thumbnail_mm, T_map_odom @ T_odom_camera
+        )
         keyframe.jump = jump.after(id, jump_m)
         self.keyframes[id], self._unsaved[id], self._in_odom[id] = keyframe, seen, T_odom_camera
         self._changed.add(id)
         (alike := self._by_pose[_coarse_pose(keyframe)]).append(id)
         if len(alike) > KEPT_FROM_ONE_POSE:
-            self._changed.add(oldest := alike.pop(0))
+            self._changed.add(spare := alike.pop(_most_spare([self.keyframes[i] for i in alike])))
             for table in self.keyframes, self._unsaved, self._in_odom:
-                table.pop(oldest, None)
+                table.pop(spare, None)
         return keyframe
 
     def correct(self, corrections: Corrections) -> bool:
@@ -102,7 +108,7 @@ class KeyframeLog:
         self._changed.clear()
 
     def _numbered(self, pieces: np.ndarray) -> np.ndarray:
-        return pieces + self._pieces_before * (pieces != MAIN_PIECE)
+        return pieces + self.pieces_before * (pieces != MAIN_PIECE)
 
 
 def displacements_m(poses: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -111,6 +117,14 @@ def displacements_m(poses: np.ndarray, others: np.ndarray) -> np.ndarray:
     turns = np.linalg.norm(change[..., :3, :3], axis=(-2, -1)) / np.sqrt(2)
     shifts = change[..., :3, 3] + TYPICAL_RANGE_M * change[..., :3, 2]
     return np.maximum(np.linalg.norm(shifts, axis=-1), turns * TYPICAL_RANGE_M / 2)
+
+
+def _most_spare(alike: list[Keyframe]) -> int:
+    """The oldest of those that show the least which is hidden from all the others."""
+    depths = np.array([keyframe.thumbnail_mm for keyframe in alike])
+    second_furthest = np.sort(depths, axis=0)[-2]
+    its_own = (0.9 * depths > second_furthest).sum(axis=(1, 2))
+    return int(its_own[:-ALWAYS_KEPT].argmin())
 
 
 def _coarse_pose(keyframe: Keyframe) -> Hashable:

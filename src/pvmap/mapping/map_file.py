@@ -33,6 +33,10 @@ CREATE TABLE chunks (
     PRIMARY KEY (generation, x, y, z)
 );
 """
+ADVICE = {
+    "SQLITE_BUSY": "Another program is reading it. Try again when that has finished.",
+    "SQLITE_CANTOPEN": "It, and the folder of a map that was not closed, must be open to you.",
+}
 EVERYWHERE = np.array([[-(1 << 40)] * 3, [1 << 40] * 3])
 AT_KEY = "generation = ? AND x = ? AND y = ? AND z = ?"
 
@@ -49,13 +53,13 @@ class MapFile:
     """Opens read-only. What is put into a writable one counts once it is committed."""
 
     def __init__(self, path: Path, writable: bool = False) -> None:
-        self.path = path
+        self.path, self._writable = path, writable
         self._fault: MapFileError | None = None
         if not path.is_file():
             raise InputError(f"There is no map at {path}.")
         with self._naming_faults():
             uri = f"{path.resolve().as_uri()}?mode={'rw' if writable else 'ro'}"
-            self._db = sqlite3.connect(uri, uri=True, timeout=60, check_same_thread=False)
+            self._db = sqlite3.connect(uri, uri=True, timeout=20, check_same_thread=False)
         if self._one("PRAGMA application_id") != APPLICATION_ID:
             raise InputError(f"{path} is not a pvmap map, or is damaged.")
         if (format := self._one("PRAGMA user_version")) != FORMAT:
@@ -81,11 +85,17 @@ class MapFile:
             partial.write_bytes(db.serialize())
 
     def close(self) -> None:
-        with suppress(sqlite3.Error):  # as a reader, or beside one, the log has to stay
+        if self._writable:
+            self._fold_in_log()
+        self._db.close()
+
+    def _fold_in_log(self) -> None:
+        with suppress(sqlite3.Error):  # beside a reader, the log's file has to stay
             self._db.rollback()
+            self._db.execute("PRAGMA busy_timeout = 2000")
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             self._db.execute("PRAGMA busy_timeout = 0")
             self._db.execute("PRAGMA journal_mode = DELETE")  # one file again, to copy or protect
-        self._db.close()
 
     def commit(self) -> None:
         if self._fault:  # SQLite may have dropped a part of what was put
@@ -143,6 +153,9 @@ class MapFile:
                 self._one("SELECT images FROM observations WHERE id = ?", id)
             )
 
+    def has_keyframe(self, id: int) -> bool:
+        return self._one("SELECT count(*) FROM keyframes WHERE id = ?", id) > 0
+
     def put_keyframe(self, keyframe: Keyframe, seen: Observation | None) -> None:
         self._one("REPLACE INTO keyframes VALUES (?, ?)", keyframe.id, keyframe.packed())
         if seen:
@@ -197,10 +210,11 @@ class MapFile:
     def _naming_faults(self) -> Iterator[None]:
         try:
             yield
+        except sqlite3.ProgrammingError:  # such as use after closing
+            raise
         except sqlite3.OperationalError as error:
-            self._fault = MapFileError(
-                f"Cannot use {self.path}: {error}. It holds the map as last saved."
-            )
+            advice = ADVICE.get(error.sqlite_errorname, "It holds the map as last saved.")
+            self._fault = MapFileError(f"Cannot use {self.path}: {error}. {advice}")
             raise self._fault from error
         except (sqlite3.DatabaseError, zstd.ZstdError, ValueError, TypeError) as error:
             self._fault = MapFileError(f"{self.path} is damaged, or is not a pvmap map.")

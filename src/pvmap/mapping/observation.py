@@ -22,9 +22,12 @@ class Observation:
     colours: np.ndarray  # uint8 RGB, at the depth's size
     pinhole: np.ndarray  # fx, fy, cx, cy of both
     costs: np.ndarray  # (rows, columns, classes) uint8, on a grid over the whole picture
+    # What of it is mapped is kept with it, so that later settings do not change a rebuild.
+    max_range_m: float
+    moving_channels: np.ndarray
 
     @classmethod
-    def of(cls, labelled: LabelledFrame) -> Self:
+    def of(cls, labelled: LabelledFrame, max_range_m: float, moving_channels: list[int]) -> Self:
         frame = labelled.frame
         if frame.camera != frame.camera.rectified:
             raise ValueError("Only rectified frames can be fused.")
@@ -34,6 +37,8 @@ class Observation:
             frame.colours,
             np.array([camera.fx, camera.fy, camera.cx, camera.cy], float),
             view_costs(labelled.probabilities),
+            max_range_m,
+            np.array(moving_channels, np.uint8),
         )
 
     def frame(self, stamp_ns: int) -> Frame:
@@ -49,6 +54,8 @@ class Observation:
                 ".jpg", self.colours[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY]
             )[1],
             pinhole=self.pinhole,
+            max_range_m=np.array([self.max_range_m], float),
+            moving_channels=self.moving_channels,
         )
 
     @classmethod
@@ -60,4 +67,11 @@ class Observation:
         for row in range(1, len(costs)):  # many times as fast as cumsum over this axis
             costs[row] += costs[row - 1]
         depth_mm = parts["depth_steps"].cumsum(axis=0, dtype=np.uint16)
-        return cls(depth_mm, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), parts["pinhole"], costs)
+        return cls(
+            depth_mm,
+            cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB),
+            parts["pinhole"],
+            costs,
+            parts["max_range_m"].item(),
+            parts["moving_channels"],
+        )

@@ -14,16 +14,16 @@ def open_for_writing(path: Path, header: Header, held: ExitStack) -> MapFile:
     """Goes on with the map there, or starts one. `held` closes and unlocks it."""
     _lock(path.parent, held)
     if path.exists():
-        check_resumable(path, header)
+        check_kind(path, header)
+        with closing(MapFile(path)) as file:
+            file.check()
     else:
-        for log in path.parent.glob(f"{path.name}-*"):  # of a deleted map; it would be replayed
-            if log.name.removeprefix(path.name) in ("-wal", "-shm", "-journal"):
-                log.unlink()
+        delete(path)  # the log of a map that was there would be replayed into the new one
         MapFile.create(path, header)
     return held.enter_context(closing(MapFile(path, writable=True)))
 
 
-def check_resumable(path: Path, wanted: Header) -> None:
+def check_kind(path: Path, wanted: Header) -> None:
     with closing(MapFile(path)) as file:
         stored = file.header
         if not stored.classes.means_the_same_as(wanted.classes):
@@ -35,18 +35,31 @@ def check_resumable(path: Path, wanted: Header) -> None:
             )
         if stored.fusion != wanted.fusion:
             raise InputError(f"{path} was made with map.fusion: {stored.fusion}. Set that too.")
-        file.check()
 
 
 def set_aside(path: Path) -> Path:
     """Renames a map that makes way for a new one."""
     backup = path.with_stem(f"{path.stem}_{datetime.now():%Y-%m-%d_%H-%M-%S-%f}")
+    move(path, backup)
+    return backup
+
+
+def move(path: Path, to: Path) -> None:
     with ExitStack() as held:
         _lock(path.parent, held)
-        for suffix in ("-wal", "-shm", ""):  # a killed run's log belongs with its map
-            if (file := Path(f"{path}{suffix}")).exists():
-                file.rename(f"{backup}{suffix}")
-    return backup
+        for file, target in zip(_files(path), _files(to), strict=True):
+            if file.exists():
+                file.rename(target)
+
+
+def delete(path: Path) -> None:
+    for file in _files(path):
+        file.unlink(missing_ok=True)
+
+
+def _files(path: Path) -> list[Path]:
+    """SQLite's logs belong with the map."""
+    return [Path(f"{path}{suffix}") for suffix in ("-wal", "-shm", "-journal", "")]
 
 
 def _lock(folder: Path, held: ExitStack) -> None:

@@ -49,10 +49,6 @@ def write_pcd(path: Path, voxels: Voxels) -> None:
         raise OSError(f"Cannot write {path}.")
 
 
-def read_vertices(path: Path) -> np.ndarray:
-    return PlyData.read(str(path))["vertex"].data
-
-
 def _vertices(voxels: Voxels) -> np.ndarray:
     columns = [*voxels.centres.T, *voxels.colours.T, voxels.labels, voxels.confidence]
     return np.rec.fromarrays(columns, dtype=VERTEX)

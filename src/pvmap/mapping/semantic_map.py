@@ -14,7 +14,7 @@ from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import Pose
-from pvmap.mapping.grid import USUAL_MOVERS, Changes, Grid
+from pvmap.mapping.grid import Changes, Grid
 from pvmap.mapping.keyframe_log import KeyframeLog
 from pvmap.mapping.map_file import Header, MapFile
 from pvmap.mapping.objects import Objects
@@ -29,6 +29,7 @@ REACH_VOXELS = 1 << 20  # from the origin; further out, float32 could not tell v
 # How far a correction may leave the scene from its place, in voxels, before the grid is rebuilt.
 TOLERANCE_WHILE_MAPPING, TOLERANCE_AT_REST = 2.0, 0.5
 STALE_CHUNKS_A_STEP = 100
+USUAL_MOVERS = ("person",)
 SAVE_PERIOD_S = 2.0
 
 
@@ -49,14 +50,11 @@ class SemanticMap:
         """Goes on with the map at `path`, or starts one. Without a path it is temporary."""
         self.classes, self.settings = classes, settings or MapSettings()
         self.read_only = read_only
-        classes.channels_named(self.settings.moving_classes, USUAL_MOVERS)  # before a file is made
+        self._movers = classes.channels_named(self.settings.moving_classes, USUAL_MOVERS)
         with ExitStack() as held:
             self.path = path or Path(held.enter_context(TemporaryDirectory()), NAME)
             if read_only:
                 self.file = held.enter_context(closing(MapFile(self.path)))
-                self.settings = self.settings.model_copy(
-                    update={"voxel_size_m": self.file.header.voxel_size_m}
-                )
             else:
                 self.file = open_for_writing(self.path, header_for(classes, self.settings), held)
             self.log, self.grid = KeyframeLog(self.file), self._grid(self.file.generation)
@@ -75,10 +73,15 @@ class SemanticMap:
     def __len__(self) -> int:
         return self.grid.chunks.voxels
 
+    @property
+    def has_pieces(self) -> bool:
+        return not all(keyframe.in_map for keyframe in self.log.keyframes.values())
+
     def fuse(self, labelled: LabelledFrame, T_odom_camera: Pose, jump_m: float = 0.0) -> Changes:
         """`jump_m` is how far a localiser has made the poses jump since the last keyframe."""
         self.check_reach(T_odom_camera)
-        return self._add(labelled.frame.stamp_ns, Observation.of(labelled), T_odom_camera, jump_m)
+        seen = Observation.of(labelled, self.settings.max_range_m, self._movers)
+        return self._add(labelled.frame.stamp_ns, seen, T_odom_camera, jump_m)
 
     def correct(self, corrections: Corrections) -> None:
         """Moves the keyframes at once. The voxels follow as `follow_corrections` is called."""
@@ -168,7 +171,7 @@ class SemanticMap:
         return sum(pager.nbytes for pager in self._pagers)
 
     def _grid(self, generation: int) -> Grid:
-        return Grid(Pager(self.file, generation), self.classes, self.settings)
+        return Grid(Pager(self.file, generation), self.file.header)
 
     def _replace_grid(self, rebuilt: Rebuild) -> None:
         moves = {

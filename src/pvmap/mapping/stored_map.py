@@ -1,6 +1,7 @@
-"""Reading a map.db, also while it is being written. This is the public API: see docs/api.md."""
+"""Reading a map.db, also while it is being written. This is the public API: see docs/using.md."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -39,7 +40,11 @@ class StoredMap:
         """`path` is a map.db, or the folder that holds one."""
         self._file = MapFile(Path(path, NAME) if Path(path).is_dir() else Path(path))
         self.classes, self.voxel_size_m = self._file.header.classes, self._file.header.voxel_size_m
-        self.snapshot, self.close = self._file.snapshot, self._file.close
+        self.snapshot, self.close, self.check = (
+            self._file.snapshot,
+            self._file.close,
+            self._file.check,
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -83,7 +88,7 @@ class StoredMap:
         """All, or those whose centres lie between two opposite corners."""
         if box is None:
             return Voxels.joined(self.parts())
-        low, high = corners = np.sort([_checked(corner) for corner in box], axis=0)
+        low, high = corners = np.sort(_checked(box, (2, 3)), axis=0)
         keys = np.floor(corners / (SIDE * self.voxel_size_m)).astype(int)
         return Voxels.joined(
             part[((part.centres >= low) & (part.centres <= high)).all(axis=1)]
@@ -109,7 +114,7 @@ class StoredMap:
             kept = Voxels.joined(
                 [kept, part.thinned(cube_m) if cube_m > self.voxel_size_m else part]
             )
-            while len(kept) > max_voxels:
+            while len(kept) > max(max_voxels, 8):  # cubes never merge across the axes
                 kept = kept.thinned(cube_m := 2 * cube_m)
         return kept, cube_m
 
@@ -141,7 +146,7 @@ class StoredMap:
             label = self.classes.ids[self.classes.channel_named(name)]
             things = [thing for thing in things if thing.label == label]
         if box is not None:
-            low, high = np.sort([_checked(corner) for corner in box], axis=0)
+            low, high = np.sort(_checked(box, (2, 3)), axis=0)
             things = [
                 t for t in things if (t.corners[0] <= high).all() and (t.corners[1] >= low).all()
             ]
@@ -163,11 +168,15 @@ class StoredMap:
 
     def keyframes(self) -> Iterator[tuple[Frame, Pose]]:
         """The pictures that the map was made of, each with its T_map_camera."""
-        with self.snapshot():
-            for keyframe in self._file.keyframes():
-                if keyframe.in_map:
-                    seen = self._file.observation(keyframe.id)
-                    yield seen.frame(keyframe.stamp_ns), keyframe.T_map_camera
+        for keyframe in self._file.keyframes():
+            with self.snapshot():  # only briefly, so as not to keep a writer from starting
+                kept = keyframe.in_map and self._file.has_keyframe(keyframe.id)
+                seen = self._file.observation(keyframe.id) if kept else None
+            if seen:
+                yield seen.frame(keyframe.stamp_ns), keyframe.T_map_camera
+
+    def last_piece(self) -> int:
+        return max((keyframe.piece for keyframe in self._file.keyframes()), default=0)
 
     def camera_poses(self) -> list[Pose]:
         return [keyframe.T_map_camera for keyframe in self._file.keyframes() if keyframe.in_map]
@@ -188,8 +197,10 @@ class StoredMap:
         )
 
 
-def _checked(point: Point) -> np.ndarray:
-    values = np.asarray(point, float)
-    if values.shape != (3,) or np.isnan(values).any():
-        raise InputError(f"{point} is no point: give x, y and z in metres.")
-    return values.clip(-FAR_M, FAR_M)
+def _checked(points: Any, shape: tuple[int, ...] = (3,)) -> np.ndarray:
+    with suppress(TypeError, ValueError):
+        if (values := np.asarray(points, float)).shape == shape and not np.isnan(values).any():
+            return values.clip(-FAR_M, FAR_M)
+    raise InputError(
+        f"{points} will not do: a point is x, y and z in metres, and a box two points."
+    )

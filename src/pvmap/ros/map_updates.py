@@ -28,7 +28,7 @@ class MapUpdates:
     def send(self, changes: Changes) -> None:
         if self._publisher.get_subscription_count():
             seen = self._voxels_in(changes.seen)
-            size_m = self._map.settings.voxel_size_m
+            size_m = self._map.file.header.voxel_size_m
             emptied = (centres_of(key, cells, size_m) for key, cells in changes.emptied.items())
             removed = np.concatenate([NOWHERE[:0], *emptied])
             self._publish(seen[seen.keyframes == changes.keyframe], removed, Event.REMOVE)
@@ -61,7 +61,7 @@ class MapUpdates:
         self._to_resend = self._to_resend or None
 
     def _voxels_in(self, keys: list[Key]) -> Voxels:
-        ids, size_m = self._map.classes.ids, self._map.settings.voxel_size_m
+        ids, size_m = self._map.classes.ids, self._map.file.header.voxel_size_m
         chunks = ((key, self._map.grid.chunks.peek(key)) for key in keys)
         return Voxels.joined(Voxels.of_chunk(k, c.voxels[: c.size], ids, size_m) for k, c in chunks)
 

@@ -17,6 +17,7 @@ from pvmap.errors import InputError
 from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import Pose
 from pvmap.mapping import semantic_map
+from pvmap.mapping.map_file import MapFile
 from pvmap.mapping.opening import set_aside
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.stored_map import StoredMap
@@ -52,7 +53,7 @@ class MapperNode(StageNode):
         self._waiting: deque[tuple[LabelledFrame, Pose]] = deque()
         self._classes: ClassTable | None = None  # the segmenter's
         self._map: SemanticMap | None = None  # made once its classes are known
-        self._epoch, self._fused_s = 0, 0.0
+        self._epoch, self._fused_s, self._correction_problem = 0, 0.0, ""
         if not self._file.localise_only:
             outputs.check_map_folder(self._out, self._file.overwrite, self._file.resume)
             semantic_map.load_kernels()
@@ -73,12 +74,13 @@ class MapperNode(StageNode):
         return super().problem() or self._class_problem()
 
     def warning(self) -> str:
-        return self._topics.problem
+        return self._correction_problem or self._topics.problem
 
     def finish(self) -> None:
         with self._held:
             if self._map is not None and not self._map.read_only:
                 self._fuse_waiting(at_most=0)
+                self._map.save()
                 self._topics.finish(self._map)
                 self._correct(self._map)
                 self._map.settle()
@@ -92,12 +94,12 @@ class MapperNode(StageNode):
         self.subscribe(topics.ODOM._replace(qos=topics.BACKLOG), self._on_odom, optional=True)
         self.subscribe(topics.KEYFRAME_POSES, self._poses.hear_path, optional=True)
 
-    def _open(self, classes: ClassTable) -> None:
+    def _open(self, classes: ClassTable, overwrite: bool = False) -> None:
         classes.channels_named(self._grid.keepout_classes)  # a wrong name stops the node
         self._map = self._held.enter_context(
             SemanticMap(classes, self._settings, self._out / outputs.DATABASE, read_only=True)
             if self._file.localise_only
-            else outputs.map_in(self._out, classes, self._settings, self._file.overwrite)
+            else outputs.map_in(self._out, classes, self._settings, overwrite)
         )
         self._updates, self._topics.outdated = MapUpdates(self._feed, self._map), True
 
@@ -144,11 +146,15 @@ class MapperNode(StageNode):
         if self._epoch != self._poses.epoch:
             self._epoch = self._poses.epoch
             fused.log.start_session()
-        fused.correct(self._poses.corrections)
+        try:
+            fused.correct(self._poses.corrections)
+            self._correction_problem = ""
+        except InputError as error:
+            self._correction_problem = f"a correction is ignored: {error}"
 
     def _tick(self) -> None:
         if self._map is None and self._classes:
-            self._open(self._classes)
+            self._open(self._classes, self._file.overwrite)
         if self._map is None:
             return
         start_s, grid, working = time.monotonic(), self._map.grid, not self._map.read_only
@@ -184,6 +190,8 @@ class MapperNode(StageNode):
         self._held.close()
         self._waiting.clear()
         kept = f" The old one is now {set_aside(fused.path)}." if fused.path.exists() else ""
+        outputs.remove_exports(self._out)
+        MapFile.create(fused.path, fused.file.header)
         self._open(fused.classes)
         return f"Started a new map.{kept}"
 
