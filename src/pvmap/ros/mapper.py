@@ -1,5 +1,6 @@
 """Fuses labelled keyframes into a map on disk, follows corrections, and publishes it."""
 
+import os
 import time
 from collections import deque
 from contextlib import ExitStack
@@ -204,4 +205,5 @@ class MapperNode(StageNode):
 
 
 def main() -> None:
+    os.nice(5)  # tracking must keep up with the camera, while the map can wait
     run(MapperNode)
