@@ -1,5 +1,7 @@
 """Plays a recording through the five nodes. The map stays up until Ctrl-C, which saves it."""
 
+from collections import ChainMap
+
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, Shutdown
 from launch.substitutions import LaunchConfiguration
@@ -7,6 +9,12 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 # For each node, the parameters that are launch arguments: type, default and description.
+FILE = {
+    "out": (str, "", "Folder to save the map in; empty for a new, dated one"),
+    "overwrite": (bool, "false", "Whether a map that is already there may go"),
+    "resume": (bool, "false", "Whether to add to a map that is already there"),
+    "localise_only": (bool, "false", "Whether to publish that map and not change it"),
+}
 NODES = {
     "player": {
         "input": (str, None, "The recording to play"),
@@ -16,7 +24,7 @@ NODES = {
     },
     "slam": {
         "poses": (str, "slam", "'slam' to track the camera, or a TUM-format pose file"),
-        "map": (str, "", "A stored map to find the camera in; with resume, the same as out"),
+        **FILE,
     },
     "keyframe_selector": {},
     "segmenter": {
@@ -24,12 +32,7 @@ NODES = {
         "trunk": (str, "", "Folder with the trunk's weights; empty for the model hub"),
         "device": (str, "auto", "auto, cpu, cuda or cuda:N"),
     },
-    "mapper": {
-        "out": (str, "", "Folder to save the map in; empty for a new, dated one"),
-        "overwrite": (bool, "false", "Whether a map that is already there may go"),
-        "resume": (bool, "false", "Whether to add to a map that is already there"),
-        "localise_only": (bool, "false", "Whether to publish that map and not change it"),
-    },
+    "mapper": FILE,
 }
 SAVING_TIME_S = "60"  # launch would otherwise kill a mapper that is still writing
 
@@ -38,8 +41,7 @@ def generate_launch_description():
     arguments = [DeclareLaunchArgument("namespace", default_value="pvmap")]
     arguments += [
         DeclareLaunchArgument(name, default_value=default, description=description)
-        for parameters in NODES.values()
-        for name, (_, default, description) in parameters.items()
+        for name, (_, default, description) in ChainMap(*NODES.values()).items()
     ]
     nodes = [
         Node(

@@ -1,15 +1,21 @@
 """Every setting, declared once for the command line, YAML files and ROS parameters."""
 
 import math
+from array import array
 from os.path import expanduser
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pvmap.text_files import Strict
 
 # Text, as ROS parameters are. No shell expands ~ in a settings file or a launch argument.
 PathText = Annotated[str, AfterValidator(lambda text: expanduser(text))]  # noqa: PTH111
+# Text with commas, which a YAML file or a ROS parameter may also give as a list.
+ListText = Annotated[
+    str, BeforeValidator(lambda v: ", ".join(map(str, v)) if isinstance(v, list | array) else v)
+]
 
 
 class InputSettings(Strict):
@@ -49,7 +55,7 @@ class SlamSettings(Strict):
     poses: PathText = Field(
         "slam", description="'slam' to track the camera, or a TUM-format pose file"
     )
-    mount: str = Field(
+    mount: ListText = Field(
         "",
         description="The camera on a robot whose base frame is on the floor: "
         "'x y z roll pitch yaw' in metres and radians, x forward",
@@ -113,7 +119,7 @@ class MapSettings(Strict):
     fusion: Literal["calibrated", "plain"] = Field(
         "calibrated", description="'calibrated', or the paper's 'plain' product of all views"
     )
-    moving_classes: str = Field(
+    moving_classes: ListText = Field(
         "person", description="Classes that never enter the map, separated by commas"
     )
     memory_mb: int = Field(
@@ -140,7 +146,7 @@ class GridSettings(Strict):
     find_floor: bool = Field(
         True, description="Whether the floor is where the labels say, or else at z = 0"
     )
-    keepout_classes: str = Field("", description="Classes to keep out of, separated by commas")
+    keepout_classes: ListText = Field("", description="Classes to keep out of, separated by commas")
     keepout_margin_m: float = Field(0.1, ge=0, le=5, description="Distance to keep from those")
 
     @model_validator(mode="after")
@@ -148,6 +154,22 @@ class GridSettings(Strict):
         if self.min_height_m >= self.max_height_m:
             raise ValueError("min_height_m must be less than max_height_m")
         return self
+
+
+class FileSettings(Strict):
+    """For the mapper's node, and for SLAM's, which must work in the same map."""
+
+    out: PathText = Field("", description="Folder to keep the map in; empty for a new, dated one")
+    overwrite: bool = Field(False, description="Whether a map that is already there may go")
+    resume: bool = Field(False, description="Whether to add to a map that is already there")
+    localise_only: bool = Field(False, description="Whether to publish that map and not change it")
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether the run starts from a stored map."""
+        return self.localise_only or (
+            self.resume and bool(self.out) and Path(self.out, "map.db").exists()
+        )
 
 
 class Settings(Strict):

@@ -73,7 +73,7 @@ def test_slam_states_that_it_is_lost_and_names_a_new_piece_in_the_path():
 
 def test_wheel_odometry_on_its_topic_carries_slam_along_a_bare_wall():
     path = [camera_pose(1, 0.05 * step, 0.3) for step in range(4)]
-    with Bench(SlamNode, mount="0 0 0.3 0 0 0") as bench:
+    with Bench(SlamNode, mount=[0.0, 0.0, 0.3, 0.0, 0.0, 0.0]) as bench:
         odometry = bench.listen(topics.ODOM)
         for frame, pose in zip(film(room(textured=False), path), path, strict=True):
             wheels = Odometry(header=messages.header(frame.stamp_ns, "odom"))

@@ -92,9 +92,7 @@ def run(
     }
     parameters = {
         "player": {**dict(settings.input), "input": str(input), "rate": rate},
-        "slam": dict(settings.slam)
-        | dict(settings.sensor)
-        | {"map": file["out"] if known_map else ""},
+        "slam": dict(settings.slam) | dict(settings.sensor) | file,
         "keyframe_selector": dict(settings.keyframes) | dict(settings.sensor),
         "segmenter": dict(settings.segmenter),
         "mapper": dict(settings.map) | dict(settings.grid) | file,

@@ -20,11 +20,16 @@ NEW_EPOCH_NS = 1_000_000_000
 
 def encode(corrections: Corrections, stamp_ns: int) -> Path:
     frames = (MAP_FRAME if n == MAIN_PIECE else f"{PIECE_FRAME}{n}" for n in corrections.pieces)
-    entries = zip(corrections.stamps_ns.tolist(), frames, corrections.T_map_camera, strict=True)
+    entries = zip(
+        corrections.stamps_ns.tolist(),
+        frames,
+        messages.poses(corrections.T_map_camera),
+        strict=True,
+    )
     return Path(
         header=messages.header(stamp_ns, MAP_FRAME),
         poses=[
-            PoseStamped(header=messages.header(at_ns, frame), pose=messages.pose(pose))
+            PoseStamped(header=messages.header(at_ns, frame), pose=pose)
             for at_ns, frame, pose in entries
         ],
     )

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry
-from pydantic import Field
 from sensor_msgs.msg import CameraInfo, PointCloud2
 from std_msgs.msg import String
 
@@ -27,19 +26,11 @@ from pvmap.ros import keyframe_poses, labelled_points, topics
 from pvmap.ros.map_topics import MapTopics
 from pvmap.ros.map_updates import MapUpdates
 from pvmap.ros.node import StageNode, run
-from pvmap.settings import GridSettings, MapSettings, PathText
-from pvmap.text_files import Strict
+from pvmap.settings import FileSettings, GridSettings, MapSettings
 
 TICK_S, WORK_S = 0.05, 0.025  # so a keyframe never waits long behind a correction
 REST_S = 2.0  # without a keyframe; then even small corrections are followed
 MAX_WAITING = 3  # keyframes, for the odometry that they overtook
-
-
-class FileSettings(Strict):
-    out: PathText = Field("", description="Folder to keep the map in; empty for a new, dated one")
-    overwrite: bool = Field(False, description="Whether a map that is already there may go")
-    resume: bool = Field(False, description="Whether to add to a map that is already there")
-    localise_only: bool = Field(False, description="Whether to publish that map and not change it")
 
 
 class MapperNode(StageNode):
@@ -59,9 +50,7 @@ class MapperNode(StageNode):
             outputs.check_map_folder(self._out, self._file.overwrite, self._file.resume)
             semantic_map.load_kernels()
             self._subscribe()
-        if self._file.localise_only or (
-            self._file.resume and (self._out / outputs.DATABASE).exists()
-        ):
+        if self._file.goes_on:
             with StoredMap(self._out / outputs.DATABASE) as stored:
                 classes = stored.classes
             self._open(classes)

@@ -7,12 +7,13 @@ from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point, Quaternion
 from geometry_msgs.msg import Pose as PoseMessage
 from nav_msgs.msg import OccupancyGrid
+from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.poses import Pose, rotation_of
+from pvmap.geometry.poses import Pose
 from pvmap.recordings.messages import POINT_FIELD_TYPES
 
 
@@ -48,9 +49,19 @@ def camera_info(header: Header, rectified: Camera) -> CameraInfo:
 
 
 def pose(T_parent_child: Pose) -> PoseMessage:
-    position = dict(zip("xyz", T_parent_child[:3, 3].tolist(), strict=True))
-    turn = dict(zip("xyzw", rotation_of(T_parent_child).as_quat().tolist(), strict=True))
-    return PoseMessage(position=Point(**position), orientation=Quaternion(**turn))
+    return poses(T_parent_child[None])[0]
+
+
+def poses(matrices: np.ndarray) -> list[PoseMessage]:
+    """Converting many rotations at once takes hardly longer than one."""
+    turns = Rotation.from_matrix(matrices[:, :3, :3]).as_quat().tolist()
+    return [
+        PoseMessage(
+            position=Point(**dict(zip("xyz", position, strict=True))),
+            orientation=Quaternion(**dict(zip("xyzw", turn, strict=True))),
+        )
+        for position, turn in zip(matrices[:, :3, 3].tolist(), turns, strict=True)
+    ]
 
 
 def organised_cloud(header: Header, frame: Frame, **more: np.ndarray) -> PointCloud2:

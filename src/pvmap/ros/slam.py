@@ -5,7 +5,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 from geometry_msgs.msg import Twist, TwistWithCovariance, Vector3
 from nav_msgs.msg import Odometry
-from pydantic import Field
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import String
 
@@ -15,17 +14,13 @@ from pvmap.mapping.stored_map import StoredMap
 from pvmap.recordings.messages import decode_depth, decode_frame, decode_pose, decode_stamp
 from pvmap.ros import keyframe_poses, messages, topics
 from pvmap.ros.node import StageNode, run
-from pvmap.settings import PathText, SensorSettings, SlamSettings
+from pvmap.settings import FileSettings, SensorSettings, SlamSettings
 from pvmap.slam.fix import Fix, State
 from pvmap.slam.pose_source import pose_source, track
-from pvmap.text_files import Strict
 
 PATH_PERIOD_S, TICKS_A_REPEAT = 1.0, 5
+POSES_A_TICK = 200
 UNKNOWN_VELOCITY = 1e3 * np.eye(6).ravel()  # zeros would tell a filter that we stand still
-
-
-class KnownMapSettings(Strict):
-    map: PathText = Field("", description="A map.db, or its folder, to find the camera in")
 
 
 class SlamNode(StageNode):
@@ -33,8 +28,8 @@ class SlamNode(StageNode):
         super().__init__("slam")
         settings = self.declare_settings(SlamSettings)
         self._poses = pose_source(settings, self.declare_settings(SensorSettings), live=True)
-        if known_map := self.declare_settings(KnownMapSettings).map:
-            with StoredMap(known_map) as stored:
+        if (file := self.declare_settings(FileSettings)).goes_on:
+            with StoredMap(file.out) as stored:
                 self._poses.remember(stored.keyframes())
         self._previous: tuple[int, Pose] | None = None
         self._state: State | None = None
@@ -74,19 +69,21 @@ class SlamNode(StageNode):
 
     def _tick(self) -> None:
         frames = self.meter.counts["frames"]
-        if frames == self._frames_at_tick != self._frames_at_finish:  # the camera has paused
+        paused = frames == self._frames_at_tick
+        if paused and frames != self._frames_at_finish:
             self._poses.finish()
             self._frames_at_finish = frames
         self._frames_at_tick, self._ticks = frames, self._ticks + 1
-        due = self._ticks % TICKS_A_REPEAT == 0 and frames != self._frames_at_finish
-        if (
-            self._sent
-            and self._sent[1].done()
-            and (due or self._sent[0] is not self._poses.corrections)
-        ):
+        if self._sent and self._sent[1].done() and self._path_is_due(self._sent[0], paused):
             self._publish_path()
         self.meter.counts["unsettled"] = int(frames != self._frames_at_finish)
         self.meter.counts |= self._poses.counts
+
+    def _path_is_due(self, sent: Corrections, paused: bool) -> bool:
+        """A long path takes a while to build, so it goes out less often."""
+        if not paused and self._ticks * POSES_A_TICK < len(sent.stamps_ns):
+            return False
+        return sent is not self._poses.corrections or (not paused and self._ticks >= TICKS_A_REPEAT)
 
     def _publish_path(self) -> Future[None]:
         assert self._previous
@@ -100,7 +97,7 @@ class SlamNode(StageNode):
         sending = self._path_thread.submit(
             lambda: self._path.publish(keyframe_poses.encode(path, stamp_ns))
         )
-        self._sent = corrections, sending
+        self._sent, self._ticks = (corrections, sending), 0
         return sending
 
 
