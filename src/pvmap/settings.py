@@ -12,10 +12,16 @@ from pvmap.text_files import Strict
 
 # Text, as ROS parameters are. No shell expands ~ in a settings file or a launch argument.
 PathText = Annotated[str, AfterValidator(lambda text: expanduser(text))]  # noqa: PTH111
-# Text with commas, which a YAML file or a ROS parameter may also give as a list.
-ListText = Annotated[
-    str, BeforeValidator(lambda v: ", ".join(map(str, v)) if isinstance(v, list | array) else v)
-]
+
+
+def _joined(value: object) -> object:
+    if isinstance(value, list | array):
+        return ", ".join(map(str, value))
+    return "" if value is None else value
+
+
+# Text with commas, which a YAML file or a ROS parameter may also give as a list, or leave empty.
+ListText = Annotated[str, BeforeValidator(_joined)]
 
 
 class InputSettings(Strict):

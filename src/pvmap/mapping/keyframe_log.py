@@ -29,7 +29,7 @@ class KeyframeLog:
         self._unsaved: dict[int, Observation] = {}
         self._changed: set[int] = set()
         self._by_pose: defaultdict[Hashable, list[int]] = defaultdict(list)
-        self.start_session()
+        self.start_epoch()
         self.placed()
 
     @property
@@ -42,7 +42,7 @@ class KeyframeLog:
             s.costs.nbytes + s.colours.nbytes + s.depth_mm.nbytes for s in self._unsaved.values()
         )
 
-    def start_session(self) -> None:
+    def start_epoch(self) -> None:
         """Corrections speak of one odom frame and one clock, so earlier keyframes stay put."""
         self._in_odom: dict[int, Pose] = {}
         self._corrections = Corrections()

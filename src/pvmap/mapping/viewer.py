@@ -60,6 +60,7 @@ class Viewer:
                     sizes=np.reshape([thing.size for thing in things], (-1, 3)),
                     class_ids=[thing.label for thing in things],
                     labels=[f"{thing.name} {thing.id}" for thing in things],
+                    fill_mode="majorwireframe",
                 )
             ],
             "colour": [rerun.Points3D(voxels.centres, radii=0.6 * cube_m, colors=voxels.colours)],

@@ -135,7 +135,7 @@ class MapperNode(StageNode):
     def _correct(self, fused: SemanticMap) -> None:
         if self._epoch != self._poses.epoch:
             self._epoch = self._poses.epoch
-            fused.log.start_session()
+            fused.log.start_epoch()
         try:
             fused.correct(self._poses.corrections)
             self._correction_problem = ""
