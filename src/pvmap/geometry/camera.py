@@ -27,6 +27,11 @@ class Camera:
         return np.array([[self.fx, self.skew, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
     @property
+    def pinhole(self) -> np.ndarray:
+        """As compiled kernels and files take it."""
+        return np.array([self.fx, self.fy, self.cx, self.cy], float)
+
+    @property
     def rectified(self) -> "Camera":
         return replace(self, skew=0.0, distortion=())
 

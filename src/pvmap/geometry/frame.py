@@ -58,7 +58,7 @@ class Frame:
 
     def shrunk(self, max_colour_pixels: int, max_depth_pixels: int) -> "Frame":
         """The same view with each image thinned, by a whole factor, to at most so many pixels."""
-        width, height = _thinned_size(self.rgb, max_colour_pixels)
+        width, height = thinned_size(self.rgb, max_colour_pixels)
         rgb, camera = self.rgb, self.camera
         if width < camera.width:
             # The blur stands in for averaging, which would shift colour against the picked depth.
@@ -66,7 +66,7 @@ class Frame:
             smooth = cv2.blur(rgb, (step, step))
             rgb = cv2.resize(smooth, (width, height), interpolation=cv2.INTER_NEAREST)
             camera = camera.subsampled(width, height)
-        size = _thinned_size(self.depth, max_depth_pixels)
+        size = thinned_size(self.depth, max_depth_pixels)
         depth = cv2.resize(self.depth, size, interpolation=cv2.INTER_NEAREST)
         return Frame(self.stamp_ns, rgb, depth, camera)
 
@@ -82,7 +82,7 @@ def rectified_picks(image: np.ndarray, camera: Camera) -> np.ndarray:
     return cv2.remap(image, *_rectifying_maps(camera), cv2.INTER_NEAREST)
 
 
-def _thinned_size(image: np.ndarray, max_pixels: int) -> tuple[int, int]:
+def thinned_size(image: np.ndarray, max_pixels: int) -> tuple[int, int]:
     height, width = image.shape[:2]
     step = math.ceil(math.sqrt(height * width / max_pixels))
     return width // step, height // step

@@ -31,6 +31,11 @@ def motion_between(first: Pose, second: Pose) -> tuple[float, float]:
     return float(np.linalg.norm(step[:3, 3])), float(np.degrees(np.arccos(cosine)))
 
 
+def is_within(first: Pose, second: Pose, metres: float, degrees: float) -> bool:
+    distance_m, turn_degrees = motion_between(first, second)
+    return distance_m < metres and turn_degrees < degrees
+
+
 def interpolate(first: Pose, second: Pose, fraction: float) -> Pose:
     turn = cv2.Rodrigues(first[:3, :3].T @ second[:3, :3])[0]  # far faster than SciPy
     pose = (1 - fraction) * first + fraction * second

@@ -69,9 +69,7 @@ class MapFile:
         with self._naming_faults():
             self.header = Header.model_validate_json(self.fact("header"))
         if writable:
-            self._one(
-                "PRAGMA journal_mode = WAL"
-            )  # readers and the writer never wait for each other
+            self._one("PRAGMA journal_mode = WAL")  # readers then never hold up the writer
 
     @staticmethod
     def create(path: Path, header: Header) -> None:
@@ -195,7 +193,7 @@ class MapFile:
         else:
             self._one(f"DELETE FROM chunks WHERE {AT_KEY}", generation, *key)
 
-    def delete_stale_chunks(self, at_most: int = -1) -> bool:
+    def delete_stale_chunks(self, at_most: int) -> bool:
         """Those of other generations than the map's; says if there were any."""
         stale = "SELECT rowid FROM chunks WHERE generation < ?1 OR generation > ?1 LIMIT ?2"
         self._one(f"DELETE FROM chunks WHERE rowid IN ({stale})", self.generation, at_most)

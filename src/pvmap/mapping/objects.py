@@ -67,11 +67,9 @@ class Objects(BaseModel):
 def find_objects(
     cubes: Voxels, cube_m: float, voxel_size_m: float, classes: ClassTable, before: Objects
 ) -> Objects:
-    """From one voxel for each cube. An object keeps the id of the earlier one that it overlaps."""
+    """From a voxel for each cube of things. One keeps the id of the earlier one it overlaps."""
     found, next_id = [], before.next_id
     for label, name in classes.names.items():
-        if name.casefold() in STRUCTURE:
-            continue
         ours = cubes[(cubes.labels == label) & (cubes.confidence >= MIN_CONFIDENCE)]
         fresh = [_described(part, name, voxel_size_m) for part in _connected(ours, cube_m)]
         ids = _inherited_ids(fresh, [old for old in before.objects if old.label == label])

@@ -31,11 +31,11 @@ class Observation:
         frame = labelled.frame
         if frame.camera != frame.camera.rectified:
             raise ValueError("Only rectified frames can be fused.")
-        camera, millimetres = frame.depth_camera, frame.depth * np.float32(MM_PER_M) + 0.5
+        millimetres = frame.depth * np.float32(MM_PER_M) + 0.5
         return cls(
             np.where(millimetres < 1 << 16, millimetres, 0).astype(np.uint16),
             frame.colours,
-            np.array([camera.fx, camera.fy, camera.cx, camera.cy], float),
+            frame.depth_camera.pinhole,
             view_costs(labelled.probabilities),
             max_range_m,
             np.array(moving_channels, np.uint8),

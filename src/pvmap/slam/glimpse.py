@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from pvmap.geometry.camera import Camera
-from pvmap.geometry.frame import Frame
+from pvmap.geometry.frame import Frame, thinned_size
 from pvmap.geometry.poses import Pose, transform
 
 GLIMPSE_PIXELS = 80 * 64
@@ -26,20 +26,17 @@ class Glimpse:
 
     @classmethod
     def of(cls, frame: Frame, grey: np.ndarray, pose: Pose) -> "Glimpse":
-        step = int(np.ceil(np.sqrt(frame.depth.size / GLIMPSE_PIXELS)))
-        size = (frame.depth.shape[1] // step, frame.depth.shape[0] // step)
+        size = thinned_size(frame.depth, GLIMPSE_PIXELS)
         depth = cv2.resize(frame.depth, size, interpolation=cv2.INTER_NEAREST)
         log_grey = np.log(cv2.resize(grey, size, interpolation=cv2.INTER_AREA) + np.float32(20))
         return cls(frame.stamp_ns, pose, frame.camera.subsampled(*size), depth, log_grey)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        camera = self.camera
-        pinhole = np.array([camera.fx, camera.fy, camera.cx, camera.cy], float)
         images = {"depth": self.depth, "log_grey": self.log_grey}
         return {
             "stamp_ns": np.array([self.stamp_ns]),
             "pose": self.pose,
-            "pinhole": pinhole,
+            "pinhole": self.camera.pinhole,
         } | images
 
     @classmethod

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pvmap.geometry.poses import Pose, motion_between
+from pvmap.geometry.poses import Pose, is_within, motion_between
 from pvmap.slam.alignment import CONVINCING_AGREEMENT, MIN_AGREEMENT, align
 from pvmap.slam.anchor import Anchor
 from pvmap.slam.atlas import Atlas, Tie
@@ -159,8 +159,7 @@ class LoopCloser:
 
 
 def _agree(first: Pose, second: Pose) -> bool:
-    distance_m, turn_degrees = motion_between(first, second)
-    return distance_m < HARMLESS_M and turn_degrees < HARMLESS_DEGREES
+    return is_within(first, second, HARMLESS_M, HARMLESS_DEGREES)
 
 
 def _loosened(tie: Tie) -> Tie:

@@ -6,7 +6,7 @@ from operator import attrgetter
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from pvmap.geometry.poses import Pose, make_pose, motion_between
+from pvmap.geometry.poses import Pose, is_within, make_pose
 from pvmap.slam.alignment import (
     CONVINCING_AGREEMENT,
     MIN_AGREEMENT,
@@ -127,5 +127,4 @@ class Tracker:
 
 
 def same_place(first: Pose, second: Pose) -> bool:
-    distance_m, turn_degrees = motion_between(first, second)
-    return distance_m < SAME_PLACE_M and turn_degrees < SAME_PLACE_DEGREES
+    return is_within(first, second, SAME_PLACE_M, SAME_PLACE_DEGREES)

@@ -5,7 +5,6 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
 from pvmap.slam.blinkers import Blinkers
 from pvmap.slam.features import Features, detect_features
@@ -34,18 +33,14 @@ class View:
         self.range_m, self.backdrop_m = (
             float(readings[int(q * len(readings))]) for q in (0.5, 0.85)
         )
-        self.depth_pinhole = _pinhole(self.frame.depth_camera)
-        self.pinholes = [_pinhole(self.frame.camera) / 2**level for level in range(LEVELS)]
+        self.depth_pinhole = self.frame.depth_camera.pinhole
+        self.pinholes = [self.frame.camera.pinhole / 2**level for level in range(LEVELS)]
         self.contrasts = _contrast_pyramid(self.grey)
 
     @cached_property
     def features(self) -> Features:
         """Detected on demand, as most frames are tracked without them."""
         return detect_features(self.grey, self.frame)
-
-
-def _pinhole(camera: Camera) -> np.ndarray:
-    return np.array([camera.fx, camera.fy, camera.cx, camera.cy], float)
 
 
 def _contrast_pyramid(grey: np.ndarray) -> list[np.ndarray]:
