@@ -52,6 +52,17 @@ def test_fifty_kills_give_fifty_maps_that_open_and_resume(tmp_path):
     assert result.stdout.split() == ["resumed"] * 50, result.stderr
 
 
+def test_a_kill_that_leaves_a_rollback_journal_leaves_a_map_that_opens(path, tmp_path):
+    voxels, killed = StoredMap(path).count(), tmp_path / "killed"
+    killed.mkdir()
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("PRAGMA cache_size = 1")  # so that the change reaches the file
+        db.execute("UPDATE chunks SET costs = zeroblob(50000)")
+        for name in ("map.db", "map.db-journal"):
+            shutil.copy(tmp_path / name, killed)
+    assert StoredMap(killed).count() == len(mapped([], killed / "map.db")) == voxels
+
+
 def test_a_full_disk_is_named_and_leaves_the_map_as_last_saved(keyframes, path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     with mapped(keyframes[4:], path) as semantic_map:

@@ -57,8 +57,10 @@ class MapFile:
         self._fault: MapFileError | None = None
         if not path.is_file():
             raise InputError(f"There is no map at {path}.")
+        # A kill while the journal mode changes leaves this file, which only a writer can roll back.
+        interrupted = Path(f"{path.resolve()}-journal").exists()
         with self._naming_faults():
-            uri = f"{path.resolve().as_uri()}?mode={'rw' if writable else 'ro'}"
+            uri = f"{path.resolve().as_uri()}?mode={'rw' if writable or interrupted else 'ro'}"
             self._db = sqlite3.connect(uri, uri=True, timeout=20, check_same_thread=False)
         if self._one("PRAGMA application_id") != APPLICATION_ID:
             raise InputError(f"{path} is not a pvmap map, or is damaged.")
