@@ -24,7 +24,7 @@ install: $(INSTALLED)
 system-libraries:
 	@sh scripts/install_system_libraries.sh $(PYTHON)
 
-$(INSTALLED): setup.py constraints.txt | system-libraries
+$(INSTALLED): setup.py requirements.txt constraints.txt | system-libraries
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable '.[ros,view,dev]'
 	touch $@

@@ -1,8 +1,13 @@
 from glob import glob
+from pathlib import Path
 
 from setuptools import find_packages, setup
 
-NODES = ["player", "slam", "keyframe_selector", "segmenter", "mapper"]
+NODES = [
+    "kinect2", "adapter", "player", "slam", "pose_relay", "tf_publisher", "keyframe_selector",
+    "segmenter", "mapper",
+]  # fmt: skip
+LIBRARIES = Path(__file__).with_name("requirements.txt").read_text().splitlines()
 
 setup(
     name="pvmap",
@@ -17,33 +22,9 @@ setup(
         ("share/ament_index/resource_index/packages", ["resource/pvmap"]),
         ("share/pvmap", ["package.xml"]),
         ("share/pvmap/launch", glob("launch/*.launch.py")),
+        *((f"share/pvmap/{folder}", glob(f"{folder}/*")) for folder in glob("config/*")),
     ],
-    install_requires=[
-        "accelerate>=1",
-        "backports.zstd",
-        "gtsam>=4.3",
-        "h5py",
-        "huggingface_hub",
-        "matplotlib",
-        "numba>=0.59",
-        "numpy>=1.26",
-        "onnx",
-        "onnxruntime>=1.20",
-        "onnxscript",
-        "open3d>=0.19",
-        "opencv-python-headless>=4.6",
-        "pillow>=10.1",
-        "platformdirs",
-        "plyfile",
-        "pydantic>=2.5",
-        "pyyaml",
-        "rich",
-        "safetensors",
-        "scipy>=1.11",
-        "torch>=2.9",
-        "transformers>=5",
-        "typer>=0.15",
-    ],
+    install_requires=["numpy>=1.26", "opencv-python-headless>=4.6", *LIBRARIES],
     extras_require={
         # Only for machines with no ROS 2 distribution: these wheels would shadow its libraries.
         "ros": [
@@ -57,7 +38,15 @@ setup(
             "ros-visualization-msgs",
         ],
         "view": ["rerun-sdk>=0.47"],
-        "dev": ["evo", "import-linter", "mypy", "pytest", "ruff", "types-PyYAML"],
+        "dev": [
+            *(f"colcon-{part}" for part in ("bash", "core", "recursive-crawl", "ros")),
+            "evo",
+            "import-linter",
+            "mypy",
+            "pytest",
+            "ruff",
+            "types-PyYAML",
+        ],
     },
     entry_points={
         "console_scripts": [

@@ -15,8 +15,8 @@ from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
 from pvmap.pipeline import Tracking
+from pvmap.recordings.opening import open_recording
 from pvmap.recordings.room import DemoRoom
-from pvmap.recordings.tum import TumFolder
 from pvmap.settings import MapSettings, Settings
 from pvmap.slam.keyframes import KeyframeSelector
 from pvmap.training.metrics import Tally
@@ -67,7 +67,7 @@ def generated_room(segmenters):
 
 
 def recording(folder, segmenter):
-    tracking, frames = Tracking(Settings()), list(TumFolder(folder))
+    tracking, frames = Tracking(Settings()), list(open_recording(folder))
     for frame in frames:
         tracking.process(frame)
     path = tracking.finish()[0]

@@ -19,8 +19,8 @@ from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
+from pvmap.recordings.opening import open_recording
 from pvmap.recordings.stamped_lists import read_trajectory
-from pvmap.recordings.tum import TumFolder
 from pvmap.settings import MapSettings
 from pvmap.slam.keyframes import KeyframeSelector
 
@@ -31,7 +31,7 @@ ROUNDS, KEYFRAMES_A_SAVE = 3, 5
 
 def labelled_keyframes(folder, segmenter):
     truth, selector = read_trajectory(folder / "groundtruth.txt"), KeyframeSelector()
-    for frame in TumFolder(folder):
+    for frame in open_recording(folder):
         pose = truth.at(frame.stamp_ns)
         if pose is not None and (keyframe := selector.select(frame, pose)):
             probabilities = segmenter.segment(keyframe).probabilities

@@ -19,7 +19,7 @@ from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
 from pvmap.networks.trunk_weights import find_trunk
 from pvmap.networks.trunks import Trunk
-from pvmap.recordings.tum import TumFolder
+from pvmap.recordings.opening import open_recording
 
 ROUNDS, FRAMES = 5, 8
 VGG16 = TrunkSpec(family="vgg16", repository="timm/vgg16.tv_in1k", taps=(2, 3, 4, 5))
@@ -37,7 +37,7 @@ def label(segmenter, frame):
 
 @torch.inference_mode()
 def main(recording, *models):
-    frames = list(islice(TumFolder(Path(recording)), 0, 10 * FRAMES, 10))
+    frames = list(islice(open_recording(Path(recording)), 0, 10 * FRAMES, 10))
     vgg = Trunk(VGG16, find_trunk(VGG16).folder).body.features
     segmenters = {name: Segmenter(read_model(name)) for name in models or ["default"]}
     times = {name: [] for name in ["VGG-16", *segmenters]}

@@ -16,8 +16,8 @@ from evo.tools.file_interface import read_tum_trajectory_file
 
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.pipeline import Tracking
+from pvmap.recordings.opening import open_recording
 from pvmap.recordings.stamped_lists import write_trajectory
-from pvmap.recordings.tum import TumFolder
 from pvmap.settings import Settings
 
 ROUND_FRAMES = 50
@@ -85,6 +85,6 @@ if __name__ == "__main__":
     print("| Recording | Stride | Tracked | ATE | Time a frame | Open3D's, and the ratio |")
     for argument in sys.argv[1:]:
         name, _, strides = argument.partition(":")
-        recording = list(TumFolder(Path(name)))
+        recording = list(open_recording(Path(name)))
         for index, stride in enumerate((strides or "1").split(",")):
             print(table_row(Path(name), recording, int(stride), index == 0), flush=True)

@@ -1,61 +1,27 @@
-"""Plays a recording through the five nodes. The map stays up until Ctrl-C, which saves it."""
+"""Maps a bag or a folder, in simulated time. The map stays up until Ctrl-C, which saves it."""
 
-from collections import ChainMap
+from pvmap.ros.launching import MAPPING, description
 
-from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, Shutdown
-from launch.substitutions import LaunchConfiguration
-from launch_ros.actions import Node
-from launch_ros.parameter_descriptions import ParameterValue
-
-# For each node, the parameters that are launch arguments: type, default and description.
-FILE = {
-    "out": (str, "", "Folder to save the map in; empty for a new, dated one"),
-    "overwrite": (bool, "false", "Whether a map that is already there may go"),
-    "resume": (bool, "false", "Whether to add to a map that is already there"),
-    "localise_only": (bool, "false", "Whether to publish that map and not change it"),
+RECORDING = {
+    "input": (None, "The recording to play"),
+    "rate": ("", "Speed, as a multiple of the recording's"),
+    "camera": ("", "Calibration file, in place of the recording's own"),
+    "colour_topic": ("", "The bag's colour images, if it has several cameras"),
+    "depth_topic": ("", "The bag's depth images or organised clouds"),
+    "depth_scale": ("", "Depth units per metre, if not the format's own"),
 }
-NODES = {
-    "player": {
-        "input": (str, None, "The recording to play"),
-        "rate": (float, "1.0", "Speed, as a multiple of the recording's"),
-        "camera": (str, "", "ROS calibration file; empty for the folder's camera.yaml"),
-        "depth_scale": (float, "0", "Depth units per metre; 0 for the layout's own"),
-    },
-    "slam": {
-        "poses": (str, "slam", "'slam' to track the camera, or a TUM-format pose file"),
-        **FILE,
-    },
-    "keyframe_selector": {},
-    "segmenter": {
-        "model": (str, "default", "A shipped model's name, or a model file"),
-        "trunk": (str, "", "Folder with the trunk's weights; empty for the model hub"),
-        "device": (str, "auto", "auto, cpu, cuda or cuda:N"),
-    },
-    "mapper": FILE,
-}
-SAVING_TIME_S = "60"  # launch would otherwise kill a mapper that is still writing
+POSES = {"poses": ("slam", "'slam'; or the bag's 'tf', one of its topics, or a pose file")}
+
+
+def nodes(launch):
+    launch.use_sim_time = True
+    launch.own_topics.append("/clock")
+    parameters = launch.given(*RECORDING, "poses") | launch.frames(poses_are_played=True)
+    if launch.is_on("localise_only"):
+        parameters["wait_for"] = "slam mapper"
+    player = launch.node("player", parameters | {"publish_clock": True})
+    return [player, *launch.mapping(poses_are_played=True)]
 
 
 def generate_launch_description():
-    arguments = [DeclareLaunchArgument("namespace", default_value="pvmap")]
-    arguments += [
-        DeclareLaunchArgument(name, default_value=default, description=description)
-        for name, (_, default, description) in ChainMap(*NODES.values()).items()
-    ]
-    nodes = [
-        Node(
-            package="pvmap",
-            executable=f"pvmap_{node}",
-            namespace=LaunchConfiguration("namespace"),
-            parameters=[
-                {name: ParameterValue(LaunchConfiguration(name), value_type=kind)}
-                for name, (kind, _, _) in parameters.items()
-            ],
-            output="screen",
-            on_exit=Shutdown(),
-            sigterm_timeout=SAVING_TIME_S,
-        )
-        for node, parameters in NODES.items()
-    ]
-    return LaunchDescription([*arguments, *nodes])
+    return description(RECORDING | MAPPING | POSES, nodes)

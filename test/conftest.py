@@ -9,6 +9,7 @@ _cache = tempfile.TemporaryDirectory(prefix="pvmap-test-")
 os.environ.setdefault("PVMAP_CACHE", _cache.name)
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
+import pvmap  # noqa: E402, F401  it sets where numba caches, so it comes before that
 
 
 @pytest.fixture(scope="session")
@@ -65,3 +66,10 @@ def tiny_trunk(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trunk")
     Dinov2Model(config).save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def workspace(tmp_path_factory):
+    from ros.workspace import Workspace
+
+    return Workspace(tmp_path_factory.mktemp("workspace"))

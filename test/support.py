@@ -4,13 +4,13 @@ import subprocess
 import sys
 
 import numpy as np
-import yaml
 from plyfile import PlyData
 from scipy.spatial import KDTree
 from typer.testing import CliRunner
 
 from pvmap.cli import app
 from pvmap.geometry.trajectory import Trajectory
+from pvmap.recordings.calibration import write_camera
 from pvmap.recordings.images import write_image
 from pvmap.recordings.stamped_lists import format_stamp, write_trajectory
 
@@ -31,16 +31,6 @@ def in_process(*arguments):
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result
-
-
-def write_camera(path, camera):
-    calibration = {
-        "image_width": camera.width,
-        "image_height": camera.height,
-        "camera_matrix": {"data": camera.matrix.ravel().tolist()},
-        "distortion_coefficients": {"data": list(camera.distortion)},
-    }
-    path.write_text(yaml.safe_dump(calibration))
 
 
 def write_images(folder, name, view, units_per_metre):

@@ -119,6 +119,16 @@ def read_class_table(path: Path) -> ClassTable:
     return ClassTable(classes=tuple(sorted(table.classes, key=lambda entry: entry.id)))
 
 
+def write_class_table(path: Path, table: ClassTable) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        rows = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        rows.writerow(["id", "name", "colour"])
+        for entry in table.classes:
+            # A spreadsheet would run =A1. After a space, which reading strips, it is text.
+            name = f" {entry.name}" if entry.name[0] in "=+-@" else entry.name
+            rows.writerow([entry.id, name, entry.colour])
+
+
 def read_class_rows(path: Path) -> list[dict[str, str]]:
     """The rows under the header, which titles and comments may precede."""
     lines = read_text(path).splitlines(keepends=True)

@@ -16,8 +16,11 @@ class Meter:
     def timing(self, stage: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        calls, seconds = self._timings.get(stage, (0, 0.0))
-        self._timings[stage] = calls + 1, seconds + time.perf_counter() - start
+        self.record(stage, time.perf_counter() - start)
+
+    def record(self, stage: str, seconds: float) -> None:
+        calls, total_s = self._timings.get(stage, (0, 0.0))
+        self._timings[stage] = calls + 1, total_s + seconds
 
     @property
     def stage_ms(self) -> dict[str, float]:

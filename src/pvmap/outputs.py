@@ -14,14 +14,15 @@ from pvmap.errors import InputError
 from pvmap.files import replacing
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.mapping import opening, stored_map
+from pvmap.mapping import opening
 from pvmap.mapping.point_files import write_ply
 from pvmap.mapping.preview import draw_preview
 from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.paths import MAP_NAME
 from pvmap.recordings.stamped_lists import read_trajectory, write_trajectory
 from pvmap.settings import MapSettings
 
-DATABASE, MAP, PREVIEW = stored_map.NAME, "map.ply", "preview.png"
+DATABASE, MAP, PREVIEW = MAP_NAME, "map.ply", "preview.png"
 TRAJECTORY, REPORT, PIECES = "trajectory.txt", "report.json", "pieces"
 FILES = (DATABASE, MAP, PREVIEW, TRAJECTORY, REPORT)
 PREVIEW_VOXELS = 1_000_000

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from pvmap.paths import MAP_NAME
 from pvmap.text_files import Strict
 
 # Text, as ROS parameters are. No shell expands ~ in a settings file or a launch argument.
@@ -24,19 +25,71 @@ def _joined(value: object) -> object:
 ListText = Annotated[str, BeforeValidator(_joined)]
 
 
-class InputSettings(Strict):
+def _six_numbers(text: str) -> list[float]:
+    return [float(word) for word in text.replace(",", " ").split()]
+
+
+def _checked_origin(text: str) -> str:
+    try:
+        *position, roll, pitch, yaw = _six_numbers(text) or 6 * [0.0]
+    except ValueError:
+        position = []
+    if len(position) != 3 or not all(abs(metres) < 20 for metres in position):
+        raise ValueError("must be six numbers, 'x y z roll pitch yaw'; x, y and z in metres")
+    if not all(abs(angle) <= 2 * math.pi for angle in (roll, pitch, yaw)):
+        raise ValueError("the angles must be in radians")
+    return text
+
+
+OriginText = Annotated[ListText, AfterValidator(_checked_origin)]  # as in a URDF
+
+
+class RigSettings(Strict):
+    """For recordings, and for the adapter of a running driver."""
+
+    colour_topic: str = Field("", description="Topic of the colour images")
+    depth_topic: str = Field("", description="Topic of the depth images or organised clouds")
     camera: PathText = Field(
-        "", description="ROS calibration file; empty for the folder's camera.yaml"
+        "", description="Calibration file of the colour camera, in place of the input's own"
+    )
+    depth_camera: PathText = Field(
+        "", description="Calibration file of the depth camera, if depth is not registered"
+    )
+    extrinsic: OriginText = Field(
+        "",
+        description="The depth camera in the colour camera's optical frame, in place of TF: "
+        "'x y z roll pitch yaw' in metres and radians",
     )
     depth_scale: float = Field(
-        0.0, ge=0, le=1e6, description="Depth units per metre; 0 for the layout's own"
+        0.0, ge=0, le=1e6, description="Depth units per metre; 0 for the format's own"
     )
     max_pair_gap_s: float = Field(
         0.02, ge=0, le=1, description="Colour and depth further apart in time are not paired"
     )
+
+    @property
+    def extrinsic_values(self) -> list[float]:
+        return _six_numbers(self.extrinsic)
+
+
+class InputSettings(RigSettings):
+    start_s: float = Field(0.0, ge=0, le=1e7, description="Seconds to skip, from the first frame")
+    end_s: float = Field(
+        0.0, ge=0, le=1e7, description="Seconds from the first frame to stop at; 0 for the end"
+    )
+    stride: int = Field(1, ge=1, le=100_000, description="Use only every so many frames")
+    frame_rate_hz: float = Field(
+        30.0, ge=0.01, le=1000, description="Gives stamps to files that are only numbered"
+    )
     mend_registration: bool = Field(
         True, description="Whether to rescale colour whose edges clearly miss the depth's outlines"
     )
+
+    @model_validator(mode="after")
+    def _refuse_empty_time(self) -> Self:
+        if 0 < self.end_s <= self.start_s:
+            raise ValueError("the end must come after the start")
+        return self
 
 
 class SensorSettings(Strict):
@@ -57,11 +110,8 @@ class SensorSettings(Strict):
         return self
 
 
-class SlamSettings(Strict):
-    poses: PathText = Field(
-        "slam", description="'slam' to track the camera, or a TUM-format pose file"
-    )
-    mount: ListText = Field(
+class RobotSettings(Strict):
+    mount: OriginText = Field(
         "",
         description="The camera on a robot whose base frame is on the floor: "
         "'x y z roll pitch yaw' in metres and radians, x forward",
@@ -72,23 +122,25 @@ class SlamSettings(Strict):
 
     @property
     def mount_values(self) -> list[float]:
-        return [float(word) for word in self.mount.replace(",", " ").split()]
+        return _six_numbers(self.mount)
 
     @model_validator(mode="after")
-    def _check_mount(self) -> Self:
+    def _refuse_wheels_without_mount(self) -> Self:
         if self.wheel_odometry and not self.mount:
             raise ValueError("wheel_odometry needs the camera's mount")
-        try:
-            *position, roll, pitch, yaw = self.mount_values or 6 * [0.0]
-        except ValueError:
-            position = []
-        if len(position) != 3 or not all(abs(metres) < 20 for metres in position):
-            raise ValueError(
-                "mount must be six numbers, 'x y z roll pitch yaw'; x, y and z in metres"
-            )
-        if not all(abs(angle) <= 2 * math.pi for angle in (roll, pitch, yaw)):
-            raise ValueError("mount's angles must be in radians")
         return self
+
+
+class SlamSettings(RobotSettings):
+    poses: PathText = Field(
+        "slam", description="'slam' to track the camera; or 'tf', a bag's topic, or a pose file"
+    )
+    pose_frame: str = Field(
+        "", description="The bag's TF frame whose poses are given, if not the camera's optical one"
+    )
+    check_poses: bool = Field(
+        True, description="Whether to refuse given poses that the depth images contradict"
+    )
 
 
 class KeyframeSettings(Strict):
@@ -174,7 +226,7 @@ class FileSettings(Strict):
     def goes_on(self) -> bool:
         """Whether the run starts from a stored map."""
         return self.localise_only or (
-            self.resume and bool(self.out) and Path(self.out, "map.db").exists()
+            self.resume and bool(self.out) and Path(self.out, MAP_NAME).exists()
         )
 
 

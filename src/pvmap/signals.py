@@ -1,9 +1,18 @@
 """Stopping cleanly."""
 
+import ctypes
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl  # looked up before any fork
+
+
+def die_with_parent(by: signal.Signals) -> None:
+    """This process gets the signal when its parent ends, even if that is killed."""
+    _prctl(PR_SET_PDEATHSIG, by)
 
 
 @contextmanager

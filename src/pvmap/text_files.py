@@ -1,6 +1,7 @@
 """Reading the text files that users write, with errors that name the file and the line."""
 
 import difflib
+from collections import Counter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +11,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pvmap.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
+
+MAX_LIST_BYTES, MAX_TABLE_BYTES = 256_000_000, 1_000_000
 
 
 class Strict(BaseModel):
@@ -31,14 +34,16 @@ class _UniqueKeyLoader(yaml.SafeLoader):
     """PyYAML would silently keep only the last of two sections with one name."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [key.value for key, _ in node.value]
-        if repeated := [name for name in names if names.count(name) > 1]:
+        names = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+        if repeated := [name for name, count in names.items() if count > 1]:
             raise yaml.YAMLError(f"'{repeated[0]}' is given twice.")
         return super().construct_mapping(node, deep)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:
     try:
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path} is over {max_bytes / 1e6:g} MB, the limit for such a file.")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
@@ -48,7 +53,7 @@ def read_text(path: Path) -> str:
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """The numbered lines that are neither empty nor comments."""
-    lines = (line.strip() for line in read_text(path).splitlines())
+    lines = (line.strip() for line in read_text(path, MAX_LIST_BYTES).splitlines())
     return [
         (number, line)
         for number, line in enumerate(lines, start=1)
@@ -63,7 +68,7 @@ def read_yaml(path: Path, model: type[Model]) -> Model:
 def read_mapping(path: Path) -> dict[str, Any]:
     try:
         values = yaml.load(read_text(path), _UniqueKeyLoader) or {}
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold YAML lines of the form 'name: value'.")

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
+from pvmap.recordings.opening import open_recording
 from pvmap.recordings.registration import Registration, find_registration
-from pvmap.recordings.tum import TumFolder
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def test_registered_lagging_or_plain_pictures_are_left_alone(frames):
 
 
 def test_of_the_real_recordings_only_the_unregistered_one_is_mended(real_data):
-    assert TumFolder(real_data / "tum_fr1_rpy").registration is None
-    assert TumFolder(real_data / "redkitchen").registration.scale == pytest.approx(
+    assert open_recording(real_data / "tum_fr1_rpy").registration is None
+    assert open_recording(real_data / "redkitchen").registration.scale == pytest.approx(
         525 / 585, abs=0.02
     )

@@ -1,22 +1,29 @@
-"""One node on real DDS, with the test in the place of its neighbours."""
+"""Nodes on real DDS, with the test in the place of their neighbours."""
 
 import time
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
+from ros.driver import rclpy_message
 from std_srvs.srv import Trigger
 
 from pvmap.ros import messages, topics
 
 
 class Bench:
-    def __init__(self, make_node, **parameters):
+    def __init__(self, make_node, *others, **parameters):
         rclpy.init(
             args=["--ros-args", *(w for k, v in parameters.items() for w in ("-p", f"{k}:={v}"))]
         )
-        self.node, self.peer = make_node(), rclpy.create_node("peer", namespace="pvmap")
+        self.peer = rclpy.create_node("peer", namespace="pvmap")
         self._publishers, self.executor = {}, SingleThreadedExecutor()
-        for node in self.node, self.peer:
+        try:
+            self.node, *self.others = (make() for make in (make_node, *others))
+        except Exception:
+            self.executor.shutdown()
+            rclpy.shutdown()
+            raise
+        for node in self.node, *self.others, self.peer:
             self.executor.add_node(node)
 
     def __enter__(self):
@@ -25,8 +32,8 @@ class Bench:
     def __exit__(self, *_):
         self.node.finish()
         self.executor.shutdown()
-        self.node.destroy_node()
-        self.peer.destroy_node()
+        for node in self.node, *self.others, self.peer:
+            node.destroy_node()
         rclpy.shutdown()
 
     def until(self, condition):
@@ -38,17 +45,25 @@ class Bench:
     def listen(self, topic):
         heard = []
         self.peer.create_subscription(topic.type, topic.name, heard.append, topic.qos)
-        self.until(lambda: self._matched(self.node.publishers, topic, "get_subscription_count"))
+        self.until(lambda: self._matched("publishers", topic, "get_subscription_count"))
         return heard
 
-    def send(self, topic, message):
+    def advertise(self, topic):
         if topic.name not in self._publishers:
             self._publishers[topic.name] = self.peer.create_publisher(
                 topic.type, topic.name, topic.qos
             )
             self.until(self._publishers[topic.name].get_subscription_count)
-            self.until(lambda: self._matched(self.node.subscriptions, topic, "get_publisher_count"))
-        self._publishers[topic.name].publish(message)
+            self.until(lambda: self._matched("subscriptions", topic, "get_publisher_count"))
+        return self._publishers[topic.name]
+
+    def send(self, topic, message):
+        self.advertise(topic).publish(message)
+
+    def send_wire(self, name, kind_and_fields, qos=topics.RELIABLE):
+        message = rclpy_message(*kind_and_fields)
+        qos = topics.LATCHED if name == "/tf_static" else qos
+        self.send(topics.Topic(name, type(message), qos, "the test"), message)
 
     def send_frame(self, frame):
         header = messages.header(frame.stamp_ns, "optical")
@@ -66,7 +81,18 @@ class Bench:
     def wait_for_count(self, name, count):
         self.until(lambda: self.node.meter.counts[name] == count)
 
-    @staticmethod
-    def _matched(ends, topic, counter):
-        name = f"/pvmap/{topic.name}"
+    def wait_for_status(self, *words):
+        """The node's first on /diagnostics whose message has them all."""
+        heard, name = self.listen(topics.DIAGNOSTICS), self.node.get_fully_qualified_name()
+
+        def fitting():
+            ours = (each for report in heard for each in report.status if each.name == name)
+            return next((each for each in ours if all(w in each.message for w in words)), None)
+
+        self.until(fitting)
+        return fitting()
+
+    def _matched(self, kind, topic, counter):
+        name = self.peer.resolve_topic_name(topic.name)
+        ends = (end for node in (self.node, *self.others) for end in getattr(node, kind))
         return any(end.topic_name == name and getattr(end, counter)() for end in ends)

@@ -162,3 +162,40 @@ def test_a_mapper_that_only_localises_publishes_the_map_and_leaves_it_alone(tmp_
         assert not bench.call("reset_map").success
     assert labelled_voxels(decode_points(clouds[0])) == labelled_voxels(tmp_path / "map.ply")
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def test_corrections_follow_through_a_restart_of_the_mapper_but_not_of_slam(tmp_path):
+    def send_path(stamp_ns, *entries):
+        poses = [
+            PoseStamped(
+                header=messages.header(at, "map"),
+                pose=messages.pose(camera_pose(x, left=left, down=25)),
+            )
+            for at, x, left in entries
+        ]
+        bench.send(
+            topics.KEYFRAME_POSES, Path(header=messages.header(stamp_ns, "map"), poses=poses)
+        )
+
+    def wait_for_places(*metres):
+        keyframes = bench.node._map.log.keyframes.values()
+        bench.until(lambda: np.allclose([k.T_map_camera[0, 3] for k in keyframes], metres))
+
+    with MapperBench(tmp_path, resume=True) as bench:
+        bench.announce()
+        first = bench.send_keyframe(ROOM, 0)
+        send_path(first, (first, 0.5, 0))
+        wait_for_places(0.5)
+
+        bench.restart()
+        bench.announce()
+        second = bench.send_keyframe(ROOM, 40)
+        send_path(second, (first, 1, 0), (second, 2, 40))
+        wait_for_places(1, 2)
+
+        # A new SLAM knows nothing of the old one's odom frame.
+        third = second + 10**8
+        send_path(third, (third, 5, 80))
+        bench.until(lambda: bench.node._poses.epoch == 1)
+        assert bench.send_keyframe(ROOM, 80) == third
+        wait_for_places(1, 2, 5)

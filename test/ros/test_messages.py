@@ -8,13 +8,8 @@ from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.labelled_frame import LabelledFrame
-from pvmap.recordings.messages import (
-    decode_colour,
-    decode_depth,
-    decode_frame,
-    decode_points,
-    decode_pose,
-)
+from pvmap.recordings.image_messages import decode_colour, decode_depth, decode_frame
+from pvmap.recordings.messages import decode_points, decode_pose
 from pvmap.ros import labelled_points, messages
 from pvmap.ros.join import MAX_WAITING, StampJoin
 from pvmap.slam.keyframes import MAX_POINTS, KeyframeSelector

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from pvmap.cli import demo, evaluate, export, info, live, map, query, segment, track, train, view
+from pvmap.cli.terminal import printable
 from pvmap.errors import InputError
 
 app = typer.Typer(
@@ -30,4 +31,4 @@ def main() -> None:
     try:
         app()
     except (InputError, OSError) as error:  # the system's own words name a full disk well enough
-        sys.exit(f"Error: {error}")
+        sys.exit(printable(f"Error: {error}"))

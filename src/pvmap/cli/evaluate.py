@@ -68,10 +68,10 @@ def _score_recording(folder: Path, settings: Settings) -> dict[str, Any]:
     from pvmap.networks.model_file import read_model
     from pvmap.networks.segmenter import Segmenter
     from pvmap.pipeline import Pipeline
-    from pvmap.recordings.tum import TumFolder
-    from pvmap.recordings.tum_labels import TumLabels
+    from pvmap.recordings.folders.labels import TumLabels
+    from pvmap.recordings.opening import open_recording
 
-    recording = TumFolder(folder, settings.input)
+    recording = open_recording(folder, settings.input, settings.slam)
     truth = TumLabels(recording)
     segmenter = Segmenter(read_model(settings.segmenter.model), settings.segmenter)
     with SemanticMap(segmenter.classes, settings.map) as semantic_map:

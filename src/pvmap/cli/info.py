@@ -1,19 +1,51 @@
 import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
 
 from pvmap.cli import options
-from pvmap.cli.terminal import print_classes, stdout
+from pvmap.cli.terminal import print_classes, printable, stdout
+from pvmap.paths import MAP_NAME
+from pvmap.settings import InputSettings
 
 
-def run(map: options.Map, as_json: options.Json = False) -> None:
-    """Describe a map."""
-    from pvmap.mapping.stored_map import StoredMap
-
-    with StoredMap(map) as stored:
-        stored.check()
-        info = stored.info()
+def run(
+    input: Annotated[Path, Argument(metavar="MAP|INPUT", help="A map, or a recording")],
+    as_json: options.Json = False,
+    colour_topic: options.ColourTopic = None,
+    depth_topic: options.DepthTopic = None,
+    camera: options.Camera = None,
+    depth_camera: options.DepthCamera = None,
+    extrinsic: options.Extrinsic = None,
+    depth_scale: options.DepthScale = None,
+    config: options.Config = None,
+) -> None:
+    """Describe a map, or show what a recording holds."""
+    settings = options.settings_among(locals())
+    is_map = input.suffix == ".db" or (input / MAP_NAME).exists()
+    info = _about_map(input) if is_map else _about_recording(input, settings.input)
     if as_json:
         stdout.print(json.dumps(info, indent=2))
-        return
+    else:
+        (_print_map if is_map else _print_recording)(info)
+
+
+def _about_map(path: Path) -> dict[str, Any]:
+    from pvmap.mapping.stored_map import StoredMap
+
+    with StoredMap(path) as stored:
+        stored.check()
+        return stored.info()
+
+
+def _about_recording(path: Path, settings: InputSettings) -> dict[str, Any]:
+    from pvmap.recordings.survey import survey
+
+    return survey(path, settings)
+
+
+def _print_map(info: dict[str, Any]) -> None:
     stdout.print(
         f"{info['voxels']:,} voxels of {info['voxel_size_m']:g} m, {info['objects']:,} objects, "
         f"{info['keyframes']:,} keyframes; {info['fusion']} fusion, format {info['format']}"
@@ -23,3 +55,10 @@ def run(map: options.Map, as_json: options.Json = False) -> None:
     if info["unjoined_pieces"]:
         stdout.print(f"Pieces that have not joined it: {info['unjoined_pieces']}")
     print_classes(info["classes"])
+
+
+def _print_recording(info: dict[str, Any]) -> None:
+    for name, value in info.items():
+        if isinstance(value, dict):
+            value = "".join(f"\n  {topic}: {about}" for topic, about in value.items())
+        stdout.print(printable(f"{name[0].upper()}{name[1:]}: {value}"))

@@ -29,15 +29,23 @@ def run(
         bool, Option("--hold", help="Keep the map published after the end, until Ctrl-C")
     ] = False,
     subnet: Annotated[bool, Option("--subnet", help="Let other machines see the topics")] = False,
-    namespace: Annotated[str, Option(help="ROS namespace of the nodes and topics")] = "pvmap",
+    namespace: Annotated[str, Option(help="The robot's; topics lie in NAMESPACE/pvmap")] = "",
     poses: options.Poses = None,
+    pose_frame: options.PoseFrame = None,
     model: options.Model = None,
-    voxel_size: options.VoxelSize = None,
+    voxel_size_m: options.VoxelSize = None,
     mount: options.Mount = None,
     wheel_odometry: options.WheelOdometry = None,
     mask: options.Mask = None,
+    colour_topic: options.ColourTopic = None,
+    depth_topic: options.DepthTopic = None,
     camera: options.Camera = None,
+    depth_camera: options.DepthCamera = None,
+    extrinsic: options.Extrinsic = None,
     depth_scale: options.DepthScale = None,
+    start_s: options.Start = None,
+    end_s: options.End = None,
+    stride: options.Stride = None,
     trunk: options.Trunk = None,
     device: options.Device = None,
     config: options.Config = None,
@@ -54,7 +62,7 @@ def run(
     """Play a recording through the ROS 2 nodes, over DDS."""
     if not find_spec("rclpy"):
         raise InputError("ROS 2 is missing. Source a distribution, or run: pip install '.[ros]'")
-    if not re.fullmatch(r"/?[A-Za-z]\w*(/[A-Za-z]\w*)*", namespace, re.ASCII):
+    if not re.fullmatch(r"/?([A-Za-z]\w*(/[A-Za-z]\w*)*)?", namespace, re.ASCII):
         raise InputError(f"'{namespace}' is no ROS namespace. Use letters, digits, _ and /.")
     # Set outright: a sourced ROS exports SUBNET, which would offer the pictures to all nearby.
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SUBNET" if subnet else "LOCALHOST"
@@ -64,15 +72,11 @@ def run(
     from pvmap.mapping.stored_map import StoredMap
     from pvmap.networks.model_file import read_model
     from pvmap.outputs import DATABASE, check_map_folder, dated_folder
-    from pvmap.recordings.tum import TumFolder
+    from pvmap.recordings.opening import open_recording
     from pvmap.ros.ring import running_ring
 
-    settings = options.settings_from(
-        config, poses=poses, model=model, voxel_size_m=voxel_size, camera=camera,
-        depth_scale=depth_scale, trunk=trunk, device=device,
-        mount=mount, wheel_odometry=wheel_odometry, mask=mask,
-    )  # fmt: skip
-    recording = TumFolder(input, settings.input)
+    settings = options.settings_among(locals())
+    recording = open_recording(input, settings.input, settings.slam)
     classes = read_model(settings.segmenter.model).card.classes
     out = out or dated_folder()
     check_map_folder(out, overwrite, resume or localise_only)
@@ -91,12 +95,13 @@ def run(
         "localise_only": localise_only,
     }
     parameters = {
-        "player": {**dict(settings.input), "input": str(input), "rate": rate},
-        "slam": dict(settings.slam) | dict(settings.sensor) | file,
+        "player": dict(settings.input) | dict(settings.slam) | {"input": str(input), "rate": rate},
         "keyframe_selector": dict(settings.keyframes) | dict(settings.sensor),
         "segmenter": dict(settings.segmenter),
         "mapper": dict(settings.map) | dict(settings.grid) | file,
     }
+    if settings.slam.poses == "slam":
+        parameters["slam"] = dict(settings.slam) | dict(settings.sensor) | file
     with viewing(out, view), stop_on_signals() as stop:
         with running_ring(parameters, namespace) as ring:
             _follow(ring, len(recording), stop)

@@ -5,13 +5,21 @@ def run(
     input: options.Input,
     out: options.Out,
     poses: options.Poses = None,
+    pose_frame: options.PoseFrame = None,
     model: options.Model = None,
-    voxel_size: options.VoxelSize = None,
+    voxel_size_m: options.VoxelSize = None,
     mount: options.Mount = None,
     wheel_odometry: options.WheelOdometry = None,
     mask: options.Mask = None,
+    colour_topic: options.ColourTopic = None,
+    depth_topic: options.DepthTopic = None,
     camera: options.Camera = None,
+    depth_camera: options.DepthCamera = None,
+    extrinsic: options.Extrinsic = None,
     depth_scale: options.DepthScale = None,
+    start_s: options.Start = None,
+    end_s: options.End = None,
+    stride: options.Stride = None,
     trunk: options.Trunk = None,
     device: options.Device = None,
     config: options.Config = None,
@@ -22,13 +30,9 @@ def run(
     """Turn a recording into a labelled 3D map."""
     from pvmap.cli.runs import map_recording
     from pvmap.outputs import check_map_folder
-    from pvmap.recordings.tum import TumFolder
+    from pvmap.recordings.opening import open_recording
 
-    settings = options.settings_from(
-        config, poses=poses, model=model, voxel_size_m=voxel_size, camera=camera,
-        depth_scale=depth_scale, trunk=trunk, device=device,
-        mount=mount, wheel_odometry=wheel_odometry, mask=mask,
-    )  # fmt: skip
-    recording = TumFolder(input, settings.input)
+    settings = options.settings_among(locals())
+    recording = open_recording(input, settings.input, settings.slam)
     check_map_folder(out, overwrite, resume)
     map_recording(recording, str(input), settings, out, overwrite, resume, view)

@@ -1,5 +1,6 @@
 """Options that several commands share, and how they become settings."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,12 +17,17 @@ SECTION_OF = {
 
 
 def _option_for(setting: str, flag: str, metavar: str) -> Any:
-    _, field = SECTION_OF[setting]
+    section, field = SECTION_OF[setting]
     default = str(field.default) if field.default else False
-    return Option(flag, metavar=metavar, help=field.description, show_default=default)
+    panel = "Reading the input" if section == "input" else None
+    return Option(
+        flag, metavar=metavar, help=field.description, show_default=default, rich_help_panel=panel
+    )
 
 
-Input = Annotated[Path, Argument(metavar="INPUT", help="A recording: a TUM-layout folder")]
+Input = Annotated[
+    Path, Argument(metavar="INPUT", help="A recording: a ROS bag, or a folder of images")
+]
 DatasetFolder = Annotated[Path, Argument(metavar="DATASET", help="A folder of RGB-D frames")]
 Split = Annotated[str, Option(help="Use the frames listed in SPLIT.txt, or 'all'")]
 Out = Annotated[Path, Option(metavar="DIR", help="Folder for the results")]
@@ -34,7 +40,15 @@ Config = Annotated[Path | None, Option(metavar="FILE", help="YAML file of settin
 
 Camera = Annotated[str | None, _option_for("camera", "--camera", "FILE")]
 DepthScale = Annotated[float | None, _option_for("depth_scale", "--depth-scale", "UNITS")]
-Poses = Annotated[str | None, _option_for("poses", "--poses", "slam|FILE")]
+DepthCamera = Annotated[str | None, _option_for("depth_camera", "--depth-camera", "FILE")]
+Extrinsic = Annotated[str | None, _option_for("extrinsic", "--extrinsic", "POSE")]
+ColourTopic = Annotated[str | None, _option_for("colour_topic", "--colour-topic", "TOPIC")]
+DepthTopic = Annotated[str | None, _option_for("depth_topic", "--depth-topic", "TOPIC")]
+Start = Annotated[float | None, _option_for("start_s", "--start", "SECONDS")]
+End = Annotated[float | None, _option_for("end_s", "--end", "SECONDS")]
+Stride = Annotated[int | None, _option_for("stride", "--stride", "N")]
+Poses = Annotated[str | None, _option_for("poses", "--poses", "slam|tf|TOPIC|FILE")]
+PoseFrame = Annotated[str | None, _option_for("pose_frame", "--pose-frame", "FRAME")]
 Mount = Annotated[str | None, _option_for("mount", "--mount", "POSE")]
 WheelOdometry = Annotated[str | None, _option_for("wheel_odometry", "--wheel-odometry", "FILE")]
 Mask = Annotated[str | None, _option_for("mask", "--mask", "IMAGE")]
@@ -43,6 +57,12 @@ Trunk = Annotated[str | None, _option_for("trunk", "--trunk", "DIR")]
 Device = Annotated[str | None, _option_for("device", "--device", "DEVICE")]
 Keepout = Annotated[str | None, _option_for("keepout_classes", "--keepout", "CLASSES")]
 VoxelSize = Annotated[float | None, _option_for("voxel_size_m", "--voxel-size", "METRES")]
+
+
+def settings_among(arguments: Mapping[str, Any]) -> Settings:
+    """From a command's arguments, of which those that are named as settings count."""
+    given = {name: value for name, value in arguments.items() if name in SECTION_OF}
+    return settings_from(arguments.get("config"), **given)
 
 
 def settings_from(config: Path | None = None, **options: str | float | None) -> Settings:

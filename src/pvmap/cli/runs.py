@@ -127,11 +127,6 @@ def _refuse_empty_result(report: Mapping[str, Any], settings: Settings, is_map: 
     dropped = ", ".join(f"{count}: {reason}" for reason, count in report["dropped"].items())
     if not counts["frames"]:
         raise InputError(f"No frame was read{f' (dropped {dropped})' if dropped else ''}.")
-    if not counts["tracked"] and settings.slam.poses != "slam":
-        raise InputError(
-            f"The poses in {settings.slam.poses} do not cover the time of any frame. They must "
-            "be on the images' clock, and at most half a second apart."
-        )
     if not counts["tracked"]:
         raise InputError("No frame could be tracked. Check the depth images, or give --poses.")
     raise InputError(

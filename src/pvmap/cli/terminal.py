@@ -1,5 +1,6 @@
 """Progress on standard error, results on standard output."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,11 @@ stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 NOTABLE_SHARE = 0.005
 METRICS = {"pixel_accuracy": "pixel accuracy", "mean_accuracy": "mean accuracy", "mean_iou": "mIoU"}
+
+
+def printable(text: str) -> str:
+    """Names from a bag or a file could hold codes that the terminal would obey."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 def progress_bars() -> Progress:
@@ -47,13 +53,17 @@ def print_classes(voxels: Mapping[str, int]) -> None:
         stdout.print(f"and {rare} rarer classes")
 
 
+def print_drops(dropped: Mapping[str, int], notes: Iterable[str]) -> None:
+    for reason, count in dropped.items():
+        stdout.print(f"Dropped {count:,}: {reason}")
+    for note in notes:
+        stdout.print(printable(note))
+
+
 def print_summary(report: Mapping[str, Any], files: Iterable[Path]) -> None:
     counts = report["counts"]
     stdout.print("\n" + ", ".join(f"{count:,} {name}" for name, count in counts.items()))
-    for reason, count in report["dropped"].items():
-        stdout.print(f"Dropped {count:,}: {reason}")
-    for note in report["notes"]:
-        stdout.print(note)
+    print_drops(report["dropped"], report["notes"])
     for piece in report["pieces"]:
         if piece["folder"] != ".":
             stdout.print(

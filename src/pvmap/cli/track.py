@@ -17,8 +17,15 @@ def run(
     mount: options.Mount = None,
     wheel_odometry: options.WheelOdometry = None,
     mask: options.Mask = None,
+    colour_topic: options.ColourTopic = None,
+    depth_topic: options.DepthTopic = None,
     camera: options.Camera = None,
+    depth_camera: options.DepthCamera = None,
+    extrinsic: options.Extrinsic = None,
     depth_scale: options.DepthScale = None,
+    start_s: options.Start = None,
+    end_s: options.End = None,
+    stride: options.Stride = None,
     config: options.Config = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -26,13 +33,10 @@ def run(
     from pvmap.cli.runs import conclude, play
     from pvmap.outputs import check_folder
     from pvmap.pipeline import Tracking
-    from pvmap.recordings.tum import TumFolder
+    from pvmap.recordings.opening import open_recording
 
-    settings = options.settings_from(
-        config, poses="slam", mount=mount, wheel_odometry=wheel_odometry, mask=mask,
-        camera=camera, depth_scale=depth_scale,
-    )  # fmt: skip
-    recording = TumFolder(input, settings.input)
+    settings = options.settings_among(locals() | {"poses": "slam"})
+    recording = open_recording(input, settings.input, settings.slam)
     check_folder(out, overwrite)
     tracking = Tracking(settings, map)
     with stop_on_signals() as stop:

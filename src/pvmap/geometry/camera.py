@@ -6,6 +6,8 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from pvmap.errors import InputError
+
 UNDISTORT_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-8)
 
 
@@ -35,6 +37,16 @@ class Camera:
     def rectified(self) -> "Camera":
         return replace(self, skew=0.0, distortion=())
 
+    def has_size_of(self, image: np.ndarray) -> bool:
+        return image.shape[:2] == (self.height, self.width)
+
+    def check_size_of(self, image: np.ndarray, kind: str) -> None:
+        if not self.has_size_of(image):
+            raise InputError(
+                f"The {kind} image is {image.shape[1]}x{image.shape[0]}, but the calibration is "
+                f"for {self.width}x{self.height}. Give the calibration at this size."
+            )
+
     def subsampled(self, width: int, height: int) -> "Camera":
         """The camera of an image that picks pixels: at half size, (u, v) is the old (2u, 2v)."""
         x, y = width / self.width, height / self.height
@@ -55,12 +67,12 @@ class Camera:
     def project(self, points: np.ndarray) -> np.ndarray:
         """Pixels (..., 2) of points (..., 3)."""
         plane = points[..., :2] / points[..., 2:]
-        if self.distortion:
-            flat, still = points.reshape(-1, 3).astype(float), np.zeros(3)
-            distorted, _ = cv2.projectPoints(
-                flat, still, still, np.eye(3), np.array(self.distortion)
-            )
-            plane = distorted.reshape(plane.shape)
+        if self.distortion:  # cv2.projectPoints would make 240 bytes of derivatives for each point
+            k1, k2, p1, p2, k3, k4, k5, k6 = (*self.distortion, 0, 0, 0, 0)[:8]
+            x, y = np.moveaxis(plane, -1, 0)
+            r2 = x * x + y * y
+            radial = np.polyval([k3, k2, k1, 1], r2) / np.polyval([k6, k5, k4, 1], r2)
+            plane = plane * (radial + 2 * (p1 * y + p2 * x))[..., None] + r2[..., None] * (p2, p1)
         return plane @ self.matrix[:2, :2].T + (self.cx, self.cy)
 
     def back_project(self, depth: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
+from pvmap.geometry.poses import Pose
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,14 +20,11 @@ class Frame:
     rgb: np.ndarray  # (height, width, 3) uint8
     depth: np.ndarray  # float32 metres along the optical axis; 0 is no reading
     camera: Camera  # of the colour image
+    given_pose: Pose | None = None  # T_map_camera, where that comes with a recording
 
     def __post_init__(self) -> None:
         (height, width), (rows, columns) = self.rgb.shape[:2], self.depth.shape
-        if (width, height) != (self.camera.width, self.camera.height):
-            raise InputError(
-                f"The colour image is {width}x{height}, but the calibration is for "
-                f"{self.camera.width}x{self.camera.height}. Give the calibration at this size."
-            )
+        self.camera.check_size_of(self.rgb, "colour")
         if abs(columns * height - rows * width) > max(0.01 * rows * width, width + height):
             raise InputError(
                 f"The depth image is {columns}x{rows}, another shape than the {width}x{height} "
@@ -52,7 +50,7 @@ class Frame:
         """The same view through an ideal pinhole."""
         if self.camera == self.camera.rectified:
             return self
-        rgb = cv2.remap(self.rgb, *_rectifying_maps(self.camera), cv2.INTER_LINEAR)
+        rgb = rectified_colours(self.rgb, self.camera)
         depth = rectified_picks(self.depth, self.depth_camera)
         return Frame(self.stamp_ns, rgb, depth, self.camera.rectified)
 
@@ -77,9 +75,16 @@ def depth_in_metres(raw: np.ndarray, units_per_metre: float = 1.0) -> np.ndarray
     return np.where(np.isfinite(depth) & (depth > 0), depth, np.float32(0))
 
 
+def rectified_colours(image: np.ndarray, lens: Camera, pinhole: Camera | None = None) -> np.ndarray:
+    """As `pinhole` would have seen it from the same spot; by default, the lens's own pinhole."""
+    if (pinhole := pinhole or lens.rectified) == lens:
+        return image
+    return cv2.remap(image, *_rectifying_maps(lens, pinhole), cv2.INTER_LINEAR)
+
+
 def rectified_picks(image: np.ndarray, camera: Camera) -> np.ndarray:
     """Rectifies values that must not be blended, such as depths and class ids."""
-    return cv2.remap(image, *_rectifying_maps(camera), cv2.INTER_NEAREST)
+    return cv2.remap(image, *_rectifying_maps(camera, camera.rectified), cv2.INTER_NEAREST)
 
 
 def thinned_size(image: np.ndarray, max_pixels: int) -> tuple[int, int]:
@@ -89,7 +94,7 @@ def thinned_size(image: np.ndarray, max_pixels: int) -> tuple[int, int]:
 
 
 @lru_cache(maxsize=4)
-def _rectifying_maps(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-    rays = camera.rectified.back_project(np.ones((camera.height, camera.width), np.float32))
-    pixels = camera.project(rays).astype(np.float32)
+def _rectifying_maps(lens: Camera, pinhole: Camera) -> tuple[np.ndarray, np.ndarray]:
+    rays = pinhole.back_project(np.ones((pinhole.height, pinhole.width), np.float32))
+    pixels = lens.project(rays).astype(np.float32)
     return pixels[..., 0].copy(), pixels[..., 1].copy()

@@ -8,12 +8,19 @@ from scipy.spatial.transform import Rotation
 
 Pose = np.ndarray
 
+R_BODY_OPTICAL = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # REP 103
+
 
 def make_pose(position: Sequence[float] | np.ndarray, rotation: Rotation) -> Pose:
     pose = np.eye(4)
     pose[:3, :3] = rotation.as_matrix()
     pose[:3, 3] = position
     return pose
+
+
+def mounted(origin: Sequence[float]) -> Pose:
+    """T_base_optical of a camera at a URDF origin: x, y, z, roll, pitch and yaw."""
+    return make_pose(origin[:3], Rotation.from_euler("xyz", origin[3:]) * R_BODY_OPTICAL)
 
 
 def rotation_of(pose: Pose) -> Rotation:

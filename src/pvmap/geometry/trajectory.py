@@ -9,6 +9,8 @@ from scipy.spatial.transform import Rotation
 from pvmap.geometry.poses import Pose, interpolate
 
 MAX_GAP_NS = 500_000_000  # further apart, two poses say little about the path between them
+# A shorter step back in time is a bad stamp. A longer one is a clock that has been set back.
+CLOCK_RESET_NS = 1_000_000_000
 SAME_INSTANT_NS = 1_000_000  # files round their stamps
 
 
@@ -16,6 +18,7 @@ SAME_INSTANT_NS = 1_000_000  # files round their stamps
 class Trajectory:
     stamps_ns: list[int] = field(default_factory=list)  # ascending
     poses: list[Pose] = field(default_factory=list)
+    invalid: int = 0  # poses that were left out when it was read
 
     def __len__(self) -> int:
         return len(self.poses)
@@ -28,6 +31,9 @@ class Trajectory:
         """Appends in place of all that is not earlier, as when a clock is set back."""
         kept = bisect_left(self.stamps_ns, stamp_ns)
         self.stamps_ns[kept:], self.poses[kept:] = [stamp_ns], [pose]
+
+    def keep_last(self, count: int) -> None:
+        del self.stamps_ns[:-count], self.poses[:-count]
 
     def spliced(self, other: "Trajectory") -> "Trajectory":
         """With the other in place of all that lies within its time."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
 from pvmap.geometry.poses import Pose
+from pvmap.mapping.epoch import Epoch
 from pvmap.mapping.keyframe import Jump, Keyframe
 from pvmap.mapping.map_file import MapFile
 from pvmap.mapping.observation import Observation
@@ -46,7 +47,21 @@ class KeyframeLog:
         """Corrections speak of one odom frame and one clock, so earlier keyframes stay put."""
         self._in_odom: dict[int, Pose] = {}
         self._corrections = Corrections()
+        self._saved_corrections: Corrections | None = None
         self.pieces_before = max((k.piece for k in self.keyframes.values()), default=0)
+        self._first_id = self.latest.id + 1 if self.latest else 0
+
+    def stored_epoch(self) -> Epoch | None:
+        """The last one of the process that wrote the file."""
+        return Epoch.unpacked(packed) if (packed := self._file.fact("epoch")) else None
+
+    def rejoin(self, epoch: Epoch) -> None:
+        """Lets its keyframes follow corrections again, since their SLAM has run on meanwhile."""
+        for id, keyframe in self.keyframes.items():
+            if epoch.first_id <= id < self._first_id:
+                T_map_odom, _ = epoch.corrections.at(keyframe.stamp_ns)
+                self._in_odom[id] = np.linalg.inv(T_map_odom) @ keyframe.T_map_camera
+        self._first_id, self.pieces_before = epoch.first_id, epoch.pieces_before
 
     def add(self, stamp_ns: int, seen: Observation, T_odom_camera: Pose, jump_m: float) -> Keyframe:
         latest, (T_map_odom, piece) = self.latest, self._corrections.at(stamp_ns)
@@ -100,6 +115,10 @@ class KeyframeLog:
         return self._unsaved.get(id) or self._file.observation(id)
 
     def write(self) -> None:
+        if self._in_odom and self._corrections is not self._saved_corrections:
+            epoch = Epoch(self._first_id, self.pieces_before, self._corrections)
+            self._file.put_fact("epoch", epoch.packed())
+            self._saved_corrections = self._corrections
         for id in self._changed:
             if id in self.keyframes:
                 self._file.put_keyframe(self.keyframes[id], self._unsaved.pop(id, None))

@@ -22,7 +22,8 @@ from pvmap.mapping.observation import Observation
 from pvmap.mapping.opening import open_for_writing
 from pvmap.mapping.pager import Pager
 from pvmap.mapping.rebuild import Rebuild
-from pvmap.mapping.stored_map import NAME, StoredMap
+from pvmap.mapping.stored_map import StoredMap
+from pvmap.paths import MAP_NAME
 from pvmap.settings import MapSettings
 
 REACH_VOXELS = 1 << 20  # from the origin; further out, float32 could not tell voxels apart
@@ -52,7 +53,7 @@ class SemanticMap:
         self.read_only = read_only
         self._movers = classes.channels_named(self.settings.moving_classes, USUAL_MOVERS)
         with ExitStack() as held:
-            self.path = path or Path(held.enter_context(TemporaryDirectory()), NAME)
+            self.path = path or Path(held.enter_context(TemporaryDirectory()), MAP_NAME)
             if read_only:
                 self.file = held.enter_context(closing(MapFile(self.path)))
             else:

@@ -18,9 +18,9 @@ from pvmap.mapping.chunk import SIDE
 from pvmap.mapping.map_file import EVERYWHERE, FORMAT, MapFile
 from pvmap.mapping.objects import MapObject, Objects
 from pvmap.mapping.voxels import Voxels
+from pvmap.paths import MAP_NAME
 from pvmap.settings import GridSettings
 
-NAME = "map.db"
 PART_VOXELS = 200_000
 FAR_M = 1e7
 Point = Sequence[float] | np.ndarray
@@ -38,7 +38,7 @@ class Voxel:
 class StoredMap:
     def __init__(self, path: str | PathLike[str]) -> None:
         """`path` is a map.db, or the folder that holds one."""
-        self._file = MapFile(Path(path, NAME) if Path(path).is_dir() else Path(path))
+        self._file = MapFile(Path(path, MAP_NAME) if Path(path).is_dir() else Path(path))
         self.classes, self.voxel_size_m = self._file.header.classes, self._file.header.voxel_size_m
         self.snapshot, self.close, self.check = (
             self._file.snapshot,

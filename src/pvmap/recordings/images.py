@@ -1,6 +1,7 @@
 """Colour, depth and label images on disk."""
 
 from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
 
 import cv2
@@ -14,19 +15,42 @@ from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame, depth_in_metres
 
 POSSIBLE_DEPTH_M = (0.05, 100.0)
+MILLIMETRES = 1000.0
+COLOUR_SUFFIXES = (".jpg", ".jpeg", ".png")
+MAX_PIXELS = 50_000_000  # four times an Azure Kinect's largest picture
+MAX_IMAGE_BYTES = 8 * MAX_PIXELS
+# Calibration and depth refer to the sensor's rows, whatever a file's orientation tag says.
+AS_TAKEN = cv2.IMREAD_IGNORE_ORIENTATION
+
+
+def check_size(width: int, height: int, name: object) -> None:
+    if not 0 < width * height <= MAX_PIXELS:
+        raise InputError(
+            f"{name} is {width}x{height}. It must have from 1 to {MAX_PIXELS:,} pixels."
+        )
+
+
+def decode_image(data: bytes, name: object, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
+    try:
+        check_size(*Image.open(BytesIO(data)).size, name)  # reads only the header
+        # Unlike imread, imdecode refuses a JPEG that is cut short instead of filling it with grey.
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{name} has over {MAX_PIXELS:,} pixels, the limit.") from error
+    except (cv2.error, OSError, ValueError):
+        image = None
+    if image is None:
+        raise InputError(f"{name} is damaged, or is not an image.")
+    return image
 
 
 def read_image(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
-    # Unlike imread, imdecode refuses a JPEG that is cut short instead of filling it with grey.
     try:
-        image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+        if path.stat().st_size > MAX_IMAGE_BYTES:
+            raise InputError(f"{path} is over {MAX_IMAGE_BYTES / 1e6:g} MB, the limit.")
+        return decode_image(path.read_bytes(), path, flags)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except cv2.error:
-        image = None
-    if image is None:
-        raise InputError(f"{path} is damaged, or is not an image.")
-    return image
 
 
 def write_image(path: Path, image: np.ndarray) -> None:
@@ -36,10 +60,16 @@ def write_image(path: Path, image: np.ndarray) -> None:
         partial.write_bytes(cv2.imencode(path.suffix, pixels)[1].tobytes())
 
 
+def write_labels(path: Path, labels: np.ndarray, classes: ClassTable) -> None:
+    """With a palette, so that an editor shows the classes' colours and saves their ids."""
+    image = Image.fromarray(labels.astype(np.uint8))
+    image.putpalette(classes.palette.tobytes())
+    with replacing(path) as partial:
+        image.save(partial)
+
+
 def read_colour(path: Path) -> np.ndarray:
-    # Calibration and depth refer to the sensor's rows, whatever the file's orientation tag says.
-    bgr = read_image(path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
-    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+    return cv2.cvtColor(read_image(path, cv2.IMREAD_COLOR | AS_TAKEN), cv2.COLOR_BGR2RGB)
 
 
 def read_labels(path: Path, camera: Camera, classes: ClassTable) -> np.ndarray:
@@ -63,7 +93,15 @@ def read_depth(path: Path, units_per_metre: float) -> np.ndarray:
     raw = read_image(path)
     if raw.ndim != 2 or raw.dtype != np.uint16:
         raise InputError(f"{path} is not a depth image: it must have one 16-bit channel.")
-    return depth_in_metres(raw, units_per_metre)
+    return depth_from(raw, units_per_metre)
+
+
+def depth_from(raw: np.ndarray, units_per_metre: float = 0.0) -> np.ndarray:
+    """Without a unit, integers are millimetres and floats are metres (REP 118)."""
+    if raw.dtype.kind == "f":
+        return depth_in_metres(raw, units_per_metre or 1.0)
+    saturated = raw == np.iinfo(np.uint16).max  # how 7-Scenes and some drivers say "no reading"
+    return depth_in_metres(np.where(saturated, 0, raw), units_per_metre or MILLIMETRES)
 
 
 def read_frame(
@@ -91,13 +129,11 @@ def sample_frames(
     return frames
 
 
-def check_depth_scale(
-    frames: Sequence[Frame], units_per_metre: float, depth_m: tuple[float, float]
-) -> None:
+def check_depth_scale(frames: Sequence[Frame], depth_m: tuple[float, float]) -> None:
     """Refuses a scene that is not within `depth_m` deep."""
     readings = np.concatenate([frame.depth[frame.depth > 0][::16] for frame in frames])
     if len(readings) and not depth_m[0] < (reach_m := np.percentile(readings, 90)) < depth_m[1]:
         raise InputError(
-            f"At {units_per_metre:g} depth units per metre, the scene is about {reach_m:.3g} m "
-            "deep. Give the unit with --depth-scale: 1000 for millimetres, 5000 for TUM's."
+            f"At this depth scale, the scene is about {reach_m:.3g} m deep. Give the units per "
+            "metre with --depth-scale: 1 for metres, 1000 for millimetres, 5000 for TUM's."
         )

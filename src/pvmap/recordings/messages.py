@@ -1,5 +1,7 @@
-"""Decoding ROS messages. Only their fields are read, so this needs no ROS."""
+"""Decoding ROS messages other than images. Only their fields are read, so this needs no ROS."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -8,50 +10,45 @@ from scipy.spatial.transform import Rotation
 
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
-from pvmap.geometry.frame import Frame, depth_in_metres
 from pvmap.geometry.poses import Pose, make_pose
 from pvmap.recordings.calibration import ros_camera
+from pvmap.recordings.images import MAX_PIXELS
 
 Message = Any
 
-# Encoding: channels, and OpenCV's conversion to RGB.
-COLOUR_ENCODINGS = {
-    "rgb8": (3, None),
-    "bgr8": (3, cv2.COLOR_BGR2RGB),
-    "rgba8": (4, cv2.COLOR_RGBA2RGB),
-    "bgra8": (4, cv2.COLOR_BGRA2RGB),
-}
-# Encoding: type, and units per metre (REP 118).
-DEPTH_ENCODINGS = {"32FC1": ("f4", 1.0), "16UC1": ("u2", 1000.0)}
 # By PointField's datatype, from 1.
 POINT_FIELD_TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")
+LOST_VARIANCE = 9999.0  # RTAB-Map's mark
 
 
 def decode_stamp(header: Message) -> int:
     return header.stamp.sec * 10**9 + header.stamp.nanosec
 
 
-def decode_frame(rgb: Message, depth: np.ndarray, camera_info: Message) -> Frame:
-    """From rectified images."""
-    return Frame(decode_stamp(rgb.header), decode_colour(rgb), depth, decode_camera(camera_info))
+def frame_name(frame_id: str) -> str:
+    return frame_id.lstrip("/")  # ROS 1's first TF wrote a slash, which means nothing
 
 
-def decode_camera(info: Message) -> Camera:
-    # K and D describe the raw image, and P the rectified one; some publishers leave P at zero.
-    projection = np.reshape(info.p, (3, 4))[:, :3].ravel()
-    matrix = projection if projection.any() else info.k
-    return ros_camera(info.width, info.height, list(matrix), "plumb_bob", ())
-
-
-def decode_colour(image: Message) -> np.ndarray:
-    channels, conversion = _looked_up(image.encoding, COLOUR_ENCODINGS)
-    pixels = _grid(image, np.dtype(("u1", (channels,))), image.step)
-    return np.ascontiguousarray(pixels) if conversion is None else cv2.cvtColor(pixels, conversion)
-
-
-def decode_depth(image: Message) -> np.ndarray:
-    kind, units_per_metre = _looked_up(image.encoding, DEPTH_ENCODINGS)
-    return depth_in_metres(_grid(image, np.dtype(kind), image.step), units_per_metre)
+def decode_camera(info: Message, rectified: bool = True) -> Camera:
+    """K and D describe the raw image and P the rectified one, both before binning and cropping."""
+    k, d, p = (getattr(info, name if hasattr(info, "k") else name.upper()) for name in "kdp")
+    projection = np.reshape(p, (3, 4))[:, :3].ravel()  # some publishers leave it at zero
+    whole = (
+        ros_camera(info.width, info.height, list(projection if projection.any() else k))
+        if rectified
+        else ros_camera(info.width, info.height, list(k), info.distortion_model or "plumb_bob", d)
+    )
+    roi, x, y = info.roi, max(info.binning_x, 1), max(info.binning_y, 1)
+    return replace(
+        whole,
+        width=min(roi.width or whole.width, whole.width) // x,
+        height=min(roi.height or whole.height, whole.height) // y,
+        fx=whole.fx / x,
+        fy=whole.fy / y,
+        cx=(whole.cx - roi.x_offset) / x,
+        cy=(whole.cy - roi.y_offset) / y,
+        skew=whole.skew / x,
+    )
 
 
 def decode_points(cloud: Message, *needed: str) -> np.ndarray:
@@ -62,32 +59,56 @@ def decode_points(cloud: Message, *needed: str) -> np.ndarray:
             field.offset,
         )
         for field in cloud.fields
+        if 0 < field.datatype <= len(POINT_FIELD_TYPES)
     }
     if missing := {"x", "y", "z", *needed} - set(fields):
         raise InputError(f"A point cloud lacks the field '{min(missing)}'.")
     formats, offsets = zip(*fields.values(), strict=True)
     layout = {"names": list(fields), "formats": formats, "offsets": offsets}
-    return _grid(cloud, np.dtype(layout | {"itemsize": cloud.point_step}), cloud.row_step)  # type: ignore[call-overload]
+    try:
+        point = np.dtype(layout | {"itemsize": cloud.point_step})  # type: ignore[call-overload]
+    except (ValueError, OverflowError) as error:
+        raise InputError("A point cloud's fields do not fit into its point_step.") from error
+    if any(point[axis].shape for axis in "xyz"):
+        raise InputError("A point cloud's x, y and z must be single numbers.")
+    return decode_grid(cloud, point, cloud.row_step or cloud.width * cloud.point_step)
+
+
+def point_colours(records: np.ndarray) -> np.ndarray | None:
+    """RGB from a field that packs it as PCL does, if there is one."""
+    for name in ("rgb", "rgba"):
+        if name in (records.dtype.names or ()) and records.dtype[name].itemsize == 4:
+            packed = records[name].astype(records[name].dtype.newbyteorder("<"))
+            return cv2.cvtColor(packed.view("u1").reshape(*records.shape, 4), cv2.COLOR_BGRA2RGB)
+    return None
+
+
+def decode_grid(message: Message, item: np.dtype, row_bytes: int, rows: int = 0) -> np.ndarray:
+    """The data of an image or a cloud, without its padding."""
+    shape = (rows or message.height, message.width)
+    if max(math.prod(shape), *shape) > MAX_PIXELS:
+        raise InputError(f"A message of {shape[1]}x{shape[0]} is past the limit, {MAX_PIXELS:,}.")
+    if row_bytes < message.width * item.itemsize or len(message.data) < shape[0] * row_bytes:
+        raise InputError("A message has less data than its width and height need.")
+    ordered = item.newbyteorder(">" if message.is_bigendian else "<")
+    return np.ndarray(shape, ordered, message.data, strides=(row_bytes, item.itemsize))
+
+
+def pose_numbers(pose: Message) -> list[float]:
+    """The position and the quaternion of a Pose or a Transform."""
+    is_pose = hasattr(pose, "position")
+    at, turn = (pose.position, pose.orientation) if is_pose else (pose.translation, pose.rotation)
+    numbers = [at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w]
+    if not (all(map(math.isfinite, numbers)) and 0.5 < math.hypot(*numbers[3:]) < 2):
+        raise InputError("A pose is not finite, or has no orientation.")
+    return numbers
 
 
 def decode_pose(pose: Message) -> Pose:
-    at, turn = pose.position, pose.orientation
-    values = np.array([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w])
-    if not (np.isfinite(values).all() and values[3:].any()):
-        raise InputError("A pose is not finite, or has no orientation.")
-    return make_pose(values[:3], Rotation.from_quat(values[3:]))
+    numbers = pose_numbers(pose)
+    return make_pose(numbers[:3], Rotation.from_quat(numbers[3:]))
 
 
-def _looked_up(encoding: str, table: dict[str, Any]) -> Any:
-    if encoding not in table:
-        raise InputError(f"An image has encoding '{encoding}'; expected {' or '.join(table)}.")
-    return table[encoding]
-
-
-def _grid(message: Message, item: np.dtype, row_bytes: int) -> np.ndarray:
-    size = message.height * row_bytes
-    if row_bytes < message.width * item.itemsize or len(message.data) < size:
-        raise InputError("A message has less data than its width and height need.")
-    ordered = item.newbyteorder(">" if message.is_bigendian else "<")
-    shape, strides = (message.height, message.width), (row_bytes, item.itemsize)
-    return np.ndarray(shape, ordered, message.data, strides=strides)
+def is_lost(odometry: Message) -> bool:
+    turn = odometry.pose.pose.orientation
+    return odometry.pose.covariance[0] == LOST_VARIANCE or not any((turn.x, turn.y, turn.z, turn.w))

@@ -1,10 +1,12 @@
 """What every source of frames offers."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
 
 from pvmap.geometry.frame import Frame
+from pvmap.geometry.poses import Pose
+from pvmap.settings import SlamSettings
 
 
 class Recording(Protocol):
@@ -12,7 +14,38 @@ class Recording(Protocol):
     notes: list[str]  # what was mended on the way
 
     def __len__(self) -> int:
-        """At most this many frames will come."""
+        """About so many frames will come."""
 
     def __iter__(self) -> Iterator[Frame]:
         """Rectified frames in order of time, read one by one."""
+
+
+class Shot(NamedTuple):
+    """A frame that has not been decoded yet."""
+
+    stamp_ns: int
+    logged_ns: int  # when it was recorded, which tells the rounds of a looping bag apart
+    read: Callable[[], Frame]
+
+
+class PoseLog(NamedTuple):
+    pose_of: Callable[[Shot], Pose | None]  # of the optical frame
+    span_ns: tuple[int, int]
+    invalid: int
+
+
+class Source(Protocol):
+    """A folder or a bag, as it is."""
+
+    notes: list[str]
+    usual_depth_m: tuple[float, float]  # a scene outside this means another depth scale
+
+    def __len__(self) -> int:
+        """The number of colour images."""
+
+    def shots(self, dropped: Counter[str]) -> Iterator[Shot]: ...
+
+    def pose_log(self, settings: SlamSettings) -> PoseLog: ...
+
+    def facts(self) -> dict[str, str]:
+        """What was found, for people to read."""

@@ -5,7 +5,7 @@ depth then miss their edges in colour, more so towards the borders.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -34,7 +34,7 @@ class Registration:
     def applied_to(self, frame: Frame) -> Frame:
         size = frame.rgb.shape[1::-1]
         warp = _affine(size, self.scale, np.multiply(self.shift, size[0]))
-        return Frame(frame.stamp_ns, _warped(frame.rgb, warp, size), frame.depth, frame.camera)
+        return replace(frame, rgb=_warped(frame.rgb, warp, size))
 
 
 def find_registration(frames: Sequence[Frame]) -> Registration | None:

@@ -1,5 +1,6 @@
 """TUM's text files: a time stamp on each line, then an image's path or a pose."""
 
+import math
 import re
 from decimal import Decimal
 from itertools import takewhile
@@ -11,10 +12,10 @@ from scipy.spatial.transform import Rotation
 from pvmap.errors import InputError
 from pvmap.geometry.poses import make_pose, rotation_of
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.text_files import read_lines, read_text
+from pvmap.recordings.number_rows import field_rows
+from pvmap.text_files import MAX_LIST_BYTES, read_text
 
-SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
-NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
+NUMBER = re.compile(r"\+?(\d{1,30}(\.\d*)?|\.\d+)([eE][+-]?\d{1,2})?")
 POSE_COLUMNS = ["tx", "ty", "tz", "qx", "qy", "qz", "qw"]
 
 
@@ -40,8 +41,9 @@ def read_trajectory(path: Path) -> Trajectory:
                 f"{place}: expected the 8 numbers 'timestamp {' '.join(POSE_COLUMNS)}', "
                 "with decimal points."
             ) from error
-        length = np.linalg.norm(values[3:])
+        length = math.hypot(*values[3:])
         if not np.isfinite(values).all() or length == 0:
+            trajectory.invalid += 1
             continue
         if abs(length - 1) > 0.05:
             raise InputError(f"{place}: the last four numbers are not a unit quaternion.")
@@ -66,13 +68,9 @@ def format_stamp(stamp_ns: int) -> str:
 def _stamped_rows(path: Path, columns: int = 0) -> list[tuple[str, int, list[str]]]:
     """Each row's place in the file, stamp and other fields; the last column takes the rest."""
     rows: list[tuple[str, int, list[str]]] = []
-    for number, line in read_lines(path):
-        place = f"{path}, line {number}"
-        content = re.sub(r"\s#.*", "", line).rstrip(",; \t")
-        fields = SEPARATOR.split(content, maxsplit=max(columns - 1, 0))
-        stamp, *rest = (field.strip('"') for field in fields)
+    for place, (stamp, *rest) in field_rows(path, columns):
         if NUMBER.fullmatch(stamp):
-            rows.append((place, _nanoseconds(Decimal(stamp), place), rest))
+            rows.append((place, nanoseconds_of(Decimal(stamp), place), rest))
         elif rows or not stamp[:1].isalpha():
             raise InputError(f"{place}: '{stamp}' is not a time stamp.")
     if not rows:
@@ -82,15 +80,14 @@ def _stamped_rows(path: Path, columns: int = 0) -> list[tuple[str, int, list[str
 
 def _check_column_order(path: Path) -> None:
     # Any order of a quaternion's parts is a valid rotation, so only a header can give it away.
-    for line in takewhile(
-        lambda line: not line.strip()[:1].isdigit(), read_text(path).splitlines()
-    ):
+    lines = read_text(path, MAX_LIST_BYTES).splitlines()
+    for line in takewhile(lambda line: not line.strip()[:1].isdigit(), lines):
         axes = "".join(re.findall(r"[xyzw]\b", line.lower()))
         if sorted(axes) == sorted("xyzxyzw") and axes != "xyzxyzw":
             raise InputError(f"{path}: the columns must be 'timestamp {' '.join(POSE_COLUMNS)}'.")
 
 
-def _nanoseconds(stamp: Decimal, place: str) -> int:
+def nanoseconds_of(stamp: Decimal, place: object) -> int:
     if stamp < 2**31:  # the range of a ROS time
         return int(stamp * 10**9)
     if 10**17 <= stamp < 2**31 * 10**9:

@@ -1,40 +1,77 @@
-"""Each node's state and counts on /diagnostics: writing them, and reading them back."""
+"""Each node's state and figures on /diagnostics: writing them, and reading them back."""
 
 import time
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from pvmap.meter import Meter
+from pvmap.ros.inputs import Input
 from pvmap.ros.topics import DIAGNOSTICS
 
 PERIOD_S = 0.5
+REPORTS_A_RATE, REPORTS_BEFORE_LOGGING = 6, 4
+RATED_COUNTS = ("frames", "tracked", "keyframes", "poses", "transforms")
+MISSED = "busy, or lost on the way"
 
 
-def status_message(node: Node, meter: Meter, problem: str, warning: str) -> DiagnosticArray:
-    groups = {"counts": meter.counts, "dropped": meter.dropped, "stage_ms": meter.stage_ms}
-    status = DiagnosticStatus(
-        name=node.get_fully_qualified_name(),
-        level=DiagnosticStatus.WARN if problem or warning else DiagnosticStatus.OK,
-        message=problem or warning or "running",
-        values=[
-            KeyValue(key=f"{group}/{name}", value=str(value))
-            for group, values in groups.items()
-            for name, value in values.items()  # type: ignore[attr-defined]
-        ],
-    )
-    status.values = [*status.values, KeyValue(key="ready", value=str(not problem))]
-    message = DiagnosticArray(status=[status])
-    message.header.stamp = node.get_clock().now().to_msg()
-    return message
+class Reporter:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._publisher = node.create_publisher(DIAGNOSTICS.type, DIAGNOSTICS.name, DIAGNOSTICS.qos)
+        self._totals: deque[tuple[float, dict[str, int]]] = deque(maxlen=REPORTS_A_RATE)
+        self._complaint, self._repeats = "", 0
+
+    def report(self, meter: Meter, inputs: Sequence[Input], problem: str, warning: str) -> None:
+        heard = {each.topic.name: each for each in inputs if each.received}
+        missed = {f"{MISSED}: {name}": each.missed for name, each in heard.items() if each.missed}
+        totals = {name: meter.counts[name] for name in RATED_COUNTS if meter.counts[name]}
+        groups: dict[str, dict] = {
+            "counts": meter.counts,
+            "dropped": {**meter.dropped, **missed},
+            "stage_ms": meter.stage_ms,
+            "rate_hz": self._rates(totals | {name: each.received for name, each in heard.items()}),
+            "latency_ms": {name: round(each.latency_ms, 1) for name, each in heard.items()},
+        }
+        values = {f"{group}/{k}": v for group, values in groups.items() for k, v in values.items()}
+        level = DiagnosticStatus.WARN if warning else DiagnosticStatus.OK
+        status = DiagnosticStatus(
+            name=self._node.get_fully_qualified_name(),
+            hardware_id=self._node.get_namespace(),
+            level=DiagnosticStatus.ERROR if problem else level,
+            message=problem or warning or "running",
+            values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
+        )
+        message = DiagnosticArray(status=[status])
+        message.header.stamp = self._node.get_clock().now().to_msg()
+        self._publisher.publish(message)
+        self._log(problem or warning)
+
+    def _rates(self, totals: dict[str, int]) -> dict[str, float]:
+        self._totals.append((now_s := time.monotonic(), totals))
+        then_s, before = self._totals[0]
+        seconds = max(now_s - then_s, PERIOD_S)
+        return {k: round(max(n - before.get(k, 0), 0) / seconds, 1) for k, n in totals.items()}
+
+    def _log(self, complaint: str) -> None:
+        """Once, when it has lasted: most people watch the terminal, and not /diagnostics."""
+        if complaint != self._complaint:
+            if self._complaint and not complaint and self._repeats >= REPORTS_BEFORE_LOGGING:
+                self._node.get_logger().info("Running.")
+            self._complaint, self._repeats = complaint, 0
+        self._repeats += 1
+        if complaint and self._repeats == REPORTS_BEFORE_LOGGING:
+            self._node.get_logger().warning(complaint)
 
 
 @dataclass(frozen=True)
 class Status:
     ready: bool = False
     values: dict[str, str] = field(default_factory=dict)
-    heard_s: float = field(default=0.0, compare=False)  # on the monotonic clock
+    heard_s: float = 0.0  # on the monotonic clock
 
     def group(self, name: str) -> dict[str, float]:
         pairs = ((key.partition("/"), value) for key, value in self.values.items())
@@ -50,7 +87,7 @@ class StatusBoard:
     def __init__(self, node: Node) -> None:
         self._prefix = node.get_namespace().rstrip("/") + "/"
         self._latest: dict[str, Status] = {}
-        self.changed_s = 0.0
+        self.changed_s = 0.0  # when a count last did
         node.create_subscription(DIAGNOSTICS.type, DIAGNOSTICS.name, self._hear, DIAGNOSTICS.qos)
 
     def __getitem__(self, node_name: str) -> Status:
@@ -60,7 +97,7 @@ class StatusBoard:
         for entry in message.status:
             if entry.name.startswith(self._prefix):
                 values = {pair.key: pair.value for pair in entry.values}
-                status = Status(values.get("ready") == "True", values, time.monotonic())
-                if status != self._latest.get(entry.name):
+                status = Status(entry.level != DiagnosticStatus.ERROR, values, time.monotonic())
+                if status.group("counts") != self._latest.get(entry.name, Status()).group("counts"):
                     self.changed_s = status.heard_s
                 self._latest[entry.name] = status

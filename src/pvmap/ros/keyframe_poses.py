@@ -8,18 +8,18 @@ from nav_msgs.msg import Odometry, Path
 
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
 from pvmap.geometry.poses import Pose
-from pvmap.geometry.trajectory import Trajectory
+from pvmap.geometry.trajectory import CLOCK_RESET_NS, Trajectory
 from pvmap.mapping.jumps import Jumps
 from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros import messages
-from pvmap.ros.topics import MAP_FRAME
-
-PIECE_FRAME = f"{MAP_FRAME}_piece_"
-NEW_EPOCH_NS = 1_000_000_000
 
 
-def encode(corrections: Corrections, stamp_ns: int) -> Path:
-    frames = (MAP_FRAME if n == MAIN_PIECE else f"{PIECE_FRAME}{n}" for n in corrections.pieces)
+def piece_frame(map_frame: str, piece: int) -> str:
+    return map_frame if piece == MAIN_PIECE else f"{map_frame}_piece_{piece}"
+
+
+def encode(corrections: Corrections, stamp_ns: int, map_frame: str) -> Path:
+    frames = (piece_frame(map_frame, piece) for piece in corrections.pieces)
     entries = zip(
         corrections.stamps_ns.tolist(),
         frames,
@@ -27,7 +27,7 @@ def encode(corrections: Corrections, stamp_ns: int) -> Path:
         strict=True,
     )
     return Path(
-        header=messages.header(stamp_ns, MAP_FRAME),
+        header=messages.header(stamp_ns, map_frame),
         poses=[
             PoseStamped(header=messages.header(at_ns, frame), pose=pose)
             for at_ns, frame, pose in entries
@@ -40,13 +40,15 @@ class Listener:
 
     def __init__(self) -> None:
         self.odometry, self.jumps = Trajectory(), Jumps()
-        self.epoch, self._path_stamp_ns = 0, 0  # a new epoch starts when the clock is set back
+        self.epoch = 0  # a new one starts when the clock is set back, or SLAM is restarted
+        self._path_stamp_ns = 0
+        self._recalled: dict[int, Pose] = {}  # odometry from before we listened, by stamp
         self._entries: list[tuple[int, Pose, int]] = []  # stamp, T_map_camera, piece
         self._corrections, self._outdated = Corrections(), False
 
     def hear_odometry(self, odom: Odometry) -> None:
         stamp_ns, pose = decode_stamp(odom.header), decode_pose(odom.pose.pose)
-        if self.odometry and stamp_ns < self.odometry.stamps_ns[-1] - NEW_EPOCH_NS:
+        if self.odometry and stamp_ns < self.odometry.stamps_ns[-1] - CLOCK_RESET_NS:
             self.epoch += 1
         if not self._entries:  # a source that corrects the past needs no guessing
             self.jumps.hear(stamp_ns, pose)
@@ -54,14 +56,26 @@ class Listener:
         self.odometry.overwrite(stamp_ns, pose)
 
     def hear_path(self, path: Path) -> None:
-        if 0 < (stamp_ns := decode_stamp(path.header)) < self._path_stamp_ns - NEW_EPOCH_NS:
-            self.odometry, self.epoch = Trajectory(), self.epoch + 1
-        self._path_stamp_ns = stamp_ns
-        entries = (
+        entries = [
             (decode_stamp(entry.header), decode_pose(entry.pose), _piece(entry.header.frame_id))
             for entry in path.poses
+        ]
+        entries.sort(key=lambda entry: entry[0])
+        if 0 < (stamp_ns := decode_stamp(path.header)) < self._path_stamp_ns - CLOCK_RESET_NS:
+            self.odometry, self._recalled, self.epoch = Trajectory(), {}, self.epoch + 1
+        elif self._entries and entries and entries[0][0] > self._entries[-1][0]:
+            self.epoch += 1
+        self._path_stamp_ns, self._entries, self._outdated = stamp_ns, entries, True
+
+    def take_up(self, earlier: Corrections) -> bool:
+        """Whether the Path goes on from those corrections, whose odometry is then used too."""
+        stamps_ns = earlier.stamps_ns.tolist()
+        goes_on = self._path_stamp_ns > stamps_ns[-1] and any(
+            entry[0] == stamps_ns[0] for entry in self._entries
         )
-        self._entries, self._outdated = sorted(entries, key=lambda entry: entry[0]), True
+        if goes_on:
+            self._recalled = dict(zip(stamps_ns, earlier.T_odom_camera, strict=True))
+        return goes_on
 
     def is_current(self, stamp_ns: int) -> bool:
         """Whether the odometry that the correction at this stamp needs has arrived."""
@@ -75,7 +89,7 @@ class Listener:
             rows = [
                 (stamp_ns, in_odom, in_map, piece)
                 for stamp_ns, in_map, piece in self._entries
-                if (in_odom := self.odometry.at(stamp_ns)) is not None
+                if (in_odom := self._recalled.get(stamp_ns, self.odometry.at(stamp_ns))) is not None
             ]
             if rows:
                 self._corrections = Corrections(*map(np.array, zip(*rows, strict=True)))
@@ -84,5 +98,5 @@ class Listener:
 
 
 def _piece(frame_id: str) -> int:
-    named = re.fullmatch(rf"{PIECE_FRAME}(\d{{1,9}})", frame_id)
+    named = re.search(r"_piece_(\d{1,9})$", frame_id)
     return int(named[1]) if named else MAIN_PIECE

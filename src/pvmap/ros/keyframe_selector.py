@@ -5,17 +5,18 @@ import time
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import CameraInfo, Image
-from std_msgs.msg import Header
+from std_msgs.msg import Header, String
 
 from pvmap.geometry.frame import Frame
-from pvmap.recordings.messages import decode_depth, decode_frame, decode_pose, decode_stamp
+from pvmap.recordings.image_messages import decode_depth, decode_frame
+from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros import messages, topics
 from pvmap.ros.node import StageNode, run
 from pvmap.settings import KeyframeSettings, SensorSettings
 from pvmap.slam.blinkers import Blinkers
 from pvmap.slam.keyframes import KeyframeSelector
 
-ANSWER_TIMEOUT_S = 10.0  # after this, the segmenter has lost the keyframe or was restarted
+SLOW_ANSWER_S, ANSWER_TIMEOUT_S = 4.0, 10.0  # after this, the keyframe is taken as lost
 
 
 class KeyframeSelectorNode(StageNode):
@@ -27,7 +28,7 @@ class KeyframeSelectorNode(StageNode):
         self._selector = KeyframeSelector(self.declare_settings(KeyframeSettings), blinkers)
         self._waiting: tuple[Frame, Odometry] | None = None
         self._sent_ns: int | None = None  # the stamp of the keyframe that the segmenter has
-        self._deadline_s = 0.0
+        self._sent_s, self._segmenter_has_run = 0.0, False
         self._rgb, self._points, self._info, self._pose = map(
             self.advertise,
             (
@@ -41,7 +42,13 @@ class KeyframeSelectorNode(StageNode):
             (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO, topics.ODOM), self._select
         )
         self.subscribe(topics.KEYFRAME_DONE, self._on_done)
-        self.create_timer(0.5, self._forward)
+        self.subscribe(topics.CLASSES, self._on_segmenter_start, optional=True)
+        self.every(0.5, self._forward)
+
+    def warning(self) -> str:
+        if self._sent_ns is not None and time.monotonic() > self._sent_s + SLOW_ANSWER_S:
+            return "The segmenter does not answer. Check its load, and the network between us."
+        return super().warning()
 
     def _select(self, rgb: Image, depth: Image, info: CameraInfo, odom: Odometry) -> None:
         frame = decode_frame(rgb, decode_depth(depth), info)
@@ -57,8 +64,14 @@ class KeyframeSelectorNode(StageNode):
             self._sent_ns = None
             self._forward()
 
+    def _on_segmenter_start(self, _: String) -> None:
+        if self._segmenter_has_run:  # the one before it has taken its keyframe along
+            self._sent_s -= ANSWER_TIMEOUT_S
+        self._segmenter_has_run = True
+        self._forward()
+
     def _forward(self) -> None:
-        if self._sent_ns is not None and time.monotonic() > self._deadline_s:
+        if self._sent_ns is not None and time.monotonic() > self._sent_s + ANSWER_TIMEOUT_S:
             self.meter.dropped["keyframe: no answer from the segmenter"] += 1
             self._sent_ns = None
         if self._waiting and self._sent_ns is None and self._points.get_subscription_count():
@@ -72,7 +85,7 @@ class KeyframeSelectorNode(StageNode):
         self._rgb.publish(messages.image(header, keyframe.rgb))
         self._points.publish(messages.organised_cloud(header, keyframe))
         self._info.publish(messages.camera_info(header, keyframe.camera))
-        self._sent_ns, self._deadline_s = keyframe.stamp_ns, time.monotonic() + ANSWER_TIMEOUT_S
+        self._sent_ns, self._sent_s = keyframe.stamp_ns, time.monotonic()
         self.meter.counts["keyframes"] += 1
 
 

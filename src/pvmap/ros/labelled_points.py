@@ -13,7 +13,7 @@ from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame, depth_in_metres
 from pvmap.geometry.labelled_frame import LabelledFrame
-from pvmap.recordings.messages import decode_points, decode_stamp
+from pvmap.recordings.messages import decode_points, decode_stamp, point_colours
 from pvmap.ros import messages
 
 LIKELIEST = 4
@@ -46,7 +46,8 @@ def decode(message: PointCloud2, camera: Camera, classes: ClassTable) -> Labelle
     left = np.maximum(1 - shares.sum(axis=-1, keepdims=True), 0)
     probabilities = np.repeat(left / max(len(classes) - LIKELIEST, 1), len(classes), axis=-1)
     np.put_along_axis(probabilities, channels, shares, axis=-1)
-    colours = cv2.cvtColor(records["rgb"].copy()[..., None].view(np.uint8), cv2.COLOR_BGRA2RGB)
+    if (colours := point_colours(records)) is None:
+        raise InputError("A labelled cloud's field 'rgb' must have four bytes.")
     depth, camera = depth_in_metres(records["z"]), camera.subsampled(message.width, message.height)
     return LabelledFrame(Frame(decode_stamp(message.header), colours, depth, camera), probabilities)
 

@@ -3,6 +3,9 @@
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import numpy as np
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Path
 from std_msgs.msg import Header, String
 
 from pvmap.errors import InputError
@@ -15,12 +18,14 @@ from pvmap.ros.node import StageNode
 from pvmap.settings import GridSettings
 
 MAX_POINTS = 330_000  # of 24 bytes: under 8 MB
+MAX_POSES = 1000
 MIN_PERIOD_S, IDLE_FOR_EACH_BUSY_S = 1.0, 2
 
 
 class MapTopics:
-    def __init__(self, node: StageNode, settings: GridSettings) -> None:
-        self.outdated, self.problem = True, ""
+    def __init__(self, node: StageNode, settings: GridSettings, frame: str) -> None:
+        self.outdated, self.problem, self._frame = True, "", frame
+        self._path = node.advertise(topics.MAP_PATH)
         self._settings, self._thread = settings, ThreadPoolExecutor(1)
         self._running: tuple[Future[Objects], Objects] | None = None  # with the objects before
         self._due_s = 0.0
@@ -45,7 +50,7 @@ class MapTopics:
             self.finish(semantic_map)
         if self.outdated and not self._running and time.monotonic() >= self._due_s:
             latest, before = semantic_map.log.latest, semantic_map.objects
-            header = messages.header(latest.stamp_ns if latest else 0, topics.MAP_FRAME)
+            header = messages.header(latest.stamp_ns if latest else 0, self._frame)
             stored, fixed = semantic_map.stored(), semantic_map.read_only
             self._running = (
                 self._thread.submit(self._publish, stored, header, before, fixed),
@@ -77,9 +82,18 @@ class MapTopics:
             self._objects.publish(String(data=objects.model_dump_json()))
             self._markers.publish(markers(header, objects, voxels, stored.classes))
             self._publish_grid(stored, header)
+            self._publish_path(stored, header)
         rest_s = IDLE_FOR_EACH_BUSY_S * (time.monotonic() - start_s)
         self._due_s = max(published_s + MIN_PERIOD_S, time.monotonic() + rest_s)
         return objects
+
+    def _publish_path(self, stored: StoredMap, header: Header) -> None:
+        cameras = stored.camera_poses()
+        shown = (
+            messages.poses(np.array(cameras[:: len(cameras) // MAX_POSES + 1])) if cameras else []
+        )
+        path = Path(header=header, poses=[PoseStamped(header=header, pose=pose) for pose in shown])
+        self._path.publish(path)
 
     def _publish_grid(self, stored: StoredMap, header: Header) -> None:
         try:

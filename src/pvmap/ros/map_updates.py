@@ -12,15 +12,14 @@ from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.voxels import Voxels
 from pvmap.ros import messages
 from pvmap.ros.map_client import REVISIONS, Event
-from pvmap.ros.topics import MAP_FRAME
 
 VOXELS_A_MESSAGE = 40_000
 NOWHERE = np.full((1, 3), np.nan, np.float32)
 
 
 class MapUpdates:
-    def __init__(self, publisher: Publisher, semantic_map: SemanticMap) -> None:
-        self._publisher, self._map = publisher, semantic_map
+    def __init__(self, publisher: Publisher, semantic_map: SemanticMap, frame: str) -> None:
+        self._publisher, self._map, self._frame = publisher, semantic_map, frame
         self._revision = secrets.randbelow(REVISIONS)  # so that a restart shows as a gap
         self._to_resend: list[Key] | None = None
         self.resend()
@@ -72,7 +71,7 @@ class MapUpdates:
         latest, padding = self._map.log.latest, (0, len(others))
         self._publisher.publish(
             messages.cloud(
-                messages.header(latest.stamp_ns if latest else 0, MAP_FRAME),
+                messages.header(latest.stamp_ns if latest else 0, self._frame),
                 np.concatenate([voxels.centres, others]),
                 np.pad(voxels.colours, (padding, (0, 0))),
                 label=np.pad(voxels.labels, padding).astype("u4"),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry
+from nav_msgs.msg import Path as PathMessage
 from sensor_msgs.msg import CameraInfo, PointCloud2
 from std_msgs.msg import String
 
@@ -17,6 +18,7 @@ from pvmap.errors import InputError
 from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import Pose
 from pvmap.mapping import semantic_map
+from pvmap.mapping.epoch import Epoch
 from pvmap.mapping.map_file import MapFile
 from pvmap.mapping.opening import set_aside
 from pvmap.mapping.semantic_map import SemanticMap
@@ -26,6 +28,7 @@ from pvmap.ros import keyframe_poses, labelled_points, topics
 from pvmap.ros.map_topics import MapTopics
 from pvmap.ros.map_updates import MapUpdates
 from pvmap.ros.node import StageNode, run
+from pvmap.ros.parameters import FrameSettings
 from pvmap.settings import FileSettings, GridSettings, MapSettings
 
 TICK_S, WORK_S = 0.05, 0.025  # so a keyframe never waits long behind a correction
@@ -40,22 +43,26 @@ class MapperNode(StageNode):
         self._file = self.declare_settings(FileSettings)
         self._out = Path(self._file.out or outputs.dated_folder()).resolve()
         self._grid = self.declare_settings(GridSettings)
-        self._topics, self._feed = MapTopics(self, self._grid), self.advertise(topics.MAP_UPDATES)
+        self._frame = self.declare_settings(FrameSettings).map_frame
+        self._topics = MapTopics(self, self._grid, self._frame)
+        self._feed = self.advertise(topics.MAP_UPDATES)
         self._held, self._poses = ExitStack(), keyframe_poses.Listener()
         self._waiting: deque[tuple[LabelledFrame, Pose]] = deque()
         self._classes: ClassTable | None = None  # the segmenter's
         self._map: SemanticMap | None = None  # made once its classes are known
+        self._interrupted: Epoch | None = None  # the stored map's, until the first Path is heard
         self._epoch, self._fused_s, self._correction_problem = 0, 0.0, ""
         if not self._file.localise_only:
             outputs.check_map_folder(self._out, self._file.overwrite, self._file.resume)
             semantic_map.load_kernels()
+            self.get_logger().info(f"The map is kept in {self._out}.")
             self._subscribe()
         if self._file.goes_on:
             with StoredMap(self._out / outputs.DATABASE) as stored:
                 classes = stored.classes
-            self._open(classes)
-        self.create_timer(TICK_S, self._tick)
-        self.create_timer(semantic_map.SAVE_PERIOD_S, self._keep_up)
+            self._interrupted = self._open(classes).log.stored_epoch()
+        self.every(TICK_S, self._tick)
+        self.every(semantic_map.SAVE_PERIOD_S, self._keep_up)
         self.serve(topics.RESEND, self._on_resend)
         self.serve("save_map", self._on_save)
         self.serve("reset_map", self._on_reset)
@@ -64,7 +71,7 @@ class MapperNode(StageNode):
         return super().problem() or self._class_problem()
 
     def warning(self) -> str:
-        return self._correction_problem or self._topics.problem
+        return self._correction_problem or super().warning() or self._topics.problem
 
     def finish(self) -> None:
         with self._held:
@@ -82,16 +89,17 @@ class MapperNode(StageNode):
             (topics.LABELLED_POINTS, topics.KEYFRAME_INFO, topics.KEYFRAME_POSE), self._on_keyframe
         )
         self.subscribe(topics.ODOM._replace(qos=topics.BACKLOG), self._on_odom, optional=True)
-        self.subscribe(topics.KEYFRAME_POSES, self._poses.hear_path, optional=True)
+        self.subscribe(topics.KEYFRAME_POSES, self._on_path, optional=True)
 
-    def _open(self, classes: ClassTable, overwrite: bool = False) -> None:
+    def _open(self, classes: ClassTable, overwrite: bool = False) -> SemanticMap:
         classes.channels_named(self._grid.keepout_classes)  # a wrong name stops the node
         self._map = self._held.enter_context(
             SemanticMap(classes, self._settings, self._out / outputs.DATABASE, read_only=True)
             if self._file.localise_only
             else outputs.map_in(self._out, classes, self._settings, overwrite)
         )
-        self._updates, self._topics.outdated = MapUpdates(self._feed, self._map), True
+        self._updates, self._topics.outdated = MapUpdates(self._feed, self._map, self._frame), True
+        return self._map
 
     def _class_problem(self) -> str:
         if self._file.localise_only:
@@ -111,6 +119,13 @@ class MapperNode(StageNode):
     def _on_odom(self, odom: Odometry) -> None:
         self._poses.hear_odometry(odom)
         self._fuse_waiting()
+
+    def _on_path(self, path: PathMessage) -> None:
+        self._poses.hear_path(path)
+        epoch, self._interrupted = self._interrupted, None
+        if epoch and self._map is not None and self._poses.take_up(epoch.corrections):
+            self._map.log.rejoin(epoch)
+            self._correct(self._map)
 
     def _on_keyframe(self, points: PointCloud2, info: CameraInfo, pose: PoseStamped) -> None:
         if (problem := self._class_problem()) or self._map is None:
@@ -179,6 +194,7 @@ class MapperNode(StageNode):
         fused.save()
         self._held.close()
         self._waiting.clear()
+        self._interrupted = None
         kept = f" The old one is now {set_aside(fused.path)}." if fused.path.exists() else ""
         outputs.remove_exports(self._out)
         MapFile.create(fused.path, fused.file.header)

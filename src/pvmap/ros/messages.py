@@ -4,9 +4,9 @@ import array
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Point, Quaternion
+from geometry_msgs.msg import Point, Quaternion, Transform, TransformStamped, Vector3
 from geometry_msgs.msg import Pose as PoseMessage
-from nav_msgs.msg import OccupancyGrid
+from nav_msgs.msg import OccupancyGrid, Odometry
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import Header
@@ -16,10 +16,16 @@ from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.recordings.messages import POINT_FIELD_TYPES
 
+UNKNOWN_VELOCITY = 1e3 * np.eye(6).ravel()  # zeros would tell a filter that we stand still
+
+
+def time(stamp_ns: int) -> Time:
+    seconds, nanoseconds = divmod(stamp_ns, 10**9)
+    return Time(sec=seconds, nanosec=nanoseconds)
+
 
 def header(stamp_ns: int, frame_id: str) -> Header:
-    seconds, nanoseconds = divmod(stamp_ns, 10**9)
-    return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=frame_id)
+    return Header(stamp=time(stamp_ns), frame_id=frame_id)
 
 
 def image(header: Header, pixels: np.ndarray) -> Image:
@@ -62,6 +68,18 @@ def poses(matrices: np.ndarray) -> list[PoseMessage]:
         )
         for position, turn in zip(matrices[:, :3, 3].tolist(), turns, strict=True)
     ]
+
+
+def odometry(header: Header, child: str, T_parent_child: Pose) -> Odometry:
+    message = Odometry(header=header, child_frame_id=child)
+    message.pose.pose, message.twist.covariance = pose(T_parent_child), UNKNOWN_VELOCITY
+    return message
+
+
+def transform(header: Header, child: str, T_parent_child: Pose) -> TransformStamped:
+    shift = Vector3(**dict(zip("xyz", T_parent_child[:3, 3].tolist(), strict=True)))
+    motion = Transform(translation=shift, rotation=pose(T_parent_child).orientation)
+    return TransformStamped(header=header, child_frame_id=child, transform=motion)
 
 
 def organised_cloud(header: Header, frame: Frame, **more: np.ndarray) -> PointCloud2:

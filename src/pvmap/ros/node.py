@@ -1,56 +1,71 @@
 """What all of our nodes share: parameters, joined subscriptions, diagnostics and a clean stop."""
 
+import re
 import signal
 import sys
+import time
+import traceback
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import rclpy
-from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.signals import SignalHandlerOptions
-from rclpy.subscription import Subscription
+from rclpy.timer import Timer
 from std_srvs.srv import Trigger
 
 from pvmap.errors import InputError, MapFileError
 from pvmap.meter import Meter
 from pvmap.recordings.messages import decode_stamp
-from pvmap.ros import diagnostics
+from pvmap.ros import declaring, diagnostics
+from pvmap.ros.inputs import Input
 from pvmap.ros.join import StampJoin
-from pvmap.ros.topics import DIAGNOSTICS, NAMESPACE, Topic
+from pvmap.ros.parameters import ALL_NAMES
+from pvmap.ros.topics import NAMESPACE, Topic
 from pvmap.signals import stop_on_signals
-from pvmap.text_files import Model, validated
+from pvmap.text_files import Model
 
 LEAVING_TIMEOUT_S = 10
+REFUSAL_SHOWN_S = 3.0
+CRASHED = 70  # unlike status 1, a refusal or a failed start, it is worth another try
 
 
 class StageNode(Node):
     def __init__(self, name: str) -> None:
-        super().__init__(name, namespace=NAMESPACE)
+        super().__init__(
+            name, namespace=NAMESPACE, automatically_declare_parameters_from_overrides=True
+        )
         self.meter = Meter()
-        self._needed: list[Subscription] = []
-        self._diagnostics = self.advertise(DIAGNOSTICS)
-        self.create_timer(diagnostics.PERIOD_S, self._report)
+        self.inputs: list[Input] = []
+        self._given = declaring.take_overrides(self)
+        self._reporter, self._steady = (
+            diagnostics.Reporter(self),
+            Clock(clock_type=ClockType.STEADY_TIME),
+        )
+        self._refusal, self._refused_s = "", 0.0
+        self.every(diagnostics.PERIOD_S, self._report)
 
     def declare_settings(self, model: type[Model]) -> Model:
-        """A parameter for each field of `model`, which checks their types and ranges."""
-        values = {}
-        for name, field in model.model_fields.items():
-            about = ParameterDescriptor(
-                description=field.description, read_only=True, dynamic_typing=True
-            )
-            values[name] = self.declare_parameter(name, field.default, about).value
-        return validated(model, values, source="Parameters")
+        return declaring.declare(self, model, self._given)
+
+    def every(self, period_s: float, callback: Callable[[], None]) -> Timer:
+        """In real time, since simulated time stands still once a bag has ended."""
+        return self.create_timer(period_s, callback, clock=self._steady)
+
+    def robot_topic(self, name: str) -> str:
+        """Another program's topic, which is relative to the robot's namespace, above ours."""
+        return name if name.startswith("/") else f"{self.get_namespace().rpartition('/')[0]}/{name}"
 
     def advertise(self, topic: Topic) -> Publisher:
         return self.create_publisher(topic.type, topic.name, topic.qos)
 
     def subscribe(
         self, topic: Topic, callback: Callable[[Any], None], optional: bool = False
-    ) -> None:
+    ) -> Input:
         """A message that `callback` refuses is dropped and counted; the node goes on."""
 
         def guarded(message: Any) -> None:
@@ -59,12 +74,15 @@ class StageNode(Node):
             except MapFileError:
                 raise
             except InputError as error:
-                self.meter.dropped["bad message"] += 1
-                self.get_logger().error(str(error), throttle_duration_sec=5)
+                self.refuse("bad message", str(error))
+                self.get_logger().error(self._refusal, throttle_duration_sec=10)
 
-        subscription = self.create_subscription(topic.type, topic.name, guarded, topic.qos)
-        if not optional:
-            self._needed.append(subscription)
+        self.inputs.append(Input(self, topic, guarded, optional))
+        return self.inputs[-1]
+
+    def unsubscribe(self, ours: Input) -> None:
+        self.inputs.remove(ours)
+        self.destroy_subscription(ours.subscription)
 
     def subscribe_joined(self, topics: Sequence[Topic], callback: Callable[..., None]) -> None:
         """Calls back with one message of each topic, all with the same stamp."""
@@ -89,40 +107,66 @@ class StageNode(Node):
 
         self.create_service(Trigger, name, answer)
 
+    def refuse(self, reason: str, explanation: str) -> None:
+        """Counts a drop, and explains it on /diagnostics for a while."""
+        self.meter.dropped[reason] += 1
+        self._refusal, self._refused_s = in_parameters(explanation), time.monotonic()
+
     def problem(self) -> str:
         """Why the node cannot work; empty if it can."""
-        silent = [entry.topic_name for entry in self._needed if not entry.get_publisher_count()]
-        return f"no publisher on {', '.join(silent)}" if silent else ""
+        return next(filter(None, (each.problem() for each in self.inputs)), "")
 
     def warning(self) -> str:
         """What is amiss although the node works."""
-        return ""
+        if self._refusal and time.monotonic() < self._refused_s + REFUSAL_SHOWN_S:
+            return self._refusal
+        return next(filter(None, (each.warning() for each in self.inputs)), "")
 
     def finish(self) -> None:
         """Runs once the node has been told to stop."""
 
     def _report(self) -> None:
-        self._diagnostics.publish(
-            diagnostics.status_message(self, self.meter, self.problem(), self.warning())
-        )
+        self._reporter.report(self.meter, self.inputs, self.problem(), self.warning())
+
+
+def in_parameters(text: str) -> str:
+    """Messages that the command line shares name its options: --camera is camera:= here."""
+
+    def parameter(option: re.Match[str]) -> str:
+        name = option[1].replace("-", "_")
+        names = [each for each in (name, f"{name}_m", f"{name}_s") if each in ALL_NAMES]
+        return f"the parameter {names[0]}" if names else option[0]
+
+    return re.sub(r"(?<!\S)--([a-z-]+)", parameter, text)
 
 
 def run(make_node: Callable[[], StageNode]) -> None:
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
-        node, executor = make_node(), SingleThreadedExecutor()
-        executor.add_node(node)
-        with stop_on_signals() as stop:
-            try:
-                while not stop.is_set():
-                    executor.spin_once(timeout_sec=0.2)
-            finally:
-                node.finish()
-                # Leaving DDS can spin for ever in native code, where only a signal can end it.
-                signal.alarm(LEAVING_TIMEOUT_S)
-                executor.shutdown()  # left to the garbage collector, it may print a traceback
-                node.destroy_node()
+        _spin(make_node())
     except (InputError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {in_parameters(str(error))}")
+    except KeyboardInterrupt:  # while starting
+        sys.exit(128 + signal.SIGINT)
     finally:
         rclpy.shutdown()
+
+
+def _spin(node: StageNode) -> None:
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    with stop_on_signals() as stop:
+        try:
+            while not stop.is_set():
+                executor.spin_once(timeout_sec=0.2)
+        except (InputError, OSError):
+            raise
+        except Exception:
+            traceback.print_exc()
+            sys.exit(CRASHED)
+        finally:
+            node.finish()
+            # Leaving DDS can spin for ever in native code, where only a signal can end it.
+            signal.alarm(LEAVING_TIMEOUT_S)
+            executor.shutdown()  # left to the garbage collector, it may print a traceback
+            node.destroy_node()

@@ -1,55 +1,60 @@
-"""Plays a recording as a camera would publish it."""
+"""Plays a recording as a camera would publish it, with its poses if they are given."""
 
 import time
 from pathlib import Path
 
-from pydantic import Field
-
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
-from pvmap.recordings.tum import TumFolder
+from pvmap.recordings.opening import open_recording
 from pvmap.ros import messages, topics
+from pvmap.ros.camera_topics import CameraTopics
 from pvmap.ros.diagnostics import StatusBoard
 from pvmap.ros.node import StageNode, run
-from pvmap.settings import InputSettings, PathText
-from pvmap.text_files import Strict
+from pvmap.ros.parameters import FrameSettings, PlayerSettings
+from pvmap.settings import InputSettings, SlamSettings
 
 OPTICAL_FRAME = "camera_optical_frame"
 LONGEST_PAUSE_S = 2.0  # a gap in the recording is not waited out
-
-
-class PlayerSettings(Strict):
-    input: PathText = Field("", description="The recording to play")
-    rate: float = Field(1.0, gt=0, le=100, description="Speed, as a multiple of the recording's")
-    wait_for: str = Field(
-        "slam keyframe_selector segmenter mapper",
-        description="Nodes that must be ready before the first frame, separated by spaces",
-    )
+CLOCK_PERIOD_S = 0.04
 
 
 class PlayerNode(StageNode):
     def __init__(self) -> None:
         super().__init__("player")
         self._settings = self.declare_settings(PlayerSettings)
+        poses = self.declare_settings(SlamSettings)
+        self._map_frame = self.declare_settings(FrameSettings).map_frame
         if not self._settings.input:
             raise InputError("The player needs the parameter 'input': a recording to play.")
-        recording = TumFolder(Path(self._settings.input), self.declare_settings(InputSettings))
-        self.meter.dropped = recording.dropped
-        self._frames = iter(recording)
+        recording = open_recording(
+            Path(self._settings.input), self.declare_settings(InputSettings), poses
+        )
+        for note in recording.notes:
+            self.get_logger().info(note)
+        self.meter.dropped, self._frames = recording.dropped, iter(recording)
         self._next = next(self._frames, None)
         self._due_s = 0.0  # when the next frame goes out, once playing has begun
-        self._rgb, self._depth, self._info, self._points = map(
-            self.advertise,
-            (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO, topics.CAMERA_POINTS),
-        )
-        self._board = StatusBoard(self)
-        self._timer = self.create_timer(0.1, self._play)
+        self._played: tuple[int, float] | None = None  # the last frame's stamp, and when it did
+        self._camera, self._board = CameraTopics(self), StatusBoard(self)
+        self._awaited = self._settings.wait_for.split()
+        if poses.poses != "slam":
+            self._odom = self.advertise(topics.ODOM._replace(qos=topics.HISTORY))
+            self._awaited = [name for name in self._awaited if name != "slam"]
+        if self._settings.publish_clock:
+            self._sim_time = self.advertise(topics.CLOCK)
+            self.every(CLOCK_PERIOD_S, self._publish_clock)
+        self._timer = self.every(0.1, self._play)
+
+    def warning(self) -> str:
+        absent = [name for name in self._awaited if not self._board[name].ready]
+        return f"Waiting for {', '.join(absent)}." if absent and not self._due_s else ""
 
     def _play(self) -> None:
         if self._next is None:
             self.meter.counts["finished"] = 1
+            self.get_logger().info("The recording is over. Ctrl-C saves the map.")
             self._timer.cancel()
-        elif self._due_s or all(self._board[n].ready for n in self._settings.wait_for.split()):
+        elif self._due_s or not self.warning():
             frame, self._due_s = self._next, self._due_s or time.monotonic()
             self._publish(frame)
             self._next = next(self._frames, None)
@@ -59,13 +64,19 @@ class PlayerNode(StageNode):
             self._timer.reset()
 
     def _publish(self, frame: Frame) -> None:
-        header = messages.header(frame.stamp_ns, OPTICAL_FRAME)
-        self._rgb.publish(messages.image(header, frame.rgb))
-        self._depth.publish(messages.depth_image(header, frame.depth))
-        self._info.publish(messages.camera_info(header, frame.camera))
-        if self._points.get_subscription_count():
-            self._points.publish(messages.organised_cloud(header, frame))
-        self.meter.counts["frames"] += 1
+        self._played = frame.stamp_ns, time.monotonic()
+        if frame.given_pose is not None:
+            header = messages.header(frame.stamp_ns, self._map_frame)
+            self._odom.publish(messages.odometry(header, OPTICAL_FRAME, frame.given_pose))
+            self.meter.counts["tracked"] += 1
+        self._camera.publish(frame, OPTICAL_FRAME)
+
+    def _publish_clock(self) -> None:
+        if self._played:
+            stamp_ns, played_s = self._played
+            now_ns = stamp_ns + round((time.monotonic() - played_s) * self._settings.rate * 1e9)
+            now_ns = min(now_ns, self._next.stamp_ns) if self._next else now_ns
+            self._sim_time.publish(topics.CLOCK.type(clock=messages.time(now_ns)))
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
-"""Running the five inner nodes as processes, without a ROS installation's launch system."""
+"""Running the inner nodes as processes, without a ROS installation's launch system."""
 
-import ctypes
 import json
 import signal
 import subprocess
@@ -20,14 +19,14 @@ from rclpy.signals import SignalHandlerOptions
 
 from pvmap.errors import InputError
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.ros.diagnostics import StatusBoard
+from pvmap.ros.diagnostics import MISSED, StatusBoard
 from pvmap.ros.keyframe_poses import Listener
-from pvmap.ros.topics import HISTORY, KEYFRAME_POSES, ODOM
+from pvmap.ros.topics import HISTORY, KEYFRAME_POSES, NAMESPACE, ODOM
+from pvmap.signals import die_with_parent
 
 NODES = ("player", "slam", "keyframe_selector", "segmenter", "mapper")
 DISCOVERY_S = 1.5
 SETTLE_S = 1.2  # longer than any node takes to report a change
-PR_SET_PDEATHSIG = 1
 
 
 class Ring:
@@ -52,7 +51,7 @@ class Ring:
 
     @property
     def waiting_for(self) -> list[str]:
-        return [name for name in NODES if not self.board[name].ready]
+        return [name for name in self._processes if not self.board[name].ready]
 
     @property
     def finished(self) -> bool:
@@ -63,12 +62,13 @@ class Ring:
             and board["slam"].count("unsettled") == 0
             and board["mapper"].count("unsettled") == 0
             and board["keyframe_selector"].count("unanswered") == 0
-            and all(board[name].heard_s > board.changed_s + SETTLE_S for name in NODES)
+            and all(board[name].heard_s > board.changed_s + SETTLE_S for name in self._processes)
         )
 
     def figures(self) -> dict[str, Any]:
         """Counts, drops and times, as an offline run reports them."""
         player, slam, selector, _, mapper = statuses = [self.board[name] for name in NODES]
+        slam = slam if "slam" in self._processes else player  # which then gives the poses
         dropped = Counter(
             {
                 "tracking busy": player.count("frames") - slam.count("frames"),
@@ -76,7 +76,8 @@ class Ring:
             }
         )
         for status in statuses:
-            dropped.update({reason: int(n) for reason, n in status.group("dropped").items()})
+            reasons = status.group("dropped").items()
+            dropped.update({why: int(n) for why, n in reasons if not why.startswith(MISSED)})
         return {
             "counts": {
                 "frames": player.count("frames"),
@@ -97,19 +98,19 @@ class Ring:
 
 
 @contextmanager
-def running_ring(parameters: Mapping[str, Mapping[str, Any]], namespace: str) -> Iterator[Ring]:
+def running_ring(parameters: Mapping[str, Mapping[str, Any]], robot: str) -> Iterator[Ring]:
     """Leaving the block stops the nodes, and waits for the mapper to save."""
     with ExitStack() as stack:
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         stack.callback(rclpy.shutdown)
-        node = Node("live", namespace=namespace)
+        node = Node("live", namespace=f"{robot.rstrip('/')}/{NAMESPACE}")
         stack.callback(node.destroy_node)
         _refuse_company(node)
         folder = Path(stack.enter_context(TemporaryDirectory()))
         processes: dict[str, subprocess.Popen[bytes]] = {}
         ring = Ring(node, processes)
         stack.callback(ring.executor.shutdown)
-        for name in NODES:
+        for name in parameters:
             file = folder / f"{name}.yaml"
             # JSON is YAML that quotes every string, so a folder named 2024 stays a name.
             settings = {"/**": {"ros__parameters": parameters[name]}}
@@ -136,10 +137,9 @@ def _refuse_company(node: Node) -> None:
 
 def _start(name: str, parameter_file: Path, namespace: str) -> subprocess.Popen[bytes]:
     program = f"from pvmap.ros.{name} import main; main()"
-    options = ["--params-file", parameter_file, "-r", f"__ns:={namespace}", "--log-level", "warn"]
-    prctl = ctypes.CDLL(None).prctl
+    options = ["--params-file", parameter_file, "-r", f"__ns:={namespace}", "--log-level", "error"]
     return subprocess.Popen(
         [sys.executable, "-P", "-c", program, "--ros-args", *map(str, options)],
         start_new_session=True,  # Ctrl-C reaches only us, and we stop them
-        preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, signal.SIGTERM),  # even if we are killed
+        preexec_fn=lambda: die_with_parent(signal.SIGTERM),
     )

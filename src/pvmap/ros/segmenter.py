@@ -10,7 +10,8 @@ from pvmap.geometry.frame import depth_in_metres
 from pvmap.networks.devices import usable_cores
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
-from pvmap.recordings.messages import decode_frame, decode_points
+from pvmap.recordings.image_messages import decode_frame
+from pvmap.recordings.messages import decode_points
 from pvmap.ros import labelled_points, messages, topics
 from pvmap.ros.node import StageNode, run
 from pvmap.settings import SegmenterSettings
@@ -28,10 +29,10 @@ class SegmenterNode(StageNode):
             self.advertise,
             (topics.LABELLED_POINTS, topics.LABELLED_IMAGE, topics.KEYFRAME_DONE, topics.CLASSES),
         )
-        classes.publish(String(data=self._segmenter.classes.model_dump_json()))
         self.subscribe_joined(
             (topics.KEYFRAME_RGB, topics.KEYFRAME_POINTS, topics.KEYFRAME_INFO), self._label
         )
+        classes.publish(String(data=self._segmenter.classes.model_dump_json()))
 
     def _label(self, rgb: Image, points: PointCloud2, info: CameraInfo) -> None:
         frame = decode_frame(rgb, depth_in_metres(decode_points(points)["z"]), info)

@@ -1,61 +1,94 @@
 """Publishes the camera's smooth pose for each frame, and the corrections that loops bring."""
 
+from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
-from geometry_msgs.msg import Twist, TwistWithCovariance, Vector3
+from geometry_msgs.msg import PoseStamped, Twist, TwistWithCovariance, Vector3
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import CameraInfo, Image
-from std_msgs.msg import String
+from std_msgs.msg import Header, String
 
+from pvmap.errors import InputError
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.poses import Pose, rotation_of
 from pvmap.mapping.stored_map import StoredMap
-from pvmap.recordings.messages import decode_depth, decode_frame, decode_pose, decode_stamp
+from pvmap.recordings.image_messages import decode_depth, decode_frame
+from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros import keyframe_poses, messages, topics
 from pvmap.ros.node import StageNode, run
-from pvmap.settings import FileSettings, SensorSettings, SlamSettings
+from pvmap.ros.parameters import FrameSettings
+from pvmap.settings import FileSettings, RobotSettings, SensorSettings
 from pvmap.slam.fix import Fix, State
-from pvmap.slam.pose_source import pose_source, track
+from pvmap.slam.pose_source import slam_for, track
 
 PATH_PERIOD_S, TICKS_A_REPEAT = 1.0, 5
 POSES_A_TICK = 200
-UNKNOWN_VELOCITY = 1e3 * np.eye(6).ravel()  # zeros would tell a filter that we stand still
+FRAMES_FOR_WHEELS, NO_WHEELS = 15, "waiting for the robot's odometry"
 
 
 class SlamNode(StageNode):
     def __init__(self) -> None:
         super().__init__("slam")
-        settings = self.declare_settings(SlamSettings)
-        self._poses = pose_source(settings, self.declare_settings(SensorSettings), live=True)
+        robot, frames = self.declare_settings(RobotSettings), self.declare_settings(FrameSettings)
+        self._map_frame, self._odom_frame = frames.map_frame, frames.odom_frame
+        self._poses = slam_for(robot, self.declare_settings(SensorSettings), live=True)
         if (file := self.declare_settings(FileSettings)).goes_on:
             with StoredMap(file.out) as stored:
                 self._poses.remember(stored.keyframes())
         self._previous: tuple[int, Pose] | None = None
         self._state: State | None = None
         self._odom = self.advertise(topics.ODOM._replace(qos=topics.HISTORY))
-        self._tracking = self.advertise(topics.TRACKING)
+        self._pose, self._tracking = self.advertise(topics.POSE), self.advertise(topics.TRACKING)
+        self._path = self.advertise(topics.KEYFRAME_POSES)
+        self._path_thread = ThreadPoolExecutor(1)  # a long path takes several frames' time
+        self._sent: tuple[Corrections, Future[None]] | None = None
+        self._ticks = self._frames_at_tick = self._frames_at_finish = 0
+        self._optical_frame, self._early_wheels = "", deque[Odometry](maxlen=50)
+        self._wheels = self.subscribe(topics.WHEEL_ODOM, self._on_wheels, optional=True)
+        if robot.wheel_odometry:
+            self.unsubscribe(self._wheels)
         self.subscribe_joined(
             (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO), self._track
         )
-        if self._poses.wheels and not settings.wheel_odometry:
-            self.subscribe(topics.WHEEL_ODOM, self._on_wheels, optional=True)
-        if settings.poses == "slam":  # otherwise the topic is left to the poses' own source
-            self._path = self.advertise(topics.KEYFRAME_POSES)
-            self._path_thread = ThreadPoolExecutor(1)  # a long path takes several frames' time
-            self._sent: tuple[Corrections, Future[None]] | None = None
-            self._ticks = self._frames_at_tick = self._frames_at_finish = 0
-            self.create_timer(PATH_PERIOD_S, self._tick)
+        self.every(PATH_PERIOD_S, self._tick)
 
     def warning(self) -> str:
-        return "tracking is lost" if self._state is State.LOST else ""
+        lost = "Tracking is lost. Return to a place that is mapped, with some texture in view."
+        return super().warning() or (lost if self._state is State.LOST else "")
 
     def _on_wheels(self, odom: Odometry) -> None:
-        assert self._poses.wheels
-        self._poses.wheels.add(decode_stamp(odom.header), decode_pose(odom.pose.pose))
+        if not self._optical_frame:  # whose poses they are shows only once a frame has come
+            self._early_wheels.append(odom)
+            return
+        wheels, pose = self._poses.wheels, decode_pose(odom.pose.pose)
+        if odom.child_frame_id == self._optical_frame:
+            wheels.add_camera(decode_stamp(odom.header), pose)
+        elif wheels.T_base_camera is not None:
+            wheels.add(decode_stamp(odom.header), pose)
+        else:
+            raise InputError("wheel_odom is not of the camera's frame, so SLAM needs --mount.")
+        if odom.header.frame_id == self._odom_frame:  # that is the robot's, and ours drifts apart
+            self._odom_frame += "_visual"
+
+    def _awaits_wheels(self, stamp_ns: int) -> bool:
+        """The map should start in the frame of the robot's odometry, if that is about to come."""
+        is_first = self._previous is None and self.meter.dropped[NO_WHEELS] < FRAMES_FOR_WHEELS
+        return (
+            is_first
+            and self._wheels in self.inputs
+            and self._wheels.has_publisher
+            and self._poses.wheels.camera_at(stamp_ns) is None
+        )
 
     def _track(self, rgb: Image, depth: Image, info: CameraInfo) -> None:
         frame = decode_frame(rgb, decode_depth(depth), info)
+        self._optical_frame = rgb.header.frame_id or "camera"
+        while self._early_wheels:
+            self._on_wheels(self._early_wheels.popleft())
+        if self._awaits_wheels(frame.stamp_ns):
+            self.meter.dropped[NO_WHEELS] += 1
+            return
         fix = track(self._poses, frame, self.meter)
         if (state := fix.state if fix else State.LOST) != self._state:
             self._state = state
@@ -65,7 +98,16 @@ class SlamNode(StageNode):
         before, self._previous = self._previous, (frame.stamp_ns, fix.T_odom_camera)
         if fix.jumped:  # the mapper must know before a keyframe of the new place reaches it
             self._publish_path().result()
-        self._odom.publish(_odometry(frame.stamp_ns, rgb.header.frame_id, fix, before))
+        header = messages.header(frame.stamp_ns, self._odom_frame)
+        self._odom.publish(_odometry(header, self._optical_frame, fix, before))
+        if self._pose.get_subscription_count():
+            T_map_odom, piece = self._poses.corrections.at(frame.stamp_ns)
+            header = messages.header(
+                frame.stamp_ns, keyframe_poses.piece_frame(self._map_frame, int(piece))
+            )
+            self._pose.publish(
+                PoseStamped(header=header, pose=messages.pose(T_map_odom @ fix.T_odom_camera))
+            )
 
     def _tick(self) -> None:
         frames = self.meter.counts["frames"]
@@ -95,16 +137,15 @@ class SlamNode(StageNode):
             else corrections
         )
         sending = self._path_thread.submit(
-            lambda: self._path.publish(keyframe_poses.encode(path, stamp_ns))
+            lambda: self._path.publish(keyframe_poses.encode(path, stamp_ns, self._map_frame))
         )
         self._sent, self._ticks = (corrections, sending), 0
         return sending
 
 
-def _odometry(stamp_ns: int, child: str, fix: Fix, before: tuple[int, Pose] | None) -> Odometry:
-    odom = Odometry(header=messages.header(stamp_ns, topics.ODOM_FRAME), child_frame_id=child)
+def _odometry(header: Header, child: str, fix: Fix, before: tuple[int, Pose] | None) -> Odometry:
+    odom, stamp_ns = messages.odometry(header, child, fix.T_odom_camera), decode_stamp(header)
     to_odom = np.kron(np.eye(2), fix.T_odom_camera[:3, :3])
-    odom.pose.pose = messages.pose(fix.T_odom_camera)
     odom.pose.covariance = (to_odom @ fix.covariance @ to_odom.T).ravel()
     if before and not fix.jumped and (seconds := (stamp_ns - before[0]) / 1e9) > 0:
         back = np.linalg.inv(fix.T_odom_camera) @ before[1]
@@ -116,8 +157,6 @@ def _odometry(stamp_ns: int, child: str, fix: Fix, before: tuple[int, Pose] | No
             twist=Twist(linear=linear, angular=angular),
             covariance=fix.step_covariance.ravel() / seconds**2,
         )
-    else:
-        odom.twist.covariance = UNKNOWN_VELOCITY
     return odom
 
 

@@ -6,12 +6,12 @@ from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import OccupancyGrid, Odometry, Path
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header, String
 from visualization_msgs.msg import MarkerArray
 
 NAMESPACE = "pvmap"
-MAP_FRAME, ODOM_FRAME = "map", "odom"
 
 # Ours are all reliable: with Fast DDS's default buffers, best effort loses most large images.
 NEWEST = QoSProfile(depth=1)
@@ -27,30 +27,38 @@ class Topic(NamedTuple):
     name: str
     type: Any
     qos: QoSProfile
+    source: str  # what publishes it, for the remedy when nothing does
+    is_steady: bool = False  # whether silence is a fault
 
 
-CAMERA_RGB = Topic("camera/rgb", Image, NEWEST)
-CAMERA_DEPTH = Topic("camera/depth", Image, NEWEST)
-CAMERA_INFO = Topic("camera/camera_info", CameraInfo, NEWEST)
-CAMERA_POINTS = Topic("camera/points", PointCloud2, NEWEST)
-ODOM = Topic("odom", Odometry, RELIABLE)
-WHEEL_ODOM = Topic("wheel_odom", Odometry, ANY_PUBLISHER)
-TRACKING = Topic("tracking", String, LATCHED)
-KEYFRAME_POSES = Topic("keyframe_poses", Path, LATCHED)
-KEYFRAME_RGB = Topic("keyframe/rgb", Image, NEWEST)
-KEYFRAME_POINTS = Topic("keyframe/points", PointCloud2, NEWEST)
-KEYFRAME_INFO = Topic("keyframe/camera_info", CameraInfo, RELIABLE)
-KEYFRAME_POSE = Topic("keyframe/pose", PoseStamped, RELIABLE)
-KEYFRAME_DONE = Topic("keyframe/done", Header, RELIABLE)
-LABELLED_IMAGE = Topic("labelled/image", Image, NEWEST)
-LABELLED_POINTS = Topic("labelled/points", PointCloud2, RELIABLE)
-CLASSES = Topic("classes", String, LATCHED)
-MAP = Topic("map", PointCloud2, LATCHED)
-MAP_COLOUR = Topic("map/colour", PointCloud2, LATCHED)
-MAP_UPDATES = Topic("map/updates", PointCloud2, QoSProfile(depth=30))
+CAMERA, POSES = "the camera's node", "the source of poses"
+SLAM, SELECTOR, SEGMENTER, MAPPER = "SLAM", "the keyframe selector", "the segmenter", "the mapper"
+
+CAMERA_RGB = Topic("camera/rgb", Image, NEWEST, CAMERA, is_steady=True)
+CAMERA_DEPTH = Topic("camera/depth", Image, NEWEST, CAMERA, is_steady=True)
+CAMERA_INFO = Topic("camera/camera_info", CameraInfo, NEWEST, CAMERA, is_steady=True)
+CAMERA_POINTS = Topic("camera/points", PointCloud2, NEWEST, CAMERA)
+ODOM = Topic("odom", Odometry, RELIABLE, POSES, is_steady=True)
+POSE = Topic("pose", PoseStamped, RELIABLE, SLAM)
+WHEEL_ODOM = Topic("wheel_odom", Odometry, ANY_PUBLISHER, "the robot's odometry")
+TRACKING = Topic("tracking", String, LATCHED, SLAM)
+KEYFRAME_POSES = Topic("keyframe_poses", Path, LATCHED, SLAM)
+KEYFRAME_RGB = Topic("keyframe/rgb", Image, NEWEST, SELECTOR)
+KEYFRAME_POINTS = Topic("keyframe/points", PointCloud2, NEWEST, SELECTOR)
+KEYFRAME_INFO = Topic("keyframe/camera_info", CameraInfo, RELIABLE, SELECTOR)
+KEYFRAME_POSE = Topic("keyframe/pose", PoseStamped, RELIABLE, SELECTOR)
+KEYFRAME_DONE = Topic("keyframe/done", Header, RELIABLE, SEGMENTER)
+LABELLED_IMAGE = Topic("labelled/image", Image, NEWEST, SEGMENTER)
+LABELLED_POINTS = Topic("labelled/points", PointCloud2, RELIABLE, SEGMENTER)
+CLASSES = Topic("classes", String, LATCHED, SEGMENTER)
+MAP = Topic("map", PointCloud2, LATCHED, MAPPER)
+MAP_COLOUR = Topic("map/colour", PointCloud2, LATCHED, MAPPER)
+MAP_PATH = Topic("map/path", Path, LATCHED, MAPPER)
+MAP_UPDATES = Topic("map/updates", PointCloud2, QoSProfile(depth=30), MAPPER)
 RESEND = "map/resend"  # a service
-OBJECTS = Topic("map/objects", String, LATCHED)
-MARKERS = Topic("map/markers", MarkerArray, LATCHED)
-GRID = Topic("map/grid", OccupancyGrid, LATCHED)
-KEEPOUT = Topic("map/keepout", OccupancyGrid, LATCHED)
-DIAGNOSTICS = Topic("/diagnostics", DiagnosticArray, QoSProfile(depth=50))
+OBJECTS = Topic("map/objects", String, LATCHED, MAPPER)
+MARKERS = Topic("map/markers", MarkerArray, LATCHED, MAPPER)
+GRID = Topic("map/grid", OccupancyGrid, LATCHED, MAPPER)
+KEEPOUT = Topic("map/keepout", OccupancyGrid, LATCHED, MAPPER)
+CLOCK = Topic("/clock", Clock, NEWEST, "the player")
+DIAGNOSTICS = Topic("/diagnostics", DiagnosticArray, QoSProfile(depth=50), "any node")

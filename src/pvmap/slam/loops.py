@@ -24,9 +24,10 @@ GROUNDING_ANCHORS, GROUNDING_VIEWS = 200, 50
 
 
 class LoopCloser:
-    def __init__(self, find_ground: bool) -> None:
+    def __init__(self) -> None:
         self.atlas, self.loops = Atlas(), 0
-        self._find_ground, self._solver = find_ground, shared_solver()
+        self.finds_ground = True  # until the robot tells where it is
+        self._solver = shared_solver()
         self._ties: list[Tie] = []
         self._unconfirmed: list[Tie] = []
         self._solved_at = 0
@@ -70,7 +71,7 @@ class LoopCloser:
     def settle(self) -> None:
         self.atlas.poses, _ = self._solved(self.atlas.poses, self.atlas.pieces, [])
         self._solved_at = len(self.atlas)
-        if self._find_ground and np.isfinite(self.atlas.weight_of(self.atlas.pieces[-1])):
+        if self.finds_ground and np.isfinite(self.atlas.weight_of(self.atlas.pieces[-1])):
             self._ground(self.atlas.pieces[-1])
 
     def _loops(self, view: View, resembling: list[int], local: list[int]) -> list[Tie]:

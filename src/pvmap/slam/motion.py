@@ -31,7 +31,7 @@ class Prediction(NamedTuple):
 
 
 class Motion:
-    def __init__(self, wheels: Wheels | None) -> None:
+    def __init__(self, wheels: Wheels) -> None:
         self.unsighted_sigmas = np.zeros(6)  # of the motion since sight last fixed all of the pose
         self._wheels = wheels
         self._recent: deque[tuple[int, Pose]] = deque(maxlen=2)
@@ -45,7 +45,7 @@ class Motion:
     def advance(self, predicted: Prediction, pose: Pose, sighted: bool) -> np.ndarray:
         """Returns the sigmas of what sight did not confirm of this step."""
         self._recent.append((predicted.stamp_ns, pose))
-        self._last_by_wheels = self._by_wheels(predicted.stamp_ns)
+        self._last_by_wheels = self._wheels.camera_at(predicted.stamp_ns)
         if sighted or predicted.sigmas is None:
             self._sighted_ns, self.unsighted_sigmas = predicted.stamp_ns, np.zeros(6)
             return np.zeros(6)
@@ -66,7 +66,7 @@ class Motion:
     def predict(self, stamp_ns: int) -> Prediction:
         (before_ns, before), (last_ns, last) = self._recent[0], self._recent[-1]
         seconds = (stamp_ns - last_ns) / 1e9
-        then, now = self._last_by_wheels, self._by_wheels(stamp_ns)
+        then, now = self._last_by_wheels, self._wheels.camera_at(stamp_ns)
         if then is not None and now is not None:
             distance_m, turn_degrees = motion_between(then, now)
             if max(distance_m / MAX_WHEEL_M_S, turn_degrees / MAX_WHEEL_DEGREES_S) <= seconds:
@@ -81,6 +81,3 @@ class Motion:
             return Prediction(stamp_ns, pose, last, False, None)
         sigmas = np.full(6, ACCELERATION * coasted_s * seconds)
         return Prediction(stamp_ns, pose, last, False, sigmas)
-
-    def _by_wheels(self, stamp_ns: int) -> Pose | None:
-        return self._wheels.camera_at(stamp_ns) if self._wheels else None

@@ -1,4 +1,4 @@
-"""Where the camera's poses come from: our own SLAM, or a file."""
+"""Where the camera's poses come from: our own SLAM, or the recording."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,10 +7,9 @@ from typing import Protocol
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
-from pvmap.geometry.trajectory import Trajectory
 from pvmap.meter import Meter
 from pvmap.recordings.stamped_lists import read_trajectory
-from pvmap.settings import SensorSettings, SlamSettings
+from pvmap.settings import RobotSettings, SensorSettings, SlamSettings
 from pvmap.slam.blinkers import Blinkers
 from pvmap.slam.fix import Fix, State
 from pvmap.slam.system import Slam
@@ -18,8 +17,6 @@ from pvmap.slam.wheels import Wheels
 
 
 class PoseSource(Protocol):
-    wheels: Wheels | None
-
     @property
     def corrections(self) -> Corrections: ...
 
@@ -37,28 +34,27 @@ class PoseSource(Protocol):
 
 
 class GivenPoses:
-    def __init__(self, trajectory: Trajectory) -> None:
-        self._trajectory, self.corrections = trajectory, Corrections()
+    def __init__(self) -> None:
+        self.corrections = Corrections()
         self.counts: dict[str, int] = {}
-        self.wheels: Wheels | None = None
 
     def remember(self, keyframes: Iterable[tuple[Frame, Pose]]) -> None:
         pass
 
     def track(self, frame: Frame) -> Fix | None:
-        pose = self._trajectory.at(frame.stamp_ns)
-        return None if pose is None else Fix(pose)
+        return None if frame.given_pose is None else Fix(frame.given_pose)
 
     def finish(self) -> None:
         pass
 
 
-def pose_source(settings: SlamSettings, sensor: SensorSettings, live: bool = False) -> PoseSource:
-    if settings.poses != "slam":
-        return GivenPoses(read_trajectory(Path(settings.poses)))
-    log = read_trajectory(Path(settings.wheel_odometry)) if settings.wheel_odometry else None
-    wheels = Wheels(settings.mount_values, log) if settings.mount else None
-    return Slam(Blinkers(sensor), wheels, live)
+def pose_source(settings: SlamSettings, sensor: SensorSettings) -> PoseSource:
+    return slam_for(settings, sensor) if settings.poses == "slam" else GivenPoses()
+
+
+def slam_for(robot: RobotSettings, sensor: SensorSettings, live: bool = False) -> Slam:
+    log = read_trajectory(Path(robot.wheel_odometry)) if robot.wheel_odometry else None
+    return Slam(Blinkers(sensor), Wheels(robot.mount_values, log), live)
 
 
 def track(source: PoseSource, frame: Frame, meter: Meter) -> Fix | None:

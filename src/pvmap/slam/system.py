@@ -35,10 +35,10 @@ class Slam:
         self, blinkers: Blinkers | None = None, wheels: Wheels | None = None, live: bool = False
     ) -> None:
         """Live, tracking never waits for loop closure. Otherwise, runs are repeatable."""
-        self._blinkers, self.wheels = blinkers or Blinkers(), wheels
-        self._back_end = BackEnd(LoopCloser(find_ground=wheels is None), live)
+        self._blinkers, self.wheels = blinkers or Blinkers(), wheels or Wheels()
+        self._back_end = BackEnd(LoopCloser(), live)
         self._atlas, self._places = Atlas(), Places()
-        self._motion = Motion(wheels)
+        self._motion = Motion(self.wheels)
         self._legs: list[Leg] = []
         self._tracker: Tracker
         self._corrections: Corrections | None = None
@@ -162,13 +162,13 @@ class Slam:
         if not view.has_depth:
             return None
         anchor = Anchor.of(view, earlier=[])
-        by_wheels = self.wheels.camera_at(view.stamp_ns) if self.wheels else None
+        by_wheels = self.wheels.camera_at(view.stamp_ns)
         own_fit = align(anchor.pyramid, view, np.eye(4))
         if own_fit is None and by_wheels is None:
             return None  # too plain to track later frames against
-        if self.wheels:
-            pose = self.wheels.T_base_camera if by_wheels is None else by_wheels
-        else:
+        pose = self.wheels.T_base_camera if by_wheels is None else by_wheels
+        self._back_end.closer.finds_ground &= pose is None
+        if pose is None:
             pose = grounding([(anchor.pyramid[0], np.eye(4))])
             pose[:3, :3] = levelling_rotation(up=pose[2, :3])
         T_odom_camera = pose if T_odom_camera is None else T_odom_camera

@@ -1,26 +1,29 @@
 """A robot's own odometry, as poses of its camera."""
 
-import numpy as np
-from scipy.spatial.transform import Rotation
+from collections.abc import Sequence
 
-from pvmap.geometry.poses import Pose, interpolate, make_pose
+import numpy as np
+
+from pvmap.geometry.poses import Pose, interpolate, mounted
 from pvmap.geometry.trajectory import Trajectory
 
-R_BODY_OPTICAL = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # REP 103
 KEPT_POSES = 2000
 MAX_LATE_NS = 100_000_000  # a frame may overtake the odometry by so much
 
 
 class Wheels:
-    def __init__(self, mount: list[float], T_odom_base: Trajectory | None = None) -> None:
-        """`mount` is the camera on the base: x, y, z, roll, pitch and yaw, as in a URDF."""
-        turn = Rotation.from_euler("xyz", mount[3:]) * R_BODY_OPTICAL
-        self.T_base_camera = make_pose(mount[:3], turn)
+    def __init__(self, mount: Sequence[float] = (), T_odom_base: Trajectory | None = None) -> None:
+        """`mount` is the camera on the base, as in a URDF. Without one, poses are the camera's."""
+        self.T_base_camera = mounted(mount) if mount else None
         self._log = T_odom_base or Trajectory()
 
     def add(self, stamp_ns: int, T_odom_base: Pose) -> None:
         self._log.overwrite(stamp_ns, T_odom_base)
-        del self._log.stamps_ns[:-KEPT_POSES], self._log.poses[:-KEPT_POSES]
+        self._log.keep_last(KEPT_POSES)
+
+    def add_camera(self, stamp_ns: int, T_odom_camera: Pose) -> None:
+        mount = np.eye(4) if self.T_base_camera is None else self.T_base_camera
+        self.add(stamp_ns, T_odom_camera @ np.linalg.inv(mount))
 
     def camera_at(self, stamp_ns: int) -> Pose | None:
         log, base = self._log, self._log.at(stamp_ns)
@@ -31,4 +34,4 @@ class Wheels:
             start_ns, end_ns = log.stamps_ns[before], log.stamps_ns[-1]
             share = (stamp_ns - start_ns) / max(end_ns - start_ns, 1)
             base = interpolate(log.poses[before], log.poses[-1], share)
-        return None if base is None else base @ self.T_base_camera
+        return base if base is None or self.T_base_camera is None else base @ self.T_base_camera

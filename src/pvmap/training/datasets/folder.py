@@ -11,6 +11,8 @@ from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.recordings.calibration import read_camera
 from pvmap.recordings.images import (
+    COLOUR_SUFFIXES,
+    MILLIMETRES,
     POSSIBLE_DEPTH_M,
     check_depth_scale,
     read_frame,
@@ -21,8 +23,6 @@ from pvmap.settings import InputSettings
 from pvmap.text_files import read_lines
 from pvmap.training.datasets.dataset import Sample
 
-COLOUR_SUFFIXES = (".jpg", ".jpeg", ".png")
-MILLIMETRES = 1000.0
 USUAL_DEPTH_M = (0.3, 8.0)  # TUM's units, read as millimetres, stretch a room to over 8 m
 
 
@@ -51,7 +51,7 @@ class FolderDataset:
         depth, labels = self.folder / "depth", self.folder / "labels"
         files = {frame: (colour[frame], depth / f"{frame}.png") for frame in names}
         sample = sample_frames(list(files.values()), self.camera, self._units_per_metre)
-        check_depth_scale(sample, self._units_per_metre, self._depth_m)
+        check_depth_scale(sample, self._depth_m)
         return [
             Sample(frame, (*images, labels / f"{frame}.png"), self._units_per_metre)
             for frame, images in files.items()

@@ -3,16 +3,20 @@
 import numpy as np
 
 from pvmap.classes import class_table_in
+from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame, rectified_picks
+from pvmap.recordings.folders.source import FolderSource
 from pvmap.recordings.images import read_labels
+from pvmap.recordings.playback import Playback
 from pvmap.recordings.stamped_lists import read_image_list
-from pvmap.recordings.tum import TumFolder
 
 
 class TumLabels:
-    def __init__(self, recording: TumFolder) -> None:
-        self.classes, self._camera = class_table_in(recording.folder), recording.camera
-        self._paths = dict(read_image_list(recording.folder / "labels.txt"))
+    def __init__(self, recording: Playback) -> None:
+        if not (isinstance(source := recording.source, FolderSource) and source.lenses):
+            raise InputError("Only a folder in the TUM layout can hold true labels.")
+        self.classes, self._camera = class_table_in(source.layout.folder), source.lenses.colour
+        self._paths = dict(read_image_list(source.layout.folder / "labels.txt"))
 
     def of(self, frame: Frame) -> np.ndarray | None:
         """The labels that have the colour image's stamp, if any."""

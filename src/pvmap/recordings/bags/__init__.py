@@ -1,0 +1,1 @@
+"""Recordings that are ROS 1 or ROS 2 bags."""

@@ -1,0 +1,140 @@
+"""Which of a bag's topics belong together as one camera."""
+
+from contextlib import suppress
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from pvmap.errors import InputError
+from pvmap.geometry.camera import Camera
+from pvmap.recordings.bags.storage import Bag
+from pvmap.recordings.bags.streams import TRIES, Kind, Stream
+from pvmap.recordings.messages import Message, decode_camera, frame_name
+from pvmap.recordings.topic_names import camera_namespace, names_rectified_images
+from pvmap.settings import RigSettings
+
+INFO_TYPE = "sensor_msgs/msg/CameraInfo"
+
+
+class Pair(NamedTuple):
+    colour: Stream | None  # None for a cloud that is used alone
+    depth: Stream
+
+    def __str__(self) -> str:
+        colour = f"--colour-topic {self.colour.topic} " if self.colour else ""
+        return f"{colour}--depth-topic {self.depth.topic}"
+
+
+def choose_camera(bag: Bag, streams: list[Stream], settings: RigSettings) -> Pair:
+    photos = _among(streams, settings.colour_topic, "colour", Kind.COLOUR, Kind.GREY)
+    depths = _among(
+        streams, settings.depth_topic, "depth", Kind.DEPTH, Kind.CLOUD, Kind.COLOURED_CLOUD
+    )
+    pairs = [Pair(_partner(depth, photos), depth) for depth in depths]
+    pairs = [pair for pair in pairs if pair.colour or pair.depth.kind is Kind.COLOURED_CLOUD]
+    if not pairs:
+        lacking = [name for name, found in (("colour", photos), ("depth", depths)) if not found]
+        holds = "".join(f"\n  {stream.topic}: {stream}" for stream in streams)
+        raise InputError(
+            f"{bag.name} has no {' and no '.join(lacking)} images, and no organised cloud with "
+            f"colours. It holds:{holds or ' ' + ', '.join(bag.topics) + '.'}"
+        )
+    # Colour belongs to the depth that is nearest in name. Depth further off is another sensor's.
+    pairs = [
+        pair
+        for pair in pairs
+        if not any(o.colour == pair.colour and _closeness(o) > _closeness(pair) for o in pairs)
+    ]
+    cameras: list[Pair] = []
+    for pair in sorted(pairs, key=lambda pair: _merit(bag, pair), reverse=True):
+        if not any(_is_same_camera(pair, other) for other in cameras):
+            cameras.append(pair)
+    if len(cameras) > 1:
+        choices = "".join(f"\n  {pair}" for pair in sorted(cameras, key=str))
+        raise InputError(f"{bag.name} has {len(cameras)} cameras. Choose one:{choices}")
+    return cameras[0]
+
+
+def find_calibration(bag: Bag, stream: Stream) -> tuple[str, Camera] | None:
+    """By the CameraInfo beside the topic, or else by one in its frame and of its size."""
+    for topic in sorted(bag.topics_of(INFO_TYPE), key=lambda t: -_shared(t, stream.topic)):
+        is_beside = topic.rpartition("/")[0] == camera_namespace(stream.topic)
+        fault = None
+        for *_, info in islice(bag.messages([topic]), TRIES):
+            if not (is_beside or _describes(info, stream)):
+                break
+            try:
+                return topic, decode_camera(info, names_rectified_images(stream.topic))
+            except InputError as error:
+                fault = error
+        if fault:
+            raise InputError(f"In the CameraInfo on {topic}, {fault} Or give --camera a file.")
+    return None
+
+
+def _describes(info: Message, stream: Stream) -> bool:
+    if frame_name(info.header.frame_id) != stream.frame_id:
+        return False
+    with suppress(InputError):
+        camera = decode_camera(info)
+        return (camera.width, camera.height) == stream.size or stream.kind is not Kind.DEPTH
+    return False
+
+
+def _among(streams: list[Stream], topic: str, role: str, *kinds: Kind) -> list[Stream]:
+    fitting = [stream for stream in streams if stream.kind in kinds]
+    if not topic:
+        return [stream for stream in fitting if not stream.is_misleading]
+    if named := [stream for stream in fitting if stream.topic.strip("/") == topic.strip("/")]:
+        return named
+    choices = "".join(f"\n  {stream.topic}: {stream}" for stream in streams)
+    raise InputError(f"{topic} is not one of the bag's {role} topics. It holds:{choices}")
+
+
+def _partner(depth: Stream, photos: list[Stream]) -> Stream | None:
+    def fit(photo: Stream) -> tuple[int, ...]:
+        return (
+            _shared(photo.topic, depth.topic),
+            len(_folders(photo) & _folders(depth)),  # as /depth/left/image and /camera/left/image
+            photo.kind is Kind.COLOUR,
+            photo.frame_id == depth.frame_id,
+            names_rectified_images(photo.topic) == names_rectified_images(depth.topic),
+            not photo.is_compressed,
+            photo.form[:3] in ("rgb", "bgr"),
+        )
+
+    return max(photos, key=fit, default=None)
+
+
+def _folders(stream: Stream) -> set[str]:
+    return set(camera_namespace(stream.topic).split("/"))
+
+
+def _closeness(pair: Pair) -> int:
+    return _shared(pair.colour.topic, pair.depth.topic) if pair.colour else 0
+
+
+def _merit(bag: Bag, pair: Pair) -> tuple[int, ...]:
+    colour, depth = pair
+    return (
+        not depth.is_cloud,
+        colour is not None and colour.frame_id == depth.frame_id,
+        not depth.is_compressed,
+        bag.topics[depth.topic].count,
+    )
+
+
+def _is_same_camera(pair: Pair, better: Pair) -> bool:
+    if pair.colour is None or better.colour is None:
+        return pair.depth.frame_id == better.depth.frame_id
+    if pair.colour == better.colour:
+        return True
+    one_frame = pair.colour.frame_id == better.colour.frame_id
+    return one_frame and _shared(pair.colour.topic, better.colour.topic) >= max(
+        _closeness(better), 1
+    )
+
+
+def _shared(topic: str, other: str) -> int:
+    """How many leading names two topics have in common."""
+    names = zip(topic.strip("/").split("/"), other.strip("/").split("/"), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], names)))

@@ -1,0 +1,40 @@
+"""Which files make up a bag. Its metadata.yaml is not needed, as a crash leaves none."""
+
+import re
+from pathlib import Path
+
+from pvmap.errors import InputError
+
+BAG_FILE = re.compile(
+    r"(?P<name>.*?)(_(?P<part>\d+))?(?P<kind>\.mcap|\.db3|\.bag)(\.zstd|\.active)?"
+)
+SPLIT_TIME = re.compile(r"\d{4}(-\d\d){5}")  # ROS 1 names each part after its own start
+
+
+def bag_files(path: Path) -> list[Path]:
+    """In the order of recording; none if this is no bag."""
+    if path.name == "metadata.yaml":
+        path = path.parent
+    files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+    named = {file: match for file in files if (match := BAG_FILE.fullmatch(file.name))}
+    # Playing a compressed bag, or a crash while compressing one, leaves both forms of a file.
+    named = {
+        f: m for f, m in named.items() if f.suffix != ".zstd" or f.with_suffix("") not in named
+    }
+    runs = {(SPLIT_TIME.sub("", match["name"]), match["kind"]) for match in named.values()}
+    if len(runs) > 1 or len({match["part"] for match in named.values()}) < len(named):
+        raise InputError(
+            f"{path} holds several bags: {', '.join(file.name for file in named)}. Name one."
+        )
+    return sorted(named, key=lambda file: int(named[file]["part"] or 0))
+
+
+def kind_of(file: Path) -> str:
+    match = BAG_FILE.fullmatch(file.name)
+    assert match
+    return match["kind"]
+
+
+def missing_parts(files: list[Path]) -> int:
+    numbers = [int(m["part"] or 0) for file in files if (m := BAG_FILE.fullmatch(file.name))]
+    return numbers[-1] - numbers[0] + 1 - len(numbers)

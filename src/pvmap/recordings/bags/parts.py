@@ -1,0 +1,74 @@
+"""One file of a bag. The libraries meet damage with errors of every kind, so all are caught."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+from rosbags import rosbag1, rosbag2
+
+from pvmap.recordings.bags.files import kind_of
+from pvmap.recordings.bags.salvage import MAX_RECORD_BYTES, READERS, Record, has_write_ahead_log
+
+FIRST_SKIP_NS = 20_000_000
+DAMAGED = "damaged stretch of the bag"
+
+
+class IndexedPart:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with closing(self._opened()) as reader:
+            self.counts: Counter[tuple[str, str]] = Counter()  # by topic and type
+            for connection in reader.connections:
+                self.counts[connection.topic, connection.msgtype] += connection.msgcount
+            self.span_ns = reader.start_time, reader.end_time
+            chunks = getattr(getattr(reader, "storage", None), "chunks", ())
+            if any(chunk.uncompressed_size > MAX_RECORD_BYTES for chunk in chunks):
+                raise ValueError("a chunk is past the limit")
+
+    def records(self, topics: Collection[str], dropped: Counter[str]) -> Iterator[Record]:
+        """Skips ahead, in growing steps, over what cannot be read."""
+        with closing(self._opened()) as reader:
+            wanted = [each for each in reader.connections if each.topic in topics]
+            start_ns, skip_ns = self.span_ns[0], FIRST_SKIP_NS
+            while wanted and start_ns < self.span_ns[1]:
+                with suppress(Exception):
+                    for connection, logged_ns, data in reader.messages(wanted, start_ns):
+                        if logged_ns > start_ns:
+                            start_ns, skip_ns = logged_ns, FIRST_SKIP_NS
+                        yield Record(connection.topic, connection.msgtype, logged_ns, data)
+                    return
+                dropped[DAMAGED] += skip_ns == FIRST_SKIP_NS
+                start_ns, skip_ns = start_ns + skip_ns, skip_ns * 3 // 2
+
+    def _opened(self) -> rosbag1.Reader | rosbag2.Reader:
+        reader = (rosbag1.Reader if kind_of(self.path) == ".bag" else rosbag2.Reader)(self.path)
+        reader.open()
+        return reader
+
+
+class SalvagedPart:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.counts: Counter[tuple[str, str]] = Counter()
+        first_ns, last_ns = 2**63, 0
+        for record in self._all():
+            self.counts[record.topic, record.type] += 1
+            first_ns, last_ns = min(first_ns, record.logged_ns), max(last_ns, record.logged_ns)
+        self.span_ns = first_ns, last_ns
+
+    def records(self, topics: Collection[str], dropped: Counter[str]) -> Iterator[Record]:
+        if any(topic in topics for topic, _ in self.counts):
+            yield from (record for record in self._all() if record.topic in topics)
+
+    def _all(self) -> Iterator[Record]:
+        with suppress(Exception):
+            yield from READERS[kind_of(self.path)](self.path)
+
+
+def open_part(path: Path) -> IndexedPart | SalvagedPart:
+    path.open("rb").close()  # a lack of permission is not damage
+    if not has_write_ahead_log(path):  # which rosbags would pass over
+        with suppress(Exception):
+            return IndexedPart(path)
+    return SalvagedPart(path)

@@ -1,0 +1,100 @@
+"""The camera's poses by a bag's TF, or by one of its topics."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pvmap.errors import InputError
+from pvmap.geometry.poses import Pose, mounted
+from pvmap.recordings.bags.links import Link
+from pvmap.recordings.bags.storage import TF_TYPES, Bag
+from pvmap.recordings.bags.transforms import Transforms
+from pvmap.recordings.messages import decode_stamp, frame_name, is_lost, pose_numbers
+from pvmap.recordings.pose_files import file_pose_log
+from pvmap.recordings.recording import PoseLog, Shot
+from pvmap.settings import SlamSettings
+
+POSE_TYPES = (
+    "nav_msgs/msg/Odometry",
+    "geometry_msgs/msg/PoseStamped",
+    "geometry_msgs/msg/PoseWithCovarianceStamped",
+)
+
+
+def pose_choices(bag: Bag) -> list[str]:
+    return ["slam", *(["tf"] if bag.topics_of(*TF_TYPES) else []), *bag.topics_of(*POSE_TYPES)]
+
+
+class BagPoses:
+    def __init__(self, bag: Bag, frame: str, T_frame_optical: Pose, settings: SlamSettings) -> None:
+        """`frame` is the one that the pictures are stamped with."""
+        self._bag, self._frame, self._settings = bag, frame, settings
+        self._T_frame_optical = T_frame_optical
+        self._pose_frame = frame_name(settings.pose_frame)
+
+    def log(self) -> PoseLog:
+        name = self._settings.poses
+        topics = {topic.strip("/"): topic for topic in self._bag.topics_of(*POSE_TYPES)}
+        if name in ("tf", "/tf") and self._bag.topics_of(*TF_TYPES):
+            return self._from_tf()
+        if name.strip("/") in topics:
+            return self._from_topic(topics[name.strip("/")])
+        if Path(name).exists():
+            return file_pose_log(self._settings, self._camera_on(self._pose_frame))
+        raise InputError(
+            f"--poses {name} is not a file, nor one of the bag's choices: "
+            f"{', '.join(pose_choices(self._bag))}."
+        )
+
+    def _from_tf(self) -> PoseLog:
+        frame = self._pose_frame or self._frame
+        if self._settings.mount and not self._pose_frame:
+            raise InputError(
+                "With --poses tf, --mount needs --pose-frame: the frame that it is on."
+            )
+        transforms, offset = Transforms(self._bag, [frame]), self._camera_on(frame)
+        world, links = transforms.world_of(frame)
+
+        def pose_of(shot: Shot) -> Pose | None:
+            pose = transforms.at(world, frame, shot.stamp_ns, shot.logged_ns)
+            return None if pose is None else pose @ offset
+
+        span_ns = max(links, key=lambda link: (link.has_moved, link.count)).span_ns
+        return PoseLog(pose_of, span_ns, transforms.invalid)
+
+    def _from_topic(self, topic: str) -> PoseLog:
+        link, child, invalid = Link(), "", 0
+        for _, logged_ns, message in self._bag.messages([topic]):
+            has_covariance = hasattr(message.pose, "covariance")
+            try:
+                if has_covariance and is_lost(message):
+                    raise InputError("lost")
+                numbers = pose_numbers(message.pose.pose if has_covariance else message.pose)
+            except InputError:
+                invalid += 1
+                continue
+            link.add(decode_stamp(message.header), logged_ns, numbers)
+            child = frame_name(getattr(message, "child_frame_id", ""))
+        if not link.count:
+            raise InputError(f"{topic} holds no valid pose.")
+        offset = self._camera_on(self._pose_frame or child)
+
+        def pose_of(shot: Shot) -> Pose | None:
+            pose = link.at(shot.stamp_ns, shot.logged_ns)
+            return None if pose is None else pose @ offset
+
+        return PoseLog(pose_of, link.span_ns, invalid)
+
+    def _camera_on(self, body: str) -> Pose:
+        """T_body_optical. Poses that name no body are the optical frame's."""
+        if self._settings.mount:
+            return mounted(self._settings.mount_values)
+        if not body:
+            return np.eye(4)
+        if (pose := Transforms(self._bag, [body, self._frame]).fixed(body, self._frame)) is None:
+            raise InputError(
+                f"The poses are those of '{body}', and the bag's TF does not tie that to the "
+                f"camera's frame, '{self._frame}'. Give the camera's place on it with --mount, or "
+                f"--pose-frame {self._frame} if they are the same."
+            )
+        return pose @ self._T_frame_optical

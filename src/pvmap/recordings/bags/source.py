@@ -1,0 +1,93 @@
+"""Frames from a bag."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
+from functools import cache, partial
+
+import numpy as np
+
+from pvmap.errors import InputError
+from pvmap.geometry.frame import Frame
+from pvmap.recordings.bags.cameras import choose_camera, find_calibration
+from pvmap.recordings.bags.poses import BagPoses, pose_choices
+from pvmap.recordings.bags.storage import Bag
+from pvmap.recordings.bags.streams import Stream, find_streams
+from pvmap.recordings.bags.transforms import Transforms
+from pvmap.recordings.image_messages import decode_colour, decode_depth
+from pvmap.recordings.images import POSSIBLE_DEPTH_M
+from pvmap.recordings.messages import Message, decode_points, decode_stamp
+from pvmap.recordings.pairing import Stamped, paired
+from pvmap.recordings.recording import PoseLog, Shot
+from pvmap.recordings.rig import NO_CALIBRATION, Picture, Rig
+from pvmap.settings import InputSettings, SlamSettings
+
+
+class BagSource:
+    usual_depth_m = POSSIBLE_DEPTH_M
+
+    def __init__(self, bag: Bag, settings: InputSettings) -> None:
+        self._bag, self._settings, self.notes = bag, settings, list(bag.notes)
+        self._colour, self._depth = choose_camera(bag, find_streams(bag), settings)
+        self._rig = Rig(settings, cache(lambda a, b: Transforms(bag, [a, b]).fixed(a, b)))
+        self._calibrations = [file for file in (settings.camera, settings.depth_camera) if file]
+        if self._colour and not settings.camera:
+            self._calibrate("colour", self._colour)
+            if not (self._rig.calibrations or self._depth.is_cloud):
+                raise InputError(f"{self._colour.topic}: {NO_CALIBRATION}")
+        if not (self._depth.is_cloud or settings.depth_camera):
+            # Registered depth needs no calibration of its own, and some drivers leave it empty.
+            is_optional = self._colour and self._colour.frame_id == self._depth.frame_id
+            with suppress(InputError) if is_optional else nullcontext():
+                self._calibrate("depth", self._depth)
+
+    def __len__(self) -> int:
+        return self._bag.topics[(self._colour or self._depth).topic].count
+
+    def shots(self, dropped: Counter[str]) -> Iterator[Shot]:
+        arrivals = self._arrivals(dropped)
+        pairs = (
+            paired(arrivals, self._settings.max_pair_gap_s, dropped)
+            if self._colour
+            else ((cloud.stamp_ns, cloud.content, cloud.content) for cloud in arrivals)
+        )
+        for stamp_ns, (logged_ns, colour), (_, depth) in pairs:
+            yield Shot(stamp_ns, logged_ns, partial(self._read, stamp_ns, colour, depth))
+
+    def pose_log(self, settings: SlamSettings) -> PoseLog:
+        frame, cloud = (self._colour or self._depth).frame_id, self._rig.cloud_lens
+        T_frame_optical = (
+            cloud.T_cloud_optical if cloud and frame == self._depth.frame_id else np.eye(4)
+        )
+        return BagPoses(self._bag, frame, T_frame_optical, settings).log()
+
+    def facts(self) -> dict[str, str]:
+        return {
+            "colour": self._colour.topic if self._colour else "the cloud's own",
+            "depth": self._depth.topic,
+            "calibration": ", ".join(dict.fromkeys(self._calibrations)) or "by the cloud",
+            "depth is": "registered by pvmap" if self._registers else "registered already",
+            "choices for --poses": ", ".join(pose_choices(self._bag)),
+        }
+
+    @property
+    def _registers(self) -> bool:
+        return self._rig.lenses is not None and self._rig.lenses.registers
+
+    def _calibrate(self, kind: str, stream: Stream) -> None:
+        if found := find_calibration(self._bag, stream):
+            topic, self._rig.calibrations[kind] = found
+            self._calibrations.append(topic)
+
+    def _arrivals(self, dropped: Counter[str]) -> Iterator[Stamped[tuple[int, Message]]]:
+        streams = {stream.topic: stream for stream in (self._colour, self._depth) if stream}
+        is_stamped = all(stream.is_stamped for stream in streams.values())
+        for topic, logged_ns, message in self._bag.messages(streams, dropped):
+            stamp_ns = decode_stamp(message.header) if is_stamped else logged_ns
+            yield Stamped(stamp_ns, topic != self._depth.topic, (logged_ns, message))
+
+    def _read(self, stamp_ns: int, colour: Message, depth: Message) -> Frame:
+        scale, stream = self._settings.depth_scale, self._depth
+        readings = decode_points(depth) if stream.is_cloud else decode_depth(depth, scale)
+        photo = Picture(self._colour.frame_id, decode_colour(colour)) if self._colour else None
+        return self._rig.frame(stamp_ns, photo, Picture(stream.frame_id, readings))

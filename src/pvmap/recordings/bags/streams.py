@@ -1,0 +1,94 @@
+"""What each of a bag's picture topics holds, judged by its first messages."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import islice
+
+import numpy as np
+
+from pvmap.errors import InputError
+from pvmap.recordings.bags.storage import Bag
+from pvmap.recordings.cloud_lens import find_lens
+from pvmap.recordings.image_messages import decode_colour, decode_depth, is_compressed
+from pvmap.recordings.messages import (
+    Message,
+    decode_points,
+    decode_stamp,
+    frame_name,
+    point_colours,
+)
+
+IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+CLOUD_TYPE = "sensor_msgs/msg/PointCloud2"
+TRIES = 30
+# These have the encodings of depth or of colour, and only their names tell.
+INFRARED = re.compile(r"(?<![a-z])(ir|infra|infrared|amplitude|confidence|thermal)(?![a-z])")
+NOT_A_PHOTO = re.compile(r"depth|disparity|label|segment|semantic|mask|debug|overlay")
+
+
+class Kind(StrEnum):
+    COLOUR, GREY, DEPTH = "colour", "grey", "depth"
+    CLOUD, COLOURED_CLOUD, OTHER = "organised cloud", "organised, coloured cloud", "not usable"
+
+
+@dataclass(frozen=True)
+class Stream:
+    topic: str
+    kind: Kind
+    form: str  # the encoding; of what is not usable, the reason
+    frame_id: str = ""
+    size: tuple[int, int] = (0, 0)
+    is_compressed: bool = False
+    is_stamped: bool = True
+
+    @property
+    def is_cloud(self) -> bool:
+        return self.kind in (Kind.CLOUD, Kind.COLOURED_CLOUD)
+
+    @property
+    def is_misleading(self) -> bool:
+        """Whether its name says that it is not what its encoding suggests."""
+        pattern = INFRARED if self.kind is Kind.DEPTH else NOT_A_PHOTO
+        own_name = "/".join(self.topic.lower().split("/")[2:]) or self.topic.lower()
+        return not self.is_cloud and bool(pattern.search(own_name))
+
+    def __str__(self) -> str:
+        if self.kind is Kind.OTHER:
+            return f"{self.kind}: {self.form}"
+        return f"{self.kind}, {self.size[0]}x{self.size[1]}, {self.form}, frame '{self.frame_id}'"
+
+
+def find_streams(bag: Bag) -> list[Stream]:
+    return [_stream(bag, topic) for topic in bag.topics_of(*IMAGE_TYPES, CLOUD_TYPE)]
+
+
+def _stream(bag: Bag, topic: str) -> Stream:
+    fault = "Its messages are damaged."
+    stamps = [decode_stamp(message.header) for *_, message in islice(bag.messages([topic]), 3)]
+    for *_, message in islice(bag.messages([topic]), TRIES):
+        try:
+            kind, pixels = _cloud(message) if hasattr(message, "fields") else _image(message)
+        except InputError as error:
+            fault = str(error)
+            continue
+        form = getattr(message, "encoding", getattr(message, "format", "points")).strip()
+        frame_id, size = frame_name(message.header.frame_id), (pixels.shape[1], pixels.shape[0])
+        return Stream(topic, kind, form, frame_id, size, is_compressed(message), any(stamps))
+    return Stream(topic, Kind.OTHER, fault)
+
+
+def _cloud(message: Message) -> tuple[Kind, np.ndarray]:
+    find_lens(records := decode_points(message))  # a spinning LiDAR's is organised too
+    return Kind.CLOUD if point_colours(records) is None else Kind.COLOURED_CLOUD, records
+
+
+def _image(message: Message) -> tuple[Kind, np.ndarray]:
+    form = message.format if is_compressed(message) else message.encoding
+    with suppress(InputError):
+        return Kind.DEPTH, decode_depth(message)
+    if form.startswith(("16UC1", "32FC1", "mono16")):
+        decode_depth(message)  # raises what is wrong with it
+    rgb = decode_colour(message)
+    return Kind.GREY if form.startswith(("mono", "8UC1")) else Kind.COLOUR, rgb

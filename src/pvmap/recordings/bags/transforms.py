@@ -1,0 +1,115 @@
+"""A bag's TF tree."""
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from pvmap.errors import InputError
+from pvmap.geometry.frame_tree import lineage
+from pvmap.geometry.poses import Pose
+from pvmap.recordings.bags.links import Link
+from pvmap.recordings.bags.storage import TF_TYPES, Bag
+from pvmap.recordings.messages import Message, decode_stamp, frame_name, pose_numbers
+
+# From each of two frames up to their common ancestor: the children of the links.
+Path = tuple[list[str], list[str]]
+
+KEPT_OF_OTHER_LINKS = 100  # they may yet turn out to lead to the camera
+
+
+class Transforms:
+    def __init__(self, bag: Bag, frames: Collection[str]) -> None:
+        """Keeps the history of the links above `frames`. All of the bag is read, from its start."""
+        self.parents: dict[str, str] = {}
+        self.links: dict[str, Link] = {}  # by child
+        self.invalid, self._frames = 0, frames
+        self._bag, topics = bag, bag.topics_of(*TF_TYPES)
+        self._unread = [topic for topic in topics if not topic.endswith("tf_static")]
+        self._static: set[str] = set()
+        for _, _, message in bag.messages(set(topics) - set(self._unread)):
+            for transform in message.transforms:
+                self._add(transform, 0, is_static=True)
+
+    def read_all(self) -> None:
+        for _, logged_ns, message in self._bag.messages(self._unread):
+            for transform in message.transforms:
+                self._add(transform, logged_ns, is_static=False)
+        self._unread = []
+
+    def fixed(self, target: str, source: str) -> Pose | None:
+        """T_target_source of two frames on one rigid body."""
+        if self._path(target, source) is None:
+            self.read_all()  # before /tf_static, such links were repeated on /tf
+        if (path := self._path(target, source)) is None:
+            return None
+        return self._along(path, lambda child: self.links[child].first)
+
+    def at(self, target: str, source: str, stamp_ns: int, logged_ns: int) -> Pose | None:
+        if (path := self._path(target, source)) is None:
+            return None
+        any_moves = any(self.links[child].has_moved for side in path for child in side)
+
+        def pose_of(child: str) -> Pose | None:
+            link = self.links[child]
+            # Beside a link that moves, one that never does is a mount, however seldom it is sent.
+            is_fixed = child in self._static or (any_moves and not link.has_moved)
+            return link.first if is_fixed else link.at(stamp_ns, logged_ns)
+
+        return self._along(path, pose_of)
+
+    def world_of(self, frame: str) -> tuple[str, list[Link]]:
+        """The frame to map in, and the links from there on which poses come."""
+        self.read_all()
+        line = lineage(self.parents, frame)
+        maps = [name for name in line[1:] if name.rpartition("/")[2] == "map"]
+        line = line[: line.index(maps[0]) + 1] if maps else line
+        if not (links := [self.links[child] for child in line[:-1] if child not in self._static]):
+            raise InputError(
+                f"In {self._bag.name}, TF has no poses of the frame '{frame}': "
+                f"{' < '.join(line)} is all that lies above it. Use --poses slam, or name the "
+                "frame that moves with --pose-frame, and the camera's place on it with --mount."
+            )
+        for child in line[1:-1]:
+            is_odom = child.rpartition("/")[2].startswith("odom")
+            self.links[child].is_correction = is_odom and self.links[child] is not links[0]
+        return line[-1], links
+
+    @staticmethod
+    def _along(path: Path, pose_of: Callable[[str], Pose | None]) -> Pose | None:
+        ends = [np.eye(4), np.eye(4)]
+        for index, side in enumerate(path):
+            for child in side:
+                if (pose := pose_of(child)) is None:
+                    return None
+                ends[index] = pose @ ends[index]
+        return np.linalg.inv(ends[0]) @ ends[1]
+
+    def _path(self, target: str, source: str) -> Path | None:
+        ours, theirs = lineage(self.parents, target), lineage(self.parents, source)
+        common = next((frame for frame in ours if frame in theirs), None)
+        return (
+            None if common is None else (ours[: ours.index(common)], theirs[: theirs.index(common)])
+        )
+
+    def _add(self, transform: Message, logged_ns: int, is_static: bool) -> None:
+        parent, child = frame_name(transform.header.frame_id), frame_name(transform.child_frame_id)
+        known = self.links.get(child)
+        is_ours = any(child in lineage(self.parents, frame) for frame in self._frames)
+        if known and not is_ours and known.count >= KEPT_OF_OTHER_LINKS:
+            return
+        try:
+            numbers = pose_numbers(transform.transform)
+        except InputError:
+            self.invalid += is_ours
+            return
+        if self.parents.setdefault(child, parent) != parent and is_ours:
+            raise InputError(
+                f"In {self._bag.name}, TF gives '{child}' two parents, '{self.parents[child]}' "
+                f"and '{parent}', so its pose is ambiguous."
+            )
+        if is_static:
+            self._static.add(child)
+        if is_static or not known:  # the last word on a static link counts
+            self.links[child] = Link()
+        if is_static or child not in self._static:
+            self.links[child].add(decode_stamp(transform.header), logged_ns, numbers)

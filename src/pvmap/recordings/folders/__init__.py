@@ -1,0 +1,1 @@
+"""Recordings that are folders of image files."""

@@ -1,0 +1,102 @@
+"""The ways in which data sets and users lay out a folder of frames."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import pairwise
+from pathlib import Path
+
+from pvmap.errors import InputError
+from pvmap.geometry.camera import Camera
+from pvmap.recordings.images import COLOUR_SUFFIXES, MILLIMETRES
+from pvmap.recordings.stamped_lists import nanoseconds_of, read_image_list
+from pvmap.settings import InputSettings
+from pvmap.text_files import MAX_LIST_BYTES, read_text
+
+Listing = list[tuple[int, Path]]  # by stamp
+
+# From the benchmark's own pages, which advise against undistorting.
+FREIBURG = {
+    "1": Camera(640, 480, 517.3, 516.5, 318.6, 255.3),
+    "2": Camera(640, 480, 520.9, 521.0, 325.1, 249.7),
+    "3": Camera(640, 480, 535.4, 539.2, 320.1, 247.6),
+}
+SEVEN_SCENES = Camera(640, 480, 585, 585, 320, 240)
+REPLICA = Camera(1200, 680, 600, 600, 599.5, 339.5)
+TUM_UNITS, REPLICA_UNITS = 5000.0, 6553.5
+CAMERA_FILES = (
+    "camera.yaml", "camera.yml", "camera_info.yaml", "camera.json", "camera_intrinsic.json",
+    "intrinsic.json", "intrinsics.json", "cam_params.json", "intrinsic/intrinsic_color.txt",
+    "camera-intrinsics.txt", "intrinsic.txt", "intrinsics.txt", "camera.txt", "cam_K.txt", "K.txt",
+)  # fmt: skip
+COLOUR_FOLDERS = ("color", "colour", "rgb", "image", "images")
+FIRST_DATE_S = 10**9  # a larger number in a file's name is a time, and not a count
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    folder: Path
+    colour: Listing
+    depth: Listing
+    units_per_metre: float = MILLIMETRES
+    # Millimetres read as TUM's units shrink a room to under a metre; the reverse stretches it.
+    usual_depth_m: tuple[float, float] = (0.3, 8.0)
+    known_camera: Camera | None = None
+    camera_files: list[Path] = field(default_factory=list)  # besides the usual ones
+
+    @property
+    def camera_file(self) -> Path | None:
+        files = [*(self.folder / name for name in CAMERA_FILES), *self.camera_files]
+        return next((file for file in files if file.is_file()), None)
+
+
+def find_layout(folder: Path, settings: InputSettings) -> Layout | None:
+    def listed(files: Iterable[Path]) -> Listing:
+        images = (file for file in files if file.suffix.lower() in (*COLOUR_SUFFIXES, ".pgm"))
+        return stamped_by_name(images, settings.frame_rate_hz)
+
+    if (folder / "rgb.txt").exists() or (folder / "depth.txt").exists():
+        return _tum(folder)
+    if colour := listed(folder.glob("frame-*.color.*")):
+        depth = listed(folder.glob("frame-*.depth.*"))
+        above = [folder.resolve().parent / "camera-intrinsics.txt"]
+        known = SEVEN_SCENES if colour[0][1].suffix == ".png" else None
+        return Layout("7-Scenes", folder, colour, depth, known_camera=known, camera_files=above)
+    if colour := listed(folder.glob("results/frame*")):
+        depth = listed(folder.glob("results/depth*"))
+        above = [folder.resolve().parent / "cam_params.json"]
+        return Layout("Replica", folder, colour, depth, REPLICA_UNITS, (0.3, 11), REPLICA, above)
+    for name in COLOUR_FOLDERS:
+        if (folder / "depth").is_dir() and (colour := listed(folder.glob(f"{name}/*"))):
+            kind = "ScanNet" if (folder / "intrinsic").is_dir() else f"{name}/ and depth/"
+            return Layout(kind, folder, colour, listed(folder.glob("depth/*")))
+    return None
+
+
+def stamped_by_name(files: Iterable[Path], frame_rate_hz: float) -> Listing:
+    """The last number in a name is a frame's count, or its time."""
+    listing = []
+    for file in files:
+        if file.name.startswith("."):
+            continue
+        if not (numbers := re.findall(r"\d+(?:\.\d+)?", file.stem)):
+            raise InputError(f"{file} has no number in its name, so its place in time is unknown.")
+        if "." in numbers[-1] or int(numbers[-1]) >= FIRST_DATE_S:
+            listing.append((nanoseconds_of(Decimal(numbers[-1]), file), file))
+        else:
+            listing.append((round(int(numbers[-1]) * 1e9 / frame_rate_hz), file))
+    listing.sort()
+    for (stamp_ns, file), (next_ns, other) in pairwise(listing):
+        if stamp_ns == next_ns:
+            raise InputError(f"{file} and {other.name} end in one number. Keep one of each frame.")
+    return listing
+
+
+def _tum(folder: Path) -> Layout:
+    colour, depth = read_image_list(folder / "rgb.txt"), read_image_list(folder / "depth.txt")
+    names = folder.resolve().name + read_text(folder / "rgb.txt", MAX_LIST_BYTES)[:200]
+    camera = re.search(r"(?:freiburg|(?<![a-z])fr)([123])(?!\d)", names)
+    known = FREIBURG[camera[1]] if camera else None
+    return Layout("TUM RGB-D", folder, colour, depth, TUM_UNITS, (1.0, 100.0), known)

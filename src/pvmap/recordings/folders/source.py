@@ -1,0 +1,95 @@
+"""Frames from a folder of images."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from pvmap.errors import InputError
+from pvmap.geometry.frame import Frame
+from pvmap.recordings.calibration import read_camera
+from pvmap.recordings.folders.layouts import Layout
+from pvmap.recordings.images import read_colour, read_depth
+from pvmap.recordings.lenses import Lenses, given_extrinsic
+from pvmap.recordings.pairing import Stamped, paired
+from pvmap.recordings.pose_files import file_pose_log
+from pvmap.recordings.recording import PoseLog, Shot
+from pvmap.settings import InputSettings, SlamSettings
+
+SCANNET_DEPTH_CAMERA = "intrinsic/intrinsic_depth.txt"
+
+
+class FolderSource:
+    def __init__(self, layout: Layout, settings: InputSettings) -> None:
+        self.layout, self._settings = layout, settings
+        self.notes: list[str] = []
+        self.usual_depth_m = layout.usual_depth_m
+        self.lenses: Lenses | None = None  # made at the first frame, as a matrix needs its size
+        self._camera_file = Path(settings.camera) if settings.camera else layout.camera_file
+        if not layout.depth:
+            raise InputError(f"{layout.folder} has colour images, but no depth images.")
+        if not (self._camera_file or layout.known_camera):
+            raise InputError(
+                f"{layout.folder} has no calibration. Put the colour camera's there, as "
+                "camera.yaml, intrinsic.json or intrinsics.txt, or name it with --camera."
+            )
+
+    def __len__(self) -> int:
+        return len(self.layout.colour)
+
+    def shots(self, dropped: Counter[str]) -> Iterator[Shot]:
+        files = [Stamped(stamp, True, path) for stamp, path in self.layout.colour]
+        files += [Stamped(stamp, False, path) for stamp, path in self.layout.depth]
+        files.sort(key=lambda file: file.stamp_ns)
+        for stamp_ns, colour, depth in paired(files, self._settings.max_pair_gap_s, dropped):
+            yield Shot(stamp_ns, stamp_ns, partial(self._read, stamp_ns, colour, depth))
+
+    def pose_log(self, settings: SlamSettings) -> PoseLog:
+        if settings.pose_frame or (settings.poses == "tf" and not Path("tf").exists()):
+            raise InputError(
+                "A folder has no TF. Give --poses a file, and --mount if it needs one."
+            )
+        stamps_ns = [stamp for stamp, _ in self.layout.colour]
+        return file_pose_log(settings, np.eye(4), stamps_ns, self._settings.frame_rate_hz)
+
+    def facts(self) -> dict[str, str]:
+        layout = self.layout
+        poses = [*layout.folder.glob("groundtruth.txt"), *layout.folder.glob("traj.txt")]
+        poses += [*layout.folder.glob("pose"), *layout.folder.glob("poses")]
+        poses += [layout.folder] if any(layout.folder.glob("*.pose.txt")) else []
+        return {
+            "calibration": str(self._camera_file or f"that of {layout.name}"),
+            "choices for --poses": ", ".join(["slam", *map(str, poses)]),
+        }
+
+    def _read(self, stamp_ns: int, colour_file: Path, depth_file: Path) -> Frame:
+        units_per_metre = self._settings.depth_scale or self.layout.units_per_metre
+        rgb, depth = read_colour(colour_file), read_depth(depth_file, units_per_metre)
+        lenses = self.lenses or self._lenses_for(rgb, depth)
+        try:
+            frame = lenses.frame(stamp_ns, rgb, depth)
+        except InputError as error:
+            raise InputError(f"{colour_file}: {error}") from error
+        self.lenses = lenses
+        return frame
+
+    def _lenses_for(self, rgb: np.ndarray, depth: np.ndarray) -> Lenses:
+        settings, camera_file = self._settings, self._camera_file
+        colour_size, depth_size = (rgb.shape[1], rgb.shape[0]), (depth.shape[1], depth.shape[0])
+        depth_file = Path(settings.depth_camera or self.layout.folder / SCANNET_DEPTH_CAMERA)
+        has_depth_lens = bool(settings.depth_camera) or depth_file.exists()
+        T_colour_depth = given_extrinsic(settings)
+        if (T_colour_depth is None) == bool(settings.depth_camera):
+            raise InputError("Unregistered depth needs both --depth-camera and --extrinsic.")
+        if (
+            has_depth_lens
+            and colour_size == depth_size
+            and not (settings.camera or settings.extrinsic)
+        ):
+            camera_file = depth_file  # exporters of ScanNet often shrink colour to the depth's size
+        colour = read_camera(camera_file, colour_size) if camera_file else self.layout.known_camera
+        assert colour
+        lens = read_camera(depth_file, depth_size) if has_depth_lens else None
+        return Lenses(colour, lens, np.eye(4) if T_colour_depth is None else T_colour_depth)

@@ -1,0 +1,38 @@
+"""Text files of numbers in rows, as people and programs save them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from pvmap.errors import InputError
+from pvmap.text_files import read_lines
+
+SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
+BRACKETS = str.maketrans("[]", "  ")  # as NumPy and MATLAB print a matrix
+
+
+def field_rows(path: Path, columns: int = 0) -> Iterator[tuple[str, list[str]]]:
+    """Each row's place in the file, and its fields; the last of `columns` takes the rest."""
+    for number, line in read_lines(path):
+        content = re.split(r"\s#", line, maxsplit=1)[0].rstrip(",; \t")
+        fields = SEPARATOR.split(content, maxsplit=max(columns - 1, 0))
+        yield f"{path}, line {number}", [field.strip('"') for field in fields]
+
+
+def number_rows(path: Path) -> list[list[float]]:
+    """Without the titles and headers above them."""
+    rows: list[list[float]] = []
+    for place, fields in field_rows(path):
+        try:
+            rows.append([float(word) for word in " ".join(fields).translate(BRACKETS).split()])
+        except ValueError as error:
+            if rows or not fields[0][:1].isalpha():
+                raise InputError(f"{place}: expected numbers, with decimal points.") from error
+    return [row for row in rows if row]
+
+
+def read_matrix(path: Path) -> np.ndarray:
+    """All of the file's numbers, row after row."""
+    return np.array([number for row in number_rows(path) for number in row])

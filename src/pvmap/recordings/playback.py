@@ -1,0 +1,115 @@
+"""The good frames of a folder or a bag, once the recording as a whole has been checked."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from pvmap.errors import InputError
+from pvmap.geometry.frame import Frame
+from pvmap.recordings.images import POSSIBLE_DEPTH_M, check_depth_scale
+from pvmap.recordings.pose_check import check_against_depth
+from pvmap.recordings.recording import Shot, Source
+from pvmap.recordings.registration import find_registration
+from pvmap.recordings.stamped_lists import format_stamp
+from pvmap.recordings.stamps import rising
+from pvmap.settings import InputSettings, SlamSettings
+
+SAMPLED_SHOTS, SAMPLES, MAX_FAULTS = 1000, 10, 100
+RESTAMPED = "Time stepped back, as in a looping bag. Later stamps go on from where it had been."
+
+
+class Playback:
+    def __init__(self, source: Source, settings: InputSettings, slam: SlamSettings) -> None:
+        self.source, self._settings = source, settings
+        self.dropped: Counter[str] = Counter()
+        self.notes = source.notes
+        self.sample = self._sample()
+        usual_m = POSSIBLE_DEPTH_M if settings.depth_scale else source.usual_depth_m
+        check_depth_scale(self.sample, usual_m)
+        self.registration = find_registration(self.sample) if settings.mend_registration else None
+        self.notes += [str(self.registration)] if self.registration else []
+        self._poses = None if slam.poses == "slam" else source.pose_log(slam)
+        if self._poses:
+            self._check_poses(slam)
+
+    def __len__(self) -> int:
+        return -(-len(self.source) // self._settings.stride)
+
+    def __iter__(self) -> Iterator[Frame]:
+        self.dropped.clear()
+        for stamp_ns, shot in islice(self._in_range(self.dropped), 0, None, self._settings.stride):
+            if stamp_ns != shot.stamp_ns and RESTAMPED not in self.notes:
+                self.notes.append(RESTAMPED)
+            pose = self._poses.pose_of(shot) if self._poses else None
+            if self._poses and pose is None:
+                self.dropped["no pose"] += 1
+            elif frame := self._read(shot):
+                yield replace(frame, stamp_ns=stamp_ns, given_pose=pose)
+        if self._poses and self._poses.invalid:
+            self.dropped["invalid pose"] = self._poses.invalid
+
+    def _read(self, shot: Shot) -> Frame | None:
+        try:
+            frame = shot.read()
+        except InputError:
+            self.dropped["missing, damaged or odd-sized image"] += 1
+            return None
+        if not frame.depth.any():
+            self.dropped["no valid depth"] += 1
+            return None
+        return self.registration.applied_to(frame) if self.registration else frame
+
+    def _in_range(self, dropped: Counter[str]) -> Iterator[tuple[int, Shot]]:
+        start_s, end_s = self._settings.start_s, self._settings.end_s
+        first_ns, seconds = None, 0.0
+        for stamp_ns, shot in rising(self.source.shots(dropped), dropped):
+            first_ns = stamp_ns if first_ns is None else first_ns
+            seconds = (stamp_ns - first_ns) / 1e9
+            if 0 < end_s < seconds:
+                return
+            if seconds < start_s:
+                dropped.clear()
+            else:
+                yield stamp_ns, shot
+        if seconds < start_s:
+            raise InputError(f"--start is {start_s:g} s, but the recording lasts {seconds:g} s.")
+
+    def _sample(self) -> list[Frame]:
+        """About ten frames from the first thousand. A fault that they all have is raised."""
+        step = max(min(len(self.source), SAMPLED_SHOTS) // SAMPLES, 1)
+        frames: list[Frame] = []
+        faults: list[InputError] = []
+        for shot in islice(self.source.shots(Counter()), 0, None, step):
+            try:
+                frames += [frame] if (frame := shot.read()).depth.any() else []
+            except InputError as fault:
+                faults.append(fault)
+            if len(frames) > SAMPLES or len(faults) > MAX_FAULTS:
+                break
+        if frames:
+            return frames
+        if faults:
+            raise faults[0]
+        if next(self.source.shots(Counter()), None) is None:
+            raise InputError(
+                f"No depth image is within {self._settings.max_pair_gap_s:g} s of a colour image. "
+                "Check that both use one clock, or raise input.max_pair_gap_s in a --config file."
+            )
+        raise InputError("No frame has valid depth: every reading is 0, NaN or infinite.")
+
+    def _check_poses(self, slam: SlamSettings) -> None:
+        assert self._poses
+        pose_of, span_ns, _ = self._poses
+        shots = (shot for _, shot in self._in_range(Counter()))
+        posed = ((shot, pose) for shot in shots if (pose := pose_of(shot)) is not None)
+        if next(posed, None) is None:
+            first, last = map(format_stamp, span_ns)
+            raise InputError(
+                f"The poses in {slam.poses} do not cover the time of any frame. They run from "
+                f"{first} to {last}, and the images start at "
+                f"{format_stamp(self.sample[0].stamp_ns)}. They must be on the images' clock, and "
+                "at most half a second apart."
+            )
+        if slam.check_poses:
+            check_against_depth(islice(posed, SAMPLED_SHOTS), slam.poses)

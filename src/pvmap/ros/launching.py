@@ -1,0 +1,173 @@
+"""What the launch files share. `ros2 launch` may run outside our venv, so this imports only ROS."""
+
+import os
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from ament_index_python.packages import get_package_share_directory
+from launch import Action, LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.events.process import ProcessExited
+from launch.substitutions import TextSubstitution
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+CONFIG = Path(get_package_share_directory("pvmap"), "config")
+REFUSED = 1  # a node's status when another start would end the same way
+SAVING_TIME_S = "60"  # launch would otherwise kill a mapper that is still writing
+SWITCH = ("true", "false")
+
+# Name: default, and description. What is left empty stays as the params_file or the node has it.
+Arguments = Mapping[str, tuple[str | None, str]]
+SEGMENTER: Arguments = {
+    "namespace": ("", "The robot's namespace; topics lie in NAMESPACE/pvmap"),
+    "model": ("", "fast, default, accurate, or a model file"),
+    "device": ("", "auto, cpu, cuda or cuda:N"),
+    "trunk": ("", "Folder with the trunk's weights, in place of the model hub"),
+    "params_file": ("", "ROS parameter file with any of the nodes' parameters"),
+}
+MAPPING: Arguments = {
+    **SEGMENTER,
+    "poses": ("slam", "'slam', 'tf', or the topic of another SLAM's Odometry"),
+    "map": ("", "Folder to keep the map in, or its map.db; empty for a new, dated folder"),
+    "resume": ("false", "Whether to add to a map that is already there"),
+    "localise_only": ("false", "Whether to publish that map and not change it"),
+    "segmenter": ("true", "Whether the segmenter runs here, and not on another machine"),
+    "rviz": ("false", "Whether to start RViz"),
+    "map_frame": ("", "TF frame of the map; by default map, or with an Odometry topic, odom"),
+    "odom_frame": ("", "TF frame of odometry; by default odom"),
+    "base_frame": ("", "TF frame of the robot; by default base_link"),
+    "shared_tf": ("false", "Whether TF is on /tf, and not on NAMESPACE/tf as in Nav2"),
+}
+
+
+class Launch:
+    """One start of a launch file, with its arguments' values."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self.values = values
+        self.robot = f"/{values['namespace'].strip('/')}".rstrip("/")
+        self.use_sim_time = "use_sim_time" in values and self.is_on("use_sim_time")
+        self.own_topics = (
+            [] if "shared_tf" in values and self.is_on("shared_tf") else ["/tf", "/tf_static"]
+        )
+        if (file := values["params_file"]) and not Path(file).expanduser().is_file():
+            raise ValueError(f"params_file: {file} does not exist.")
+
+    def is_on(self, name: str) -> bool:
+        if (value := self.values[name].lower()) not in SWITCH:
+            raise ValueError(f"{name} must be true or false, not '{self.values[name]}'.")
+        return value == "true"
+
+    def given(self, *names: str) -> dict[str, Any]:
+        return {name: self.values[name] for name in names if self.values[name]}
+
+    def node(self, name: str, parameters: Mapping[str, Any], preset: Path | None = None) -> Node:
+        files = [
+            preset,
+            self.values["params_file"] and Path(self.values["params_file"]).expanduser(),
+        ]
+        # As text, so that a folder named 2024 or "a: b" stays a name. The node reads the numbers.
+        texts = {
+            key: ParameterValue(TextSubstitution(text=str(value)), value_type=str)
+            for key, value in parameters.items()
+        }
+        return Node(
+            package="pvmap",
+            executable=f"pvmap_{name}",
+            namespace=f"{self.robot}/pvmap",
+            parameters=[*filter(None, files), {**texts, "use_sim_time": self.use_sim_time}],
+            remappings=self._remappings(),
+            additional_env=_dds_profile(),
+            output="screen",
+            respawn=True,
+            respawn_delay=0.5,
+            on_exit=_stop_if_refused,
+            sigterm_timeout=SAVING_TIME_S,
+        )
+
+    def segmenter(self) -> Node:
+        return self.node("segmenter", self.given("model", "device", "trunk"))
+
+    def mapping(self, poses_are_played: bool = False) -> list[Action]:
+        """All that follows the camera."""
+        poses, file, frames = self.values["poses"], self._map_file(), self.frames(poses_are_played)
+        nodes = [self.node("mapper", file | frames)]
+        if poses == "slam":
+            nodes.append(self.node("slam", file | frames))
+            nodes.append(self.node("tf_publisher", frames | self.given("base_frame")))
+        elif not poses_are_played:
+            nodes.append(self.node("pose_relay", frames | {"poses": poses}))
+        if not self.is_on("localise_only"):
+            nodes.append(self.node("keyframe_selector", {}))
+            nodes += [self.segmenter()] if self.is_on("segmenter") else []
+        if self.is_on("rviz"):
+            nodes.append(self._rviz(frames.get("map_frame")))
+        return nodes
+
+    def frames(self, poses_are_played: bool = False) -> dict[str, Any]:
+        frames = self.given("map_frame", "odom_frame")
+        if self.values["poses"] not in ("slam", "tf") and not poses_are_played:
+            frames.setdefault("map_frame", frames.get("odom_frame", "odom"))
+        return frames
+
+    def _map_file(self) -> dict[str, Any]:
+        """The nodes always resume, so that one that has crashed goes on with the same map."""
+        name = "_".join(filter(None, ["pvmap", *self.robot.split("/")]))
+        path = Path(self.values["map"] or f"{name}_{datetime.now():%Y-%m-%d_%H-%M-%S}").expanduser()
+        if path.suffix == ".db" and path.name != "map.db":
+            raise ValueError(
+                f"map: a map is a folder with a map.db in it. Try {path.with_suffix('')}."
+            )
+        folder = (path.parent if path.name == "map.db" else path).resolve()
+        localise_only = self.is_on("localise_only")
+        if (folder / "map.db").exists() and not (self.is_on("resume") or localise_only):
+            raise ValueError(
+                f"{folder} already holds a map. Pass resume:=true to add to it, or choose another "
+                "folder with map:=."
+            )
+        return {"out": folder, "resume": True, "overwrite": False, "localise_only": localise_only}
+
+    def _rviz(self, map_frame: str | None) -> Node:
+        return Node(
+            package="rviz2",
+            executable="rviz2",
+            namespace=self.robot or None,
+            arguments=[
+                "-d",
+                str(CONFIG / "rviz" / "pvmap.rviz"),
+                *(["-f", map_frame] if map_frame else []),
+            ],
+            parameters=[{"use_sim_time": self.use_sim_time}],
+            remappings=self._remappings(),
+        )
+
+    def _remappings(self) -> list[tuple[str, str]]:
+        return [(topic, self.robot + topic) for topic in self.own_topics if self.robot]
+
+
+def description(arguments: Arguments, nodes: Callable[[Launch], list[Action]]) -> LaunchDescription:
+    def start(context: LaunchContext) -> list[Action]:
+        return nodes(Launch({name: context.launch_configurations[name] for name in arguments}))
+
+    declared = [
+        DeclareLaunchArgument(name, default_value=default, description=about)
+        for name, (default, about) in arguments.items()
+    ]
+    return LaunchDescription([*declared, OpaqueFunction(function=start)])
+
+
+def _stop_if_refused(event: ProcessExited, _: LaunchContext) -> Action | None:
+    return (
+        Shutdown(reason=f"{event.process_name} cannot run") if event.returncode == REFUSED else None
+    )
+
+
+def _dds_profile() -> dict[str, str]:
+    """Jazzy's Fast DDS reads the first name, and later ones the second."""
+    names = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+    if any(name in os.environ for name in names):
+        return {}
+    return dict.fromkeys(names, str(CONFIG / "dds" / "fastdds.xml"))

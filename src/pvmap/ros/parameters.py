@@ -1,0 +1,81 @@
+"""Which settings each node takes as its parameters."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pvmap import settings as shared
+from pvmap.settings import PathText
+from pvmap.text_files import Strict
+
+FrameName = Annotated[str, Field(pattern=r"^[^/\s]\S*$")]
+
+
+class FrameSettings(Strict):
+    map_frame: FrameName = Field("map", description="TF frame of the map")
+    odom_frame: FrameName = Field("odom", description="TF frame of odometry")
+
+
+class PlayerSettings(Strict):
+    input: PathText = Field("", description="The recording to play")
+    rate: float = Field(1.0, gt=0, le=100, description="Speed, as a multiple of the recording's")
+    publish_clock: bool = Field(False, description="Whether to publish its time on /clock")
+    wait_for: str = Field(
+        "slam keyframe_selector segmenter mapper",
+        description="Nodes that must be ready before the first frame, separated by spaces",
+    )
+
+
+class KinectSettings(Strict):
+    resolution: Literal["hd", "qhd", "sd"] = Field(
+        "qhd", description="hd (1920x1080), qhd (960x540) or sd (512x424)"
+    )
+    serial: str = Field("", description="The camera's serial number, in quotes; empty for any")
+    calibration: PathText = Field(
+        "", description="Folder of iai_kinect2's calibration files; empty for the factory's"
+    )
+    frame_prefix: FrameName = Field("camera", description="Start of the camera's frames' names")
+    publish_tf: bool = Field(
+        True, description="Whether to publish the static frames, which a URDF may hold instead"
+    )
+
+
+class AdapterSettings(Strict):
+    compressed: bool = Field(
+        False, description="Whether to prefer the driver's compressed topics to its raw ones"
+    )
+    colour_info_topic: str = Field("", description="Its CameraInfo; empty for the one beside it")
+    depth_info_topic: str = Field("", description="Its CameraInfo; empty for the one beside it")
+
+
+class RelaySettings(Strict):
+    poses: str = Field(
+        "tf", min_length=1, description="'tf', or the topic of another SLAM's Odometry"
+    )
+
+    @model_validator(mode="after")
+    def _refuse_own_slam(self) -> Self:
+        if self.poses == "slam":
+            raise ValueError("poses: for 'slam', run pvmap_slam in place of this node")
+        return self
+
+
+class TfSettings(Strict):
+    base_frame: FrameName = Field("base_link", description="TF frame of the robot")
+    transform_tolerance_s: float = Field(
+        0.2, ge=0, le=10, description="How far ahead the transform from map to odom is dated"
+    )
+
+
+PARAMETERS: dict[str, tuple[type[Strict], ...]] = {
+    "kinect2": (KinectSettings,),
+    "adapter": (shared.RigSettings, AdapterSettings),
+    "player": (PlayerSettings, shared.InputSettings, shared.SlamSettings, FrameSettings),
+    "slam": (shared.RobotSettings, shared.SensorSettings, shared.FileSettings, FrameSettings),
+    "pose_relay": (RelaySettings, FrameSettings),
+    "tf_publisher": (TfSettings, FrameSettings),
+    "keyframe_selector": (shared.KeyframeSettings, shared.SensorSettings),
+    "segmenter": (shared.SegmenterSettings,),
+    "mapper": (shared.FileSettings, shared.MapSettings, shared.GridSettings, FrameSettings),
+}
+ALL_NAMES = {name for kinds in PARAMETERS.values() for kind in kinds for name in kind.model_fields}

@@ -1,0 +1,73 @@
+"""TF as the rest of the robot publishes it, without what we add."""
+
+from collections import deque
+
+import numpy as np
+from geometry_msgs.msg import TransformStamped
+from rclpy.node import Node
+from rclpy.time import Time
+from tf2_ros import Buffer, TransformException, TransformListener
+
+from pvmap.geometry.frame_tree import lineage
+from pvmap.geometry.poses import Pose
+from pvmap.geometry.trajectory import CLOCK_RESET_NS, MAX_GAP_NS
+from pvmap.recordings.messages import decode_pose, decode_stamp, frame_name
+
+LATEST = 0
+
+
+class RobotTree(Buffer):
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self.parents: dict[str, str] = {}
+        self.ours: deque[TransformStamped] = deque(maxlen=300)  # sent, and not yet heard back
+        self._last: dict[str, TransformStamped] = {}
+        self._gaps_ns: dict[str, tuple[int, int]] = {}
+        self.listener = TransformListener(self, node)
+
+    def __contains__(self, frame: str) -> bool:
+        return frame in self.parents or frame in self.parents.values()
+
+    def set_transform(self, transform: TransformStamped, authority: str) -> None:
+        if transform in self.ours:
+            while self.ours.popleft() != transform:
+                pass
+            return
+        child, stamp_ns = frame_name(transform.child_frame_id), decode_stamp(transform.header)
+        before, self._last[child] = self._last.get(child, transform), transform
+        before_ns = decode_stamp(before.header)
+        if stamp_ns < before_ns - CLOCK_RESET_NS:  # tf2 would refuse all until time caught up
+            self.clear()
+            self._last, self._gaps_ns = {child: transform}, {}
+        elif stamp_ns > before_ns + MAX_GAP_NS and transform.transform != before.transform:
+            self._gaps_ns[child] = before_ns, stamp_ns
+        self.parents[child] = frame_name(transform.header.frame_id)
+        super().set_transform(transform, authority)
+
+    def set_transform_static(self, transform: TransformStamped, authority: str) -> None:
+        self.parents[frame_name(transform.child_frame_id)] = frame_name(transform.header.frame_id)
+        super().set_transform_static(transform, authority)
+
+    def lineage(self, frame: str) -> list[str]:
+        return lineage(self.parents, frame)
+
+    def are_connected(self, first: str, second: str) -> bool:
+        return self.lineage(first)[-1] == self.lineage(second)[-1]
+
+    def look_up(self, target: str, source: str, stamp_ns: int = LATEST) -> TransformStamped | None:
+        """Never waits, as that would hold up the very callbacks that bring the transform."""
+        try:
+            return self.lookup_transform(target, source, Time(nanoseconds=stamp_ns))
+        except TransformException:
+            return None
+
+    def pose(self, target: str, source: str, stamp_ns: int = LATEST) -> Pose | None:
+        if target == source:
+            return np.eye(4)
+        found = self.look_up(target, source, stamp_ns)
+        return decode_pose(found.transform) if found else None
+
+    def has_gap(self, frames: list[str], stamp_ns: int) -> bool:
+        """Whether tf2 would make up the motion of one of them, between two distant poses."""
+        gaps = (self._gaps_ns[frame] for frame in frames if frame in self._gaps_ns)
+        return any(start < stamp_ns < end for start, end in gaps)
