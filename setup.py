@@ -7,7 +7,7 @@ NODES = [
     "kinect2", "adapter", "player", "slam", "pose_relay", "tf_publisher", "keyframe_selector",
     "segmenter", "mapper",
 ]  # fmt: skip
-LIBRARIES = Path(__file__).with_name("requirements.txt").read_text().splitlines()
+LIBRARIES = Path(__file__).resolve().with_name("requirements.txt").read_text().splitlines()
 
 setup(
     name="pvmap",

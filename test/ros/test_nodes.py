@@ -1,5 +1,7 @@
 """Single nodes on real DDS, with the test in the place of their neighbours."""
 
+import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -114,7 +116,9 @@ node.run(make)
     [("mapper", "voxel_size_m:=-1.0", "voxel_size_m"), ("player", "input:=nowhere", "nowhere")],
 )
 def test_a_wrong_parameter_stops_the_executable_with_its_cause(node, parameter, cause):
-    executable = Path(sys.executable).with_name(f"pvmap_{node}")
+    executable = shutil.which(
+        f"pvmap_{node}", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    )
     result = subprocess.run(
         [executable, "--ros-args", "-p", parameter], capture_output=True, text=True, timeout=120
     )

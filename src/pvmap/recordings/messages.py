@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -79,7 +78,7 @@ def point_colours(records: np.ndarray) -> np.ndarray | None:
     for name in ("rgb", "rgba"):
         if name in (records.dtype.names or ()) and records.dtype[name].itemsize == 4:
             packed = records[name].astype(records[name].dtype.newbyteorder("<"))
-            return cv2.cvtColor(packed.view("u1").reshape(*records.shape, 4), cv2.COLOR_BGRA2RGB)
+            return packed.view("u1").reshape(*records.shape, 4)[..., 2::-1].copy()
     return None
 
 

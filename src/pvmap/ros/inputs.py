@@ -19,7 +19,7 @@ class Input:
         self.received = self.missed = 0
         self.latency_ms = 0.0  # from a message's publication until it has been dealt with
         self._node, self._callback = node, callback
-        self._heard_s, self._number = time.monotonic(), 0
+        self._heard_s, self._since_ns, self._number = time.monotonic(), time.time_ns(), 0
         self.subscription = node.create_subscription(topic.type, topic.name, self._hear, topic.qos)
 
     @property
@@ -63,10 +63,11 @@ class Input:
 
     def _hear(self, message: Any, about: Mapping[str, Any]) -> None:
         number = about.get("publication_sequence_number") or 0
-        if self._number and self.subscription.get_publisher_count() == 1:
+        if self._number and not self.optional and self.subscription.get_publisher_count() == 1:
             self.missed += max(number - self._number - 1, 0)
         self._number, self.received = number, self.received + 1
         self._callback(message)
         self._heard_s = time.monotonic()
-        late_ms = (time.time_ns() - about["source_timestamp"]) / 1e6
+        # A latched message may have been waiting since before we began to listen.
+        late_ms = (time.time_ns() - max(about["source_timestamp"], self._since_ns)) / 1e6
         self.latency_ms += (late_ms - self.latency_ms) * max(SMOOTHING, 1 / self.received)

@@ -44,8 +44,12 @@ class AdapterSettings(Strict):
     compressed: bool = Field(
         False, description="Whether to prefer the driver's compressed topics to its raw ones"
     )
-    colour_info_topic: str = Field("", description="Its CameraInfo; empty for the one beside it")
-    depth_info_topic: str = Field("", description="Its CameraInfo; empty for the one beside it")
+    colour_info_topic: str = Field(
+        "", description="The colour images' CameraInfo, if not beside them"
+    )
+    depth_info_topic: str = Field(
+        "", description="The depth images' CameraInfo, if not beside them"
+    )
 
 
 class RelaySettings(Strict):

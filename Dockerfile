@@ -1,0 +1,42 @@
+# docker build -t pvmap .     See docs/robot.md for CUDA, Kilted and the Kinect V2.
+ARG ROS_DISTRO=jazzy
+
+# Empty, unless --build-context libfreenect2=PREFIX gives an installed libfreenect2.
+FROM scratch AS libfreenect2
+
+FROM ros:${ROS_DISTRO}-ros-base
+SHELL ["/bin/bash", "-c"]
+WORKDIR /ws
+
+# After rosdep's keys: what Open3D loads, and what libfreenect2 and its binding need.
+COPY package.xml src/pvmap/
+RUN apt-get update \
+    && rosdep update --rosdistro "$ROS_DISTRO" \
+    && rosdep install --from-paths src --ignore-src --default-yes \
+    && apt-get install --yes --no-install-recommends \
+        libegl1 libgomp1 \
+        libglfw3 libturbojpeg libusb-1.0-0-dev libva-drm2 ocl-icd-libopencl1 pkg-config python3-dev \
+    && rm -rf /var/lib/apt/lists/*
+
+# cpu, or one of PyTorch's CUDA builds, such as cu130. Those bring their own CUDA libraries.
+ARG TORCH=cpu
+ENV PATH=/opt/venv/bin:/ws/install/pvmap/lib/pvmap:$PATH PIP_NO_CACHE_DIR=1
+COPY requirements.txt src/pvmap/
+RUN python3 -m venv --system-site-packages /opt/venv \
+    && pip install torch --index-url "https://download.pytorch.org/whl/$TORCH" \
+    && pip install --requirement src/pvmap/requirements.txt 'numpy<2'
+
+COPY --from=libfreenect2 / /usr/local/
+RUN if [ -f /usr/local/lib/pkgconfig/freenect2.pc ]; then ldconfig && pip install freenect2 'numpy<2'; fi
+
+# The demo fetches the trunk's weights and compiles the network, so that a robot starts offline.
+COPY . src/pvmap
+RUN source "/opt/ros/$ROS_DISTRO/setup.bash" \
+    && python -m colcon build \
+    && source install/setup.bash \
+    && pvmap demo --out /tmp/demo \
+    && rm -r /tmp/demo
+
+WORKDIR /maps
+ENTRYPOINT ["/bin/bash", "-c", "source /ws/install/setup.bash && exec \"$@\"", "--"]
+CMD ["bash"]
