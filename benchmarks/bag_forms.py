@@ -67,7 +67,7 @@ def main(folder, names):
                 paths = (read_trajectory(p.with_name("trajectory.txt")) for p in (ours, reference))
                 words += [
                     "same map," if ours.read_bytes() == reference.read_bytes() else "other map,",
-                    f"{len(read_vertices(ours)) / len(read_vertices(reference)):.1%} of the voxels,",
+                    f"{len(read_vertices(ours)) / len(read_vertices(reference)):.1%} as many,",
                     f"{same_labels_nearby(ours, reference, 0.05):.1%} alike,",
                     f"path {100 * absolute_trajectory_error(*paths):.1f} cm apart",
                 ]

@@ -62,8 +62,7 @@ def test_the_chessboards_infrared_corners_land_on_its_colour_corners(real_data, 
     readings = at_corners(cv2.medianBlur(depth_mm, 5)) / 1000 + calibration.depth_shift_m
     points = at_corners(calibration.depth.rays) * readings[:, None] + calibration.depth.offset_m
     errors = np.linalg.norm(calibration.colour.project(points) - colour, axis=1)
-    print(errors.mean(), errors.max())
-    assert np.median(errors) < 3  # colour pixels, of which three are one of the depth sensor's
+    assert errors.mean() < 3  # colour pixels, of which three are one of the depth sensor's
 
     # And through the whole bridge, from the mirrored pictures that a camera gives.
     rgb = read_colour(folder / f"{name}_sync_color.png")
