@@ -30,13 +30,18 @@ COPY --from=libfreenect2 / /usr/local/
 RUN if [ -f /usr/local/lib/pkgconfig/freenect2.pc ]; then ldconfig && pip install freenect2 'numpy<2'; fi
 
 # The demo fetches the trunk's weights and compiles the network, so that a robot starts offline.
+ENV HF_HOME=/opt/cache/hub PVMAP_CACHE=/opt/cache/pvmap NUMBA_CACHE_DIR=/opt/cache/numba
 COPY . src/pvmap
 RUN source "/opt/ros/$ROS_DISTRO/setup.bash" \
     && python -m colcon build \
     && source install/setup.bash \
     && pvmap demo --out /tmp/demo \
-    && rm -r /tmp/demo
+    && rm -r /tmp/demo \
+    && chmod -R a+rwX /opt/cache
 
+# For any --user. On SIGTERM, ros2 launch would leave without letting the mapper save.
+ENV HOME=/tmp USER=pvmap
+STOPSIGNAL SIGINT
 WORKDIR /maps
 ENTRYPOINT ["/bin/bash", "-c", "source /ws/install/setup.bash && exec \"$@\"", "--"]
 CMD ["bash"]

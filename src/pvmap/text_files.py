@@ -67,11 +67,12 @@ def read_yaml(path: Path, model: type[Model]) -> Model:
 
 def read_mapping(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.load(read_text(path), _UniqueKeyLoader) or {}
+        # What ROS prints ends in a line of dashes, which starts another, empty document.
+        values, *others = [*filter(None, yaml.load_all(read_text(path), _UniqueKeyLoader))] or [{}]
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
-    if not isinstance(values, dict):
-        raise InputError(f"{path} must hold YAML lines of the form 'name: value'.")
+    if others or not isinstance(values, dict):
+        raise InputError(f"{path} must hold one set of YAML lines of the form 'name: value'.")
     return values
 
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 
 import cv2
@@ -17,7 +17,9 @@ from support import in_process, read_vertices
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.poses import R_BODY_OPTICAL
+from pvmap.recordings.bags.cameras import choose_camera
 from pvmap.recordings.bags.storage import Bag
+from pvmap.recordings.bags.streams import find_streams
 from pvmap.recordings.image_messages import decode_colour, decode_depth
 from pvmap.recordings.opening import open_recording
 from pvmap.settings import InputSettings
@@ -277,6 +279,7 @@ def test_a_damaged_chunk_costs_only_its_own_frames(frames, tmp_path, container):
     [
         (DEPTH, lambda m: m.update(data=(m["data"].view("f4") * 1000).view("u1")), "--depth-scale"),
         (DEPTH, lambda m: m.update(data=(m["data"].view("f4") / 1000).view("u1")), "--depth-scale"),
+        (DEPTH, lambda m: m.update(data=(m["data"].view("f4") * 5).view("u1")), "--depth-scale"),
         (DEPTH, lambda m: m.update(data=m["data"] * 0), "No frame has valid depth"),
         (DEPTH, lambda m: m.update(header=wire.header(5)), "No depth image is within"),
         (DEPTH, lambda m: m.update(width=60_000, height=60_000), "50,000,000 pixels"),
@@ -333,3 +336,51 @@ def test_a_real_cloud_alone_gives_a_labelled_map(real_data, tmp_path):
 def test_real_bags_that_lack_something_are_refused_with_it(real_data, name, lack):
     with pytest.raises(InputError, match=lack):
         opened(real_data / "bags" / name)
+
+
+@pytest.mark.parametrize(
+    ("topics", "expected"),
+    [
+        ("/rgb/image_raw:c /depth/image_raw:d /ir/image_raw:d /rgb_to_depth/image_raw:c", (0, 1)),
+        ("/oak/nn/passthrough/image_raw:c /oak/rgb/image_raw:c /oak/stereo/image_raw:d", (1, 2)),
+        (
+            "/spot/camera/hand_color/image:c /spot/depth/back/image:d /spot/depth/hand/image:d",
+            (0, 2),
+        ),
+        ("/robot/depth_camera/image_raw:c /robot/depth_camera/depth/image_raw:d", (0, 1)),
+        (
+            "/front_color/image:c /front_depth/image:d /rear_color/image:c /rear_depth/image:d",
+            "2 cameras",
+        ),
+        (
+            "/device_0/sensor_0/Depth_0/image/data:d /device_0/sensor_1/Color_0/image/data:c",
+            "RealSense SDK",
+        ),
+    ],
+)
+def test_real_drivers_names_lead_to_the_right_topics(tmp_path, topics, expected):
+    names, kinds = zip(*(word.split(":") for word in topics.split()), strict=True)
+    pixels = {"c": (np.ones((6, 8, 3), "u1"), "rgb8"), "d": (np.ones((6, 8), "u2"), "mono16")}
+    messages = (
+        (n, 1, wire.image(wire.header(1, n), *pixels[k])) for n, k in zip(names, kinds, strict=True)
+    )
+    bag = Bag([write_bag(tmp_path / "a", messages, "bag")])
+    with pytest.raises(InputError, match=expected) if isinstance(expected, str) else nullcontext():
+        pair = choose_camera(bag, find_streams(bag), InputSettings())
+        assert [names.index(stream.topic) for stream in pair] == list(expected)
+
+
+def test_among_flat_names_calibration_goes_by_its_frame(frames, tmp_path):
+    messages = [
+        *pictures(frames[:1], "/rgb", "/depth", "right"),
+        ("/camera_info_a", 1, wire.info(wire.header(1, "left"), replace(frames[0].camera, fx=99))),
+        ("/camera_info_b", 1, wire.info(wire.header(1, "right"), frames[0].camera)),
+    ]
+    assert_same(opened(write_bag(tmp_path / "a", messages)), frames[:1])
+
+
+def test_a_stray_first_stamp_does_not_shift_the_start(frames, tmp_path):
+    played = [
+        replace(frame, stamp_ns=frame.stamp_ns + 10**12 * bool(i)) for i, frame in enumerate(frames)
+    ]
+    assert_same(opened(write_bag(tmp_path / "a", camera_messages(played)), end_s=0.4), played[1:4])

@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ from support import in_process, write_recording
 
 from pvmap.errors import InputError
 from pvmap.recordings.calibration import read_camera, write_camera
+from pvmap.recordings.folders.layouts import stamped_by_name
 from pvmap.recordings.images import write_image
 from pvmap.recordings.opening import open_recording
 from pvmap.recordings.pairing import Stamped, paired
@@ -171,3 +173,30 @@ def test_exported_keyframes_are_a_data_set_that_is_never_overwritten(
     assert dataset.classes.names[5] == "chair"
     with pytest.raises(InputError, match="already holds"):
         in_process(*command, "--overwrite")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("1700000000_966000000", "1700000001_000000000"),
+        ("1700000000966", "1700000001000"),
+        ("cam0_1700000000.966", "cam0_1700000001.0"),
+    ],
+)
+def test_times_in_names_are_read_in_their_unit(names):
+    listing = stamped_by_name([Path(f"{name}.png") for name in names[::-1]], 30)
+    assert [stamp // MS for stamp, _ in listing] == [1700000000966, 1700000001000]
+
+
+def test_names_that_differ_in_several_numbers_are_refused():
+    with pytest.raises(InputError, match="order is unclear"):
+        stamped_by_name([Path("120000_966.png"), Path("120001_000.png")], 30)
+
+
+def test_a_printed_camera_info_is_read_but_distortion_is_never_passed_over(tmp_path):
+    text = "height: 48\nwidth: 64\nk: [50, 0, 32, 0, 50, 24, 0, 0, 1]\nd: [0.1, 0, 0, 0, 0]\n---\n"
+    (file := tmp_path / "info.yaml").write_text(text)
+    assert read_camera(file).distortion[0] == 0.1
+    file.write_text(text.replace("\nd:", "\ndist_coeffs:"))
+    with pytest.raises(InputError, match="dist_coeffs"):
+        read_camera(file)

@@ -13,6 +13,7 @@ from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.poses import mounted
 from pvmap.geometry.trajectory import Trajectory
+from pvmap.recordings import pose_check
 from pvmap.recordings.bags.storage import Bag
 from pvmap.recordings.bags.transforms import Transforms
 from pvmap.recordings.messages import decode_pose, decode_stamp
@@ -152,3 +153,20 @@ def test_real_tf_agrees_with_the_odometry_that_was_recorded_beside_it(real_data)
     assert transforms.world_of(odometry.child_frame_id)[0] == "map"
     found = transforms.at("odom", odometry.child_frame_id, decode_stamp(odometry.header), logged_ns)
     np.testing.assert_allclose(found, decode_pose(odometry.pose.pose), atol=0.01)
+
+
+def test_a_camera_on_a_joint_turns_while_the_base_stands(tmp_path):
+    messages = []
+    for at, pose in LOGGED.items():
+        messages.append(("/odom", at, wire.odometry(wire.header(at), "base", np.eye(4))))
+        messages.append(("/tf", at, wire.tf(at, ("base", wire.OPTICAL, pose))))
+    found = posed(bag_of(tmp_path, messages), poses="/odom")
+    np.testing.assert_allclose([frame.given_pose for frame in found], TRUTH, atol=2e-3)
+
+
+def test_poses_that_are_stuck_are_refused(bag, tmp_path, monkeypatch):
+    monkeypatch.setattr(pose_check, "SHOTS_AT_REST", 4)
+    stuck = Trajectory([frame.stamp_ns for frame in FRAMES], len(FRAMES) * [TRUTH[0]])
+    write_trajectory(tmp_path / "poses.txt", stuck)
+    with pytest.raises(InputError, match="do not fit the depth images"):
+        posed(bag, poses=str(tmp_path / "poses.txt"))

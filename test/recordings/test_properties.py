@@ -158,7 +158,7 @@ TEXTS = {
     "poses.txt": ("1.5 1 2 3 0 0 0 1\n2.5 1 2 3 0 1 0 0\n", read_trajectory),
     "traj.txt": (
         2 * "1.0 0 0 5 0 1 0 6 0 0 1 7 0 0 0 1\n",
-        lambda file: file_pose_log(SlamSettings(poses=str(file)), np.eye(4), [1, 2]),
+        lambda file: file_pose_log(file, [1, 2]),
     ),
     "classes.csv": (NYU40.read_text()[:300], read_class_table),
     "settings.yaml": (

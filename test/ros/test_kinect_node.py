@@ -12,13 +12,13 @@ from pvmap.recordings.messages import decode_camera, decode_pose
 from pvmap.ros import topics
 
 needs("tf2_ros")
-pytest.importorskip("freenect2", reason="needs libfreenect2 and its binding")
 from tf2_ros import Buffer, TransformListener  # noqa: E402
 
 from pvmap.ros import kinect2  # noqa: E402
 
 
 def test_an_absent_camera_is_named_and_tried_again():
+    pytest.importorskip("freenect2", reason="needs libfreenect2 and its binding")
     with Bench(kinect2.KinectNode, serial="'000000000000'") as bench:
         bench.wait_for_status("No Kinect V2 with serial 000000000000", "udev", "Trying again")
         bench.wait_for_count("reopenings", 1)

@@ -14,7 +14,7 @@ from ros.bench import Bench
 from scenes import camera_pose, film, room
 
 from pvmap.recordings.messages import decode_stamp
-from pvmap.ros import messages, topics
+from pvmap.ros import inputs, messages, topics
 from pvmap.ros.keyframe_selector import KeyframeSelectorNode
 from pvmap.ros.slam import SlamNode
 
@@ -55,7 +55,8 @@ def test_odometry_has_the_cameras_velocity_and_outlives_a_bad_message(room_views
     np.testing.assert_allclose(step, (second.pose - first.pose)[:3, 3], atol=5e-3)
 
 
-def test_slam_states_that_it_is_lost_and_names_a_new_piece_in_the_path():
+def test_slam_states_that_it_is_lost_and_names_a_new_piece_in_the_path(monkeypatch):
+    monkeypatch.setattr(inputs, "SILENCE_S", 600)
     path = [camera_pose(left=left, down=15) for left in (0, 10, 20, 30, *range(200, 214, 2))]
     with Bench(SlamNode) as bench:
         odometry, states, paths = map(
@@ -65,6 +66,7 @@ def test_slam_states_that_it_is_lost_and_names_a_new_piece_in_the_path():
             bench.send_frame(frame)
             bench.wait_for_count("frames", count)
             assert ("lost" in bench.node.warning()) == (4 < count <= 9)
+            assert ("piece apart" in bench.node.warning()) == (count > 9)
         bench.until(lambda: len(odometry) == 6 and len(states) == 3)
         bench.until(lambda: paths and paths[-1].poses[-1].header.frame_id != "map")
     assert [state.data for state in states] == ["tracking", "lost", "tracking"]

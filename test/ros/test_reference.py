@@ -17,7 +17,7 @@ from pvmap.ros.parameters import ALL_NAMES, PARAMETERS
 
 TOPICS = {each.name: each for each in vars(topics).values() if isinstance(each, topics.Topic)}
 EDGE = {
-    "kinect2": ("tf2_ros", "freenect2"),
+    "kinect2": ("tf2_ros",),
     "adapter": ("cv_bridge", "message_filters", "sensor_msgs_py", "tf2_ros"),
     "pose_relay": ("tf2_ros",),
     "tf_publisher": ("tf2_ros",),

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import wire
+from geometry_msgs.msg import PoseStamped
 from rclpy.time import Time
 from ros.bench import Bench
 from ros.edge import needs
@@ -147,6 +148,37 @@ def test_a_camera_that_is_not_attached_to_the_robot_is_named():
         bench.track(FRAMES[0])
         bench.wait_for_status("No transform from 'optical' to 'base_link'", "Attach 'link'")
         assert not bench.heard
+
+
+def test_a_late_urdf_stays_whole_in_a_listener_that_heard_us_after_it():
+    with TfBench(tf_publisher.TfPublisherNode, SlamNode) as bench:
+        bench.attach(OPTICAL_ON_CAMERA)
+        bench.track(FRAMES[0])
+        bench.until(lambda: bench.heard["base_link", "link"])
+        bench.attach(CAMERA_ON_BASE)
+        bench.until(lambda: bench.pose("base_link", "link")[2, 3] > 1)
+        bench.buffer.set_transform(bench.heard["base_link", "link"][0], "late")
+        np.testing.assert_allclose(
+            bench.pose("base_link", "optical", 99 * 10**9), T_BASE_CAMERA, atol=1e-9
+        )
+
+
+def test_a_slam_that_restarts_outside_the_map_does_not_move_the_robot():
+    with TfBench(tf_publisher.TfPublisherNode) as bench:
+        for second, x, frame in (1, 5, "map"), (9, 0, "map_piece_1"):
+            pose, stamp_ns = camera_pose(x), second * 10**9
+            bench.send(
+                topics.ODOM, messages.odometry(messages.header(stamp_ns, "odom"), "optical", pose)
+            )
+            bench.send(
+                topics.POSE,
+                PoseStamped(header=messages.header(stamp_ns, frame), pose=messages.pose(pose)),
+            )
+            bench.until(lambda at=stamp_ns: bench.node._last and bench.node._last.stamp_ns == at)
+        bench.set_time(stamp_ns - 200 * MS)
+        np.testing.assert_allclose(
+            bench.pose("map", "optical", stamp_ns), camera_pose(5), atol=1e-6
+        )
 
 
 class RelayBench(TfBench):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scenes import CABINET, LOOKING_ALONG_X, Sensor, box, covered, film, room
+from scenes import CABINET, LOOKING_ALONG_X, Sensor, box, camera_pose, covered, film, room
 from scipy.spatial.transform import Rotation
 from slam.runs import Run, errors
 from support import in_process, read_vertices, write_recording
@@ -16,6 +16,7 @@ from pvmap.recordings.images import write_image
 from pvmap.recordings.stamped_lists import read_trajectory, write_trajectory
 from pvmap.settings import SensorSettings
 from pvmap.slam.blinkers import Blinkers
+from pvmap.slam.system import Slam
 from pvmap.slam.wheels import Wheels
 
 MOUNT = [0.1, 0, 0.3, 0, 0.26, 0]
@@ -131,3 +132,17 @@ def test_a_mask_keeps_the_chassis_out_of_tracking_and_map(run, tmp_path, monkeyp
     near = np.hypot(vertices["x"], vertices["y"]) < 1.1
     assert np.abs(vertices["z"][near]).max() < 0.05
     assert json.loads((tmp_path / "out/report.json").read_text())["counts"]["carried"] > 0
+
+
+def test_after_a_restart_on_new_ground_the_wheels_put_the_camera_in_the_stored_map():
+    before, path = camera_pose(down=15), [camera_pose(left=180 + 3 * i, down=15) for i in range(4)]
+    frames, wheels = film(room(), path, first=100), Wheels()
+    wheels.T_map_odom = camera_pose(1, 2, 3, left=40)
+    for frame, pose in zip(frames, path, strict=True):
+        wheels.add_camera(frame.stamp_ns, np.linalg.inv(wheels.T_map_odom) @ pose)
+    slam = Slam(wheels=wheels)
+    slam.remember([(*film(room(), [before]), before)])
+    *_, fix = (slam.track(frame) for frame in frames)
+    T_map_odom, piece = slam.corrections.at(frames[-1].stamp_ns)
+    assert piece == 0
+    np.testing.assert_allclose(T_map_odom @ fix.T_odom_camera, path[-1], atol=0.01)

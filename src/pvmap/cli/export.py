@@ -38,6 +38,8 @@ def run(
         bool, Option("--keyframes", help="Write a recording's keyframes as a data set to correct")
     ] = False,
     poses: options.Poses = None,
+    pose_frame: options.PoseFrame = None,
+    mount: options.Mount = None,
     model: options.Model = None,
     trunk: options.Trunk = None,
     device: options.Device = None,

@@ -8,7 +8,15 @@ from typing import Annotated, Any
 
 import numpy as np
 import yaml
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloat, PositiveInt
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
@@ -18,13 +26,17 @@ from pvmap.text_files import read_text, read_yaml, validated
 
 COEFFICIENT_COUNTS = {"plumb_bob": (4, 5), "rational_polynomial": (8,)}
 FISHEYE_MODELS = ("equidistant", "fisheye", "kannala_brandt")
-MAX_OFF_CENTRE = 0.09  # of the image; further off, a bare matrix is for another size
+MAX_OFF_CENTRE = 0.055  # of the image; further off, a bare matrix is for another size
 FOCAL_LENGTHS = (0.05, 100.0)  # in image widths: from 170 degrees to half of one
 
-Numbers = Annotated[
-    list[FiniteFloat],
-    BeforeValidator(lambda value: value.get("data") if isinstance(value, dict) else value),
-]
+
+def _flat(value: Any) -> Any:
+    value = value.get("data") if isinstance(value, dict) else value
+    is_nested = isinstance(value, list) and all(isinstance(row, list) for row in value)
+    return [number for row in value[:4] for number in row] if is_nested else value
+
+
+Numbers = Annotated[list[FiniteFloat], BeforeValidator(_flat)]
 
 
 class _RosFile(BaseModel):
@@ -37,6 +49,15 @@ class _RosFile(BaseModel):
     distortion: Numbers = Field(
         [], validation_alias=AliasChoices("distortion_coefficients", "d", "D")
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unread_distortion(cls, values: Any) -> Any:
+        known = ("distortion_model", "distortion_coefficients")
+        for name in map(str, values):
+            if "dist" in name.lower() and name not in known:
+                raise ValueError(f"'{name}' is not read; call it {' or '.join(known)}")
+        return values
 
 
 class _Open3dFile(BaseModel):
@@ -121,8 +142,11 @@ def _json_fields(path: Path) -> tuple[int, int, list[float]]:
 
 def _matrix_fields(path: Path, size: tuple[int, int] | None) -> tuple[int, int, list[float]]:
     numbers = read_matrix(path)
+    if len(numbers) == 4:
+        fx, fy, cx, cy = numbers
+        numbers = np.array([fx, 0, cx, 0, fy, cy, 0, 0, 1])
     if len(numbers) not in (9, 12, 16):
-        raise InputError(f"{path} must hold a 3x3, 3x4 or 4x4 camera matrix, or end in .yaml.")
+        raise InputError(f"{path} must hold a 3x3, 3x4 or 4x4 camera matrix, or fx fy cx cy.")
     if size is None:
         raise InputError(f"{path} does not give the image's size. Use a ROS YAML file here.")
     matrix = numbers.reshape(-1, 3 if len(numbers) == 9 else 4)[:3, :3]

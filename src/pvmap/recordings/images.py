@@ -15,6 +15,7 @@ from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame, depth_in_metres
 
 POSSIBLE_DEPTH_M = (0.05, 100.0)
+ROOM_DEPTH_M = (0.3, 8.0)  # TUM's units, read as millimetres, stretch a room to over 8 m
 MILLIMETRES = 1000.0
 COLOUR_SUFFIXES = (".jpg", ".jpeg", ".png")
 MAX_PIXELS = 50_000_000  # four times an Azure Kinect's largest picture

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
+
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
-from pvmap.recordings.images import POSSIBLE_DEPTH_M, check_depth_scale
+from pvmap.recordings.images import POSSIBLE_DEPTH_M, ROOM_DEPTH_M, check_depth_scale
 from pvmap.recordings.pose_check import check_against_depth
 from pvmap.recordings.recording import Shot, Source
 from pvmap.recordings.registration import find_registration
@@ -16,6 +18,7 @@ from pvmap.recordings.stamps import rising
 from pvmap.settings import InputSettings, SlamSettings
 
 SAMPLED_SHOTS, SAMPLES, MAX_FAULTS = 1000, 10, 100
+NOTHING_NEAR_M = 2.2  # in a scene that is deep as well: TUM's units, read as millimetres
 RESTAMPED = "Time stepped back, as in a looping bag. Later stamps go on from where it had been."
 
 
@@ -27,6 +30,9 @@ class Playback:
         self.sample = self._sample()
         usual_m = POSSIBLE_DEPTH_M if settings.depth_scale else source.usual_depth_m
         check_depth_scale(self.sample, usual_m)
+        nearest_m = min(np.percentile(frame.depth[frame.depth > 0], 5) for frame in self.sample)
+        if nearest_m > NOTHING_NEAR_M and not settings.depth_scale:
+            check_depth_scale(self.sample, ROOM_DEPTH_M)
         self.registration = find_registration(self.sample) if settings.mend_registration else None
         self.notes += [str(self.registration)] if self.registration else []
         self._poses = None if slam.poses == "slam" else source.pose_log(slam)

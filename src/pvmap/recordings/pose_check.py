@@ -12,7 +12,7 @@ from pvmap.geometry.poses import Pose, is_within, transform
 from pvmap.recordings.recording import Shot
 
 STEP_M, STEP_DEGREES = 0.25, 12.0
-PAIRS, MIN_PAIRS = 12, 3
+PAIRS, MIN_PAIRS, SHOTS_AT_REST = 12, 2, 30
 POINTS, MIN_OVERLAP = 80 * 60, 0.1
 SAME_SURFACE = 0.04  # of the depth
 MIN_AGREEMENT = 0.5
@@ -37,13 +37,18 @@ def agreements(posed: Iterable[tuple[Shot, Pose]]) -> list[float]:
 
 def _agreements(posed: Iterable[tuple[Shot, Pose]]) -> Iterator[float]:
     last: tuple[Frame, Pose] | None = None
-    for shot, pose in posed:
-        if last and is_within(last[1], pose, STEP_M, STEP_DEGREES):
+    for index, (shot, pose) in enumerate(posed):
+        has_moved = not (last and is_within(last[1], pose, STEP_M, STEP_DEGREES))
+        if not has_moved and index % SHOTS_AT_REST:
             continue
         with suppress(InputError):
-            if (frame := shot.read().shrunk(POINTS, POINTS)).depth.any():
-                if last:
-                    yield _agreement(last[0], frame, np.linalg.inv(pose) @ last[1])
+            if not (frame := shot.read().shrunk(POINTS, POINTS)).depth.any():
+                continue
+            share = _agreement(last[0], frame, np.linalg.inv(pose) @ last[1]) if last else 1.0
+            # At rest, a good fit shows nothing, but a bad one shows poses that are stuck.
+            if last and (has_moved or share < MIN_AGREEMENT):
+                yield share
+            if has_moved:
                 last = frame, pose
 
 

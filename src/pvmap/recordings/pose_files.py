@@ -7,25 +7,22 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pvmap.errors import InputError
-from pvmap.geometry.poses import Pose, make_pose, mounted
+from pvmap.geometry.poses import make_pose
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.recordings.folders.layouts import stamped_by_name
 from pvmap.recordings.number_rows import field_rows, number_rows, read_matrix
-from pvmap.recordings.recording import PoseLog, Shot
+from pvmap.recordings.recording import PoseLog
 from pvmap.recordings.stamped_lists import NUMBER, read_trajectory
-from pvmap.settings import SlamSettings
 
 MATRIX_SIZES = (12, 16)
 
 
 def file_pose_log(
-    settings: SlamSettings,
-    T_frame_camera: Pose,
+    path: Path,
     frame_stamps_ns: Sequence[int] = (),
     frame_rate_hz: float = 30.0,
 ) -> PoseLog:
     """Matrices have no stamps, and take those of a folder's frames."""
-    path = Path(settings.poses)
     if path.is_dir():
         files = stamped_by_name(list(path.glob("*.pose.txt")) or path.glob("*.txt"), frame_rate_hz)
         trajectory = _of_matrices([(stamp, read_matrix(file), file) for stamp, file in files], path)
@@ -39,12 +36,8 @@ def file_pose_log(
         trajectory = _of_matrices([(stamp, row, path) for stamp, row in lines], path)
     else:
         trajectory = read_trajectory(path)
-    offset = mounted(settings.mount_values) if settings.mount else T_frame_camera
-
-    def pose_of(shot: Shot) -> Pose | None:
-        return None if (pose := trajectory.at(shot.stamp_ns)) is None else pose @ offset
-
-    return PoseLog(pose_of, (trajectory.stamps_ns[0], trajectory.stamps_ns[-1]), trajectory.invalid)
+    span_ns = trajectory.stamps_ns[0], trajectory.stamps_ns[-1]
+    return PoseLog(lambda shot: trajectory.at(shot.stamp_ns), span_ns, trajectory.invalid)
 
 
 def _has_matrix_rows(path: Path) -> bool:

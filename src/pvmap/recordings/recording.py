@@ -29,9 +29,19 @@ class Shot(NamedTuple):
 
 
 class PoseLog(NamedTuple):
-    pose_of: Callable[[Shot], Pose | None]  # of the optical frame
+    pose_of: Callable[[Shot], Pose | None]
     span_ns: tuple[int, int]
     invalid: int
+
+    def carrying(self, T_body_camera: Pose | Callable[[Shot], Pose | None]) -> "PoseLog":
+        """From the poses of a body to those of a camera on it."""
+
+        def pose_of(shot: Shot) -> Pose | None:
+            offset = T_body_camera(shot) if callable(T_body_camera) else T_body_camera
+            body = self.pose_of(shot)
+            return None if body is None or offset is None else body @ offset
+
+        return self._replace(pose_of=pose_of)
 
 
 class Source(Protocol):
@@ -45,7 +55,8 @@ class Source(Protocol):
 
     def shots(self, dropped: Counter[str]) -> Iterator[Shot]: ...
 
-    def pose_log(self, settings: SlamSettings) -> PoseLog: ...
+    def pose_log(self, settings: SlamSettings) -> PoseLog:
+        """Of the optical frame."""
 
     def facts(self) -> dict[str, str]:
         """What was found, for people to read."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 
 from pvmap.geometry.trajectory import CLOCK_RESET_NS
 from pvmap.recordings.recording import Shot
@@ -13,7 +13,12 @@ PAUSE_NS = 1_000_000_000  # put between two rounds, so that no motion is assumed
 def rising(shots: Iterable[Shot], dropped: Counter[str]) -> Iterator[tuple[int, Shot]]:
     """Each good shot with its stamp, which goes on counting when the clock has been set back."""
     last_ns, shift_ns = None, 0
-    for shot, following in pairwise(chain(shots, [None])):
+    first = list(islice(shots := iter(shots), 3))
+    steps_ns = [later.stamp_ns - earlier.stamp_ns for earlier, later in pairwise(first)]
+    if len(first) == 3 and 0 < steps_ns[1] <= CLOCK_RESET_NS < abs(steps_ns[0]):
+        dropped["stray stamp"] += 1
+        del first[0]
+    for shot, following in pairwise(chain(first, shots, [None])):
         assert shot
         if last_ns is not None:
             if 0 <= last_ns - shot.stamp_ns <= CLOCK_RESET_NS:

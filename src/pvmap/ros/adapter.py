@@ -55,6 +55,10 @@ class AdapterNode(StageNode):
         absences = (topic.absence(f"{kind}_topic") for kind, topic in self._pictures.items())
         return next(filter(None, absences), "") or super().problem()
 
+    def warning(self) -> str:
+        warning = super().warning()
+        return warning + self._tree.where_else() if "TF" in warning else warning
+
     def _follow(self, kind: str, topic: str, info_topic: str, compressed: bool) -> ForeignTopic:
         ForeignTopic(
             self,
@@ -116,7 +120,7 @@ class AdapterNode(StageNode):
         with self.meter.timing("adapt"):
             try:
                 photo, readings = self._colours(colour), self._readings(depth)
-            except (CvBridgeError, TypeError, ValueError, KeyError) as error:
+            except (AssertionError, CvBridgeError, KeyError, TypeError, ValueError) as error:
                 raise InputError(f"A picture cannot be decoded: {error}") from error
             frame = self._rig.frame(
                 stamp_ns,

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import yaml
 from ament_index_python.packages import get_package_share_directory
 from launch import Action, LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
@@ -17,6 +19,11 @@ from launch_ros.parameter_descriptions import ParameterValue
 CONFIG = Path(get_package_share_directory("pvmap"), "config")
 REFUSED = 1  # a node's status when another start would end the same way
 SAVING_TIME_S = "60"  # launch would otherwise kill a mapper that is still writing
+# Parameters that decide which nodes run, or that several must share: the argument for each.
+SET_BY_ARGUMENT = {name: name for name in ("poses", "resume", "localise_only", "use_sim_time")} | {
+    "out": "map",
+    "overwrite": "map",
+}
 SWITCH = ("true", "false")
 
 # Name: default, and description. What is left empty stays as the params_file or the node has it.
@@ -53,8 +60,8 @@ class Launch:
         self.own_topics = (
             [] if "shared_tf" in values and self.is_on("shared_tf") else ["/tf", "/tf_static"]
         )
-        if (file := values["params_file"]) and not Path(file).expanduser().is_file():
-            raise ValueError(f"params_file: {file} does not exist.")
+        if values["params_file"]:
+            _check_parameter_file(Path(values["params_file"]).expanduser())
 
     def is_on(self, name: str) -> bool:
         if (value := self.values[name].lower()) not in SWITCH:
@@ -110,6 +117,11 @@ class Launch:
     def frames(self, poses_are_played: bool = False) -> dict[str, Any]:
         frames = self.given("map_frame", "odom_frame")
         if self.values["poses"] not in ("slam", "tf") and not poses_are_played:
+            if "map_frame" not in frames and self.is_on("resume"):
+                raise ValueError(
+                    "Odometry starts anew with each run, so a map in its frame cannot be resumed. "
+                    "Give a map_frame that a localiser keeps fixed."
+                )
             frames.setdefault("map_frame", frames.get("odom_frame", "odom"))
         return frames
 
@@ -157,6 +169,20 @@ def description(arguments: Arguments, nodes: Callable[[Launch], list[Action]]) -
         for name, (default, about) in arguments.items()
     ]
     return LaunchDescription([*declared, OpaqueFunction(function=start)])
+
+
+def _check_parameter_file(path: Path) -> None:
+    if not path.is_file():
+        raise ValueError(f"params_file: {path} does not exist.")
+    words = yaml.scan(path.read_text(encoding="utf-8-sig"))
+    for before, word in pairwise(words):
+        if (
+            isinstance(before, yaml.KeyToken)
+            and (name := getattr(word, "value", "")) in SET_BY_ARGUMENT
+        ):
+            raise ValueError(
+                f"{path} sets '{name}'. Give the argument {SET_BY_ARGUMENT[name]}:= instead."
+            )
 
 
 def _stop_if_refused(event: ProcessExited, _: LaunchContext) -> Action | None:

@@ -115,7 +115,9 @@ class PoseRelayNode(StageNode):
                 remedy = f"Start the localiser, or map in '{root}' with map_frame:={root}."
                 if target != self._frames.map_frame or root == source == request.optical_frame:
                     remedy = "Add the camera to the URDF, or run static_transform_publisher."
-                return f"No transform from '{source}' to '{target}'. {remedy}"
+                return (
+                    f"No transform from '{source}' to '{target}'. {remedy}{self._tree.where_else()}"
+                )
         if self._latest and is_lost(self._latest):
             return "The odometry says that it is lost."
         return (

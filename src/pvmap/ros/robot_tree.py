@@ -1,12 +1,15 @@
 """TF as the rest of the robot publishes it, without what we add."""
 
+import time
 from collections import deque
 
 import numpy as np
 from geometry_msgs.msg import TransformStamped
+from rclpy.duration import Duration
 from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.time import Time
-from tf2_ros import Buffer, TransformException, TransformListener
+from tf2_ros import Buffer, StaticTransformBroadcaster, TransformException, TransformListener
 
 from pvmap.geometry.frame_tree import lineage
 from pvmap.geometry.poses import Pose
@@ -14,13 +17,21 @@ from pvmap.geometry.trajectory import CLOCK_RESET_NS, MAX_GAP_NS
 from pvmap.recordings.messages import decode_pose, decode_stamp, frame_name
 
 LATEST = 0
+IN_FLIGHT_S = 0.5
+SHORT_LIVED = QoSProfile(
+    depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL, lifespan=Duration(seconds=10)
+)
 
 
 class RobotTree(Buffer):
     def __init__(self, node: Node) -> None:
         super().__init__()
         self.parents: dict[str, str] = {}
-        self.ours: deque[TransformStamped] = deque(maxlen=300)  # sent, and not yet heard back
+        self._node = node
+        self._ours: deque[TransformStamped] = deque(maxlen=300)  # sent, and not yet heard back
+        self._adopted: set[str] = set()  # the frames that we have given a parent
+        self._to_restore: deque[tuple[float, TransformStamped]] = deque()
+        self._static: StaticTransformBroadcaster | None = None
         self._last: dict[str, TransformStamped] = {}
         self._gaps_ns: dict[str, tuple[int, int]] = {}
         self.listener = TransformListener(self, node)
@@ -28,9 +39,29 @@ class RobotTree(Buffer):
     def __contains__(self, frame: str) -> bool:
         return frame in self.parents or frame in self.parents.values()
 
+    def disregard(self, ours: TransformStamped) -> None:
+        self._ours.append(ours)
+        self._adopted.add(ours.child_frame_id)
+
+    def restore_static(self) -> None:
+        """Repeats a static transform that came while we were moving its frame.
+
+        A listener that heard ours just after it has dropped it, and it is never sent again.
+        """
+        while self._to_restore and time.monotonic() > self._to_restore[0][0]:
+            self._static = self._static or StaticTransformBroadcaster(self._node, SHORT_LIVED)
+            self._static.sendTransform(self._to_restore.popleft()[1])
+
+    def where_else(self) -> str:
+        """A hint, if TF may be in the one place where we do not listen."""
+        ours = self.listener.tf_static_sub.topic_name
+        if self.parents or ours == "/tf_static" or not self._node.count_publishers("/tf_static"):
+            return ""
+        return f" Nothing comes on {ours}: to use the global TF, launch with shared_tf:=true."
+
     def set_transform(self, transform: TransformStamped, authority: str) -> None:
-        if transform in self.ours:
-            while self.ours.popleft() != transform:
+        if transform in self._ours:
+            while self._ours.popleft() != transform:
                 pass
             return
         child, stamp_ns = frame_name(transform.child_frame_id), decode_stamp(transform.header)
@@ -45,7 +76,11 @@ class RobotTree(Buffer):
         super().set_transform(transform, authority)
 
     def set_transform_static(self, transform: TransformStamped, authority: str) -> None:
-        self.parents[frame_name(transform.child_frame_id)] = frame_name(transform.header.frame_id)
+        child = frame_name(transform.child_frame_id)
+        self.parents[child] = frame_name(transform.header.frame_id)
+        if child in self._adopted:
+            self._adopted.remove(child)
+            self._to_restore.append((time.monotonic() + IN_FLIGHT_S, transform))
         super().set_transform_static(transform, authority)
 
     def lineage(self, frame: str) -> list[str]:

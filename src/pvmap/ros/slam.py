@@ -10,7 +10,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header, String
 
 from pvmap.errors import InputError
-from pvmap.geometry.corrections import Corrections
+from pvmap.geometry.corrections import MAIN_PIECE, Corrections
 from pvmap.geometry.poses import Pose, rotation_of
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.recordings.image_messages import decode_depth, decode_frame
@@ -46,6 +46,7 @@ class SlamNode(StageNode):
         self._ticks = self._frames_at_tick = self._frames_at_finish = 0
         self._optical_frame, self._early_wheels = "", deque[Odometry](maxlen=50)
         self._wheels = self.subscribe(topics.WHEEL_ODOM, self._on_wheels, optional=True)
+        self._origin = self.subscribe(topics.WHEEL_ORIGIN, self._on_wheel_origin, optional=True)
         if robot.wheel_odometry:
             self.unsubscribe(self._wheels)
         self.subscribe_joined(
@@ -54,8 +55,16 @@ class SlamNode(StageNode):
         self.every(PATH_PERIOD_S, self._tick)
 
     def warning(self) -> str:
-        lost = "Tracking is lost. Return to a place that is mapped, with some texture in view."
-        return super().warning() or (lost if self._state is State.LOST else "")
+        if warning := super().warning():
+            return warning
+        if self._state is State.LOST:
+            return "Tracking is lost. Return to a place that is mapped, with some texture in view."
+        if self._poses.corrections.pieces[-1] != MAIN_PIECE:
+            return "The camera is not in the map, but in a piece apart. Show it a mapped place."
+        return ""
+
+    def _on_wheel_origin(self, origin: PoseStamped) -> None:
+        self._poses.wheels.T_map_odom = decode_pose(origin.pose)
 
     def _on_wheels(self, odom: Odometry) -> None:
         if not self._optical_frame:  # whose poses they are shows only once a frame has come
@@ -110,6 +119,8 @@ class SlamNode(StageNode):
             )
 
     def _tick(self) -> None:
+        if self._previous and self._origin in self.inputs:  # it only serves to begin
+            self.unsubscribe(self._origin)
         frames = self.meter.counts["frames"]
         paused = frames == self._frames_at_tick
         if paused and frames != self._frames_at_finish:

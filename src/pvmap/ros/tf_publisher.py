@@ -14,6 +14,7 @@ from tf2_ros import TransformBroadcaster
 
 from pvmap.errors import InputError
 from pvmap.geometry.poses import Pose, mounted
+from pvmap.geometry.trajectory import MAX_GAP_NS
 from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros import messages, topics
 from pvmap.ros.node import StageNode, run
@@ -54,8 +55,10 @@ class TfPublisherNode(StageNode):
         self._tree, self._broadcaster = RobotTree(self), TransformBroadcaster(self)
         self._camera, self._role, self._conflict = "", Role.NONE, ""
         self._T_map_odom: Pose | None = None
+        self._last: Sighting | None = None  # the camera's latest pose in the map
         self._sightings: deque[Sighting] = deque(maxlen=MAX_WAITING)
         self._wheels: Publisher | None = None
+        self._origin = self.advertise(topics.WHEEL_ORIGIN)
         self._sent_ns = self._wheels_ns = self._age_ns = 0
         self._listen_until_s = time.monotonic() + LISTENING_S
         self.subscribe(topics.CAMERA_INFO, self._on_camera, optional=True)
@@ -74,42 +77,60 @@ class TfPublisherNode(StageNode):
                 f"No transform from '{self._camera}' to '{self._odom}' at the images' stamps. "
                 "Check that the robot's odometry runs, on the camera's clock."
             )
+        if self._role is not Role.NONE and self._T_map_odom is None:
+            return f"No transform to '{self._map}' yet: SLAM has not found the camera in the map."
         if abs(self._age_ns) > MAX_CLOCK_ERROR_NS:
             return "The images' stamps are far from ROS time. For a bag, set use_sim_time:=true."
         return super().warning()
 
     def _on_camera(self, info: CameraInfo) -> None:
-        self._camera = info.header.frame_id
+        self._camera = info.header.frame_id or self._camera
         self._age_ns = self.get_clock().now().nanoseconds - decode_stamp(info.header)
 
     def _on_fix(self, odom: Odometry, in_map: PoseStamped) -> None:
         self._camera, stamp_ns = odom.child_frame_id, decode_stamp(odom.header)
         self._take_role()
         is_in_map = in_map.header.frame_id == self._map  # and not in a piece that has yet to join
+        T_odom_camera, T_map_camera = decode_pose(odom.pose.pose), decode_pose(in_map.pose)
         if self._role is Role.ON_ODOMETRY and is_in_map:
-            self._sightings.append(Sighting(stamp_ns, decode_pose(in_map.pose)))
+            self._sightings.append(Sighting(stamp_ns, T_map_camera))
         elif self._role is Role.ALONE:
-            T_odom_camera = decode_pose(odom.pose.pose)
             if is_in_map:
-                self._T_map_odom = decode_pose(in_map.pose) @ np.linalg.inv(T_odom_camera)
+                self._T_map_odom = T_map_camera @ np.linalg.inv(T_odom_camera)
+            elif self._last and abs(stamp_ns - self._last.stamp_ns) > MAX_GAP_NS:
+                # A restarted SLAM has a new odom frame, in which the camera must not jump away.
+                self._T_map_odom = self._last.T_map_camera @ np.linalg.inv(T_odom_camera)
+            if self._T_map_odom is not None:
+                self._last = Sighting(stamp_ns, self._T_map_odom @ T_odom_camera)
             self._send_base(stamp_ns, T_odom_camera)
 
     def _tick(self) -> None:
         self._take_role()
         if self._odom in self._tree:
             self._send_wheels()
-        for sighting in reversed(self._sightings):
-            if (
-                by_wheels := self._tree.pose(self._odom, self._camera, sighting.stamp_ns)
-            ) is not None:
-                self._T_map_odom = sighting.T_map_camera @ np.linalg.inv(by_wheels)
-                while self._sightings.popleft() is not sighting:
-                    pass
-                break
+        if self._role is Role.ON_ODOMETRY:
+            self._correct_odometry()
+        self._tree.restore_static()
         now_ns = self.get_clock().now().nanoseconds
         if self._T_map_odom is not None and now_ns != self._sent_ns:  # simulated time can pause
             self._sent_ns, ahead_ns = now_ns, round(self._settings.transform_tolerance_s * 1e9)
             self._send(now_ns + ahead_ns, self._map, self._odom, self._T_map_odom)
+
+    def _correct_odometry(self) -> None:
+        if self._last and (latest := self._tree.pose(self._odom, self._camera)) is not None:
+            self._T_map_odom = self._last.T_map_camera @ np.linalg.inv(latest)  # it has taken over
+            self._last = None
+        for sighting in reversed(self._sightings):
+            by_wheels = self._tree.pose(self._odom, self._camera, sighting.stamp_ns)
+            if by_wheels is not None:
+                self._T_map_odom = sighting.T_map_camera @ np.linalg.inv(by_wheels)
+                while self._sightings.popleft() is not sighting:
+                    pass
+                header = messages.header(sighting.stamp_ns, self._map)
+                self._origin.publish(
+                    PoseStamped(header=header, pose=messages.pose(self._T_map_odom))
+                )
+                return
 
     def _take_role(self) -> None:
         role, self._conflict = self._role_by_tree()
@@ -122,7 +143,7 @@ class TfPublisherNode(StageNode):
         if self._map in above or self._odom in self._tree.parents:
             return Role.NONE, (
                 f"Another node localises the robot in TF, so pvmap's map may not be its "
-                f"'{self._map}'. Stop that node, or map on its poses with poses:=tf."
+                f"'{self._map}'. Launch with poses:=tf, or again without that node."
             )
         if not self._camera or time.monotonic() < self._listen_until_s:
             return Role.NONE, ""
@@ -159,7 +180,7 @@ class TfPublisherNode(StageNode):
 
     def _send(self, stamp_ns: int, parent: str, child: str, pose: Pose) -> None:
         transform = messages.transform(messages.header(stamp_ns, parent), child, pose)
-        self._tree.ours.append(transform)
+        self._tree.disregard(transform)
         self._broadcaster.sendTransform(transform)
         self.meter.counts["transforms"] += 1
 

@@ -58,16 +58,14 @@ class Slam:
 
     def remember(self, keyframes: Iterable[tuple[Frame, Pose]]) -> None:
         """Before tracking: takes a stored map's views as anchors, to find and build on."""
-        atlas = self._atlas
         for frame, pose in keyframes:
-            near, changes = atlas.by_view_change(np.arange(len(atlas)), pose)
+            _, changes = self._atlas.by_view_change(np.arange(len(self._atlas)), pose)
             if (
                 changes.min(initial=np.inf) > NEW_ANCHOR_VIEW_CHANGE
                 and (view := View(frame, self._blinkers)).has_depth
             ):
-                atlas.add_settled(Anchor.of(view, earlier=[]), pose, near[:ANCHORS_IN_USE])
-                self._places.add(view.features)
-        self._back_end.closer.atlas = atlas.copy()
+                self._settle(view, pose)
+        self._back_end.closer.atlas = self._atlas.copy()
 
     def track(self, frame: Frame) -> Fix | None:
         """None while lost."""
@@ -112,9 +110,24 @@ class Slam:
         return self._legs[-1].T_map_odom(self._atlas)
 
     def _begin(self, view: View) -> Fix | None:
-        if found := self._relocalise(view):
+        if found := self._relocalise(view) or self._carry_on(view):
             return Fix(found.pose, State.TRACKING, True, found.covariance, found.covariance)
         return self._start_piece(view) if not self._atlas or self._has_waited(view) else None
+
+    def _carry_on(self, view: View) -> Alignment | None:
+        """After a restart on new ground, the wheels say where in the stored map that is."""
+        by_wheels, origin = self.wheels.camera_at(view.stamp_ns), self.wheels.T_map_odom
+        if by_wheels is None or origin is None or not (self._atlas and view.has_depth):
+            return None
+        self._settle(view, pose := origin @ by_wheels)
+        self._back_end.closer.atlas = self._atlas.copy()
+        self._jump(len(self._atlas) - 1, view, pose, pose)
+        return Alignment.blind(pose)
+
+    def _settle(self, view: View, pose: Pose) -> None:
+        near, _ = self._atlas.by_view_change(np.arange(len(self._atlas)), pose)
+        self._atlas.add_settled(Anchor.of(view, earlier=[]), pose, near[:ANCHORS_IN_USE])
+        self._places.add(view.features)
 
     def _has_waited(self, view: View, patience_ns: int = PATIENCE_NS) -> bool:
         if self._unplaced_since_ns is None or not view.has_depth:

@@ -15,6 +15,7 @@ class Wheels:
     def __init__(self, mount: Sequence[float] = (), T_odom_base: Trajectory | None = None) -> None:
         """`mount` is the camera on the base, as in a URDF. Without one, poses are the camera's."""
         self.T_base_camera = mounted(mount) if mount else None
+        self.T_map_odom: Pose | None = None  # of this odometry, by a SLAM that ran until just now
         self._log = T_odom_base or Trajectory()
 
     def add(self, stamp_ns: int, T_odom_base: Pose) -> None:

@@ -1,5 +1,6 @@
 """Which of a bag's topics belong together as one camera."""
 
+import re
 from contextlib import suppress
 from itertools import islice, takewhile
 from typing import NamedTuple
@@ -13,6 +14,10 @@ from pvmap.recordings.topic_names import camera_namespace, names_rectified_image
 from pvmap.settings import RigSettings
 
 INFO_TYPE = "sensor_msgs/msg/CameraInfo"
+COMMON_WORDS = {
+    "image", "raw", "rect", "rectified", "compressed", "compresseddepth", "color", "colour", "rgb",
+    "mono", "depth", "aligned", "registered", "to", "points", "cloud", "camera", "info",
+}  # fmt: skip
 
 
 class Pair(NamedTuple):
@@ -25,15 +30,22 @@ class Pair(NamedTuple):
 
 
 def choose_camera(bag: Bag, streams: list[Stream], settings: RigSettings) -> Pair:
+    if any(re.match(r"/device_\d+/sensor_\d+/", stream.topic) for stream in streams):
+        raise InputError(
+            f"{bag.name} was recorded by the RealSense SDK, which keeps calibration and depth "
+            "units in a form of its own. Play it with realsense2_camera (rosbag_filename:=), and "
+            "map or record what that publishes."
+        )
     photos = _among(streams, settings.colour_topic, "colour", Kind.COLOUR, Kind.GREY)
     depths = _among(
         streams, settings.depth_topic, "depth", Kind.DEPTH, Kind.CLOUD, Kind.COLOURED_CLOUD
     )
-    pairs = [Pair(_partner(depth, photos), depth) for depth in depths]
+    pairs = [Pair(colour, depth) for depth in depths for colour in _partners(depth, photos)]
     pairs = [pair for pair in pairs if pair.colour or pair.depth.kind is Kind.COLOURED_CLOUD]
     if not pairs:
         lacking = [name for name, found in (("colour", photos), ("depth", depths)) if not found]
-        holds = "".join(f"\n  {stream.topic}: {stream}" for stream in streams)
+        hint = "; passed over for its name, unless --colour-topic or --depth-topic gives it"
+        holds = "".join(f"\n  {s.topic}: {s}{hint * s.is_misleading}" for s in streams)
         raise InputError(
             f"{bag.name} has no {' and no '.join(lacking)} images, and no organised cloud with "
             f"colours. It holds:{holds or ' ' + ', '.join(bag.topics) + '.'}"
@@ -56,7 +68,12 @@ def choose_camera(bag: Bag, streams: list[Stream], settings: RigSettings) -> Pai
 
 def find_calibration(bag: Bag, stream: Stream) -> tuple[str, Camera] | None:
     """By the CameraInfo beside the topic, or else by one in its frame and of its size."""
-    for topic in sorted(bag.topics_of(INFO_TYPE), key=lambda t: -_shared(t, stream.topic)):
+
+    def fit(topic: str) -> tuple[int, ...]:
+        in_frame = any(_describes(info, stream) for *_, info in islice(bag.messages([topic]), 1))
+        return _shared(topic, stream.topic), in_frame, len(_words(topic) & _words(stream.topic))
+
+    for topic in sorted(bag.topics_of(INFO_TYPE), key=fit, reverse=True):
         is_beside = topic.rpartition("/")[0] == camera_namespace(stream.topic)
         fault = None
         for *_, info in islice(bag.messages([topic]), TRIES):
@@ -90,27 +107,33 @@ def _among(streams: list[Stream], topic: str, role: str, *kinds: Kind) -> list[S
     raise InputError(f"{topic} is not one of the bag's {role} topics. It holds:{choices}")
 
 
-def _partner(depth: Stream, photos: list[Stream]) -> Stream | None:
+def _partners(depth: Stream, photos: list[Stream]) -> list[Stream | None]:
+    """Of those that fit it best, one for each frame; or None."""
+
     def fit(photo: Stream) -> tuple[int, ...]:
-        return (
-            _shared(photo.topic, depth.topic),
-            len(_folders(photo) & _folders(depth)),  # as /depth/left/image and /camera/left/image
-            photo.kind is Kind.COLOUR,
+        in_frame, extra = (
             photo.frame_id == depth.frame_id,
-            names_rectified_images(photo.topic) == names_rectified_images(depth.topic),
-            not photo.is_compressed,
-            photo.form[:3] in ("rgb", "bgr"),
+            _words(photo.topic) - _words(depth.topic),
         )
+        return *_closeness(Pair(photo, depth)), photo.kind is Kind.COLOUR, in_frame, -len(extra)
 
-    return max(photos, key=fit, default=None)
+    def form(photo: Stream) -> tuple[bool, ...]:
+        alike = names_rectified_images(photo.topic) == names_rectified_images(depth.topic)
+        return alike, not photo.is_compressed, photo.form[:3] in ("rgb", "bgr")
+
+    best = max(map(fit, photos), default=None)
+    by_frame = {photo.frame_id: photo for photo in sorted(photos, key=form) if fit(photo) == best}
+    return [*by_frame.values()] or [None]
 
 
-def _folders(stream: Stream) -> set[str]:
-    return set(camera_namespace(stream.topic).split("/"))
+def _words(topic: str) -> set[str]:
+    """Those that may tell one camera from another."""
+    return set(re.findall(r"[a-z]+|\d+", topic.lower())) - COMMON_WORDS
 
 
-def _closeness(pair: Pair) -> int:
-    return _shared(pair.colour.topic, pair.depth.topic) if pair.colour else 0
+def _closeness(pair: Pair) -> tuple[int, int]:
+    colour, depth = pair.colour.topic if pair.colour else "", pair.depth.topic
+    return _shared(colour, depth), len(_words(colour) & _words(depth))
 
 
 def _merit(bag: Bag, pair: Pair) -> tuple[int, ...]:
@@ -127,10 +150,11 @@ def _is_same_camera(pair: Pair, better: Pair) -> bool:
     if pair.colour is None or better.colour is None:
         return pair.depth.frame_id == better.depth.frame_id
     if pair.colour == better.colour:
-        return True
+        in_one_frame = better.depth.frame_id in (pair.depth.frame_id, pair.colour.frame_id)
+        return in_one_frame or pair.depth.is_cloud
     one_frame = pair.colour.frame_id == better.colour.frame_id
     return one_frame and _shared(pair.colour.topic, better.colour.topic) >= max(
-        _closeness(better), 1
+        _closeness(better)[0], 1
     )
 
 

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from rosbags import rosbag1, rosbag2
 
+from pvmap.errors import InputError
 from pvmap.recordings.bags.files import kind_of
-from pvmap.recordings.bags.salvage import MAX_RECORD_BYTES, READERS, Record, has_write_ahead_log
+from pvmap.recordings.bags.salvage import READERS, Record, check_chunk_size, has_write_ahead_log
 
 FIRST_SKIP_NS = 20_000_000
 DAMAGED = "damaged stretch of the bag"
@@ -17,18 +19,16 @@ DAMAGED = "damaged stretch of the bag"
 class IndexedPart:
     def __init__(self, path: Path) -> None:
         self.path = path
-        with closing(self._opened()) as reader:
+        with self._opened() as reader:
             self.counts: Counter[tuple[str, str]] = Counter()  # by topic and type
             for connection in reader.connections:
                 self.counts[connection.topic, connection.msgtype] += connection.msgcount
             self.span_ns = reader.start_time, reader.end_time
-            chunks = getattr(getattr(reader, "storage", None), "chunks", ())
-            if any(chunk.uncompressed_size > MAX_RECORD_BYTES for chunk in chunks):
-                raise ValueError("a chunk is past the limit")
+            self.largest_chunk = max(_chunk_sizes(reader), default=0)
 
     def records(self, topics: Collection[str], dropped: Counter[str]) -> Iterator[Record]:
         """Skips ahead, in growing steps, over what cannot be read."""
-        with closing(self._opened()) as reader:
+        with self._opened() as reader:
             wanted = [each for each in reader.connections if each.topic in topics]
             start_ns, skip_ns = self.span_ns[0], FIRST_SKIP_NS
             while wanted and start_ns < self.span_ns[1]:
@@ -41,10 +41,26 @@ class IndexedPart:
                 dropped[DAMAGED] += skip_ns == FIRST_SKIP_NS
                 start_ns, skip_ns = start_ns + skip_ns, skip_ns * 3 // 2
 
-    def _opened(self) -> rosbag1.Reader | rosbag2.Reader:
-        reader = (rosbag1.Reader if kind_of(self.path) == ".bag" else rosbag2.Reader)(self.path)
-        reader.open()
-        return reader
+    def _opened(self) -> AbstractContextManager[rosbag1.Reader | rosbag2.Reader]:
+        is_ros1 = kind_of(self.path) == ".bag"
+        return nullcontext(_ros1_reader(self)) if is_ros1 else rosbag2.Reader(self.path)
+
+
+@lru_cache(maxsize=1)
+def _ros1_reader(part: IndexedPart) -> rosbag1.Reader:
+    """It reads an entry for every message, which takes seconds, so it is kept open."""
+    reader = rosbag1.Reader(part.path)
+    reader.open()
+    return reader
+
+
+def _chunk_sizes(reader: rosbag1.Reader | rosbag2.Reader) -> Iterator[int]:
+    if isinstance(reader, rosbag2.Reader):
+        yield from (chunk.uncompressed_size for chunk in getattr(reader.storage, "chunks", ()))
+    elif reader.bio:
+        for chunk in reader.chunk_infos:
+            reader.bio.seek(chunk.pos)
+            yield rosbag1.reader.Header.read(reader.bio).get_uint32("size")
 
 
 class SalvagedPart:
@@ -62,13 +78,21 @@ class SalvagedPart:
             yield from (record for record in self._all() if record.topic in topics)
 
     def _all(self) -> Iterator[Record]:
-        with suppress(Exception):
+        try:
             yield from READERS[kind_of(self.path)](self.path)
+        except InputError:
+            raise
+        except Exception:
+            return
 
 
 def open_part(path: Path) -> IndexedPart | SalvagedPart:
     path.open("rb").close()  # a lack of permission is not damage
-    if not has_write_ahead_log(path):  # which rosbags would pass over
-        with suppress(Exception):
-            return IndexedPart(path)
-    return SalvagedPart(path)
+    if has_write_ahead_log(path):  # which rosbags would pass over
+        return SalvagedPart(path)
+    try:
+        part = IndexedPart(path)
+    except Exception:
+        return SalvagedPart(path)
+    check_chunk_size(part.largest_chunk)
+    return part

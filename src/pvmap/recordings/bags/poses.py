@@ -1,5 +1,6 @@
 """The camera's poses by a bag's TF, or by one of its topics."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,10 @@ class BagPoses:
         self._pose_frame = frame_name(settings.pose_frame)
 
     def log(self) -> PoseLog:
+        body, log = self._of_a_body()
+        return log.carrying(self._camera_on(body))
+
+    def _of_a_body(self) -> tuple[str, PoseLog]:
         name = self._settings.poses
         topics = {topic.strip("/"): topic for topic in self._bag.topics_of(*POSE_TYPES)}
         if name in ("tf", "/tf") and self._bag.topics_of(*TF_TYPES):
@@ -40,29 +45,27 @@ class BagPoses:
         if name.strip("/") in topics:
             return self._from_topic(topics[name.strip("/")])
         if Path(name).exists():
-            return file_pose_log(self._settings, self._camera_on(self._pose_frame))
+            return self._pose_frame, file_pose_log(Path(name))
         raise InputError(
             f"--poses {name} is not a file, nor one of the bag's choices: "
             f"{', '.join(pose_choices(self._bag))}."
         )
 
-    def _from_tf(self) -> PoseLog:
+    def _from_tf(self) -> tuple[str, PoseLog]:
         frame = self._pose_frame or self._frame
         if self._settings.mount and not self._pose_frame:
             raise InputError(
                 "With --poses tf, --mount needs --pose-frame: the frame that it is on."
             )
-        transforms, offset = Transforms(self._bag, [frame]), self._camera_on(frame)
+        transforms = Transforms(self._bag, [frame])
         world, links = transforms.world_of(frame)
+        return frame, PoseLog(
+            lambda shot: transforms.at(world, frame, shot.stamp_ns, shot.logged_ns),
+            max(links, key=lambda link: (link.has_moved, link.count)).span_ns,
+            transforms.invalid,
+        )
 
-        def pose_of(shot: Shot) -> Pose | None:
-            pose = transforms.at(world, frame, shot.stamp_ns, shot.logged_ns)
-            return None if pose is None else pose @ offset
-
-        span_ns = max(links, key=lambda link: (link.has_moved, link.count)).span_ns
-        return PoseLog(pose_of, span_ns, transforms.invalid)
-
-    def _from_topic(self, topic: str) -> PoseLog:
+    def _from_topic(self, topic: str) -> tuple[str, PoseLog]:
         link, child, invalid = Link(), "", 0
         for _, logged_ns, message in self._bag.messages([topic]):
             has_covariance = hasattr(message.pose, "covariance")
@@ -77,24 +80,25 @@ class BagPoses:
             child = frame_name(getattr(message, "child_frame_id", ""))
         if not link.count:
             raise InputError(f"{topic} holds no valid pose.")
-        offset = self._camera_on(self._pose_frame or child)
+        log = PoseLog(lambda shot: link.at(shot.stamp_ns, shot.logged_ns), link.span_ns, invalid)
+        return self._pose_frame or child, log
 
-        def pose_of(shot: Shot) -> Pose | None:
-            pose = link.at(shot.stamp_ns, shot.logged_ns)
-            return None if pose is None else pose @ offset
-
-        return PoseLog(pose_of, link.span_ns, invalid)
-
-    def _camera_on(self, body: str) -> Pose:
+    def _camera_on(self, body: str) -> Pose | Callable[[Shot], Pose | None]:
         """T_body_optical. Poses that name no body are the optical frame's."""
         if self._settings.mount:
             return mounted(self._settings.mount_values)
         if not body:
             return np.eye(4)
-        if (pose := Transforms(self._bag, [body, self._frame]).fixed(body, self._frame)) is None:
+        transforms = Transforms(self._bag, [body, self._frame])
+        if (pose := transforms.fixed(body, self._frame)) is None:
             raise InputError(
                 f"The poses are those of '{body}', and the bag's TF does not tie that to the "
                 f"camera's frame, '{self._frame}'. Give the camera's place on it with --mount, or "
                 f"--pose-frame {self._frame} if they are the same."
             )
-        return pose @ self._T_frame_optical
+
+        def on_a_joint(shot: Shot) -> Pose | None:
+            now = transforms.at(body, self._frame, shot.stamp_ns, shot.logged_ns)
+            return None if now is None else now @ self._T_frame_optical
+
+        return on_a_joint if transforms.moves(body, self._frame) else pose @ self._T_frame_optical

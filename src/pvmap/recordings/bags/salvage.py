@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -12,7 +12,10 @@ from mcap.stream_reader import StreamReader
 from rosbags.rosbag1 import reader as ros1
 from rosbags.typesys.msg import normalize_msgtype
 
+from pvmap.errors import InputError
+
 MAX_RECORD_BYTES = 1_000_000_000
+MAX_ROWS_SKIPPED = 1_000_000
 
 
 class Record(NamedTuple):
@@ -20,6 +23,13 @@ class Record(NamedTuple):
     type: str
     logged_ns: int
     data: bytes
+
+
+def check_chunk_size(size: int) -> None:
+    if size > MAX_RECORD_BYTES:
+        raise InputError(
+            f"A chunk of the bag has {size:,} bytes. The limit is {MAX_RECORD_BYTES:,}."
+        )
 
 
 def mcap_records(path: Path) -> Iterator[Record]:
@@ -43,9 +53,15 @@ def sqlite_records(path: Path) -> Iterator[Record]:
         topics = {
             id: (name, type) for id, name, type in db.execute("SELECT id, name, type FROM topics")
         }
-        rows = db.execute("SELECT topic_id, timestamp, data FROM messages ORDER BY id")
-        for id, logged_ns, data in rows:
-            yield Record(*topics[id], int(logged_ns), data)
+        query = "SELECT id, topic_id, timestamp, data FROM messages WHERE id >= ? ORDER BY id"
+        start, skip = 0, 1
+        while skip < MAX_ROWS_SKIPPED:
+            with suppress(sqlite3.DatabaseError):
+                for id, topic, logged_ns, data in db.execute(query, [start]):
+                    start, skip = id, 1
+                    yield Record(*topics[topic], int(logged_ns), data)
+                return
+            start, skip = start + skip, skip + skip // 2 + 1
 
 
 def has_write_ahead_log(path: Path) -> bool:
@@ -69,6 +85,7 @@ def _ros1_records(file: BinaryIO, end: int, topics: dict[int, tuple[str, str]]) 
             raise EOFError
         data = file.read(size)
         if kind == ros1.RecordType.CHUNK:
+            check_chunk_size(header.get_uint32("size"))
             data = ros1.decompressors[header.get_string("compression")](data)
             yield from _ros1_records(BytesIO(data), len(data), topics)
         elif kind == ros1.RecordType.CONNECTION:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from pvmap.recordings.messages import Message
 
 FORMATS = {".mcap": "ROS 2 bag (MCAP)", ".db3": "ROS 2 bag (SQLite)", ".bag": "ROS 1 bag"}
 TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
+MAX_PAUSE_S = 60
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
@@ -43,12 +45,19 @@ class Bag:
         self.topics = {name: TopicInfo(type, n) for (name, type), n in sorted(counts.items())}
         self.duration_s = sum(part.span_ns[1] - part.span_ns[0] for part in self._parts) / 1e9
         self.notes = [
-            f"{part.path.name} was cut short or never closed. It is read as far as it goes."
+            f"{part.path.name} is damaged, or was cut short. {part.counts.total():,} messages can "
+            f"be read, over {max(part.span_ns[1] - part.span_ns[0], 0) / 1e9:.1f} s."
             for part in parts
             if isinstance(part, SalvagedPart)
         ]
         if missing := missing_parts(files):
             self.notes.append(f"{missing} of the bag's files are missing, between the others.")
+        for earlier, later in pairwise(self._parts):
+            if abs(gap_s := (later.span_ns[0] - earlier.span_ns[1]) / 1e9) > MAX_PAUSE_S:
+                self.notes.append(
+                    f"{later.path.name} starts {gap_s:,.0f} s after {earlier.path.name} ends. If "
+                    "they are not parts of one recording, name one of them."
+                )
 
     def topics_of(self, *types: str) -> list[str]:
         return [name for name, topic in self.topics.items() if topic.type in types]

@@ -25,7 +25,9 @@ CLOUD_TYPE = "sensor_msgs/msg/PointCloud2"
 TRIES = 30
 # These have the encodings of depth or of colour, and only their names tell.
 INFRARED = re.compile(r"(?<![a-z])(ir|infra|infrared|amplitude|confidence|thermal)(?![a-z])")
-NOT_A_PHOTO = re.compile(r"depth|disparity|label|segment|semantic|mask|debug|overlay")
+NOT_A_PHOTO = re.compile(
+    r"depth(?!_?(ai|cam|sensor))|disparity|label|segment|semantic|mask|debug|overlay"
+)
 
 
 class Kind(StrEnum):
@@ -51,8 +53,7 @@ class Stream:
     def is_misleading(self) -> bool:
         """Whether its name says that it is not what its encoding suggests."""
         pattern = INFRARED if self.kind is Kind.DEPTH else NOT_A_PHOTO
-        own_name = "/".join(self.topic.lower().split("/")[2:]) or self.topic.lower()
-        return not self.is_cloud and bool(pattern.search(own_name))
+        return not self.is_cloud and bool(pattern.search(self.topic.lower()))
 
     def __str__(self) -> str:
         if self.kind is Kind.OTHER:

@@ -44,10 +44,14 @@ class Transforms:
             return None
         return self._along(path, lambda child: self.links[child].first)
 
+    def moves(self, target: str, source: str) -> bool:
+        sides = self._path(target, source) or ()
+        return any(self.links[child].has_moved for side in sides for child in side)
+
     def at(self, target: str, source: str, stamp_ns: int, logged_ns: int) -> Pose | None:
         if (path := self._path(target, source)) is None:
             return None
-        any_moves = any(self.links[child].has_moved for side in path for child in side)
+        any_moves = self.moves(target, source)
 
         def pose_of(child: str) -> Pose | None:
             link = self.links[child]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
-from pvmap.recordings.images import COLOUR_SUFFIXES, MILLIMETRES
+from pvmap.recordings.images import COLOUR_SUFFIXES, MILLIMETRES, ROOM_DEPTH_M
 from pvmap.recordings.stamped_lists import nanoseconds_of, read_image_list
 from pvmap.settings import InputSettings
 from pvmap.text_files import MAX_LIST_BYTES, read_text
@@ -41,8 +41,7 @@ class Layout:
     colour: Listing
     depth: Listing
     units_per_metre: float = MILLIMETRES
-    # Millimetres read as TUM's units shrink a room to under a metre; the reverse stretches it.
-    usual_depth_m: tuple[float, float] = (0.3, 8.0)
+    usual_depth_m: tuple[float, float] = ROOM_DEPTH_M
     known_camera: Camera | None = None
     camera_files: list[Path] = field(default_factory=list)  # besides the usual ones
 
@@ -54,7 +53,11 @@ class Layout:
 
 def find_layout(folder: Path, settings: InputSettings) -> Layout | None:
     def listed(files: Iterable[Path]) -> Listing:
-        images = (file for file in files if file.suffix.lower() in (*COLOUR_SUFFIXES, ".pgm"))
+        images = (
+            file
+            for file in files
+            if file.suffix.lower() in (*COLOUR_SUFFIXES, ".pgm", ".tif", ".tiff")
+        )
         return stamped_by_name(images, settings.frame_rate_hz)
 
     if (folder / "rgb.txt").exists() or (folder / "depth.txt").exists():
@@ -77,16 +80,26 @@ def find_layout(folder: Path, settings: InputSettings) -> Layout | None:
 
 def stamped_by_name(files: Iterable[Path], frame_rate_hz: float) -> Listing:
     """The last number in a name is a frame's count, or its time."""
-    listing = []
+    listing, other_numbers = [], set()
     for file in files:
         if file.name.startswith("."):
             continue
-        if not (numbers := re.findall(r"\d+(?:\.\d+)?", file.stem)):
+        name = re.sub(r"(?<!\d)(\d{10})[_-](\d{9}|\d{6})(?!\d)", r"\1.\2", file.stem)
+        if not (numbers := re.findall(r"\d+(?:\.\d+)?", name)):
             raise InputError(f"{file} has no number in its name, so its place in time is unknown.")
-        if "." in numbers[-1] or int(numbers[-1]) >= FIRST_DATE_S:
-            listing.append((nanoseconds_of(Decimal(numbers[-1]), file), file))
-        else:
-            listing.append((round(int(numbers[-1]) * 1e9 / frame_rate_hz), file))
+        if "." in (number := numbers.pop()) or int(number) >= FIRST_DATE_S:
+            as_nanoseconds = (
+                number.ljust(19, "0") if number.isdigit() and len(number) in (13, 16) else number
+            )
+            listing.append((nanoseconds_of(Decimal(as_nanoseconds), file), file))
+            continue
+        listing.append((round(int(number) * 1e9 / frame_rate_hz), file))
+        other_numbers.add(tuple(numbers))
+        if len(other_numbers) > 1:
+            raise InputError(
+                f"The names in {file.parent} differ in several numbers, so their order is unclear. "
+                "Number the files, or list them with their times in rgb.txt and depth.txt."
+            )
     listing.sort()
     for (stamp_ns, file), (next_ns, other) in pairwise(listing):
         if stamp_ns == next_ns:
@@ -99,4 +112,5 @@ def _tum(folder: Path) -> Layout:
     names = folder.resolve().name + read_text(folder / "rgb.txt", MAX_LIST_BYTES)[:200]
     camera = re.search(r"(?:freiburg|(?<![a-z])fr)([123])(?!\d)", names)
     known = FREIBURG[camera[1]] if camera else None
+    # Millimetres, read as TUM's units, shrink a room to under a metre.
     return Layout("TUM RGB-D", folder, colour, depth, TUM_UNITS, (1.0, 100.0), known)

@@ -9,6 +9,7 @@ import numpy as np
 
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
+from pvmap.geometry.poses import mounted
 from pvmap.recordings.calibration import read_camera
 from pvmap.recordings.folders.layouts import Layout
 from pvmap.recordings.images import read_colour, read_depth
@@ -52,7 +53,8 @@ class FolderSource:
                 "A folder has no TF. Give --poses a file, and --mount if it needs one."
             )
         stamps_ns = [stamp for stamp, _ in self.layout.colour]
-        return file_pose_log(settings, np.eye(4), stamps_ns, self._settings.frame_rate_hz)
+        log = file_pose_log(Path(settings.poses), stamps_ns, self._settings.frame_rate_hz)
+        return log.carrying(mounted(settings.mount_values)) if settings.mount else log
 
     def facts(self) -> dict[str, str]:
         layout = self.layout

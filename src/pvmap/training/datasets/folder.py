@@ -14,6 +14,7 @@ from pvmap.recordings.images import (
     COLOUR_SUFFIXES,
     MILLIMETRES,
     POSSIBLE_DEPTH_M,
+    ROOM_DEPTH_M,
     check_depth_scale,
     read_frame,
     read_labels,
@@ -23,15 +24,13 @@ from pvmap.settings import InputSettings
 from pvmap.text_files import read_lines
 from pvmap.training.datasets.dataset import Sample
 
-USUAL_DEPTH_M = (0.3, 8.0)  # TUM's units, read as millimetres, stretch a room to over 8 m
-
 
 class FolderDataset:
     def __init__(self, folder: Path, settings: InputSettings) -> None:
         self.folder = folder
         self.camera = read_camera(Path(settings.camera or folder / "camera.yaml"))
         self._units_per_metre = settings.depth_scale or MILLIMETRES
-        self._depth_m = POSSIBLE_DEPTH_M if settings.depth_scale else USUAL_DEPTH_M
+        self._depth_m = POSSIBLE_DEPTH_M if settings.depth_scale else ROOM_DEPTH_M
 
     @cached_property
     def classes(self) -> ClassTable:
