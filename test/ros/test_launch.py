@@ -119,11 +119,13 @@ def test_replay_runs_in_simulated_time_and_the_example_finds_a_chair(
         ),
         ("camera", {"camera": "orbbec", "map": "."}, "resume:=true"),
         ("camera", {"camera": "orbbec", "params_file": "wrong.yaml"}, "voxel_size_m"),
+        ("camera", {"camera": "orbbec", "params_file": "poses.yaml"}, "Give the argument poses:="),
         ("segmenter", {"device": "gpu"}, "device"),
     ],
 )
 def test_a_wrong_argument_or_parameter_ends_the_launch(workspace, tmp_path, file, arguments, cause):
     (tmp_path / "map.db").write_text("mine")
+    (tmp_path / "poses.yaml").write_text("/**: {ros__parameters: {poses: tf}}")
     (tmp_path / "wrong.yaml").write_text("/**: {ros__parameters: {voxel_size_m: 0.0}}")
     with workspace.launched(file, tmp_path / "log", **arguments) as launch:
         launch.wait(timeout=120)

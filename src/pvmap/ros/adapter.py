@@ -32,10 +32,8 @@ UNPAIRED = "no depth image close in time"
 class AdapterNode(StageNode):
     def __init__(self) -> None:
         super().__init__("adapter")
-        self._settings, own = (
-            self.declare_settings(RigSettings),
-            self.declare_settings(AdapterSettings),
-        )
+        self._settings = self.declare_settings(RigSettings)
+        own = self.declare_settings(AdapterSettings)
         if not (self._settings.colour_topic and self._settings.depth_topic):
             raise InputError("The adapter needs the parameters colour_topic and depth_topic.")
         self._tree, self._bridge = RobotTree(self), CvBridge()

@@ -69,10 +69,8 @@ class ForeignTopic:
         for name in self._names:
             publishers = self._node.get_publishers_info_by_topic(name)
             if publishers := [each for each in publishers if each.topic_type in self._types]:
-                offers, qos = (
-                    [each.qos_profile for each in publishers],
-                    QoSProfile(depth=self._depth),
-                )
+                offers = [each.qos_profile for each in publishers]
+                qos = QoSProfile(depth=self._depth)
                 source = f"{publishers[0].node_name}, and the network between us"
                 if any(each.reliability == ReliabilityPolicy.BEST_EFFORT for each in offers):
                     qos.reliability = ReliabilityPolicy.BEST_EFFORT

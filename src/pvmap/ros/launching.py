@@ -1,4 +1,4 @@
-"""What the launch files share. `ros2 launch` may run outside our venv, so this imports only ROS."""
+"""What the launch files share. `ros2 launch` may run outside our venv, so this needs only ROS."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -57,9 +57,8 @@ class Launch:
         self.values = values
         self.robot = f"/{values['namespace'].strip('/')}".rstrip("/")
         self.use_sim_time = "use_sim_time" in values and self.is_on("use_sim_time")
-        self.own_topics = (
-            [] if "shared_tf" in values and self.is_on("shared_tf") else ["/tf", "/tf_static"]
-        )
+        shares_tf = "shared_tf" in values and self.is_on("shared_tf")
+        self.own_topics = [] if shares_tf else ["/tf", "/tf_static"]  # in the robot's namespace
         if values["params_file"]:
             _check_parameter_file(Path(values["params_file"]).expanduser())
 
@@ -196,4 +195,6 @@ def _dds_profile() -> dict[str, str]:
     names = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
     if any(name in os.environ for name in names):
         return {}
-    return dict.fromkeys(names, str(CONFIG / "dds" / "fastdds.xml"))
+    return {
+        names[os.environ.get("ROS_DISTRO", "jazzy") != "jazzy"]: str(CONFIG / "dds/fastdds.xml")
+    }

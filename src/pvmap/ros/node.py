@@ -42,10 +42,8 @@ class StageNode(Node):
         self.meter = Meter()
         self.inputs: list[Input] = []
         self._given = declaring.take_overrides(self)
-        self._reporter, self._steady = (
-            diagnostics.Reporter(self),
-            Clock(clock_type=ClockType.STEADY_TIME),
-        )
+        self._reporter = diagnostics.Reporter(self)
+        self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._refusal, self._refused_s = "", 0.0
         self.every(diagnostics.PERIOD_S, self._report)
 

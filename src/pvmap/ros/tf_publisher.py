@@ -23,7 +23,7 @@ from pvmap.ros.robot_tree import RobotTree
 
 PERIOD_S = 0.05
 LISTENING_S = 2.0  # before the first transform, to learn what the robot publishes itself
-MAX_WAITING = 60  # sightings, for the robot's odometry at their stamps
+MAX_WAITING, MAX_WAIT_NS = 60, 2_000_000_000  # sightings, for the robot's odometry at their stamps
 MAX_CLOCK_ERROR_NS = 5_000_000_000
 
 
@@ -41,15 +41,9 @@ class Sighting(NamedTuple):
 class TfPublisherNode(StageNode):
     def __init__(self) -> None:
         super().__init__("tf_publisher")
-        self._settings, frames = (
-            self.declare_settings(TfSettings),
-            self.declare_settings(FrameSettings),
-        )
-        self._map, self._odom, self._base = (
-            frames.map_frame,
-            frames.odom_frame,
-            self._settings.base_frame,
-        )
+        self._settings = self.declare_settings(TfSettings)
+        frames, self._base = self.declare_settings(FrameSettings), self._settings.base_frame
+        self._map, self._odom = frames.map_frame, frames.odom_frame
         if len({self._map, self._odom, self._base}) < 3:
             raise InputError("map_frame, odom_frame and base_frame must be three different frames.")
         self._tree, self._broadcaster = RobotTree(self), TransformBroadcaster(self)
@@ -70,9 +64,8 @@ class TfPublisherNode(StageNode):
 
     def warning(self) -> str:
         waiting = self._sightings
-        if len(waiting) == MAX_WAITING or (
-            waiting and waiting[-1].stamp_ns - waiting[0].stamp_ns > 2e9
-        ):
+        waited_ns = waiting[-1].stamp_ns - waiting[0].stamp_ns if waiting else 0
+        if len(waiting) == MAX_WAITING or waited_ns > MAX_WAIT_NS:
             return (
                 f"No transform from '{self._camera}' to '{self._odom}' at the images' stamps. "
                 "Check that the robot's odometry runs, on the camera's clock."

@@ -111,10 +111,8 @@ def _partners(depth: Stream, photos: list[Stream]) -> list[Stream | None]:
     """Of those that fit it best, one for each frame; or None."""
 
     def fit(photo: Stream) -> tuple[int, ...]:
-        in_frame, extra = (
-            photo.frame_id == depth.frame_id,
-            _words(photo.topic) - _words(depth.topic),
-        )
+        in_frame = photo.frame_id == depth.frame_id
+        extra = _words(photo.topic) - _words(depth.topic)
         return *_closeness(Pair(photo, depth)), photo.kind is Kind.COLOUR, in_frame, -len(extra)
 
     def form(photo: Stream) -> tuple[bool, ...]:

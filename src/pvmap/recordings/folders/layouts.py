@@ -31,6 +31,7 @@ CAMERA_FILES = (
     "camera-intrinsics.txt", "intrinsic.txt", "intrinsics.txt", "camera.txt", "cam_K.txt", "K.txt",
 )  # fmt: skip
 COLOUR_FOLDERS = ("color", "colour", "rgb", "image", "images")
+IMAGE_SUFFIXES = (*COLOUR_SUFFIXES, ".pgm", ".tif", ".tiff")
 FIRST_DATE_S = 10**9  # a larger number in a file's name is a time, and not a count
 
 
@@ -53,11 +54,7 @@ class Layout:
 
 def find_layout(folder: Path, settings: InputSettings) -> Layout | None:
     def listed(files: Iterable[Path]) -> Listing:
-        images = (
-            file
-            for file in files
-            if file.suffix.lower() in (*COLOUR_SUFFIXES, ".pgm", ".tif", ".tiff")
-        )
+        images = (file for file in files if file.suffix.lower() in IMAGE_SUFFIXES)
         return stamped_by_name(images, settings.frame_rate_hz)
 
     if (folder / "rgb.txt").exists() or (folder / "depth.txt").exists():
@@ -88,10 +85,9 @@ def stamped_by_name(files: Iterable[Path], frame_rate_hz: float) -> Listing:
         if not (numbers := re.findall(r"\d+(?:\.\d+)?", name)):
             raise InputError(f"{file} has no number in its name, so its place in time is unknown.")
         if "." in (number := numbers.pop()) or int(number) >= FIRST_DATE_S:
-            as_nanoseconds = (
-                number.ljust(19, "0") if number.isdigit() and len(number) in (13, 16) else number
-            )
-            listing.append((nanoseconds_of(Decimal(as_nanoseconds), file), file))
+            if number.isdigit() and len(number) in (13, 16):  # milliseconds, microseconds
+                number = number.ljust(19, "0")
+            listing.append((nanoseconds_of(Decimal(number), file), file))
             continue
         listing.append((round(int(number) * 1e9 / frame_rate_hz), file))
         other_numbers.add(tuple(numbers))
