@@ -58,7 +58,7 @@ def test_the_nodes_make_the_offline_map_and_serve_a_late_subscriber(room_folder,
     assert [f.name for f in published.fields] == ["x", "y", "z", "rgb", "label", "confidence"]
     assert labelled_voxels(decode_points(published)) == saved
     report = json.loads((live / "report.json").read_text())
-    assert set(report["stage_ms"]) == {"track", "segment", "fuse"}
+    assert set(report["stage_ms"]) == {"segment", "fuse"}  # no node tracks, as poses are given
     assert len(read_trajectory(live / "trajectory.txt")) == report["counts"]["tracked"] > 12
 
 
@@ -91,5 +91,6 @@ def test_a_real_recording_maps_at_normal_speed(real_data, tmp_path):
         lines = (real_data / "redkitchen" / name).read_text().splitlines(keepends=True)
         (recording / name).write_text("".join(lines[:100]))
     pvmap("live", recording, "--out", tmp_path)
-    classes = json.loads((tmp_path / "report.json").read_text())["classes"]
-    assert all(classes[name] > 300 for name in ("table", "chair", "cabinet"))
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert set(report["stage_ms"]) == {"track", "segment", "fuse"}
+    assert all(report["classes"][name] > 300 for name in ("table", "chair", "cabinet"))

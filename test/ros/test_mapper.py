@@ -39,8 +39,14 @@ class MapperBench(Bench):
         self.node.destroy_node()
         self.node = MapperNode()
         self.executor.add_node(self.node)
-        self.peer.destroy_publisher(self._publishers.pop(topics.KEYFRAME_POSES.name))
-        self._publishers.clear()
+        self.until(lambda: self.node._poses._entries)  # SLAM's last Path is latched
+        for topic in (
+            topics.ODOM,
+            topics.LABELLED_POINTS,
+            topics.KEYFRAME_INFO,
+            topics.KEYFRAME_POSE,
+        ):
+            self.peer.destroy_publisher(self._publishers.pop(topic.name))
 
     def announce(self, classes=CLASSES):
         self.send(topics.CLASSES, String(data=classes.model_dump_json()))
@@ -103,7 +109,7 @@ def test_a_client_follows_through_late_joining_loss_correction_and_restart(tmp_p
         bench.announce()
         bench.send_keyframe(ROOM, 180)
         bench.wait_until_copied(client)
-        assert np.ptp(client.voxels()["x"]) > 4.9
+        assert client.voxels()["x"].min() == pytest.approx(-1, abs=0.06)
 
 
 def test_the_latched_topics_show_the_map_within_their_size(tmp_path, monkeypatch):

@@ -70,7 +70,7 @@ class Listener:
     def take_up(self, earlier: Corrections) -> bool:
         """Whether the Path goes on from those corrections, whose odometry is then used too."""
         stamps_ns = earlier.stamps_ns.tolist()
-        goes_on = self._path_stamp_ns > stamps_ns[-1] and any(
+        goes_on = self._path_stamp_ns >= stamps_ns[-1] and any(
             entry[0] == stamps_ns[0] for entry in self._entries
         )
         if goes_on:
