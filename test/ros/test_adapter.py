@@ -85,6 +85,7 @@ def test_distorted_depth_from_another_lens_waits_for_tf_and_is_then_registered()
         bench.until(lambda: bench.node._tree.parents)
         send(2)
         bench.until(lambda: bench.depths)
+        assert not bench.node._tree.where_else()  # although it no longer listens
     assert np.mean(np.abs(decode_depth(bench.depths[0]) - truth.depth) < 0.02) > 0.97
 
 

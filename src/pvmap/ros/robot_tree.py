@@ -35,6 +35,7 @@ class RobotTree(Buffer):
         self._last: dict[str, TransformStamped] = {}
         self._gaps_ns: dict[str, tuple[int, int]] = {}
         self.listener = TransformListener(self, node)
+        self._static_topic = self.listener.tf_static_sub.topic_name  # gone once it is unregistered
 
     def __contains__(self, frame: str) -> bool:
         return frame in self.parents or frame in self.parents.values()
@@ -54,7 +55,7 @@ class RobotTree(Buffer):
 
     def where_else(self) -> str:
         """A hint, if TF may be in the one place where we do not listen."""
-        ours = self.listener.tf_static_sub.topic_name
+        ours = self._static_topic
         if self.parents or ours == "/tf_static" or not self._node.count_publishers("/tf_static"):
             return ""
         return f" Nothing comes on {ours}: to use the global TF, launch with shared_tf:=true."
