@@ -101,6 +101,19 @@ class Sensor:
 film = Sensor().film
 
 
+def lidar_pose(x=0.0, left=0.0, roll=0.0):
+    return make_pose([x, 0, 1.2], Rotation.from_euler("ZYX", [left, 0, roll], degrees=True))
+
+
+def scan(boxes, pose):
+    """The points of a LiDAR with 128 rings over 90 degrees, in its own frame."""
+    up, around = np.meshgrid(np.linspace(-0.78, 0.78, 128), np.linspace(0, 2 * np.pi, 720))
+    rays = np.dstack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
+    in_scene = (rays @ pose[:3, :3].T).astype(np.float32)
+    ranges, _, _ = _cast(np.array(boxes, float), pose[:3, 3].copy(), in_scene)
+    return (rays * ranges[..., None]).reshape(-1, 3).astype(np.float32)
+
+
 def covered(frame):
     return replace(frame, rgb=np.zeros_like(frame.rgb), depth=np.zeros_like(frame.depth))
 

@@ -7,3 +7,7 @@ class InputError(Exception):
 
 class MapFileError(InputError):
     """The map's file has failed, so mapping cannot go on."""
+
+
+class MapInUseError(InputError):
+    """Another process is writing the map."""

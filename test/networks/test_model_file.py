@@ -5,11 +5,11 @@ from safetensors.numpy import save_file
 from pvmap.classes import nyu40
 from pvmap.errors import InputError
 from pvmap.networks import model_file
-from pvmap.networks.model_file import read_model, write_model
+from pvmap.networks.model_file import read_cloud_model, read_model, write_model
 from pvmap.networks.pixel_voxel import PixelVoxelNet
 from pvmap.paths import MODELS
 
-SHIPPED = sorted(MODELS.glob("*.safetensors"))
+SHIPPED = [MODELS / f"{name}.safetensors" for name in ("accurate", "default", "fast")]
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
@@ -19,6 +19,13 @@ def test_shipped_models_are_small_whole_and_trained_at_every_scale(path):
     assert model.card.classes == nyu40()
     assert len(model.card.architecture.trunk.sha256) == 64
     assert all(weight.any() for weight in PixelVoxelNet.trained(model).parameters())
+
+
+def test_the_shipped_cloud_model_is_small_and_is_not_taken_for_the_other_kind():
+    assert (MODELS / "sphere.safetensors").stat().st_size < 10e6
+    assert read_cloud_model("sphere").card.classes == nyu40()
+    with pytest.raises(InputError, match="labels point clouds"):
+        read_model("sphere")
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,9 @@ def test_the_papers_networks_have_the_papers_shapes(recipe, save, channels, tmp_
     assert [s.shape[1] * s.shape[2] for s in scores] == [1024, 4096, 16384]
 
 
-@pytest.mark.parametrize("recipe", sorted(path.stem for path in RECIPES.glob("*.yaml")))
+@pytest.mark.parametrize(
+    "recipe", sorted(p.stem for p in RECIPES.glob("*.yaml") if "sphere" not in p.stem)
+)
 def test_each_recipe_trains_every_weight_in_its_last_stage(recipe):
     recipe = read_recipe(recipe)
     shape, stage = recipe.architecture.model_copy(update={"context_width": 8}), recipe.stages[-1]

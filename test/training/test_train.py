@@ -8,7 +8,7 @@ import pytest
 import torch
 import yaml
 from PIL import Image
-from support import pvmap
+from support import in_process
 
 from pvmap.classes import ClassTable
 from pvmap.errors import InputError
@@ -123,8 +123,9 @@ def test_known_classes_keep_their_scores_under_new_ids_and_order():
 
 
 def test_masks_of_only_a_new_class_teach_it_without_erasing_the_old(
-    room_dataset, room_folder, room_views, tmp_path
+    room_dataset, room_folder, tmp_path, monkeypatch
 ):
+    monkeypatch.chdir(tmp_path)
     dataset = shutil.copytree(room_dataset, tmp_path / "mine")
     (dataset / "classes.csv").write_text(
         "id,name,colour\n1,Floor,\n2,wall,\n3,bed,\n4,window,\n5,table,\n6,picture,\n77,drape,#ff00ff\n"
@@ -138,15 +139,15 @@ def test_masks_of_only_a_new_class_teach_it_without_erasing_the_old(
         for kind in "rgb", "depth", "labels":
             (dataset / kind / f"{name}.png").rename(dataset / kind / f"0_{name}.png")
 
-    result = pvmap(
-        "train", dataset, "--from", "fast", "--recipe", "short.yaml", "--out", "run", cwd=tmp_path
+    result = in_process(
+        "train", dataset, "--from", "fast", "--recipe", "short.yaml", "--out", "run"
     )
     assert "before" in result.stdout
     scores = json.loads((tmp_path / "run/scores.json").read_text())
     assert scores["before"]["7"]["iou"]["drape"] == 0
     assert scores["after"]["7"]["iou"]["drape"] > 70
 
-    pvmap("map", room_folder, "--model", "run/model.safetensors", "--out", "map", cwd=tmp_path)
+    in_process("map", room_folder, "--model", "run/model.safetensors", "--out", "map")
     classes = json.loads((tmp_path / "map/report.json").read_text())["classes"]
     assert min(classes["wall"], classes["Floor"]) > classes["drape"] > 1000
     assert (

@@ -25,6 +25,7 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Score a model on labelled frames; on a labelled recording, through the map as well."""
+    from pvmap.networks.model_file import CloudCard, read_any_model
     from pvmap.outputs import REPORT, check_folder, save_report
 
     settings = options.settings_from(
@@ -38,7 +39,9 @@ def run(
     )
     if out:
         check_folder(out, overwrite, names=(REPORT,))
-    if (dataset / "rgb.txt").exists():
+    if isinstance(read_any_model(settings.segmenter.model).card, CloudCard):
+        reports = {"clouds": _score_clouds(dataset, split, settings)}
+    elif (dataset / "rgb.txt").exists():
         reports = _score_recording(dataset, settings)
     else:
         reports = {"single frames": _score_frames(dataset, split, settings)}
@@ -59,6 +62,17 @@ def _score_frames(folder: Path, split: str, settings: Settings) -> dict[str, Any
     segmenter = Segmenter(read_model(settings.segmenter.model), settings.segmenter)
     frames = ((dataset.frame(s), dataset.labels(s)) for s in progress(samples, "Scoring"))
     return evaluate(segmenter, frames, dataset.classes)
+
+
+def _score_clouds(folder: Path, split: str, settings: Settings) -> dict[str, Any]:
+    from pvmap.networks.model_file import read_cloud_model
+    from pvmap.networks.spherical.labeller import CloudLabeller
+    from pvmap.training.clouds.datasets import open_cloud_dataset
+    from pvmap.training.clouds.run import evaluate
+
+    dataset = open_cloud_dataset(folder, settings.input)
+    labeller = CloudLabeller(read_cloud_model(settings.segmenter.model), settings.segmenter.device)
+    return evaluate(labeller, dataset, progress(dataset.split(split), "Scoring"))
 
 
 def _score_recording(folder: Path, settings: Settings) -> dict[str, Any]:

@@ -35,6 +35,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace results that are
 Resume = Annotated[bool, Option("--resume", help="Add to the map in --out, if there is one")]
 View = Annotated[bool, Option("--view", help="Watch the map grow, in Rerun")]
 Map = Annotated[Path, Argument(metavar="MAP", help="A map.db, or the folder that holds one")]
+CloudModel = Annotated[str, Option("--model", metavar="NAME|FILE", help="A spherical network")]
 Json = Annotated[bool, Option("--json", help="Answer in JSON")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="YAML file of settings")]
 

@@ -1,9 +1,10 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from pvmap.cli import options
 from pvmap.cli.terminal import METRICS, print_table, progress, stdout
+from pvmap.errors import InputError
 
 
 def run(
@@ -32,23 +33,34 @@ def run(
     """Train or fine-tune a model. After a kill, the same command goes on where it was."""
     from pvmap.networks.model_file import read_model
     from pvmap.outputs import check_folder
+    from pvmap.training.clouds import run as cloud_run
+    from pvmap.training.clouds.datasets import open_cloud_dataset
     from pvmap.training.datasets import open_dataset
-    from pvmap.training.recipe import read_recipe
+    from pvmap.training.recipe import CloudRecipe, read_recipe
     from pvmap.training.run import FILES, train
 
     settings = options.settings_from(
         camera=camera, depth_scale=depth_scale, trunk=trunk, device=device
     )
     steps = read_recipe(recipe or ("fine_tune" if base else "default"))
-    frames = open_dataset(dataset, settings.input)
-    unsplit = (dataset / "rgb").exists() and not any(dataset.glob("*.txt"))
-    samples = frames.split(split or ("all" if unsplit else "train"))
     check_folder(out, overwrite=True)  # a run resumes its own folder, and refuses any other's
-    start = read_model(base) if base else None
-    scores = train(frames, samples, steps, out, settings.segmenter, start, progress)
+    unsplit = (dataset / "rgb").exists() and not any(dataset.glob("*.txt"))
+    split = split or ("all" if unsplit else "train")
+    files: tuple[str, ...] = FILES
+    scores: dict[str, Any] | None
+    if isinstance(steps, CloudRecipe):
+        if base:
+            raise InputError("--from is for the Pixel-Voxel network only.")
+        clouds, files = open_cloud_dataset(dataset, settings.input), cloud_run.FILES
+        device = settings.segmenter.device
+        scores = cloud_run.train(clouds, clouds.split(split), steps, out, device, progress)
+    else:
+        frames, start = open_dataset(dataset, settings.input), read_model(base) if base else None
+        scores = train(frames, frames.split(split), steps, out, settings.segmenter, start, progress)
     if scores is None:
         return
-    stdout.print("\nFrames:", ", ".join(f"{n} {use}" for use, n in scores["frames"].items()))
+    unit = "tiles" if "tiles" in scores else "frames"
+    stdout.print(f"\n{unit.title()}:", ", ".join(f"{n} {use}" for use, n in scores[unit].items()))
     rows = [
         (f"{when}, {name} classes", *(f"{result[metric]:.1f}" for metric in METRICS))
         for when in ("before", "after")
@@ -56,4 +68,4 @@ def run(
     ]
     if rows:
         print_table(("held out", *METRICS.values()), rows)
-    stdout.print("\nWrote", *(out / name for name in FILES), sep="\n  ")
+    stdout.print("\nWrote", *(out / name for name in files), sep="\n  ")

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -15,6 +16,7 @@ from pvmap.classes import ClassTable
 from pvmap.errors import InputError
 from pvmap.files import replacing
 from pvmap.networks.architecture import Architecture
+from pvmap.networks.spherical.architecture import CloudArchitecture
 from pvmap.paths import MODELS, shipped_or_given
 from pvmap.text_files import Strict, validated
 
@@ -28,10 +30,19 @@ class ModelCard(Strict):
     temperature: float = Field(gt=0)  # scores are divided by it, so that confidence is honest
 
 
+class CloudCard(Strict):
+    network: Literal["spherical"] = "spherical"
+    architecture: CloudArchitecture
+    classes: ClassTable
+
+
+Card = TypeVar("Card", ModelCard, CloudCard)
+
+
 @dataclass(frozen=True, eq=False)
-class Model:
-    card: ModelCard
-    weights: dict[str, np.ndarray]  # all but the trunk's
+class Model(Generic[Card]):
+    card: Card
+    weights: dict[str, np.ndarray]  # all but a trunk's
 
     @cached_property
     def digest(self) -> str:
@@ -45,7 +56,21 @@ def write_model(path: Path, model: Model) -> None:
         partial.write_bytes(save(model.weights, {"pvmap": json.dumps(record)}))
 
 
-def read_model(name_or_path: str) -> Model:
+def read_model(name_or_path: str) -> Model[ModelCard]:
+    model = read_any_model(name_or_path)
+    if not isinstance(model.card, ModelCard):
+        raise InputError(f"{name_or_path} labels point clouds, not RGB-D frames.")
+    return model
+
+
+def read_cloud_model(name_or_path: str) -> Model[CloudCard]:
+    model = read_any_model(name_or_path)
+    if not isinstance(model.card, CloudCard):
+        raise InputError(f"{name_or_path} labels RGB-D frames, not point clouds.")
+    return model
+
+
+def read_any_model(name_or_path: str) -> Model:
     path = shipped_or_given(name_or_path, MODELS, ".safetensors")
     path.open("rb").close()  # safetensors would call a forbidden file missing
     try:
@@ -59,7 +84,8 @@ def read_model(name_or_path: str) -> Model:
         raise InputError(f"{path} is damaged, or was not written by 'pvmap train'.") from error
     if not intact:
         raise InputError(f"{path} is damaged: its checksum is wrong. Copy it again.")
-    return Model(validated(ModelCard, record["card"], source=str(path)), weights)
+    kind: Any = CloudCard if "network" in record["card"] else ModelCard
+    return Model(validated(kind, record["card"], source=str(path)), weights)
 
 
 def _digest(card: object, weights: dict[str, np.ndarray]) -> str:

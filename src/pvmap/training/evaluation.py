@@ -24,7 +24,8 @@ class Evaluation:
 
     def add(self, truth: np.ndarray, labels: np.ndarray, confidence: np.ndarray) -> None:
         self._all.add(truth, self._translation[labels], confidence)
-        self._boundary.add(near_boundaries(truth), self._translation[labels], confidence)
+        if truth.ndim == 2:  # a cloud's points have no neighbouring pixels
+            self._boundary.add(near_boundaries(truth), self._translation[labels], confidence)
 
     def report(self) -> dict[str, Any]:
         if not self._all:

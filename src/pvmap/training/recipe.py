@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from pvmap.errors import InputError
 from pvmap.networks.architecture import Architecture
+from pvmap.networks.spherical.architecture import CloudArchitecture
 from pvmap.paths import CONFIG, shipped_or_given
 from pvmap.text_files import Strict, read_mapping, validated
 from pvmap.training.augmentation import Augmentation
@@ -48,7 +49,23 @@ class Recipe(Strict):
         return self
 
 
-def read_recipe(name_or_path: str) -> Recipe:
+class CloudRecipe(Strict):
+    network: Literal["spherical"]
+    architecture: CloudArchitecture = CloudArchitecture()
+    epochs: int = Field(ge=1)  # each shows about every place once, and at least a batch
+    learning_rate: float = Field(gt=0)
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    batch_size: int = Field(16, ge=2)
+    weight_decay: float = Field(0.02, ge=0)
+    rarity_power: float = Field(0.3, ge=0, le=1)  # a class weighs its share to minus this power
+    scaling: float = Field(0.1, ge=0, le=0.5)  # blocks are enlarged or shrunk by up to this share
+    colourless: float = Field(0.1, ge=0, le=1)  # the share of blocks that lose their colour
+    joined: float = Field(0.0, ge=0, le=1)  # the share that are two views, set back to back
+    held_out: float = Field(0.12, ge=0, le=0.5)
+    seed: int = Field(0, ge=0)
+
+
+def read_recipe(name_or_path: str) -> Recipe | CloudRecipe:
     """A recipe that `extends` a shipped one gives only what differs."""
     path = shipped_or_given(name_or_path, RECIPES, ".yaml")
     values = read_mapping(path)
@@ -56,6 +73,8 @@ def read_recipe(name_or_path: str) -> Recipe:
         if parent not in (shipped := sorted(file.stem for file in RECIPES.glob("*.yaml"))):
             raise InputError(f"{path}: 'extends' must be one of: {', '.join(shipped)}.")
         values = merged(read_recipe(parent).model_dump(), values)
+    if "network" in values:
+        return validated(CloudRecipe, values, source=str(path))
     return validated(Recipe, values, source=str(path))
 
 

@@ -59,7 +59,7 @@ def train(
         for part in (training_samples, held_samples)
     )
     held = [views[0] for views in held_views]
-    state_file = _state_file(out, recipe, base and base.digest, classes.names, training, held)
+    state_file = state_file_in(out, recipe, base and base.digest, classes.names, training, held)
 
     torch.manual_seed(recipe.seed)
     channels = [features.shape[-1] for features in training[0][0].load()[0]]
@@ -109,7 +109,7 @@ def _plot_samples(path: Path, net: PixelVoxelNet, source: Examples, samples: lis
     plot_samples(path, source.dataset, shown, [s[0].argmax(dim=-1).numpy() for s, _ in predicted])
 
 
-def _state_file(out: Path, *deciding: object) -> Path:
+def state_file_in(out: Path, *deciding: object) -> Path:
     """Named by all that decides the result, so that a run goes on only from its own state."""
     run = hashlib.sha1(repr(deciding).encode()).hexdigest()
     state_file = out / f"state-{run[:12]}.pt"

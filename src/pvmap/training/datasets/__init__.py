@@ -20,5 +20,6 @@ def open_dataset(folder: Path, settings: InputSettings | None = None) -> Dataset
         return sun_rgbd.SunRgbd(folder)
     raise InputError(
         f"{folder} is not a data set. It needs rgb/, depth/ and camera.yaml; or NYUv2's "
-        f"{nyuv2.FRAMES}; or SUN RGB-D's SUNRGBD/ and {sun_rgbd.TOOLBOX}/."
+        f"{nyuv2.FRAMES}; or SUN RGB-D's SUNRGBD/ and {sun_rgbd.TOOLBOX}/. For clouds, "
+        "give a spherical network's --recipe or --model."
     )

@@ -1,0 +1,97 @@
+"""The spherical paper's Table IV, and the shipped model against a plain torch VGG-16 at 512x512.
+
+    python benchmarks/cloud_speed.py [--millions 10]
+
+The cloud is the generated room. With --millions, `pvmap label-cloud` is timed on so many points.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+from network_speed import VGG16, milliseconds
+
+from pvmap.geometry.cloud import Cloud, as_records
+from pvmap.geometry.poses import transform
+from pvmap.mapping.point_files import COLOUR, POSITION, write_records
+from pvmap.networks.model_file import read_cloud_model
+from pvmap.networks.spherical.architecture import CloudArchitecture
+from pvmap.networks.spherical.blocks import block_of
+from pvmap.networks.spherical.cubes import Cubes
+from pvmap.networks.spherical.labeller import CloudLabeller
+from pvmap.networks.spherical.sampling import farthest_points
+from pvmap.networks.spherical.unet import network_for
+from pvmap.networks.spherical.windows import Patches, window_around
+from pvmap.networks.trunk_weights import find_trunk
+from pvmap.networks.trunks import Trunk
+from pvmap.recordings.room import DemoRoom
+
+POINTS, ROUNDS, ROOM_POINTS = 8192, 9, 500_000
+
+
+def room_cloud():
+    room = DemoRoom()
+    views = [(v.frame, v.pose, v.frame.depth > 0) for v in map(room.view, range(0, len(room), 8))]
+    points = np.vstack([transform(pose, frame.points[seen]) for frame, pose, seen in views])
+    return Cloud(points, np.vstack([frame.colours[seen] for frame, _, seen in views]))
+
+
+def block_for(cloud, shape):
+    """Spaced as the network reads it, so that none of its points is thinned away."""
+    cubes = Cubes([cloud], shape.cube_m)
+    picks, spacings_m = farthest_points(
+        points := cubes.points(np.arange(len(cubes))), shape.spacing_m
+    )
+    rows, _ = window_around(points[picks], points[0], POINTS)
+    assert len(rows) == POINTS
+    sample = Patches.of(points, cubes.looks, picks[rows])
+    return sample, block_of(sample, spacings_m[rows], shape, np.eye(3))
+
+
+@torch.no_grad()
+def compare(cloud):
+    vgg = Trunk(VGG16, find_trunk(VGG16).folder).body.features
+    jobs = {"VGG-16": partial(vgg, torch.rand(1, 3, 512, 512))}
+    _, block = block_for(cloud, CloudArchitecture())
+    for kernel, density in (("cubic", False), ("sphere", False), ("cubic", True), ("sphere", True)):
+        net = network_for(CloudArchitecture(kernel=kernel, density=density), 20).eval()
+        millions = sum(weight.numel() for weight in net.parameters()) / 1e6
+        jobs[f"{kernel}{', density' * density}, {millions:.2f} M"] = partial(net, [block])
+    labeller = CloudLabeller(read_cloud_model("sphere"), "cpu")
+    sample, _ = block_for(cloud, labeller.shape)
+    spaced = Cloud(sample.points, sample.colours.astype(np.uint8))
+    jobs["shipped, from points to labels"] = lambda: labeller.label([spaced]).at(spaced.points)
+    # In turns, so that a slow spell of the machine hits all alike.
+    rounds = [[milliseconds(job) for job in jobs.values()] for _ in range(ROUNDS)]
+    for name, times in zip(jobs, zip(*rounds, strict=True), strict=True):
+        print(f"{name:32} {median(times):6.0f} ms")
+
+
+def label_rooms(cloud, millions):
+    """Copies of the room, side by side."""
+    rows = np.random.default_rng(0).choice(len(cloud.points), ROOM_POINTS)
+    shifts = np.ptp(cloud.points, axis=0) * [(*divmod(i, 5), 0) for i in range(2 * millions)]
+    rooms = ([*(cloud.points[rows] + s).astype("f4").T, *cloud.colours[rows].T] for s in shifts)
+    records = (as_records(dict(zip((*POSITION, *COLOUR), room, strict=True))) for room in rooms)
+    with tempfile.TemporaryDirectory() as folder:
+        write_records(file := Path(folder, "rooms.ply"), records, len(shifts) * ROOM_POINTS)
+        command = [sys.executable, "-m", "pvmap", "label-cloud", file, "--out", f"{folder}/out"]
+        seconds = milliseconds(subprocess.check_call, command) / 1000
+    peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    print(f"{len(shifts)} rooms: {seconds:.0f} s, {peak_mb:.0f} MB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--millions", type=int)
+    if millions := parser.parse_args().millions:
+        label_rooms(room_cloud(), millions)
+    else:
+        compare(room_cloud())

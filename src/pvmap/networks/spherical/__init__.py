@@ -1,0 +1,1 @@
+"""The spherical interpolated convolutional network of Wang et al., for point clouds."""

@@ -1,0 +1,156 @@
+"""A cloud of any size, thinned to the mean of each small cube, and cut into tiles."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pvmap.errors import InputError
+from pvmap.geometry.cloud import Cloud
+
+REACH = 1 << 20  # cubes from the first points, along each axis
+MAX_STRAYS = 0.1  # the share of points that may lie beyond
+SHIFTS = np.array([42, 21, 0])
+TILE_CUBES, TELLING_CUBES = 200_000, 1000
+
+
+class CloudError(InputError):
+    """The fault is in the points, wherever they came from."""
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    try:
+        yield
+    except CloudError as error:
+        raise InputError(f"{source}: {error}") from error
+
+
+class _Sums(NamedTuple):
+    keys: np.ndarray
+    totals: np.ndarray  # (n, 8): the count, the place within the cube, RGB, and grey squared
+    labels: np.ndarray
+
+
+class Cubes:
+    """Memory follows the number of cubes that the cloud touches."""
+
+    def __init__(self, parts: Iterable[Cloud], edge_m: float) -> None:
+        self._edge_m, self._origin, self.points_read = edge_m, np.zeros(3), 0
+        self._keys, totals, self.labels = self._summed(parts)
+        totals[:, 1:] /= totals[:, :1]
+        self.counts, self._within, self.looks = totals[:, 0], totals[:, 1:4], totals[:, 4:]
+        # RGB and the variance of the grey value; NaN if the cloud has no colour.
+        self.looks[:, 3] = np.maximum(self.looks[:, 3] - self.looks[:, :3].mean(axis=1) ** 2, 0)
+        if np.ptp(self.looks[:, :3], axis=0).max() < 1:  # as a scanner without a camera leaves it
+            self.looks[:] = np.nan
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        """Not what is not finite, nor a stray, such as a zero among map coordinates."""
+        centre_m, reach_m = self._origin * self._edge_m, (REACH - 1) * self._edge_m
+        return (np.abs(points - centre_m) < reach_m).all(axis=1)
+
+    def rows_of(self, points: np.ndarray) -> np.ndarray:
+        """Of points of the cloud that it holds."""
+        return np.searchsorted(self._keys, self._keys_of(points)[0])
+
+    def points(self, rows: np.ndarray) -> np.ndarray:
+        """In float32, measured from the first of them."""
+        cells = self._cells(rows)
+        return ((cells - cells[0] + self._within[rows]) * self._edge_m).astype(np.float32)
+
+    def check_density(self, max_gap_m: float) -> None:
+        """A network would label a cloud in millimetres without seeing any shape in it."""
+        if len(self) >= TELLING_CUBES:
+            middle = np.arange(len(self))[max(len(self) // 2 - TILE_CUBES // 20, 0) :]
+            points = self.points(middle[: TILE_CUBES // 10])
+            if (gap_m := np.median(KDTree(points).query(points, [2])[0])) > max_gap_m:
+                raise CloudError(
+                    f"The cloud's points lie {gap_m:.1f} m apart, too far for this model. "
+                    "Check that it is in metres."
+                )
+
+    def tiles(self, margin_m: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each tile's rows, with its margin; and which of those are its own."""
+        yield from self._halved(
+            np.arange(len(self)), np.ones(len(self), bool), margin_m / self._edge_m
+        )
+
+    def _halved(
+        self, rows: np.ndarray, own: np.ndarray, margin: float
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        if own.sum() <= TILE_CUBES:
+            yield rows, own
+            return
+        along = max((self._cells(rows, axis) for axis in range(3)), key=lambda at: np.ptp(at[own]))
+        cut = max(np.median(along[own]), along[own].min() + 0.5)
+        for side, near in (
+            (along < cut, along < cut + margin),
+            (along >= cut, along >= cut - margin),
+        ):
+            yield from self._halved(rows[near], (own & side)[near], margin)
+
+    def _cells(self, rows: np.ndarray, axis: int | None = None) -> np.ndarray:
+        keys = (
+            self._keys[rows, None] >> SHIFTS if axis is None else self._keys[rows] >> SHIFTS[axis]
+        )
+        return (keys & 2 * REACH - 1).astype(np.int32)
+
+    def _keys_of(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        scaled = points.astype(float) / self._edge_m - self._origin
+        cells = np.floor(scaled)
+        return (cells.astype(np.int64) + REACH) @ (1 << SHIFTS), scaled - cells
+
+    def _summed(self, parts: Iterable[Cloud]) -> _Sums:
+        sums: list[_Sums] = []
+        strays = 0
+        for part in parts:
+            self.points_read += len(part.points)
+            finite = np.isfinite(part.points).all(axis=1)
+            if not sums and finite.any():
+                middle = np.quantile(part.points[finite], 0.5, axis=0, method="nearest")
+                self._origin = np.floor(middle.astype(float) / self._edge_m)
+            strays += int(np.sum(finite & ~(held := self.holds(part.points))))
+            if held.any():
+                sums.append(_merged([self._each_point(part, held)]))
+                if 4 * sum(len(each.keys) for each in sums[1:]) > len(sums[0].keys):
+                    sums = [_added(sums[0], _merged(sums[1:]))]
+        if strays > MAX_STRAYS * self.points_read:
+            raise CloudError(
+                f"The cloud spans over {REACH * self._edge_m / 1000:.0f} km. Check that it is in "
+                "metres, and has no stray points."
+            )
+        if not sums:
+            raise CloudError("The cloud has no finite point.")
+        return _added(sums[0], _merged(sums[1:])) if sums[1:] else sums[0]
+
+    def _each_point(self, part: Cloud, held: np.ndarray) -> _Sums:
+        keys, within = self._keys_of(part.points[held])
+        totals = np.ones((len(keys), 8), np.float32)
+        totals[:, 1:4] = within
+        totals[:, 4:7] = np.nan if part.colours is None else part.colours[held]
+        totals[:, 7] = totals[:, 4:7].mean(axis=1) ** 2
+        labels = np.zeros(len(keys), np.uint8) if part.labels is None else part.labels[held]
+        return _Sums(keys, totals, labels)
+
+
+def _merged(parts: list[_Sums]) -> _Sums:
+    """A cube takes the label of its first point."""
+    keys, totals, labels = map(np.concatenate, zip(*parts, strict=True))
+    keys, first, rows = np.unique(keys, return_index=True, return_inverse=True)
+    summed = np.column_stack([np.bincount(rows, column).astype(np.float32) for column in totals.T])
+    return _Sums(keys, summed, labels[first])
+
+
+def _added(many: _Sums, few: _Sums) -> _Sums:
+    """With half the memory that sorting them together would take."""
+    rows = np.searchsorted(many.keys, few.keys)
+    known = many.keys[rows.clip(max=len(many.keys) - 1)] == few.keys
+    many.totals[rows[known]] += few.totals[known]
+    pairs = zip(many, few, strict=True)
+    return _Sums(*(np.insert(old, rows[~known], new[~known], axis=0) for old, new in pairs))

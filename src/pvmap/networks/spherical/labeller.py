@@ -1,0 +1,85 @@
+"""The stage that labels a point cloud of any size."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+
+from pvmap.classes import ClassTable
+from pvmap.geometry.cloud import Cloud
+from pvmap.likeliest import Likeliest
+from pvmap.networks.devices import resolve_device
+from pvmap.networks.model_file import CloudCard, Model
+from pvmap.networks.spherical.blocks import block_of
+from pvmap.networks.spherical.cubes import Cubes
+from pvmap.networks.spherical.sampling import farthest_points
+from pvmap.networks.spherical.unet import CloudNet, network_for
+from pvmap.networks.spherical.windows import Patches, window_around
+from pvmap.progress import Progress, silently
+
+WELL_INSIDE = 0.15  # a weight that a point has within 80 % of a window's radius
+# The network looks twice, at another sample and from another side.
+TURNS = (np.eye(3), np.array([[0, -1, 0], [-1, 0, 0], [0, 0, 1]]))
+BLENDED, BLUR = 4, 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Labelling:
+    cubes: Cubes
+    classes: ClassTable
+    likeliest: Likeliest  # for each cube
+
+    def at(self, points: np.ndarray) -> Likeliest:
+        """For points of the cloud. One that is not finite, or a stray, has the class 0."""
+        held = self.cubes.holds(points)
+        found = Likeliest.unknown(len(points), self.classes)
+        found.put(held, self.likeliest.at(self.cubes.rows_of(points[held])))
+        return found
+
+
+class CloudLabeller:
+    def __init__(self, model: Model[CloudCard], device: str = "auto") -> None:
+        self.classes, self.shape = model.card.classes, model.card.architecture
+        self._net = network_for(self.shape, len(self.classes))
+        self._net.load_state_dict({name: torch.from_numpy(w) for name, w in model.weights.items()})
+        self._net.to(resolve_device(device))
+
+    def label(self, parts: Iterable[Cloud], progress: Progress = silently) -> Labelling:
+        """From the parts of one cloud, with z up."""
+        cubes = Cubes(parts, self.shape.cube_m)
+        cubes.check_density(self.shape.level_spacings_m[-2])
+        likeliest = Likeliest.unknown(len(cubes), self.classes)
+        for rows, own in progress(list(cubes.tiles(self.shape.margin_m)), "Labelling"):
+            points, looks = cubes.points(rows), cubes.looks[rows]
+            found = sum(self._look(points, looks, own, turn) for turn in TURNS)
+            likeliest.put(rows[own], Likeliest.of(np.divide(found, len(TURNS)), self.classes))
+        return Labelling(cubes, self.classes, likeliest)
+
+    def _look(
+        self, points: np.ndarray, looks: np.ndarray, wanted: np.ndarray, turn: np.ndarray
+    ) -> np.ndarray:
+        """The wanted points' probabilities, blended from the nearest sampled ones."""
+        picks, spacings_m = farthest_points(points @ turn.T, self.shape.spacing_m)
+        found = probabilities(self._net, Patches.of(points, looks, picks), spacings_m, turn)
+        ranks = np.arange(min(BLENDED, len(picks))) + 1
+        distances_m, near = KDTree(points[picks]).query(points[wanted], ranks)
+        weights = 1 / (BLUR + (distances_m / self.shape.spacing_m) ** 2)
+        weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+        return np.einsum("pn,pnc->pc", weights, found[near])
+
+
+@torch.no_grad()
+def probabilities(
+    net: CloudNet, sample: Patches, spacings_m: np.ndarray, turn: np.ndarray
+) -> np.ndarray:
+    """Windows overlap until each point has been well inside one. Their middles count most."""
+    net.eval()
+    sums, weights = np.zeros((len(sample), net.classes), np.float32), np.zeros(len(sample))
+    while weights[centre := int(weights.argmin())] < WELL_INSIDE:
+        rows, inside = window_around(sample.points, sample.points[centre], net.shape.block_points)
+        scores = net([block_of(sample[rows], spacings_m[rows], net.shape, turn)])
+        sums[rows] += inside[:, None] * scores.softmax(dim=1).cpu().numpy()
+        weights[rows] += inside
+    return sums / weights[:, None].astype(np.float32)

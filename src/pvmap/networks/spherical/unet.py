@@ -1,0 +1,123 @@
+"""The five-level U-Net of the paper's Figure 8."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pvmap.networks.layers import PointStack
+from pvmap.networks.spherical.architecture import CloudArchitecture
+from pvmap.networks.spherical.blocks import CHANNELS, Block
+from pvmap.networks.spherical.convolution import Bags, Balls, SphericalConvolution
+from pvmap.networks.spherical.kernels import KERNELS
+from pvmap.networks.spherical.neighbours import ball_query, members
+from pvmap.networks.voxelnet import VoxelNet
+
+DENSITY_NEIGHBOURS = 64
+
+
+class Level(NamedTuple):
+    """The neighbourhoods between a level's points and the finer ones, at its radius."""
+
+    down: Bags
+    across: Bags
+    up: Bags
+    # Only of the finer points: a level's own lie more than a radius apart, and so does the input.
+    balls: Balls | None
+
+
+class SphericalNet(nn.Module):
+    def __init__(self, shape: CloudArchitecture, classes: int) -> None:
+        super().__init__()
+        self.shape, self.classes = shape, classes
+        self._offsets = KERNELS[shape.kernel](shape.kernel_size)
+
+        def convolutions(inputs: Sequence[int], outputs: Sequence[int]) -> nn.ModuleList:
+            pairs = zip(inputs, outputs, strict=True)
+            cells = len(self._offsets)
+            return nn.ModuleList(
+                SphericalConvolution(*pair, cells, shape.density) for pair in pairs
+            )
+
+        skips = (CHANNELS, *shape.encoder[:-1])
+        self.down = convolutions(skips, shape.encoder)
+        self.across = convolutions(shape.encoder, shape.encoder)
+        self.up = convolutions((*shape.decoder[1:], shape.encoder[-1]), shape.decoder)
+        self.merge = nn.ModuleList(
+            PointStack(skip + width, width)
+            for skip, width in zip(skips, shape.decoder, strict=True)
+        )
+        self.head = nn.Sequential(
+            PointStack(shape.decoder[0], shape.head),
+            nn.Dropout(shape.dropout),
+            nn.Linear(shape.head, classes),
+        )
+
+    def forward(self, blocks: Sequence[Block]) -> Tensor:
+        """Class scores for the points of all blocks, one after another."""
+        device = next(self.parameters()).device
+        levels, skips = self._levels(blocks, device), []
+        features = torch.from_numpy(np.concatenate([block.features for block in blocks])).to(device)
+        for level, down, across in zip(levels, self.down, self.across, strict=True):
+            skips.append(features)
+            features = across(down(features, level.down, level.balls), level.across)
+        for level, up, merge in reversed(list(zip(levels, self.up, self.merge, strict=True))):
+            features = merge(torch.cat([up(features, level.up), skips.pop()], dim=1))
+        return self.head(features)
+
+    def _levels(self, blocks: Sequence[Block], device: torch.device) -> list[Level]:
+        shape, offsets = self.shape, self._offsets
+
+        def bags(points: np.ndarray, centres: np.ndarray, radius_m: float) -> Bags:
+            found = members(points, centres, offsets, radius_m)
+            return Bags.of(found, len(centres) * len(offsets), device)
+
+        def balls(points: np.ndarray, radius_m: float) -> Balls:
+            found = Bags.of(ball_query(points, radius_m, DENSITY_NEIGHBOURS), len(points), device)
+            return Balls(found, torch.from_numpy(points / radius_m).to(device))
+
+        # Side by side, out of each other's reach, so that one search serves them all.
+        gap_m = 16 * shape.radius_m * (np.abs(offsets).max() + 2)
+        ends_m = np.cumsum([np.ptp(block.points[:, 0]) + gap_m for block in blocks])
+        placed = [
+            (block.points - block.points.max(axis=0) + (end_m, 0, 0)).astype(np.float32)
+            for block, end_m in zip(blocks, ends_m, strict=True)
+        ]
+        finer, levels = np.concatenate(placed), []
+        for index, spacing_m in enumerate(shape.level_spacings_m):
+            sizes = (np.count_nonzero(block.spacings_m >= spacing_m) or 1 for block in blocks)
+            points = np.concatenate([each[:size] for each, size in zip(placed, sizes, strict=True)])
+            r = shape.radius_m * 2**index
+            pairs = (finer, points), (points, points), (points, finer)
+            down, across, up = (bags(*pair, r) for pair in pairs)
+            levels.append(
+                Level(down, across, up, balls(finer, r) if shape.density and index else None)
+            )
+            finer = points
+        return levels
+
+
+class VoxelNetAlone(nn.Module):
+    """The baseline: the other paper's PointNet, on the same input and the points' positions."""
+
+    def __init__(self, shape: CloudArchitecture, classes: int) -> None:
+        super().__init__()
+        self.shape, self.classes = shape, classes
+        self.net = VoxelNet(CHANNELS + 3, shape.head, classes)
+
+    def forward(self, blocks: Sequence[Block]) -> Tensor:
+        device, scores = next(self.parameters()).device, []
+        for block in blocks:
+            positions = (block.points - block.points.mean(axis=0)) / self.shape.height_unit_m
+            cloud = torch.from_numpy(np.hstack([block.features, positions])).to(device)
+            scores.append(self.net(cloud[None, None])[0][0, 0])
+        return torch.cat(scores)
+
+
+CloudNet = SphericalNet | VoxelNetAlone
+
+
+def network_for(shape: CloudArchitecture, classes: int) -> CloudNet:
+    return (VoxelNetAlone if shape.kernel == "none" else SphericalNet)(shape, classes)

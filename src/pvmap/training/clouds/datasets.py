@@ -1,0 +1,149 @@
+"""Labelled clouds on disk, with one reader for each layout."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from pvmap.classes import ClassTable, nyu40, read_class_rows, read_class_table
+from pvmap.errors import InputError
+from pvmap.geometry.cloud import Cloud
+from pvmap.geometry.frame import Frame
+from pvmap.geometry.surface import levelling_rotation, surface_normals, up_direction
+from pvmap.paths import CONFIG
+from pvmap.recordings.clouds.files import cloud_parts
+from pvmap.settings import InputSettings
+from pvmap.text_files import read_lines
+from pvmap.training.datasets import Dataset, Sample, open_dataset
+
+SEMANTIC_KITTI = CONFIG / "classes" / "semantic_kitti.csv"
+PARIS_LILLE = CONFIG / "classes" / "paris_lille.csv"
+
+
+class CloudDataset(Protocol):
+    @property
+    def classes(self) -> ClassTable: ...
+
+    def split(self, name: str) -> list[Sample]: ...
+
+    def parts(self, sample: Sample) -> Iterator[Cloud]:
+        """With z up, and with labels."""
+
+
+def open_cloud_dataset(folder: Path, settings: InputSettings | None = None) -> CloudDataset:
+    if (folder / "scans").is_dir():
+        return ScanNet(folder)
+    if (folder / "training_10_classes").is_dir():
+        return ParisLille(folder)
+    for sequences in (folder, folder / "sequences", folder / "dataset/sequences"):
+        if any(sequences.glob("*/velodyne")):
+            return SemanticKitti(sequences)
+    return LevelledFrames(open_dataset(folder, settings))
+
+
+class LevelledFrames:
+    """RGB-D frames, each turned upright by its own surfaces."""
+
+    def __init__(self, frames: Dataset) -> None:
+        self._frames, self.classes = frames, frames.classes
+
+    def split(self, name: str) -> list[Sample]:
+        return self._frames.split(name)
+
+    def parts(self, sample: Sample) -> Iterator[Cloud]:
+        frame = self._frames.frame(sample)
+        size, seen = frame.depth.shape[::-1], frame.depth > 0
+        labels = cv2.resize(self._frames.labels(sample), size, interpolation=cv2.INTER_NEAREST)
+        yield Cloud(frame.points[seen] @ levelling_of(frame).T, frame.colours[seen], labels[seen])
+
+
+def levelling_of(frame: Frame) -> np.ndarray:
+    step = max(frame.depth.shape[1] // 160, 1)
+    normals = surface_normals(np.ascontiguousarray(frame.points[::step, ::step]))
+    return levelling_rotation(up_direction(cv2.GaussianBlur(normals, (0, 0), 0.8)[::4, ::4]))
+
+
+class ScanNet:
+    """The meshes' vertices, whose labels are NYU-40's. The lists are those of its benchmark."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self.classes = folder, nyu40()
+
+    def split(self, name: str) -> list[Sample]:
+        listing = self._folder / f"scannetv2_{'val' if name == 'test' else name}.txt"
+        scenes = (self._folder / "scans" / scene / scene for _, scene in read_lines(listing))
+        ends = ("_vh_clean_2.ply", "_vh_clean_2.labels.ply")
+        return _existing(
+            [Sample(s.name, tuple(Path(f"{s}{end}") for end in ends)) for s in scenes], name
+        )
+
+    def parts(self, sample: Sample) -> Iterator[Cloud]:
+        mesh, labelled = cloud_parts(sample.files[0]), cloud_parts(sample.files[1], "label")
+        for part, truth in zip(mesh, labelled, strict=False):
+            yield _labelled(part, truth.labels, self.classes, sample)
+
+
+class ParisLille:
+    """As in the paper, Lille1_2 is set aside: the benchmark's test scenes have no labels."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self.classes = folder, read_class_table(PARIS_LILLE)
+
+    def split(self, name: str) -> list[Sample]:
+        scenes = sorted(self._folder.glob("training_10_classes/*.ply"))
+        return _existing(
+            [Sample(s.stem, (s,)) for s in scenes if _is_in(name, s.stem == "Lille1_2")], name
+        )
+
+    def parts(self, sample: Sample) -> Iterator[Cloud]:
+        for part in cloud_parts(sample.files[0], "class"):
+            yield _labelled(part, part.labels, self.classes, sample)
+
+
+class SemanticKitti:
+    """Sequence 08 is set aside, and the benchmark's 19 classes are used."""
+
+    def __init__(self, sequences: Path) -> None:
+        self._sequences, self.classes = sequences, read_class_table(SEMANTIC_KITTI)
+        self._id_of_raw = np.zeros(1 << 16, np.uint8)
+        for row in read_class_rows(SEMANTIC_KITTI):
+            self._id_of_raw[list(map(int, row["raw ids"].split()))] = int(row["id"])
+
+    def split(self, name: str) -> list[Sample]:
+        samples = []
+        for labels in sorted(self._sequences.glob("*/labels/*.label")):
+            if _is_in(name, (sequence := labels.parents[1]).name == "08"):
+                scan = sequence / "velodyne" / f"{labels.stem}.bin"
+                samples.append(Sample(f"{sequence.name}_{labels.stem}", (scan, labels)))
+        return _existing(samples, name)
+
+    def parts(self, sample: Sample) -> Iterator[Cloud]:
+        raw = np.fromfile(sample.files[1], "<u4") & 0xFFFF  # the other half is an instance's id
+        points = np.vstack([np.empty((0, 3)), *(p.points for p in cloud_parts(sample.files[0]))])
+        yield _labelled(Cloud(points), self._id_of_raw[raw], self.classes, sample)
+
+
+def _is_in(split: str, is_set_aside: bool) -> bool:
+    return {"train": not is_set_aside, "val": is_set_aside, "test": is_set_aside, "all": True}.get(
+        split, False
+    )
+
+
+def _existing(samples: list[Sample], split: str) -> list[Sample]:
+    if not samples:
+        raise InputError(
+            f"The split '{split}' has no clouds. 'val' and 'test' are ScanNet's val list, "
+            "Paris-Lille's Lille1_2, or SemanticKITTI's sequence 08."
+        )
+    if missing := [file for sample in samples for file in sample.files if not file.exists()]:
+        raise InputError(f"{missing[0]} does not exist.")
+    return samples
+
+
+def _labelled(part: Cloud, ids: np.ndarray | None, classes: ClassTable, sample: Sample) -> Cloud:
+    if ids is None or len(ids) != len(part.points):
+        raise InputError(f"{sample.files[-1]} does not have one label for each point.")
+    return replace(part, labels=np.where(np.isin(ids, classes.ids), ids, 0).astype(np.uint8))

@@ -1,0 +1,52 @@
+"""Labelled clouds, thinned, described and cut into tiles once, and kept on disk."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from pvmap.files import replacing
+from pvmap.geometry.cloud import as_records
+from pvmap.networks.spherical.architecture import CloudArchitecture
+from pvmap.networks.spherical.cubes import Cubes, naming
+from pvmap.networks.spherical.windows import Patches
+from pvmap.paths import CACHE
+from pvmap.training.clouds.datasets import CloudDataset
+from pvmap.training.datasets import Sample
+
+TILES = CACHE / "tiles-1"  # raise the number when what is kept changes
+TRUTH = ["label", "count"]  # of a cube: a class id, and the number of points in it
+
+
+@dataclass(frozen=True)
+class Tile:
+    file: Path
+
+    def load(self) -> tuple[Patches, np.ndarray]:
+        """With the truth of each."""
+        columns = load_file(self.file)
+        truth = as_records({name: columns.pop(name) for name in TRUTH})
+        return Patches(**columns), truth
+
+
+def tiles_of(dataset: CloudDataset, scene: Sample, shape: CloudArchitecture) -> list[Tile]:
+    """Files are named by what they are made of, so an edited cloud is never stale."""
+    sources = [(path.resolve(), path.stat().st_mtime_ns) for path in scene.files]
+    some = [
+        part.points[:100].tobytes() for part in islice(dataset.parts(scene), 1)
+    ]  # as calibrated
+    made_of = repr((sources, scene, some, shape.radius_m, dataset.classes.names))
+    folder = TILES / hashlib.sha1(made_of.encode()).hexdigest()
+    if not (folder / "done").exists():
+        with naming(scene.name):
+            cubes = Cubes(dataset.parts(scene), shape.cube_m)
+        for index, (rows, _) in enumerate(cubes.tiles(shape.margin_m)):
+            columns = asdict(Patches.of(cubes.points(rows), cubes.looks[rows], slice(None)))
+            columns |= {"label": cubes.labels[rows], "count": cubes.counts[rows]}
+            with replacing(folder / f"{index:06d}.safetensors") as partial:
+                save_file({name: np.ascontiguousarray(c) for name, c in columns.items()}, partial)
+        (folder / "done").touch()
+    return [Tile(file) for file in sorted(folder.glob("[!.]*.safetensors"))]
