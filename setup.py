@@ -5,7 +5,7 @@ from setuptools import find_packages, setup
 
 NODES = [
     "kinect2", "adapter", "player", "slam", "pose_relay", "tf_publisher", "keyframe_selector",
-    "segmenter", "mapper",
+    "segmenter", "cloud_labeller", "mapper",
 ]  # fmt: skip
 LIBRARIES = Path(__file__).resolve().with_name("requirements.txt").read_text().splitlines()
 

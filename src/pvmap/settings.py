@@ -158,15 +158,18 @@ class KeyframeSettings(Strict):
     )
 
 
-class SegmenterSettings(Strict):
-    model: PathText = Field("default", description="A shipped model's name, or a model file")
-    trunk: PathText = Field(
-        "", description="Folder with the trunk's weights; empty for the model hub"
-    )
+class DeviceSettings(Strict):
     device: str = Field(
         "auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="auto, cpu, cuda or cuda:N"
     )
     threads: int = Field(0, ge=0, le=256, description="CPU threads for the network; 0 to choose")
+
+
+class SegmenterSettings(DeviceSettings):
+    model: PathText = Field("default", description="A shipped model's name, or a model file")
+    trunk: PathText = Field(
+        "", description="Folder with the trunk's weights; empty for the model hub"
+    )
 
 
 class MapSettings(Strict):

@@ -88,9 +88,13 @@ class Robot:
         self._send(f"{self.COLOUR}/camera_info", wire.info(header, frame.camera))
         self._send(f"{self.COLOUR}/image_raw", wire.colour(header, frame.rgb))
         self._send(f"{self.DEPTH}/image_rect_raw", wire.depth(header, frame))
-        if pose is not None:
-            base = ("odom", "base_link", pose @ np.linalg.inv(self.T_BASE_CAMERA))
-            self._send("tf", wire.tf(stamp_ns, ("map", "odom", np.eye(4)), base))
+        return stamp_ns if pose is None else self.move(pose, stamp_ns)
+
+    def move(self, pose, stamp_ns=None):
+        """Puts the sensor there on TF. Returns the stamp."""
+        stamp_ns = stamp_ns or time.time_ns()
+        base = ("odom", "base_link", pose @ np.linalg.inv(self.T_BASE_CAMERA))
+        self._send("tf", wire.tf(stamp_ns, ("map", "odom", np.eye(4)), base))
         return stamp_ns
 
     def close(self):

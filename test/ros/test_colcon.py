@@ -20,7 +20,7 @@ def test_colcon_installs_everything_and_an_installed_node_runs(request, tmp_path
     assert all((built.prefix / f"lib/pvmap/pvmap_{name}").is_file() for name in PARAMETERS)
     program = "from pvmap.paths import *; print(CONFIG / 'classes', *MODELS.glob('*.safetensors'))"
     found = subprocess.check_output(built.command(sys.executable, "-c", program), text=True).split()
-    assert len(found) == 4
+    assert len(found) == 5
     assert all(path.startswith(str(built.folder)) and Path(path).exists() for path in found)
 
     rclpy.init()

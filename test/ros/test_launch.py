@@ -8,13 +8,16 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 import rclpy
+import wire
 from ros.driver import Robot
 from ros.edge import needs
 from ros.workspace import CHECKOUT, kill_node
+from scenes import lidar_pose, room, scan
+from sensor_msgs.msg import PointCloud2
 from support import read_vertices
 
 from pvmap.mapping.stored_map import StoredMap
-from pvmap.ros import topics
+from pvmap.ros import messages, topics
 
 needs("cv_bridge", "launch_ros", "message_filters", "ros2launch", "sensor_msgs_py", "tf2_ros")
 from tf2_msgs.msg import TFMessage  # noqa: E402
@@ -107,6 +110,25 @@ def test_replay_runs_in_simulated_time_and_the_example_finds_a_chair(
     assert 0 <= transforms[0].transforms[0].header.stamp.sec - start_s < 5
     assert (tmp_path / "out/map.ply").exists()
     assert "Traceback" not in log.read_text()
+
+
+def test_a_best_effort_lidar_is_mapped_at_its_place_on_the_robot(workspace, held, tmp_path):
+    robot, pose = held.enter_context(closing(Robot())), lidar_pose(1, left=30)
+    lidar = robot.node.create_publisher(PointCloud2, "/os/points", topics.ANY_PUBLISHER)
+    points = scan(room(), pose)[::7]
+
+    def is_fused():
+        header = messages.header(robot.move(pose), wire.OPTICAL)
+        lidar.publish(messages.cloud(header, points, np.zeros(points.shape)))
+        robot.wait(0.2)
+        return robot.board["mapper"].count("keyframes") >= 4
+
+    with workspace.launched("lidar", tmp_path / "log", cloud_topic="os/points", map="out"):
+        robot.until(is_fused)
+    with StoredMap(tmp_path / "out") as stored:
+        assert stored.voxel_size_m == 0.1
+        np.testing.assert_allclose(stored.info()["extent_m"], [[-2, -2, 0], [2, 2, 2.6]], atol=0.06)
+        assert stored.at((-2, 0, 1.3)).name == "wall"
 
 
 @pytest.mark.parametrize(

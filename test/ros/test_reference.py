@@ -98,7 +98,7 @@ def test_the_presets_are_those_of_the_guide():
 def test_rviz_shows_topics_that_exist_with_their_durability():
     config = yaml.safe_load((CHECKOUT / "config/rviz/pvmap.rviz").read_text())
     shown = [each for each in config["Visualization Manager"]["Displays"] if "Topic" in each]
-    assert len(shown) == 7
+    assert len(shown) == 8
     for display in shown:
         topic = TOPICS[display["Topic"]["Value"].removeprefix("pvmap/")]
         assert display["Class"].endswith(topic.type.__name__.replace("OccupancyGrid", "Map"))

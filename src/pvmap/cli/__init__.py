@@ -4,7 +4,21 @@ import sys
 
 import typer
 
-from pvmap.cli import demo, evaluate, export, info, live, map, query, segment, track, train, view
+from pvmap.cli import (
+    demo,
+    evaluate,
+    export,
+    info,
+    label_cloud,
+    live,
+    map,
+    query,
+    refine,
+    segment,
+    track,
+    train,
+    view,
+)
 from pvmap.cli.terminal import printable
 from pvmap.errors import InputError
 
@@ -23,6 +37,8 @@ app.command("query")(query.run)
 app.command("export")(export.run)
 app.command("view")(view.run)
 app.command("segment")(segment.run)
+app.command("label-cloud")(label_cloud.run)
+app.command("refine")(refine.run)
 app.command("train")(train.run)
 app.command("eval")(evaluate.run)
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from pvmap.geometry.poses import Pose, transform
 from pvmap.mapping.bayes import VIEW_UNITS
-from pvmap.mapping.chunk import CHUNK_BITS, FINE_BITS, SIDE, Key
+from pvmap.mapping.chunk import CHUNK_BITS, FINE_BITS, SIDE, Chunk, Key
 from pvmap.mapping.clearing import clear, free_depth
 from pvmap.mapping.integration import integrate
 from pvmap.mapping.keyframe import Keyframe
 from pvmap.mapping.map_file import Header
 from pvmap.mapping.observation import MM_PER_M, Observation
 from pvmap.mapping.pager import Pager
+from pvmap.mapping.refinement import Refinement
 from pvmap.mapping.sampling import on_surfaces, sample_voxels
 
 EVEN_ODDS = round(VIEW_UNITS * np.log(2))
@@ -79,6 +80,11 @@ class Grid:
                 changes.emptied[key] = emptied
                 self.chunks.changed(key)
         return changes
+
+    def refine(self, key: Key, old: Chunk, refinement: Refinement) -> None:
+        self.chunks.put(
+            key, refinement.refined(old, self.chunks.get(key), key, self._header.classes)
+        )
 
     def _wanted(self, seen: Observation) -> np.ndarray:
         wanted = on_surfaces(seen.depth_mm) & ~_behind_outlines(seen.depth_mm)

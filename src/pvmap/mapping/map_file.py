@@ -57,6 +57,7 @@ class MapFile:
         self._fault: MapFileError | None = None
         if not path.is_file():
             raise InputError(f"There is no map at {path}.")
+        self._inode = path.stat().st_ino
         # A kill while the journal mode changes leaves this file, which only a writer can roll back.
         interrupted = Path(f"{path.resolve()}-journal").exists()
         with self._naming_faults():
@@ -132,6 +133,11 @@ class MapFile:
     def generation(self) -> int:
         """That of the grid which is the map. Any other is half built or half deleted."""
         return int(self.fact("generation"))
+
+    @property
+    def edition(self) -> tuple[int, int]:
+        """Changes when the grid is made anew, or another map takes this one's name."""
+        return self._inode, self.generation
 
     def fact(self, name: str) -> bytes:
         """Empty if there is none."""

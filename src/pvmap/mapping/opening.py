@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from datetime import datetime
 from pathlib import Path
 
-from pvmap.errors import InputError
+from pvmap.errors import InputError, MapInUseError
 from pvmap.mapping.map_file import Header, MapFile
 
 
@@ -70,4 +70,4 @@ def _lock(folder: Path, held: ExitStack) -> None:
     try:
         fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError as error:
-        raise InputError(f"Another pvmap is writing a map in {folder}.") from error
+        raise MapInUseError(f"Another pvmap is writing a map in {folder}.") from error

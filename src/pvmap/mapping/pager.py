@@ -31,6 +31,11 @@ class Pager:
         stored = key in self.sizes and self._file.chunk(self.generation, key)
         return stored or Chunk.empty(len(self._file.header.classes))
 
+    def put(self, key: Key, chunk: Chunk) -> None:
+        """In place of one that is held."""
+        self._held[key] = chunk, self._held[key][1]
+        self.changed(key)
+
     def changed(self, key: Key) -> None:
         chunk, old_bytes = self._held[key]
         self._held[key] = chunk, chunk.nbytes

@@ -1,6 +1,7 @@
 """Voxels as binary PLY and PCD files."""
 
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +21,18 @@ VERTEX = np.dtype(
 
 
 def write_ply(path: Path, parts: Iterable[Voxels], count: int) -> None:
-    """Part by part, so that a map need not fit in memory."""
-    columns = PlyElement.describe(np.empty(0, VERTEX), "vertex").properties
-    header = PlyData([PlyElement("vertex", columns, count)], byte_order="<").header
+    write_records(path, map(_vertices, chain([Voxels.joined([])], parts)), count)
+
+
+def write_records(path: Path, parts: Iterable[np.ndarray], count: int) -> None:
+    """As PLY, part by part, so that they need not fit in memory."""
     with path.open("wb") as file:
-        file.write(f"{header}\n".encode())
         for part in parts:
-            file.write(_vertices(part).tobytes())
+            if not file.tell():
+                columns = PlyElement.describe(part[:0], "vertex").properties
+                header = PlyData([PlyElement("vertex", columns, count)], byte_order="<").header
+                file.write(f"{header}\n".encode())
+            file.write(part.astype(part.dtype.newbyteorder("<"), copy=False).tobytes())
 
 
 def write_mesh(path: Path, vertices: Voxels, triangles: np.ndarray) -> None:

@@ -1,8 +1,16 @@
-"""Making the grid anew from the keyframes, one at a time, once their poses have been corrected."""
+"""Making the grid anew from the keyframes, one at a time, after a correction or to refine it."""
+
+from dataclasses import replace
+from itertools import islice
 
 from pvmap.geometry.poses import Pose
+from pvmap.mapping.chunk import Key
 from pvmap.mapping.grid import Grid
+from pvmap.mapping.keyframe import Keyframe
 from pvmap.mapping.keyframe_log import KeyframeLog
+from pvmap.mapping.refinement import Refinement
+
+CHUNKS_A_STEP = 10
 
 
 class Rebuild:
@@ -17,8 +25,33 @@ class Rebuild:
         while latest and self._next_id <= latest.id:
             keyframe = self._log.keyframes.get(self._next_id)
             self._next_id += 1
-            if keyframe and keyframe.in_map:
-                self.grid.fuse(self._log.observation(keyframe.id), keyframe)
-                self.poses[keyframe.id] = keyframe.T_map_camera
+            if keyframe and (pose := self._pose_of(keyframe)) is not None:
+                seen = self._log.observation(keyframe.id)
+                self.grid.fuse(seen, replace(keyframe, T_map_camera=pose))
+                self.poses[keyframe.id] = pose
                 return True
         return False
+
+    def _pose_of(self, keyframe: Keyframe) -> Pose | None:
+        return keyframe.T_map_camera if keyframe.in_map else None
+
+
+class Refining(Rebuild):
+    """Ends with the very voxels of the old grid. Only their evidence is made anew, and added to."""
+
+    def __init__(self, grid: Grid, log: KeyframeLog, old: Grid, refinement: Refinement) -> None:
+        super().__init__(grid, log)
+        self._old, self._refinement = old, refinement
+        self._done: set[Key] = set()
+
+    def step(self) -> bool:
+        if super().step():
+            return True
+        left = (self.grid.chunks.sizes.keys() | self._old.chunks.sizes.keys()) - self._done
+        for key in islice(left, CHUNKS_A_STEP):
+            self.grid.refine(key, self._old.chunks.peek(key), self._refinement)
+            self._done.add(key)
+        return bool(left)
+
+    def _pose_of(self, keyframe: Keyframe) -> Pose | None:
+        return keyframe.T_grid_camera

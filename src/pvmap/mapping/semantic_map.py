@@ -21,7 +21,8 @@ from pvmap.mapping.objects import Objects
 from pvmap.mapping.observation import Observation
 from pvmap.mapping.opening import open_for_writing
 from pvmap.mapping.pager import Pager
-from pvmap.mapping.rebuild import Rebuild
+from pvmap.mapping.rebuild import Rebuild, Refining
+from pvmap.mapping.refinement import Refinement, waiting_file
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.paths import MAP_NAME
 from pvmap.settings import MapSettings
@@ -92,6 +93,9 @@ class SemanticMap:
 
     def follow_corrections(self, at_rest: bool = False) -> bool:
         """Does about one keyframe's worth of work; False if there was none to do."""
+        if self.read_only:
+            self._follow_file()
+            return False
         tolerance_voxels = TOLERANCE_AT_REST if at_rest else TOLERANCE_WHILE_MAPPING
         if self._rebuild:
             self._keep_to_budget()
@@ -100,7 +104,10 @@ class SemanticMap:
         elif self._has_stale_chunks:
             self._has_stale_chunks = self.file.delete_stale_chunks(STALE_CHUNKS_A_STEP)
         elif self._misplacement_m > tolerance_voxels * self.settings.voxel_size_m:
-            self._rebuild = Rebuild(self._grid(self.grid.chunks.generation + 1), self.log)
+            self._rebuild = Rebuild(self._next_grid(), self.log)
+        elif (file := waiting_file(self.path)).exists():
+            if (refinement := Refinement.taken_from(file)).edition == self.file.edition:
+                self._rebuild = Refining(self._next_grid(), self.log, self.grid, refinement)
         else:
             return False
         return True
@@ -174,6 +181,15 @@ class SemanticMap:
     def _grid(self, generation: int) -> Grid:
         return Grid(Pager(self.file, generation), self.file.header)
 
+    def _next_grid(self) -> Grid:
+        return self._grid(self.grid.chunks.generation + 1)
+
+    def _follow_file(self) -> None:
+        """Another process may have made the grid anew, and deleted the one that we read."""
+        with self.file.snapshot():
+            if self.file.generation != self.grid.chunks.generation:
+                self.grid = self._grid(self.file.generation)
+
     def _replace_grid(self, rebuilt: Rebuild) -> None:
         moves = {
             id: pose @ np.linalg.inv(before)
@@ -184,6 +200,8 @@ class SemanticMap:
         self.objects = self.objects.moved(moves)
         self.log.placed(rebuilt.poses)
         self.file.put_fact("generation", b"%d" % rebuilt.grid.chunks.generation)
+        if isinstance(rebuilt, Refining):
+            self.file.put_fact("refined", b"%d" % rebuilt.grid.chunks.generation)
         self.grid, self._rebuild, self._has_stale_chunks = rebuilt.grid, None, True
         self._misplacement_m = self.log.misplacement_m()
 

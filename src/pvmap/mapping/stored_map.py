@@ -40,6 +40,7 @@ class StoredMap:
         """`path` is a map.db, or the folder that holds one."""
         self._file = MapFile(Path(path, MAP_NAME) if Path(path).is_dir() else Path(path))
         self.classes, self.voxel_size_m = self._file.header.classes, self._file.header.voxel_size_m
+        self.path, self.fusion = self._file.path, self._file.header.fusion
         self.snapshot, self.close, self.check = (
             self._file.snapshot,
             self._file.close,
@@ -67,7 +68,7 @@ class StoredMap:
             return {
                 "format": FORMAT,
                 "voxel_size_m": self.voxel_size_m,
-                "fusion": self._file.header.fusion,
+                "fusion": self.fusion,
                 "voxels": int(counts.sum()),
                 "keyframes": len(pieces),
                 "unjoined_pieces": len(set(pieces) - {0}),
@@ -156,12 +157,14 @@ class StoredMap:
         start = _checked(point).tolist()
         return min(self.objects(name), key=lambda thing: thing.distance_to(start), default=None)
 
+    def floor_height_m(self) -> float:
+        sample = Voxels.joined(part[:: len(part) // 20_000 + 1] for part in self.parts())
+        return floor_plan.floor_height_m(sample, self.classes)
+
     def floor_plan(self, settings: GridSettings | None = None) -> floor_plan.FloorPlan:
-        settings, floor_m = settings or GridSettings(), 0.0
+        settings = settings or GridSettings()
         with self.snapshot():
-            if settings.find_floor:
-                sample = Voxels.joined(part[:: len(part) // 20_000 + 1] for part in self.parts())
-                floor_m = floor_plan.floor_height_m(sample, self.classes)
+            floor_m = self.floor_height_m() if settings.find_floor else 0.0
             return floor_plan.draw_floor_plan(
                 self.parts(), self.voxel_size_m, floor_m, self.classes, settings
             )
@@ -174,6 +177,9 @@ class StoredMap:
                 seen = self._file.observation(keyframe.id) if kept else None
             if seen:
                 yield seen.frame(keyframe.stamp_ns), keyframe.T_map_camera
+
+    def edition(self) -> tuple[int, int]:
+        return self._file.edition
 
     def last_piece(self) -> int:
         return max((keyframe.piece for keyframe in self._file.keyframes()), default=0)

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
+from pvmap.geometry.cloud import Cloud
 from pvmap.geometry.poses import Pose, make_pose
 from pvmap.recordings.calibration import ros_camera
 from pvmap.recordings.images import MAX_PIXELS
@@ -71,6 +72,12 @@ def decode_points(cloud: Message, *needed: str) -> np.ndarray:
     if any(point[axis].shape for axis in "xyz"):
         raise InputError("A point cloud's x, y and z must be single numbers.")
     return decode_grid(cloud, point, cloud.row_step or cloud.width * cloud.point_step)
+
+
+def decode_cloud(message: Message) -> Cloud:
+    records = decode_points(message).ravel()
+    points = np.column_stack([records[axis] for axis in "xyz"]).astype(np.float32)
+    return Cloud(points, point_colours(records))
 
 
 def point_colours(records: np.ndarray) -> np.ndarray | None:

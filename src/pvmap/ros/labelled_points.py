@@ -1,7 +1,4 @@
-"""A labelled keyframe as an organised cloud under 2 MB, however many classes there are.
-
-Each point carries its likeliest classes; the others share what probability is left.
-"""
+"""A labelled keyframe or scan as a cloud under 2 MB, each point with its likeliest classes."""
 
 import cv2
 import numpy as np
@@ -11,46 +8,58 @@ from std_msgs.msg import Header
 from pvmap.classes import ClassTable
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
+from pvmap.geometry.cloud import Cloud
 from pvmap.geometry.frame import Frame, depth_in_metres
-from pvmap.geometry.labelled_frame import LabelledFrame
-from pvmap.recordings.messages import decode_points, decode_stamp, point_colours
+from pvmap.geometry.labelled_frame import LabelledFrame, LabelledScan
+from pvmap.likeliest import Likeliest
+from pvmap.recordings.messages import decode_cloud, decode_points, decode_stamp, point_colours
 from pvmap.ros import messages
 
-LIKELIEST = 4
-CERTAIN = 255
 GRID = (128, 128)  # as fine as the shipped networks' answers
+MAX_SCAN_POINTS = 80_000
+GREY = 128  # for a scan without colour
+FIELDS = ("labels", "probabilities")
 
 
 def encode(header: Header, labelled: LabelledFrame, classes: ClassTable) -> PointCloud2:
-    remaining, ids, shares = labelled.probabilities.copy(), [], []
-    for _ in range(min(LIKELIEST, len(classes))):
-        best = remaining.argmax(axis=-1, keepdims=True)
-        ids.append(classes.ids[best])
-        shares.append((CERTAIN * np.take_along_axis(remaining, best, -1)).round().astype(np.uint8))
-        np.put_along_axis(remaining, best, -1, -1)
-    size = labelled.frame.depth.shape[::-1]
-    labels, probabilities = (_resized(np.dstack(layers), size) for layers in (ids, shares))
-    return messages.organised_cloud(
-        header, labelled.frame, labels=labels, probabilities=probabilities
+    size, likeliest = (
+        labelled.frame.depth.shape[::-1],
+        Likeliest.of(labelled.probabilities, classes),
     )
+    labels, shares = (_resized(layers, size) for layers in likeliest)
+    return messages.organised_cloud(header, labelled.frame, labels=labels, probabilities=shares)
 
 
 def decode(message: PointCloud2, camera: Camera, classes: ClassTable) -> LabelledFrame:
-    records = decode_points(message, "rgb", "labels", "probabilities")
+    records = decode_points(message, "rgb", *FIELDS)
     if min(records.shape) < 2:
         raise InputError("A labelled cloud must be organised, with a point for each pixel.")
-    channels = classes.channel_of_id[_resized(records["labels"], GRID)]
-    if (channels < 0).any():
-        raise InputError("A labelled cloud has a class id that is not in the class table.")
-    shares = _resized(records["probabilities"], GRID) / np.float32(CERTAIN)
-    left = np.maximum(1 - shares.sum(axis=-1, keepdims=True), 0)
-    probabilities = np.repeat(left / max(len(classes) - LIKELIEST, 1), len(classes), axis=-1)
-    np.put_along_axis(probabilities, channels, shares, axis=-1)
+    likeliest = Likeliest(*(_resized(records[field], GRID) for field in FIELDS))
     if (colours := point_colours(records)) is None:
         raise InputError("A labelled cloud's field 'rgb' must have four bytes.")
     depth, camera = depth_in_metres(records["z"]), camera.subsampled(message.width, message.height)
-    return LabelledFrame(Frame(decode_stamp(message.header), colours, depth, camera), probabilities)
+    frame = Frame(decode_stamp(message.header), colours, depth, camera)
+    return LabelledFrame(frame, likeliest.probabilities(classes))
+
+
+def encode_scan(header: Header, scan: Cloud, likeliest: Likeliest) -> PointCloud2:
+    """Points are left out at random, since a fixed step could drop whole rings of a LiDAR."""
+    known = np.flatnonzero(likeliest.labels[:, 0])
+    rows = np.sort(np.random.default_rng(0).permutation(known)[:MAX_SCAN_POINTS])
+    colours = np.full((len(rows), 3), GREY) if scan.colours is None else scan.colours[rows]
+    labels, shares = likeliest.at(rows)
+    return messages.cloud(header, scan.points[rows], colours, labels=labels, probabilities=shares)
+
+
+def decode_scan(message: PointCloud2, classes: ClassTable) -> LabelledScan:
+    records, scan = decode_points(message, *FIELDS).ravel(), decode_cloud(message)
+    if scan.colours is None:
+        raise InputError("A labelled scan needs a field 'rgb' of four bytes.")
+    likeliest = Likeliest(*(np.atleast_2d(records[field].T).T for field in FIELDS))
+    stamp_ns = decode_stamp(message.header)
+    return LabelledScan(stamp_ns, scan.points, scan.colours, likeliest.probabilities(classes))
 
 
 def _resized(layers: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    return cv2.resize(np.ascontiguousarray(layers), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    resized = cv2.resize(np.ascontiguousarray(layers), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return np.atleast_3d(resized)

@@ -56,14 +56,14 @@ class Launch:
     def __init__(self, values: Mapping[str, str]) -> None:
         self.values = values
         self.robot = f"/{values['namespace'].strip('/')}".rstrip("/")
-        self.use_sim_time = "use_sim_time" in values and self.is_on("use_sim_time")
-        shares_tf = "shared_tf" in values and self.is_on("shared_tf")
-        self.own_topics = [] if shares_tf else ["/tf", "/tf_static"]  # in the robot's namespace
+        self.use_sim_time = self.is_on("use_sim_time")
+        # These lie in the robot's namespace.
+        self.own_topics = [] if self.is_on("shared_tf") else ["/tf", "/tf_static"]
         if values["params_file"]:
             _check_parameter_file(Path(values["params_file"]).expanduser())
 
     def is_on(self, name: str) -> bool:
-        if (value := self.values[name].lower()) not in SWITCH:
+        if (value := self.values.get(name, "false").lower()) not in SWITCH:
             raise ValueError(f"{name} must be true or false, not '{self.values[name]}'.")
         return value == "true"
 
@@ -99,7 +99,7 @@ class Launch:
 
     def mapping(self, poses_are_played: bool = False) -> list[Action]:
         """All that follows the camera."""
-        poses, file, frames = self.values["poses"], self._map_file(), self.frames(poses_are_played)
+        poses, file, frames = self.values["poses"], self.map_file(), self.frames(poses_are_played)
         nodes = [self.node("mapper", file | frames)]
         if poses == "slam":
             nodes.append(self.node("slam", file | frames))
@@ -109,9 +109,7 @@ class Launch:
         if not self.is_on("localise_only"):
             nodes.append(self.node("keyframe_selector", {}))
             nodes += [self.segmenter()] if self.is_on("segmenter") else []
-        if self.is_on("rviz"):
-            nodes.append(self._rviz(frames.get("map_frame")))
-        return nodes
+        return [*nodes, *self.rviz(frames.get("map_frame"))]
 
     def frames(self, poses_are_played: bool = False) -> dict[str, Any]:
         frames = self.given("map_frame", "odom_frame")
@@ -124,7 +122,7 @@ class Launch:
             frames.setdefault("map_frame", frames.get("odom_frame", "odom"))
         return frames
 
-    def _map_file(self) -> dict[str, Any]:
+    def map_file(self) -> dict[str, Any]:
         """The nodes always resume, so that one that has crashed goes on with the same map."""
         name = "_".join(filter(None, ["pvmap", *self.robot.split("/")]))
         path = Path(self.values["map"] or f"{name}_{datetime.now():%Y-%m-%d_%H-%M-%S}").expanduser()
@@ -141,8 +139,10 @@ class Launch:
             )
         return {"out": folder, "resume": True, "overwrite": False, "localise_only": localise_only}
 
-    def _rviz(self, map_frame: str | None) -> Node:
-        return Node(
+    def rviz(self, map_frame: str | None) -> list[Node]:
+        if not self.is_on("rviz"):
+            return []
+        viewer = Node(
             package="rviz2",
             executable="rviz2",
             namespace=self.robot or None,
@@ -154,6 +154,7 @@ class Launch:
             parameters=[{"use_sim_time": self.use_sim_time}],
             remappings=self._remappings(),
         )
+        return [viewer]
 
     def _remappings(self) -> list[tuple[str, str]]:
         return [(topic, self.robot + topic) for topic in self.own_topics if self.robot]

@@ -21,10 +21,12 @@ from pvmap.mapping import semantic_map
 from pvmap.mapping.epoch import Epoch
 from pvmap.mapping.map_file import MapFile
 from pvmap.mapping.opening import set_aside
+from pvmap.mapping.scan_views import views_of
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.recordings.messages import decode_camera, decode_pose
 from pvmap.ros import keyframe_poses, labelled_points, topics
+from pvmap.ros.inputs import Input
 from pvmap.ros.map_topics import MapTopics
 from pvmap.ros.map_updates import MapUpdates
 from pvmap.ros.node import StageNode, run
@@ -52,6 +54,8 @@ class MapperNode(StageNode):
         self._map: SemanticMap | None = None  # made once its classes are known
         self._interrupted: Epoch | None = None  # the stored map's, until the first Path is heard
         self._epoch, self._fused_s, self._correction_problem = 0, 0.0, ""
+        self._from_camera: list[Input] = []
+        self._from_lidar: list[Input] = []
         if not self._file.localise_only:
             outputs.check_map_folder(self._out, self._file.overwrite, self._file.resume)
             semantic_map.load_kernels()
@@ -68,6 +72,8 @@ class MapperNode(StageNode):
         self.serve("reset_map", self._on_reset)
 
     def problem(self) -> str:
+        for each in self._from_camera:
+            each.optional = any(scans.has_publisher for scans in self._from_lidar)
         return super().problem() or self._class_problem()
 
     def warning(self) -> str:
@@ -85,9 +91,11 @@ class MapperNode(StageNode):
 
     def _subscribe(self) -> None:
         self.subscribe(topics.CLASSES, self._on_classes)
-        self.subscribe_joined(
+        self._from_camera = self.subscribe_joined(
             (topics.LABELLED_POINTS, topics.KEYFRAME_INFO, topics.KEYFRAME_POSE), self._on_keyframe
         )
+        scans = (topics.LABELLED_SCAN, topics.SCAN_POSE)
+        self._from_lidar = self.subscribe_joined(scans, self._on_scan, optional=True)
         self.subscribe(topics.ODOM._replace(qos=topics.BACKLOG), self._on_odom, optional=True)
         self.subscribe(topics.KEYFRAME_POSES, self._on_path, optional=True)
 
@@ -128,12 +136,23 @@ class MapperNode(StageNode):
             self._correct(self._map)
 
     def _on_keyframe(self, points: PointCloud2, info: CameraInfo, pose: PoseStamped) -> None:
-        if (problem := self._class_problem()) or self._map is None:
-            raise InputError(f"A keyframe was not fused: {problem}.")
-        labelled = labelled_points.decode(points, decode_camera(info), self._map.classes)
-        self._map.check_reach(T_odom_camera := decode_pose(pose.pose))
+        fused = self._ready_for(T_odom_camera := decode_pose(pose.pose))
+        labelled = labelled_points.decode(points, decode_camera(info), fused.classes)
         self._waiting.append((labelled, T_odom_camera))
         self._fuse_waiting()
+
+    def _on_scan(self, points: PointCloud2, pose: PoseStamped) -> None:
+        fused = self._ready_for(T_odom_sensor := decode_pose(pose.pose))
+        scan = labelled_points.decode_scan(points, fused.classes)
+        for view, T_sensor_camera in views_of(scan, self._settings):
+            self._waiting.append((view, T_odom_sensor @ T_sensor_camera))
+            self._fuse_waiting()
+
+    def _ready_for(self, pose: Pose) -> SemanticMap:
+        if (problem := self._class_problem()) or self._map is None:
+            raise InputError(f"A keyframe was not fused: {problem}.")
+        self._map.check_reach(pose)
+        return self._map
 
     def _fuse_waiting(self, at_most: int = MAX_WAITING) -> None:
         while self._map is not None and self._waiting:
@@ -162,7 +181,7 @@ class MapperNode(StageNode):
             self._open(self._classes, self._file.overwrite)
         if self._map is None:
             return
-        start_s, grid, working = time.monotonic(), self._map.grid, not self._map.read_only
+        start_s, grid, working = time.monotonic(), self._map.grid, True
         at_rest = start_s > self._fused_s + REST_S
         self._correct(self._map)
         while working and time.monotonic() < start_s + WORK_S:

@@ -82,7 +82,9 @@ class StageNode(Node):
         self.inputs.remove(ours)
         self.destroy_subscription(ours.subscription)
 
-    def subscribe_joined(self, topics: Sequence[Topic], callback: Callable[..., None]) -> None:
+    def subscribe_joined(
+        self, topics: Sequence[Topic], callback: Callable[..., None], optional: bool = False
+    ) -> list[Input]:
         """Calls back with one message of each topic, all with the same stamp."""
         join = StampJoin(len(topics))
 
@@ -90,8 +92,7 @@ class StageNode(Node):
             if joined := join.add(index, decode_stamp(message.header), message):
                 callback(*joined)
 
-        for index, topic in enumerate(topics):
-            self.subscribe(topic, partial(receive, index))
+        return [self.subscribe(t, partial(receive, i), optional) for i, t in enumerate(topics)]
 
     def serve(self, name: str, action: Callable[[], str]) -> None:
         """A Trigger service that answers with the action's words, or with why it failed."""

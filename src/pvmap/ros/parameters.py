@@ -56,12 +56,26 @@ class RelaySettings(Strict):
     poses: str = Field(
         "tf", min_length=1, description="'tf', or the topic of another SLAM's Odometry"
     )
+    cloud_topic: str = Field(
+        "", description="A LiDAR's clouds, to pose in place of a camera's frames"
+    )
 
     @model_validator(mode="after")
     def _refuse_own_slam(self) -> Self:
         if self.poses == "slam":
             raise ValueError("poses: for 'slam', run pvmap_slam in place of this node")
         return self
+
+
+class LidarSettings(Strict):
+    cloud_topic: str = Field("points", min_length=1, description="Topic of the LiDAR's clouds")
+    cloud_model: PathText = Field("sphere", description="A spherical network: sphere, or a file")
+    min_range_m: float = Field(
+        0.4, ge=0.001, le=100, description="Nearer points are taken for the robot, or for no return"
+    )
+    scan_spacing_m: float = Field(
+        0.5, gt=0, le=100, description="Travel since the last mapped scan that makes a new one"
+    )
 
 
 class TfSettings(Strict):
@@ -80,6 +94,7 @@ PARAMETERS: dict[str, tuple[type[Strict], ...]] = {
     "tf_publisher": (TfSettings, FrameSettings),
     "keyframe_selector": (shared.KeyframeSettings, shared.SensorSettings),
     "segmenter": (shared.SegmenterSettings,),
+    "cloud_labeller": (LidarSettings, shared.DeviceSettings),
     "mapper": (shared.FileSettings, shared.MapSettings, shared.GridSettings, FrameSettings),
 }
 ALL_NAMES = {name for kinds in PARAMETERS.values() for kind in kinds for name in kind.model_fields}

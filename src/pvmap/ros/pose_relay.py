@@ -1,36 +1,36 @@
-"""Gives each frame its pose from TF or from another SLAM's odometry, in place of our SLAM."""
+"""Gives each frame or cloud its pose from TF or another SLAM's odometry, in place of our SLAM."""
 
 import time
 from collections import deque
 from typing import NamedTuple
 
 from nav_msgs.msg import Odometry
-from sensor_msgs.msg import CameraInfo
+from sensor_msgs.msg import CameraInfo, PointCloud2
 
 from pvmap.errors import InputError
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.recordings.messages import decode_pose, decode_stamp, frame_name, is_lost
+from pvmap.recordings.messages import decode_stamp, frame_name, is_lost
 from pvmap.ros import messages, topics
 from pvmap.ros.foreign_topic import ForeignTopic
 from pvmap.ros.node import StageNode, run
+from pvmap.ros.odometry_log import log_odometry
 from pvmap.ros.parameters import FrameSettings, RelaySettings
 from pvmap.ros.robot_tree import RobotTree
 
 RETRY_S, PATIENCE_S = 0.02, 1.0  # the selector keeps a frame no longer
-KEPT_POSES = 2000
 
 
 class Request(NamedTuple):
     stamp_ns: int
-    optical_frame: str
+    sensor_frame: str
     deadline_s: float
 
 
 class PoseRelayNode(StageNode):
     def __init__(self) -> None:
         super().__init__("pose_relay")
-        source = self.declare_settings(RelaySettings).poses
+        source = (settings := self.declare_settings(RelaySettings)).poses
         self._frames, self._tree = self.declare_settings(FrameSettings), RobotTree(self)
         self._waiting: deque[Request] = deque()
         self._odom = self.advertise(topics.ODOM._replace(qos=topics.HISTORY))
@@ -41,25 +41,26 @@ class PoseRelayNode(StageNode):
         self._source: ForeignTopic | None = None
         if source != "tf":
             self._source = ForeignTopic(self, [source], [Odometry], self._on_odometry, depth=100)
-        self.subscribe(topics.CAMERA_INFO._replace(qos=topics.RELIABLE), self._on_frame)
+        if settings.cloud_topic:
+            ForeignTopic(self, [settings.cloud_topic], [PointCloud2], self._on_frame, depth=10)
+        else:
+            self.subscribe(topics.CAMERA_INFO._replace(qos=topics.RELIABLE), self._on_frame)
         self.every(RETRY_S, self._answer)
 
     def problem(self) -> str:
         return (self._source and self._source.absence("poses")) or super().problem()
 
-    def _on_frame(self, info: CameraInfo) -> None:
+    def _on_frame(self, seen: CameraInfo | PointCloud2) -> None:
         deadline_s = time.monotonic() + PATIENCE_S
-        self._waiting.append(Request(decode_stamp(info.header), info.header.frame_id, deadline_s))
+        self._waiting.append(
+            Request(decode_stamp(seen.header), frame_name(seen.header.frame_id), deadline_s)
+        )
         self._answer()
 
     def _on_odometry(self, odometry: Odometry) -> None:
         self._answer()
         self._latest = odometry
-        if is_lost(odometry):
-            self._log = Trajectory()  # nothing is interpolated across it
-        else:
-            self._log.overwrite(decode_stamp(odometry.header), decode_pose(odometry.pose.pose))
-            self._log.keep_last(KEPT_POSES)
+        log_odometry(self._log, odometry)
 
     def _answer(self) -> None:
         """Poses go out in order, so one that is found ends the wait of all before it."""
@@ -68,14 +69,14 @@ class PoseRelayNode(StageNode):
                 while self._waiting.popleft() is not request:
                     self.meter.dropped["no pose"] += 1
                 header = messages.header(request.stamp_ns, self._frames.map_frame)
-                self._odom.publish(messages.odometry(header, request.optical_frame, pose))
+                self._odom.publish(messages.odometry(header, request.sensor_frame, pose))
                 self.meter.counts["poses"] += 1
         while self._waiting and time.monotonic() > self._waiting[0].deadline_s:
             self.refuse("no pose", self._why_none(self._waiting.popleft()))
 
     def _pose(self, request: Request) -> Pose | None:
         if not self._source:
-            return self._by_tf(self._frames.map_frame, request.optical_frame, request.stamp_ns)
+            return self._by_tf(self._frames.map_frame, request.sensor_frame, request.stamp_ns)
         if not self._latest or (T_odom_body := self._log.at(request.stamp_ns)) is None:
             return None
         T_map_odom, T_body_camera = (
@@ -101,11 +102,11 @@ class PoseRelayNode(StageNode):
     def _links(self, request: Request) -> list[tuple[str, str]]:
         """What TF must supply."""
         if not self._latest:
-            return [] if self._source else [(self._frames.map_frame, request.optical_frame)]
+            return [] if self._source else [(self._frames.map_frame, request.sensor_frame)]
         world, body = map(frame_name, (self._latest.header.frame_id, self._latest.child_frame_id))
         return [
             (self._frames.map_frame, world),
-            (body or request.optical_frame, request.optical_frame),
+            (body or request.sensor_frame, request.sensor_frame),
         ]
 
     def _why_none(self, request: Request) -> str:
@@ -113,16 +114,16 @@ class PoseRelayNode(StageNode):
             if not self._tree.are_connected(target, source):
                 root = self._tree.lineage(source)[-1]
                 remedy = f"Start the localiser, or map in '{root}' with map_frame:={root}."
-                if target != self._frames.map_frame or root == source == request.optical_frame:
-                    remedy = "Add the camera to the URDF, or run static_transform_publisher."
+                if target != self._frames.map_frame or root == source == request.sensor_frame:
+                    remedy = "Add the sensor to the URDF, or run static_transform_publisher."
                 return (
                     f"No transform from '{source}' to '{target}'. {remedy}{self._tree.where_else()}"
                 )
         if self._latest and is_lost(self._latest):
             return "The odometry says that it is lost."
         return (
-            "No pose comes for the images' stamps within a second. Check that its source runs at "
-            "2 Hz or more, on the camera's clock (use_sim_time, for a bag)."
+            "No pose comes for the sensor's stamps within a second. Check that its source runs at "
+            "2 Hz or more, on the sensor's clock (use_sim_time, for a bag)."
         )
 
 

@@ -31,7 +31,7 @@ class Topic(NamedTuple):
     is_steady: bool = False  # whether silence is a fault
 
 
-CAMERA, POSES = "the camera's node", "the source of poses"
+CAMERA, POSES, CLOUD_LABELLER = "the camera's node", "the source of poses", "the cloud labeller"
 SLAM, SELECTOR, SEGMENTER, MAPPER = "SLAM", "the keyframe selector", "the segmenter", "the mapper"
 
 CAMERA_RGB = Topic("camera/rgb", Image, NEWEST, CAMERA, is_steady=True)
@@ -51,6 +51,9 @@ KEYFRAME_POSE = Topic("keyframe/pose", PoseStamped, RELIABLE, SELECTOR)
 KEYFRAME_DONE = Topic("keyframe/done", Header, RELIABLE, SEGMENTER)
 LABELLED_IMAGE = Topic("labelled/image", Image, NEWEST, SEGMENTER)
 LABELLED_POINTS = Topic("labelled/points", PointCloud2, RELIABLE, SEGMENTER)
+LABELLED_CLOUD = Topic("labelled/cloud", PointCloud2, NEWEST, CLOUD_LABELLER)
+LABELLED_SCAN = Topic("labelled/scan", PointCloud2, RELIABLE, CLOUD_LABELLER)
+SCAN_POSE = Topic("labelled/scan_pose", PoseStamped, RELIABLE, CLOUD_LABELLER)
 CLASSES = Topic("classes", String, LATCHED, SEGMENTER)
 MAP = Topic("map", PointCloud2, LATCHED, MAPPER)
 MAP_COLOUR = Topic("map/colour", PointCloud2, LATCHED, MAPPER)

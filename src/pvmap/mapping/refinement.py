@@ -1,0 +1,80 @@
+"""What a network says of a whole map's shape, as evidence for its voxels.
+
+It reaches whoever writes the map as a file beside it. It is only ever added to evidence that has
+just been made anew from the keyframes, so it can never count twice.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numba import njit
+
+from pvmap.classes import ClassTable
+from pvmap.files import replacing
+from pvmap.likeliest import Likeliest
+from pvmap.mapping import bayes
+from pvmap.mapping.chunk import CERTAIN, SIDE, Chunk, Key
+from pvmap.mapping.packing import pack, unpack
+from pvmap.mapping.voxels import cube_keys
+
+
+@dataclass(frozen=True, eq=False)
+class Refinement:
+    edition: tuple[int, int]  # of the grid that was looked at
+    weight: float  # the probabilities' exponent
+    voxel_size_m: float
+    centres: np.ndarray  # in the order in which a map lists its voxels
+    likeliest: Likeliest
+
+    def leave_beside(self, map_path: Path) -> None:
+        packed = pack(
+            edition=np.array(self.edition, np.uint64),
+            numbers=np.array([self.weight, self.voxel_size_m], float),
+            centres=self.centres,
+            **self.likeliest._asdict(),
+        )
+        with replacing(waiting_file(map_path)) as partial:
+            partial.write_bytes(packed)
+
+    @classmethod
+    def taken_from(cls, file: Path) -> Self:
+        packed = file.read_bytes()
+        file.unlink()
+        parts = unpack(packed)
+        edition, (weight, size_m) = tuple(parts["edition"].tolist()), parts["numbers"].tolist()
+        likeliest = Likeliest(parts["labels"], parts["shares"])
+        return cls(edition, weight, size_m, parts["centres"], likeliest)
+
+    def refined(self, old: Chunk, anew: Chunk, key: Key, classes: ClassTable) -> Chunk:
+        """A voxel that the kept keyframes do not show stays as it is."""
+        chunk = Chunk(old.voxels[: old.size].copy(), old.costs[: old.size].copy())
+        wanted = cube_keys(np.array(key), 1)
+        ours = slice(*np.searchsorted(self._chunks, [wanted, wanted + 1]))
+        within = np.floor(self.centres[ours] / self.voxel_size_m).astype(int) % SIDE
+        cells = within @ (SIDE**2, SIDE, 1)
+        shared = (chunk.rows[cells] > 0) & (anew.rows[cells] > 0)
+        rows = chunk.rows[cells[shared]] - 1
+        chunk.costs[rows] = anew.costs[anew.rows[cells[shared]] - 1]
+        seen = self.likeliest.at(ours).at(shared).probabilities(classes)
+        _add(chunk.voxels, chunk.costs, rows, bayes.view_costs(seen), self.weight)
+        return chunk
+
+    @cached_property
+    def _chunks(self) -> np.ndarray:
+        return cube_keys(self.centres, SIDE * self.voxel_size_m)
+
+
+def waiting_file(map_path: Path) -> Path:
+    return map_path.with_suffix(".refinement")
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _add(
+    voxels: np.ndarray, costs: np.ndarray, rows: np.ndarray, seen: np.ndarray, weight: float
+) -> None:
+    for index, row in enumerate(rows):
+        voxels[row].channel, confidence = bayes.update(costs, row, seen, index, 1.0, weight)
+        voxels[row].confidence = confidence * CERTAIN + 0.5

@@ -1,0 +1,41 @@
+"""A labelled scan as keyframes: what cameras on the faces of a cube round the sensor would see."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from pvmap.geometry.camera import Camera
+from pvmap.geometry.frame import Frame
+from pvmap.geometry.labelled_frame import LabelledFrame, LabelledScan
+from pvmap.geometry.poses import R_BODY_OPTICAL, Pose, make_pose
+from pvmap.settings import MapSettings
+
+YAWS_AND_PITCHES = [(0, 0), (90, 0), (180, 0), (270, 0), (0, 90), (0, -90)]
+FACES = Rotation.from_euler("ZY", YAWS_AND_PITCHES, degrees=True) * R_BODY_OPTICAL
+MIN_PIXELS, MAX_PIXELS = 64, 512  # along a face
+
+
+def views_of(scan: LabelledScan, settings: MapSettings) -> Iterator[tuple[LabelledFrame, Pose]]:
+    """Each with its T_sensor_camera. Pixels are as fine as the furthest voxels, if they can be."""
+    points, colours, probabilities = scan.points, scan.colours, scan.probabilities
+    side = np.clip(2 * settings.max_range_m / settings.voxel_size_m, MIN_PIXELS, MAX_PIXELS)
+    focal, depths = math.ceil(side / 2), points @ FACES.as_matrix()[:, :, 2].T
+    face_of, depth = depths.argmax(axis=1), depths.max(axis=1)
+    mapped = np.flatnonzero((depth > 0) & (depth <= settings.max_range_m))
+    mapped = mapped[np.argsort(depth[mapped])]
+    for face in np.unique(face_of[mapped]):
+        rows = mapped[face_of[mapped] == face]
+        plane = (points[rows] @ FACES[face].as_matrix())[:, :2] / depth[rows, None]
+        pixels = np.rint(focal * plane).astype(int)
+        corner, (width, height) = pixels.min(axis=0), (np.ptp(pixels, axis=0) + 1).tolist()
+        filled, nearest = np.unique((pixels - corner) @ (1, width), return_index=True)
+        images = []
+        for values, empty in (colours, np.median(colours[rows])), (depth, 0), (probabilities, 0):
+            image = np.full((height * width, *values.shape[1:]), empty, values.dtype)
+            image[filled] = values[rows[nearest]]
+            images.append(image.reshape(height, width, *values.shape[1:]))
+        camera = Camera(width, height, focal, focal, *(-corner).tolist())
+        frame = Frame(scan.stamp_ns, images[0], images[1].astype(np.float32), camera)
+        yield LabelledFrame(frame, images[2]), make_pose(np.zeros(3), FACES[face])

@@ -1,0 +1,80 @@
+"""The spherical network's look at a fused map."""
+
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+
+from pvmap.errors import InputError, MapInUseError
+from pvmap.geometry.cloud import Cloud
+from pvmap.likeliest import Likeliest
+from pvmap.mapping.floor_plan import NotLevelError
+from pvmap.mapping.map_file import MapFile
+from pvmap.mapping.refinement import Refinement, waiting_file
+from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.stored_map import StoredMap
+from pvmap.networks.spherical.labeller import CloudLabeller
+from pvmap.outputs import export_map
+from pvmap.paths import MAP_NAME
+from pvmap.progress import Progress, silently
+from pvmap.settings import MapSettings
+
+POLL_S = 0.5
+
+
+def refine(map: Path, labeller: CloudLabeller, weight: float, progress: Progress) -> None:
+    """A mapper that is writing the map takes in the findings. If there is none, we do."""
+    with StoredMap(map) as stored:
+        path, classes = stored.path.resolve(), stored.classes
+        kind = MapSettings.model_construct(voxel_size_m=stored.voxel_size_m, fusion=stored.fusion)
+    if path.name != MAP_NAME:
+        raise InputError(f"To refine {path}, move it into a folder of its own, as {MAP_NAME}.")
+    with suppress(MapInUseError), SemanticMap(classes, kind, path) as ours:
+        ours.settle()  # a map that was cut short may have corrections yet to follow
+    with StoredMap(path) as stored:
+        refinement = refinement_of(stored, labeller, weight, progress)
+    try:
+        refinement.leave_beside(path)
+        while (state := _state_of(path))[0] == refinement.edition:
+            try:
+                with SemanticMap(classes, kind, path) as ours:
+                    refinement.leave_beside(path)  # a mapper may have stopped half way
+                    ours.settle()
+                    export_map(path.parent, ours)
+            except MapInUseError:
+                time.sleep(POLL_S)
+    finally:
+        waiting_file(path).unlink(missing_ok=True)
+    if not state[1]:
+        raise InputError("The map was corrected or reset meanwhile, and is not refined. Try again.")
+
+
+def _state_of(path: Path) -> tuple[tuple[int, int], bool]:
+    with closing(MapFile(path)) as file, file.snapshot():
+        return file.edition, file.fact("refined") == b"%d" % file.generation
+
+
+def refinement_of(
+    stored: StoredMap, labeller: CloudLabeller, weight: float, progress: Progress = silently
+) -> Refinement:
+    """From the voxels' places and colours. Their labels are not read."""
+    if not labeller.classes.means_the_same_as(stored.classes):
+        raise InputError("The model has other classes than the map. Give one with --model.")
+    if stored.voxel_size_m > (finest_m := labeller.shape.level_spacings_m[0]):
+        raise InputError(f"The model needs voxels of at most {finest_m:.3g} m.")
+    with stored.snapshot():
+        if not stored.count():
+            raise InputError("The map is empty.")
+        try:
+            stored.floor_height_m()
+        except NotLevelError as error:
+            raise InputError(
+                "The map's floor is not level. Map with poses whose z is up."
+            ) from error
+        edition, parts = stored.edition(), [Cloud(p.centres, p.colours) for p in stored.parts()]
+    labelling = labeller.label(parts, progress)
+    columns = zip(*(labelling.at(part.points) for part in parts), strict=True)
+    centres = np.concatenate([part.points for part in parts])
+    likeliest = Likeliest(*map(np.concatenate, columns))
+    return Refinement(edition, weight, stored.voxel_size_m, centres, likeliest)

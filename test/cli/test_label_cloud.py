@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from support import in_process, read_vertices
+
+from pvmap.errors import InputError
+from pvmap.geometry.cloud import as_records
+from pvmap.geometry.poses import transform
+from pvmap.mapping.point_files import write_records
+
+WALL, FLOOR, BED = 1, 2, 4
+
+
+@pytest.fixture(scope="module")
+def whole_room(room):
+    """Points, colours and true labels from all round the walk."""
+    parts = []
+    for view in map(room.view, range(0, len(room), len(room) // 10)):
+        seen = (view.frame.depth > 0) & (np.indices(view.frame.depth.shape) % 3 == 0).all(axis=0)
+        step = len(view.labels) // len(seen)
+        points = transform(view.pose, view.frame.points[seen])
+        parts.append((points, view.frame.colours[seen], view.labels[::step, ::step][seen]))
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
+def written(path, points, colours=None):
+    columns = dict(zip("xyz", points.T, strict=True))
+    if colours is not None:
+        columns |= dict(zip(("red", "green", "blue"), colours.T, strict=True))
+    write_records(path, [as_records(columns)], len(points))
+    return path
+
+
+def test_a_whole_room_is_labelled_wherever_and_however_it_lies(whole_room, tmp_path):
+    points, colours, truth = whole_room
+    points[7] = np.nan
+    clouds = {
+        "room": (points, colours),
+        "far": (points + np.array([654_321.5, 5_432_100.25, 300]), colours),
+        "bare": (points, None),
+        "black": (points, 0 * colours),
+    }
+    files = [written(tmp_path / f"{name}.ply", *cloud) for name, cloud in clouds.items()]
+    in_process("label-cloud", *files, "--out", out := tmp_path / "out")
+    optical = written(tmp_path / "optical.ply", points[:, [0, 2, 1]] * (1, -1, 1), colours)
+    in_process("label-cloud", optical, "--up", "-y", "--out", out)
+
+    labels = {file.stem: read_vertices(file)["label"] for file in out.iterdir()}
+    for name, (given, _) in clouds.items():
+        vertices = read_vertices(out / f"{name}.ply")
+        np.testing.assert_array_equal(np.column_stack([vertices[axis] for axis in "xyz"]), given)
+    for found in labels.values():
+        assert np.flatnonzero(found == 0).tolist() == [7]
+        assert all(np.mean(found[truth == id] == id) > 0.7 for id in (WALL, FLOOR, BED))
+    assert (
+        np.mean(labels["far"] == labels["room"])
+        > 0.85
+        < np.mean(labels["optical"] == labels["room"])
+    )
+    np.testing.assert_array_equal(labels["black"], labels["bare"])
+    np.testing.assert_array_equal(read_vertices(out / "room.ply")["blue"], colours[:, 2])
+
+
+def test_no_cloud_or_result_is_lost(tmp_path):
+    cloud = written(tmp_path / "a.ply", np.eye(3))
+    (tmp_path / "a.pcd").write_text("")
+    in_process("label-cloud", cloud, "--out", out := tmp_path / "out")
+    before = {file: file.read_bytes() for file in (cloud, out / "a.ply")}
+    for arguments, cause in [
+        ((cloud, "--out", tmp_path, "--overwrite"), "its own cloud"),
+        ((cloud, tmp_path / "a.pcd", "--out", out), "both be written"),
+        ((cloud, "--out", out), "--overwrite"),
+        ((tmp_path / "a.pcd", "--out", out, "--overwrite"), "a.pcd is damaged"),
+        ((cloud, "--out", out, "--overwrite", "--model", "fast"), "not point clouds"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            in_process("label-cloud", *arguments)
+    assert all(file.read_bytes() == data for file, data in before.items())

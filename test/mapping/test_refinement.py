@@ -1,0 +1,113 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from mapping.maps import CLASSES, assert_same, mapped, seen_from, voxels_of
+from scenes import CABINET, CEILING, FLOOR, TABLE, WALL, box, camera_pose, room
+from support import in_process, read_vertices
+
+from pvmap import refining
+from pvmap.errors import InputError
+from pvmap.geometry.labelled_frame import LabelledFrame
+from pvmap.likeliest import Likeliest
+from pvmap.mapping.refinement import Refinement
+from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.stored_map import StoredMap
+
+SCENE = [*room(), box((1.4, 2), (-0.5, 0.5), (0, 1), CABINET)]
+VIEWS = seen_from(SCENE, [camera_pose(left=left, down=25) for left in (-30, 30)])
+
+
+def leave_word_of_tables(semantic_map, weight):
+    with semantic_map.stored() as stored:
+        centres, edition = stored.voxels().centres, stored.edition()
+    answers = np.full((len(centres), 40), 0.2 / 39, np.float32)
+    answers[centres[:, 1] > 0, TABLE - 1] = answers[centres[:, 1] <= 0, CEILING - 1] = 0.8
+    Refinement(edition, weight, 0.05, centres, Likeliest.of(answers, CLASSES)).leave_beside(
+        semantic_map.path
+    )
+
+
+def refined(semantic_map, weight):
+    leave_word_of_tables(semantic_map, weight)
+    semantic_map.settle()
+    return voxels_of(semantic_map)
+
+
+def test_evidence_is_added_in_its_place_once_and_can_be_taken_out():
+    with mapped(VIEWS) as semantic_map:
+        before, once = voxels_of(semantic_map), refined(semantic_map, 0.7)
+        assert (once.labels == before.labels).mean() > 0.99
+        assert once.confidence.mean() < before.confidence.mean() - 0.03
+        assert_same(refined(semantic_map, 0.7), once)
+        swayed = refined(semantic_map, 3)
+        np.testing.assert_array_equal(
+            swayed.labels, np.where(swayed.centres[:, 1] > 0, TABLE, CEILING)
+        )
+        assert_same(refined(semantic_map, 0), before, ("centres", "labels", "confidence"))
+
+
+def test_mapping_goes_on_meanwhile_and_a_kill_leaves_the_map_as_it_was(tmp_path):
+    with mapped(VIEWS, tmp_path / "map.db") as semantic_map:
+        leave_word_of_tables(semantic_map, 3)
+        for _ in range(5):
+            assert semantic_map.follow_corrections()
+        assert TABLE not in voxels_of(semantic_map).labels
+        semantic_map.fuse(*seen_from(SCENE, [camera_pose(left=180)], first=5)[0])
+        semantic_map.settle()
+        voxels = voxels_of(semantic_map)
+    assert set(voxels.labels[voxels.centres[:, 0] < -1]) <= {WALL, FLOOR}
+    assert set(voxels.labels[voxels.centres[:, 0] > 1.5]) == {TABLE, CEILING}
+    assert [file.name for file in tmp_path.iterdir()] == ["map.db"]
+
+
+def test_no_voxel_is_lost_with_a_keyframe_that_was_not_kept_nor_to_a_reader(tmp_path):
+    (view, pose), stripes = VIEWS[0], np.arange(160) // 8
+    partial = [replace(view.frame, depth=view.frame.depth * (stripes == i)) for i in range(20)]
+    with mapped([(replace(view, frame=f), pose) for f in partial], tmp_path / "map.db") as writer:
+        before = voxels_of(writer)
+        with SemanticMap(CLASSES, writer.settings, writer.path, read_only=True) as reader:
+            assert_same(after := refined(writer, 3), before, ("centres", "colours"))
+            assert 0.1 < np.mean(after.labels != before.labels) < 0.5
+            reader.follow_corrections()
+            chunks = reader.grid.chunks
+            assert sum(chunks.peek(key).size for key in chunks.sizes) == len(before)
+
+
+def test_evidence_about_a_map_that_has_moved_is_not_added():
+    with mapped(VIEWS) as semantic_map:
+        leave_word_of_tables(semantic_map, 3)
+        semantic_map.log.keyframes[0].T_map_camera = camera_pose(0.3, left=-30, down=25)
+        semantic_map._misplacement_m = 0.3
+        semantic_map.settle()
+        assert TABLE not in voxels_of(semantic_map).labels
+
+
+def test_the_command_finds_floor_and_wall_where_the_camera_was_unsure(tmp_path, monkeypatch):
+    unsure = np.full((2, 2, 40), 1 / 40, np.float32)
+    unsure[..., TABLE - 1] *= 1.1
+    views = [(LabelledFrame(view.frame, unsure), pose) for view, pose in VIEWS]
+    with mapped(views, tmp_path / "map.db") as running:
+        assert set(voxels_of(running).labels) == {TABLE}
+        monkeypatch.setattr(refining.time, "sleep", lambda _: running.settle())
+        in_process("refine", tmp_path)
+        assert not (tmp_path / "map.ply").exists()
+        live = voxels_of(running)
+    assert np.mean(live.labels[live.centres[:, 2] < 0.04] == FLOOR) > 0.8
+    assert np.mean(live.labels[live.centres[:, 2] > 1.1] == WALL) > 0.5
+    in_process("refine", tmp_path)
+    again = read_vertices(tmp_path / "map.ply")
+    np.testing.assert_array_equal(again["confidence"], live.confidence)
+    with StoredMap(tmp_path) as stored:
+        assert (
+            stored.at((1, 0, 0)).name == next(iter(stored.at((1, 0, 0)).probabilities)) == "floor"
+        )
+
+
+def test_a_tilted_map_or_one_set_aside_is_refused(tmp_path):
+    with mapped([(view, camera_pose(roll=60)) for view, _ in VIEWS], tmp_path / "map.db") as tilted:
+        tilted.save()
+    with pytest.raises(InputError, match="not level"):
+        in_process("refine", tmp_path)
+    with pytest.raises(InputError, match="folder of its own"):
+        in_process("refine", (tmp_path / "map.db").rename(tmp_path / "old.db"))
