@@ -14,11 +14,11 @@ from pvmap.geometry.poses import transform
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
-from pvmap.pipeline import Tracking
 from pvmap.recordings.opening import open_recording
 from pvmap.recordings.room import DemoRoom
 from pvmap.settings import MapSettings, Settings
 from pvmap.slam.keyframes import KeyframeSelector
+from pvmap.tracking import Tracking
 from pvmap.training.metrics import Tally
 
 STARE_EVERY, STARE_VIEWS = 8, 20

@@ -15,10 +15,10 @@ from evo.core import metrics, sync
 from evo.tools.file_interface import read_tum_trajectory_file
 
 from pvmap.geometry.corrections import MAIN_PIECE
-from pvmap.pipeline import Tracking
 from pvmap.recordings.opening import open_recording
 from pvmap.recordings.stamped_lists import write_trajectory
 from pvmap.settings import Settings
+from pvmap.tracking import Tracking
 
 ROUND_FRAMES = 50
 

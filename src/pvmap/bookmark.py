@@ -25,7 +25,12 @@ class Bookmark:
             self._stamp_ns = frame.stamp_ns
         return frame.stamp_ns > self._mapped_until_ns
 
-    def write(self) -> None:
-        if self._stamp_ns > self._mapped_until_ns:
-            self._file.put_fact(self._name, b"%d" % self._stamp_ns)
-            self._file.put_fact("selector", pack(**self._selector.state()))
+    def place(self) -> dict[str, bytes]:
+        """To be written once the map has taken in all that came so far."""
+        if self._stamp_ns <= self._mapped_until_ns:
+            return {}
+        return {self._name: b"%d" % self._stamp_ns, "selector": pack(**self._selector.state())}
+
+    def write(self, place: dict[str, bytes]) -> None:
+        for name, value in place.items():
+            self._file.put_fact(name, value)

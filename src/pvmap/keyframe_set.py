@@ -10,12 +10,12 @@ from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.networks.segmenter import Segmenter
 from pvmap.outputs import check_folder
-from pvmap.pipeline import Tracking
 from pvmap.recordings.calibration import write_camera
 from pvmap.recordings.images import MILLIMETRES, write_image, write_labels
 from pvmap.settings import Settings
 from pvmap.slam.blinkers import Blinkers
 from pvmap.slam.keyframes import KeyframeSelector
+from pvmap.tracking import Tracking
 
 NAMES = ("rgb", "depth", "labels", "camera.yaml", "classes.csv", "train.txt")
 

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Lock
 
 
 class Meter:
@@ -11,6 +12,7 @@ class Meter:
         self.counts: Counter[str] = Counter()
         self.dropped: Counter[str] = Counter()  # by reason
         self._timings: dict[str, tuple[int, float]] = {}
+        self._lock = Lock()
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -19,8 +21,9 @@ class Meter:
         self.record(stage, time.perf_counter() - start)
 
     def record(self, stage: str, seconds: float) -> None:
-        calls, total_s = self._timings.get(stage, (0, 0.0))
-        self._timings[stage] = calls + 1, total_s + seconds
+        with self._lock:
+            calls, total_s = self._timings.get(stage, (0, 0.0))
+            self._timings[stage] = calls + 1, total_s + seconds
 
     @property
     def stage_ms(self) -> dict[str, float]:

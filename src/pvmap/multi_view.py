@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from pvmap.classes import UNKNOWN, ClassTable
+from pvmap.errors import InputError
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import transform
@@ -25,7 +26,10 @@ def score_through_map(
     A pixel that the map does not hold keeps the single frame's label.
     """
     alone, fused = (Evaluation(pipeline.map.classes, classes) for _ in range(2))
-    trajectory = pipeline.finish()[MAIN_PIECE]
+    trajectories = pipeline.finish()
+    if not pipeline.map:
+        raise InputError("The map is empty. 'pvmap map' on this recording will name the cause.")
+    trajectory = trajectories[MAIN_PIECE]
     poses = dict(zip(trajectory.stamps_ns, trajectory.poses, strict=True))
     with pipeline.map.stored() as stored:
         voxels = stored.voxels()

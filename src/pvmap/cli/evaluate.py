@@ -76,7 +76,6 @@ def _score_clouds(folder: Path, split: str, settings: Settings) -> dict[str, Any
 
 
 def _score_recording(folder: Path, settings: Settings) -> dict[str, Any]:
-    from pvmap.errors import InputError
     from pvmap.mapping.semantic_map import SemanticMap
     from pvmap.multi_view import score_through_map
     from pvmap.networks.model_file import read_model
@@ -88,12 +87,12 @@ def _score_recording(folder: Path, settings: Settings) -> dict[str, Any]:
     recording = open_recording(folder, settings.input, settings.slam)
     truth = TumLabels(recording)
     segmenter = Segmenter(read_model(settings.segmenter.model), settings.segmenter)
-    with SemanticMap(segmenter.classes, settings.map) as semantic_map:
-        pipeline = Pipeline(settings, segmenter, semantic_map)
+    with (
+        SemanticMap(segmenter.classes, settings.map) as semantic_map,
+        Pipeline(settings, segmenter, semantic_map) as pipeline,
+    ):
         for frame in progress(recording, "Mapping"):
             pipeline.process(frame)
-        if not pipeline.map:
-            raise InputError("The map is empty. 'pvmap map' on this recording will name the cause.")
         return score_through_map(pipeline, progress(recording, "Scoring"), truth.of, truth.classes)
 
 

@@ -20,6 +20,7 @@ from pvmap.mapping.viewer import Viewer
 from pvmap.meter import Meter
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
+from pvmap.overlap import read_ahead
 from pvmap.pipeline import Pipeline
 from pvmap.recordings.recording import Recording
 from pvmap.recordings.stamped_lists import format_stamp
@@ -42,8 +43,9 @@ def map_recording(
         outputs.map_in(out, model.card.classes, settings.map, overwrite) as semantic_map,
     ):
         with stderr.status("Loading the network; the first start downloads and compiles it"):
-            pipeline = Pipeline(settings, Segmenter(model, settings.segmenter), semantic_map)
-        with stop_on_signals() as stop:
+            segmenter = Segmenter(model, settings.segmenter, side_by_side=True)
+            pipeline = Pipeline(settings, segmenter, semantic_map)
+        with stop_on_signals() as stop, pipeline:
             figures = play(recording, pipeline.process, pipeline.meter, stop, "Mapping")
             with stderr.status("Saving the map"):
                 trajectories = pipeline.finish()
@@ -68,7 +70,7 @@ def play(
     recording: Recording, process: Callable[[Frame], object], meter: Meter, stop: Event, title: str
 ) -> dict[str, Any]:
     """Processes every frame, or those until Ctrl-C, and returns the run's figures."""
-    for frame in progress(recording, title):
+    for frame in progress(read_ahead(recording), title, len(recording)):
         process(frame)
         if stop.is_set():
             break

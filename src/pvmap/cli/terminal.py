@@ -27,9 +27,11 @@ def progress_bars() -> Progress:
     return Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=stderr)
 
 
-def progress(items: Iterable[Item], description: str, /) -> Iterable[Item]:
+def progress(
+    items: Iterable[Item], description: str, /, total: int | None = None
+) -> Iterable[Item]:
     with progress_bars() as bars:
-        yield from bars.track(items, description=description)
+        yield from bars.track(items, total, description=description)
 
 
 def print_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:

@@ -32,8 +32,8 @@ def run(
     """Track the camera through a recording, without labelling or mapping."""
     from pvmap.cli.runs import conclude, play
     from pvmap.outputs import check_folder
-    from pvmap.pipeline import Tracking
     from pvmap.recordings.opening import open_recording
+    from pvmap.tracking import Tracking
 
     settings = options.settings_among(locals() | {"poses": "slam"})
     recording = open_recording(input, settings.input, settings.slam)

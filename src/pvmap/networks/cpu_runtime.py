@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 import onnxruntime
@@ -20,6 +21,7 @@ class CpuTrunk:
 
     def __init__(self, weights: TrunkWeights, threads: int) -> None:
         self._path, self._threads = GRAPHS / f"{weights.key}.onnx", threads
+        self._loading = Lock()
         if not self._path.exists():
             from pvmap.networks.onnx_export import export_trunk  # slow, and needed only once
 
@@ -28,9 +30,9 @@ class CpuTrunk:
     def __call__(self, image: np.ndarray) -> list[np.ndarray]:
         """Feature maps (1, rows, columns, channels) of one uint8 image."""
         height, width = image.shape[:2]
-        return _session(self._path, self._threads, height=height, width=width).run(
-            None, {"rgb": image[None]}
-        )
+        with self._loading:
+            session = _session(self._path, self._threads, height=height, width=width)
+        return session.run(None, {"rgb": image[None]})
 
 
 class CpuNetwork:

@@ -36,8 +36,14 @@ class Segmentation(LabelledFrame):
 
 class Segmenter:
     def __init__(
-        self, model: Model, settings: SegmenterSettings | None = None, cores: int = 0
+        self,
+        model: Model,
+        settings: SegmenterSettings | None = None,
+        cores: int = 0,
+        side_by_side: bool = False,
     ) -> None:
+        """Side by side, each CPU thread labels a frame of its own, and never waits for another."""
+        self.at_once = 1  # frames that may be given from different threads
         settings = settings or SegmenterSettings()
         self.classes, self.device = model.card.classes, resolve_device(settings.device)
         self._shape = model.card.architecture
@@ -45,7 +51,8 @@ class Segmenter:
         self._network: Callable[[np.ndarray, np.ndarray], np.ndarray]
         if self.device == "cpu":
             threads = settings.threads or min(cores or usable_cores(), MAX_THREADS)
-            self._network = CpuNetwork(model, trunk, threads)
+            self.at_once = threads if side_by_side else 1
+            self._network = CpuNetwork(model, trunk, threads // self.at_once)
         else:
             from pvmap.networks.torch_runtime import CudaNetwork
 
