@@ -145,13 +145,13 @@ class SlamSettings(RobotSettings):
 
 class KeyframeSettings(Strict):
     min_distance_m: float = Field(
-        0.15, gt=0, le=100, description="Travel since the last keyframe that makes a new one"
+        0.2, gt=0, le=100, description="Travel since the last keyframe that makes a new one"
     )
     min_turn_deg: float = Field(
-        12.0, gt=0, le=180, description="Turn since the last keyframe that makes a new one"
+        40.0, gt=0, le=180, description="Turn since the last keyframe that makes a new one"
     )
     min_new_view: float = Field(
-        0.3, gt=0, le=1, description="Share of the view, not in the last keyframe, that makes one"
+        0.12, gt=0, le=1, description="Share of a view, in no recent keyframe, that makes one"
     )
     min_change: float = Field(
         0.01, gt=0, le=1, description="Share of a still camera's view whose change makes one"

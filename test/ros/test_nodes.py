@@ -34,7 +34,7 @@ def test_a_slow_segmenter_gets_the_newest_keyframe_and_no_queue(room_views):
         bench.until(lambda: len(keyframes) == 2)
         stamps = [decode_stamp(keyframe.header) for keyframe in keyframes]
         assert stamps == [room_views[0].frame.stamp_ns, room_views[5].frame.stamp_ns]
-        assert bench.node.meter.dropped == {"keyframe: segmenter busy": 4}
+        assert bench.node.meter.dropped == {"tracked, but the segmenter was busy": 4}
 
 
 def test_odometry_has_the_cameras_velocity_and_outlives_a_bad_message(room_views):

@@ -12,10 +12,11 @@ from pvmap.slam.blinkers import Blinkers
 from pvmap.slam.keyframes import KeyframeSelector
 
 ROOM, HERE = room(), camera_pose(left=30, down=20)
+BY_MOTION = {"min_distance_m": 0.15, "min_turn_deg": 10, "min_new_view": 1}
 
 
 def selected(frames, path, **settings):
-    selector = KeyframeSelector(KeyframeSettings(**{"min_turn_deg": 10} | settings))
+    selector = KeyframeSelector(KeyframeSettings(**BY_MOTION | settings))
     return [i for i, pair in enumerate(zip(frames, path, strict=True)) if selector.select(*pair)]
 
 
@@ -28,7 +29,7 @@ def test_a_still_camera_gives_no_keyframe_for_noise_holes_or_exposure():
     for frame in frames:
         frame.depth[random.random(frame.depth.shape) < 0.1] = 0
     frames[10:] = [replace(frame, rgb=frame.rgb // 2) for frame in frames[10:]]
-    assert selected(frames, [HERE] * 20) == [0]
+    assert selected(frames, [HERE] * 20, min_new_view=0.01) == [0]
 
 
 @pytest.mark.parametrize("appears", [True, False])
@@ -45,10 +46,8 @@ def test_small_steps_add_up_from_the_last_keyframe():
 
 def test_close_to_a_wall_a_short_way_brings_a_new_view():
     path = [camera_pose(1.75, 0.02 * step) for step in range(12)]
-    assert selected(
-        film(ROOM, path),
-        path,
-    ) == [0, 5, 10]
+    chosen = selected(film(ROOM, path), path, min_distance_m=1, min_new_view=0.12)
+    assert 2 < len(chosen) < 6
 
 
 def test_a_blurred_frame_is_passed_over_but_not_for_ever():
@@ -75,3 +74,23 @@ def test_a_mask_that_cannot_be_meant_is_refused(tmp_path, image, cause):
     write_image(tmp_path / "mask.png", image.astype(np.uint8))
     with pytest.raises(InputError, match=cause):
         Blinkers(SensorSettings(mask=str(tmp_path / "mask.png"))).blocked(*film(ROOM, [HERE]))
+
+
+def test_a_second_sweep_over_known_ground_needs_fewer_keyframes():
+    path = [camera_pose(left=left, down=15) for left in (*range(0, 90, 3), *range(90, 0, -3))]
+    chosen = np.array(selected(film(ROOM, path), path, min_turn_deg=40, min_new_view=0.12))
+    assert np.sum(chosen <= 30) > 2 * np.sum(chosen > 30) > 0
+
+
+def test_a_restored_selector_knows_the_same_ground():
+    path = [camera_pose(left=left, down=15) for left in (*range(0, 60, 4), *range(60, -30, -4))]
+    views, first, second = (
+        list(zip(film(ROOM, path), path, strict=True)),
+        *(KeyframeSelector() for _ in range(2)),
+    )
+    for view in views[:15]:
+        first.select(*view)
+    second.restore(first.state())
+    choices = [[bool(each.select(*view)) for view in views[15:]] for each in (first, second)]
+    assert choices[0] == choices[1]
+    assert any(choices[0])

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 
@@ -20,7 +21,10 @@ class Input:
         self.latency_ms = 0.0  # from a message's publication until it has been dealt with
         self._node, self._callback = node, callback
         self._heard_s, self._since_ns, self._number = time.monotonic(), time.time_ns(), 0
-        self.subscription = node.create_subscription(topic.type, topic.name, self._hear, topic.qos)
+        no_events = SubscriptionEventCallbacks(use_default_callbacks=False)  # `problem` says more
+        self.subscription = node.create_subscription(
+            topic.type, topic.name, self._hear, topic.qos, event_callbacks=no_events
+        )
 
     @property
     def has_publisher(self) -> bool:

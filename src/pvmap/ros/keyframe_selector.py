@@ -8,6 +8,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header, String
 
 from pvmap.geometry.frame import Frame
+from pvmap.geometry.poses import Pose
 from pvmap.recordings.image_messages import decode_depth, decode_frame
 from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros import messages, topics
@@ -20,13 +21,13 @@ SLOW_ANSWER_S, ANSWER_TIMEOUT_S = 4.0, 10.0  # after this, the keyframe is taken
 
 
 class KeyframeSelectorNode(StageNode):
-    """While the segmenter works, only the newest keyframe waits, so no queue can form."""
+    """While the segmenter works, only the newest frame waits, so a keyframe is never stale."""
 
     def __init__(self) -> None:
         super().__init__("keyframe_selector")
         blinkers = Blinkers(self.declare_settings(SensorSettings))
         self._selector = KeyframeSelector(self.declare_settings(KeyframeSettings), blinkers)
-        self._waiting: tuple[Frame, Odometry] | None = None
+        self._waiting: tuple[Frame, Pose, Odometry] | None = None
         self._sent_ns: int | None = None  # the stamp of the keyframe that the segmenter has
         self._sent_s, self._segmenter_has_run = 0.0, False
         self._rgb, self._points, self._info, self._pose = map(
@@ -39,7 +40,8 @@ class KeyframeSelectorNode(StageNode):
             ),
         )
         self.subscribe_joined(
-            (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO, topics.ODOM), self._select
+            (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO, topics.ODOM),
+            self._on_frame,
         )
         self.subscribe(topics.KEYFRAME_DONE, self._on_done)
         self.subscribe(topics.CLASSES, self._on_segmenter_start, optional=True)
@@ -50,14 +52,13 @@ class KeyframeSelectorNode(StageNode):
             return "The segmenter does not answer. Check its load, and the network between us."
         return super().warning()
 
-    def _select(self, rgb: Image, depth: Image, info: CameraInfo, odom: Odometry) -> None:
+    def _on_frame(self, rgb: Image, depth: Image, info: CameraInfo, odom: Odometry) -> None:
         frame = decode_frame(rgb, decode_depth(depth), info)
         self.meter.counts["frames"] += 1
-        if keyframe := self._selector.select(frame, decode_pose(odom.pose.pose)):
-            if self._waiting:
-                self.meter.dropped["keyframe: segmenter busy"] += 1
-            self._waiting = keyframe, odom
-            self._forward()
+        if self._waiting:
+            self.meter.dropped["tracked, but the segmenter was busy"] += 1
+        self._waiting = frame, decode_pose(odom.pose.pose), odom
+        self._forward()
 
     def _on_done(self, header: Header) -> None:
         if decode_stamp(header) == self._sent_ns:
@@ -75,8 +76,9 @@ class KeyframeSelectorNode(StageNode):
             self.meter.dropped["keyframe: no answer from the segmenter"] += 1
             self._sent_ns = None
         if self._waiting and self._sent_ns is None and self._points.get_subscription_count():
-            self._publish(*self._waiting)
-            self._waiting = None
+            (frame, pose, odom), self._waiting = self._waiting, None
+            if keyframe := self._selector.select(frame, pose):
+                self._publish(keyframe, odom)
         self.meter.counts["unanswered"] = bool(self._waiting) + (self._sent_ns is not None)
 
     def _publish(self, keyframe: Frame, odom: Odometry) -> None:

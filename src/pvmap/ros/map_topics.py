@@ -19,7 +19,7 @@ from pvmap.settings import GridSettings
 
 MAX_POINTS = 330_000  # of 24 bytes: under 8 MB
 MAX_POSES = 1000
-MIN_PERIOD_S, IDLE_FOR_EACH_BUSY_S = 1.0, 2
+MIN_PERIOD_S, IDLE_FOR_EACH_BUSY_S = 1.0, 4
 
 
 class MapTopics:

@@ -11,6 +11,7 @@ from typing import Any
 
 import rclpy
 from rclpy.clock import Clock, ClockType
+from rclpy.event_handler import PublisherEventCallbacks
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.publisher import Publisher
@@ -59,7 +60,8 @@ class StageNode(Node):
         return name if name.startswith("/") else f"{self.get_namespace().rpartition('/')[0]}/{name}"
 
     def advertise(self, topic: Topic) -> Publisher:
-        return self.create_publisher(topic.type, topic.name, topic.qos)
+        no_events = PublisherEventCallbacks(use_default_callbacks=False)  # each slows every spin
+        return self.create_publisher(topic.type, topic.name, topic.qos, event_callbacks=no_events)
 
     def subscribe(
         self, topic: Topic, callback: Callable[[Any], None], optional: bool = False

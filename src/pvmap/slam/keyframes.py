@@ -9,11 +9,13 @@ from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose, motion_between
 from pvmap.settings import KeyframeSettings
 from pvmap.slam.blinkers import Blinkers
+from pvmap.slam.footprint import Footprint
 from pvmap.slam.glimpse import Glimpse, sharpness
 
 # Enough for the network and for centimetre voxels, and under 2 MB in every message.
 MAX_COLOUR_PIXELS, MAX_POINTS = 960 * 540, 320 * 240
-STILL = 0.2  # of the motion that makes a keyframe
+STILL = 0.1  # of the motion that makes a keyframe
+OTHER_VIEW = 0.5  # so much of a view may lie outside the last keyframe, or differ from it
 CHANGE_PERIOD_NS = 400_000_000  # a busy scene gives a still camera keyframes no more often
 SHARP_ENOUGH = 0.8  # of the recent frames' upper quartile
 RECENT_FRAMES = 15
@@ -26,6 +28,7 @@ class KeyframeSelector:
     ) -> None:
         self._settings, self._blinkers = settings or KeyframeSettings(), blinkers or Blinkers()
         self._last: Glimpse | None = None
+        self._shown = Footprint()
         self._look_again = False  # it takes two views through a thing to clear it from the map
         self._sharpness: deque[float] = deque(maxlen=RECENT_FRAMES)
 
@@ -37,29 +40,35 @@ class KeyframeSelector:
         grey = cv2.cvtColor(small.colours, cv2.COLOR_RGB2GRAY)
         self._sharpness.append(sharpness(grey))
         glimpse = Glimpse.of(small, grey, pose)
-        need, changed = self._need_for(glimpse, self._last) if self._last else (OVERDUE, False)
+        footprint = Footprint.of(glimpse)
+        need, changed = self._need_for(glimpse, footprint.share_outside(self._shown))
         blurred = self._sharpness[-1] < SHARP_ENOUGH * np.percentile(self._sharpness, 75)
         if need < (OVERDUE if blurred else 1):
             return None
         self._last, self._look_again = glimpse, changed
+        self._shown = self._shown.followed_by(footprint)
         return small
 
     def state(self) -> dict[str, np.ndarray]:
         own = {"sharpness": np.array(self._sharpness), "look_again": np.array([self._look_again])}
-        return own | (self._last.arrays() if self._last else {})
+        return own | vars(self._shown) | (self._last.arrays() if self._last else {})
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._sharpness.extend(state["sharpness"].tolist())
         self._look_again = bool(state["look_again"][0])
         self._last = Glimpse.from_arrays(state) if "pose" in state else None
+        self._shown = Footprint(*(state[name] for name in ("cells", "ages") if name in state))
 
-    def _need_for(self, glimpse: Glimpse, last: Glimpse) -> tuple[float, bool]:
+    def _need_for(self, glimpse: Glimpse, unseen: float) -> tuple[float, bool]:
         """1 when a keyframe is due; and whether the scene has changed before a still camera."""
+        if (last := self._last) is None:
+            return OVERDUE, False
         settings = self._settings
         distance_m, turn_deg = motion_between(last.pose, glimpse.pose)
         motion = max(distance_m / settings.min_distance_m, turn_deg / settings.min_turn_deg)
         outside, changed = glimpse.news_since(last)
-        need = max(motion, (outside + changed * (motion > STILL)) / settings.min_new_view)
+        need = max(motion, (outside + changed * (motion > STILL)) / OTHER_VIEW)
+        need = max(need, unseen * (motion > STILL) / settings.min_new_view)
         # In motion, parallax and the camera's flaws look like small changes.
         settled = motion <= STILL and abs(glimpse.stamp_ns - last.stamp_ns) >= CHANGE_PERIOD_NS
         has_changed = settled and changed >= settings.min_change
