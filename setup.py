@@ -43,6 +43,7 @@ setup(
             "evo",
             "import-linter",
             "mypy",
+            "psutil",
             "pytest",
             "ruff",
             "types-PyYAML",

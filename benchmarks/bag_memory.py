@@ -4,7 +4,6 @@ PYTHONPATH=test python benchmarks/bag_memory.py FOLDER [CONTAINER...]
 """
 
 import os
-import subprocess
 import sys
 from dataclasses import replace
 from itertools import cycle, islice
@@ -12,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import wire
+from measuring import pvmap
 from recordings.bag_writer import camera_messages, write_bag
 
 from pvmap.recordings.opening import open_recording
@@ -27,16 +27,6 @@ def messages(frames, count):
         yield "/tf", stamp_ns, wire.tf(stamp_ns, ("map", wire.OPTICAL, frame.given_pose))
 
 
-def peak_mb(*arguments):
-    # From a small process, since a child's peak starts at that of the one which forked it.
-    program = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, "
-        "capture_output=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [sys.executable, "-c", program, sys.executable, "-m", "pvmap", *map(str, arguments)]
-    return int(subprocess.check_output(command)) / 1000
-
-
 def main(folder, containers):
     poses = SlamSettings(poses=os.fspath(folder / "groundtruth.txt"))
     frames = list(islice(open_recording(folder, slam=poses), FRAMES))
@@ -44,7 +34,7 @@ def main(folder, containers):
         for count in FRAMES, 10 * FRAMES:
             with TemporaryDirectory() as scratch:
                 bag = write_bag(Path(scratch, "bag"), messages(frames, count), container)
-                peak = peak_mb(
+                _, peak = pvmap(
                     "map", bag, "--poses", "tf", "--model", "fast", "--out", Path(scratch, "map")
                 )
                 print(f"{container}, {count} frames: {peak:.0f} MB", flush=True)

@@ -1,21 +1,20 @@
-"""The spherical paper's Table IV, and the shipped model against a plain torch VGG-16 at 512x512.
+"""Labelling a cloud
 
-    python benchmarks/cloud_speed.py [--millions 10]
+    python benchmarks/cloud_speed.py --millions 10
 
-The cloud is the generated room. With --millions, `pvmap label-cloud` is timed on so many points.
+The spherical paper's Table IV: the median time for 8192 points of the generated room, with the
+neighbour search. The full-size networks are untrained. Then `pvmap label-cloud` is timed on so
+many million points, in copies of that room.
 """
 
 import argparse
-import resource
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import torch
+from measuring import print_table, pvmap
 from network_speed import VGG16, milliseconds
 
 from pvmap.geometry.cloud import Cloud, as_records
@@ -58,20 +57,27 @@ def block_for(cloud, shape):
 @torch.no_grad()
 def compare(cloud):
     vgg = Trunk(VGG16, find_trunk(VGG16).folder).body.features
-    jobs = {"VGG-16": partial(vgg, torch.rand(1, 3, 512, 512))}
+    jobs = {"A VGG-16 trunk at 512x512": partial(vgg, torch.rand(1, 3, 512, 512))}
     _, block = block_for(cloud, CloudArchitecture())
     for kernel, density in (("cubic", False), ("sphere", False), ("cubic", True), ("sphere", True)):
         net = network_for(CloudArchitecture(kernel=kernel, density=density), 20).eval()
         millions = sum(weight.numel() for weight in net.parameters()) / 1e6
-        jobs[f"{kernel}{', density' * density}, {millions:.2f} M"] = partial(net, [block])
+        name = f"Full size, {kernel}{' with density' * density}, {millions:.2f} M parameters"
+        jobs[name] = partial(net, [block])
     labeller = CloudLabeller(read_cloud_model("sphere"), "cpu")
     sample, _ = block_for(cloud, labeller.shape)
     spaced = Cloud(sample.points, sample.colours.astype(np.uint8))
-    jobs["shipped, from points to labels"] = lambda: labeller.label([spaced]).at(spaced.points)
+    jobs["The shipped model, from points to labels"] = lambda: labeller.label([spaced]).at(
+        spaced.points
+    )
     # In turns, so that a slow spell of the machine hits all alike.
     rounds = [[milliseconds(job) for job in jobs.values()] for _ in range(ROUNDS)]
-    for name, times in zip(jobs, zip(*rounds, strict=True), strict=True):
-        print(f"{name:32} {median(times):6.0f} ms")
+    times_ms = np.median(rounds, axis=0)
+    rows = [
+        (name, f"{ms:.0f} ms", f"{ms / times_ms[0]:.2f}", f"{ms / times_ms[1]:.2f}")
+        for name, ms in zip(jobs, times_ms, strict=True)
+    ]
+    print_table(("Network", "Time", "Against the trunk", "Against the cubic"), rows)
 
 
 def label_rooms(cloud, millions):
@@ -82,16 +88,15 @@ def label_rooms(cloud, millions):
     records = (as_records(dict(zip((*POSITION, *COLOUR), room, strict=True))) for room in rooms)
     with tempfile.TemporaryDirectory() as folder:
         write_records(file := Path(folder, "rooms.ply"), records, len(shifts) * ROOM_POINTS)
-        command = [sys.executable, "-m", "pvmap", "label-cloud", file, "--out", f"{folder}/out"]
-        seconds = milliseconds(subprocess.check_call, command) / 1000
-    peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-    print(f"{len(shifts)} rooms: {seconds:.0f} s, {peak_mb:.0f} MB")
+        seconds, peak_mb = pvmap("label-cloud", file, "--out", f"{folder}/out")
+    print(
+        f"{millions} million points in {len(shifts)} rooms take {seconds:.0f} s and {peak_mb:.0f} MB."
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=int)
+    compare(cloud := room_cloud())
     if millions := parser.parse_args().millions:
-        label_rooms(room_cloud(), millions)
-    else:
-        compare(room_cloud())
+        label_rooms(cloud, millions)

@@ -1,22 +1,29 @@
-"""The time to fuse a 320x240 keyframe with 40 classes at 2 cm, against Open3D's VoxelBlockGrid.
+"""Fusing
 
-    python benchmarks/fusion_speed.py RECORDING
+    python benchmarks/fusion_speed.py DATA/redkitchen
 
-Keyframes come from a recording with a groundtruth.txt, and are labelled by the default model.
-The large map is the small one laid down ten times. All take turns on each keyframe.
+The median time for a 320x240 keyframe at 2 cm. The recording's keyframes are laid down ten times,
+side by side; the first copy and the last are timed. pvmap fuses 40 classes and clears what has
+gone. Open3D's VoxelBlockGrid keeps geometry and colour, in the fastest of the settings tried.
+OctoMap keeps occupancy and free space; it runs where `pyoctomap` is installed. Only pvmap saves,
+after every five keyframes.
 """
 
 import sys
-import time
 from collections import defaultdict
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import open3d as o3d
+from measuring import Contender, print_table
 
+from pvmap.classes import nyu40
 from pvmap.geometry.labelled_frame import LabelledFrame
-from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.geometry.poses import transform
+from pvmap.mapping.semantic_map import SemanticMap, load_kernels
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
 from pvmap.recordings.opening import open_recording
@@ -26,70 +33,92 @@ from pvmap.slam.keyframes import KeyframeSelector
 
 SETTINGS = MapSettings(voxel_size_m=0.02)
 TRUNCATION_VOXELS = 4.0  # with blocks of 8, this halves the time of Open3D's usual settings
-ROUNDS, KEYFRAMES_A_SAVE = 3, 5
+COPIES, APART_M, KEYFRAMES_A_SAVE = 10, 12, 5
 
 
-def labelled_keyframes(folder, segmenter):
-    truth, selector = read_trajectory(folder / "groundtruth.txt"), KeyframeSelector()
-    for frame in open_recording(folder):
-        pose = truth.at(frame.stamp_ns)
-        if pose is not None and (keyframe := selector.select(frame, pose)):
-            probabilities = segmenter.segment(keyframe).probabilities
-            yield keyframe.shrunk(320 * 240, 320 * 240), probabilities, pose
+class Ours:
+    def __init__(self):
+        load_kernels()
+        self.map = SemanticMap(nyu40(), SETTINGS)
+
+    def prepare(self, frame, probabilities, pose):
+        self.next = LabelledFrame(frame, probabilities), pose
+
+    def fuse(self):
+        self.map.fuse(*self.next)
+
+    def save(self):
+        self.map.save()
 
 
 class BlockGrid:
     def __init__(self):
+        self.grid = None
+
+    def prepare(self, frame, _, pose):
         floats = [o3d.core.float32] * 3
-        self.grid = o3d.t.geometry.VoxelBlockGrid(
-            ("tsdf", "weight", "color"), floats, (1, 1, 3), SETTINGS.voxel_size_m, 8, 20_000
+        self.grid = self.grid or o3d.t.geometry.VoxelBlockGrid(
+            ("tsdf", "weight", "color"), floats, (1, 1, 3), SETTINGS.voxel_size_m, 8, 5000
         )
+        self.images = [*map(o3d.t.geometry.Image, ((frame.depth * 1000).astype("u2"), frame.rgb))]
+        matrices = map(o3d.core.Tensor, (frame.camera.matrix, np.linalg.inv(pose)))
+        self.rest = (*matrices, 1000.0, SETTINGS.max_range_m, TRUNCATION_VOXELS)
 
-    def prepared(self, frame, pose):
-        images = (frame.depth * 1000).astype(np.uint16), frame.rgb
-        matrices = frame.camera.matrix, np.linalg.inv(pose)
-        return *map(o3d.t.geometry.Image, images), *map(o3d.core.Tensor, matrices)
+    def fuse(self):
+        blocks = self.grid.compute_unique_block_coordinates(self.images[0], *self.rest)
+        self.grid.integrate(blocks, *self.images, *self.rest)
 
-    def fuse(self, depth, colour, lens, T_camera_map):
-        rest = (lens, T_camera_map, 1000.0, SETTINGS.max_range_m, TRUNCATION_VOXELS)
-        self.grid.integrate(
-            self.grid.compute_unique_block_coordinates(depth, *rest), depth, colour, *rest
-        )
+
+class Octree:
+    def __init__(self):
+        from pyoctomap import OcTree
+
+        self.tree = OcTree(SETTINGS.voxel_size_m)
+
+    def prepare(self, frame, _, pose):
+        self.next = transform(pose, frame.points[frame.depth > 0]).astype(float), pose[:3, 3].copy()
+
+    def fuse(self):
+        self.tree.insertPointCloud(*self.next, max_range=SETTINGS.max_range_m, discretize=True)
+
+
+def labelled_keyframes(folder):
+    truth, selector = read_trajectory(folder / "groundtruth.txt"), KeyframeSelector()
+    segmenter = Segmenter(read_model("default"))
+    for frame in open_recording(folder):
+        pose = truth.at(frame.stamp_ns)
+        if pose is not None and (keyframe := selector.select(frame, pose)):
+            probabilities = segmenter.segment(keyframe).probabilities
+            yield replace(keyframe.shrunk(320 * 240, 320 * 240)), probabilities, pose
 
 
 def main(folder):
-    segmenter, times_ms = Segmenter(read_model("default")), defaultdict(list)
-    keyframes = list(labelled_keyframes(Path(folder), segmenter))
-
-    def timed(name, function, *arguments):
-        start = time.perf_counter()
-        function(*arguments)
-        times_ms[name].append(1e3 * (time.perf_counter() - start))
-
-    for _ in range(ROUNDS):
-        with (
-            SemanticMap(segmenter.classes, SETTINGS) as small,
-            SemanticMap(segmenter.classes, SETTINGS) as large,
-        ):
-            for copy in range(1, 10):
-                for frame, probabilities, pose in keyframes:
-                    large.fuse(
-                        LabelledFrame(frame, probabilities), pose + 12 * copy * np.eye(4, k=3)
-                    )
-                large.save()
-            peer = BlockGrid()
-            for index, (frame, probabilities, pose) in enumerate(keyframes, start=1):
-                timed("Open3D", peer.fuse, *peer.prepared(frame, pose))
-                for name, ours in [("small", small), ("large", large)][:: (-1) ** index]:
-                    timed(name, ours.fuse, LabelledFrame(replace(frame), probabilities), pose)
-                    if index % KEYFRAMES_A_SAVE == 0:
-                        timed(f"{name}, saving {KEYFRAMES_A_SAVE} keyframes", ours.save)
-            small.save()
-            sizes = f"{len(small):,} and {len(large):,} voxels; {len(keyframes)} keyframes"
-    print(sizes)
-    for name, values in times_ms.items():
-        ratio = np.median(values) / np.median(times_ms["Open3D"])
-        print(f"{name:28} {np.median(values):6.1f} ms, {ratio:.2f} of Open3D's")
+    keyframes = list(labelled_keyframes(Path(folder)))
+    kinds = {"pvmap": Ours, "Open3D": BlockGrid} | (
+        {"OctoMap": Octree} if find_spec("pyoctomap") else {}
+    )
+    systems = {name: Contender(kind) for name, kind in kinds.items()}
+    times_ms, memory_mb = defaultdict(list), {}
+    for copy in range(COPIES):
+        for index, (frame, probabilities, pose) in enumerate(keyframes, start=1):
+            for name, system in systems.items():
+                system.call("prepare", frame, probabilities, pose + APART_M * copy * np.eye(4, k=3))
+                times_ms[name, copy].append(system.call("fuse")[1])
+                memory_mb[name, copy] = f"{system.grown_mb():.0f} MB"
+            if index % KEYFRAMES_A_SAVE == 0:
+                saving_ms = systems["pvmap"].call("save")[1] / KEYFRAMES_A_SAVE
+                times_ms["pvmap, saving", copy].append(saving_ms)
+    rows, ours_ms = [], median(times_ms["pvmap", 0])
+    for name in (*systems, "pvmap, saving"):
+        first, last = (median(times_ms[name, copy]) for copy in (0, COPIES - 1))
+        memories = (memory_mb.get((name, copy), "") for copy in (0, COPIES - 1))
+        rows.append(
+            (name, f"{first:.1f} ms", f"{first / ours_ms:.1f}", f"{last:.1f} ms", *memories)
+        )
+    heading = "System", "A keyframe", "Against ours", "At ten times the size", "Memory"
+    print_table((*heading, "At ten times the size"), rows)
+    for system in systems.values():
+        system.close()
 
 
 if __name__ == "__main__":

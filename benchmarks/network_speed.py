@@ -1,27 +1,29 @@
-"""Time per keyframe of each model, against a plain torch VGG-16 trunk at 512x512 in the same run.
+"""Labelling a frame
 
-    python benchmarks/network_speed.py RECORDING [MODEL ...]
+    python benchmarks/network_speed.py DATA/tum_fr1_rpy
 
-A model's time runs from the frame to its class probabilities, with all pre- and post-processing.
+The median time from a 640x480 frame to its class probabilities, on all cores. The paper's network
+is the recipe `paper_vgg16` in plain torch; its head is untrained, which leaves the time as it is.
+The last row is its trunk alone. Memory is the whole process's, with its libraries.
 """
 
 import sys
 import time
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from statistics import median
 
-import torch
+from measuring import Contender, print_table
 
 from pvmap.networks.architecture import TrunkSpec
+from pvmap.networks.inputs import image_input, point_input
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
 from pvmap.networks.trunk_weights import find_trunk
-from pvmap.networks.trunks import Trunk
 from pvmap.recordings.opening import open_recording
+from pvmap.settings import SegmenterSettings
 
-ROUNDS, FRAMES = 5, 8
+ROUNDS, FRAMES = 5, 4
 VGG16 = TrunkSpec(family="vgg16", repository="timm/vgg16.tv_in1k", taps=(2, 3, 4, 5))
 
 
@@ -31,24 +33,56 @@ def milliseconds(function, *arguments):
     return 1e3 * (time.perf_counter() - start)
 
 
-def label(segmenter, frame):
-    return segmenter.segment(replace(frame))  # a copy, as a frame caches its points
+class Shipped:
+    def __init__(self, name):
+        self.segmenter = Segmenter(read_model(name), SegmenterSettings(device="cpu"))
+
+    def label(self, frame):
+        self.segmenter.segment(frame)
 
 
-@torch.inference_mode()
-def main(recording, *models):
+class Paper:
+    def __init__(self):
+        import torch
+
+        from pvmap.networks.pixel_voxel import PixelVoxelNet
+        from pvmap.networks.trunks import Trunk
+        from pvmap.training.recipe import read_recipe
+
+        torch.set_grad_enabled(False)
+        self.torch, self.shape = torch, read_recipe("paper_vgg16").architecture
+        self.trunk = Trunk(VGG16, find_trunk(VGG16).folder)
+        self.head = PixelVoxelNet(self.shape, (128, 256, 512, 512), 40).eval()
+
+    def label(self, frame):
+        inputs = image_input(frame, self.shape.trunk), point_input(frame, self.shape.point_grid)
+        image, cloud = (self.torch.from_numpy(each[None]) for each in inputs)
+        self.head(self.trunk(image), cloud)[-1].softmax(dim=-1)
+
+
+class PlainTrunk(Paper):
+    def label(self, frame):
+        self.trunk.body.features(self.torch.rand(1, 3, 512, 512))
+
+
+def main(recording):
     frames = list(islice(open_recording(Path(recording)), 0, 10 * FRAMES, 10))
-    vgg = Trunk(VGG16, find_trunk(VGG16).folder).body.features
-    segmenters = {name: Segmenter(read_model(name)) for name in models or ["default"]}
-    times = {name: [] for name in ["VGG-16", *segmenters]}
-    for _ in range(ROUNDS):  # in turns, so that a slow spell of the machine hits all alike
-        times["VGG-16"].append(milliseconds(vgg, torch.rand(1, 3, 512, 512)))
-        for name, segmenter in segmenters.items():
-            times[name] += [milliseconds(label, segmenter, frame) for frame in frames]
-    for name, values in times.items():
-        print(
-            f"{name:10} {median(values):7.1f} ms  1/{median(times['VGG-16']) / median(values):.1f}"
+    systems = {f"`{name}`": Contender(Shipped, name) for name in ("fast", "default", "accurate")}
+    systems["The paper's, on VGG-16"] = Contender(Paper)
+    systems[base := "A VGG-16 trunk at 512x512"] = Contender(PlainTrunk)
+    times = {name: [] for name in systems}
+    for _ in range(ROUNDS):
+        for name, system in systems.items():
+            turn = frames if name.startswith("`") else frames[:1]
+            times[name] += [system.call("label", frame)[1] for frame in turn]
+    rows = []
+    for name, system in systems.items():
+        ms, memory = median(times[name]), f"{system.resident_mb():.0f} MB"
+        rows.append(
+            (name, f"{ms:.0f} ms", f"{1e3 / ms:.1f}", f"{ms / median(times[base]):.2f}", memory)
         )
+        system.close()
+    print_table(("Network", "A frame", "Frames a second", "Against the trunk", "Memory"), rows)
 
 
 if __name__ == "__main__":

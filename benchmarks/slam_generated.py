@@ -1,6 +1,9 @@
-"""SLAM in generated flats: the gain from closing a loop, and the time a frame takes on a long walk.
+"""Tracking on long walks
 
-PYTHONPATH=test python benchmarks/slam_generated.py
+    PYTHONPATH=test python benchmarks/slam_generated.py
+
+In generated flats: the error at the end of a loop through four rooms, and the time that a frame
+takes once the map is ten times as large.
 """
 
 import time
@@ -12,8 +15,8 @@ from slam.runs import Run, errors
 from pvmap.slam.system import Slam
 
 SENSORS = {
-    "noisy depth": Sensor(noise=0.003),
-    "and calibration 1.5 % off": Sensor(noise=0.003, focal_error=0.015, tilt=0.005),
+    "With noisy depth": Sensor(noise=0.003),
+    "With calibration 1.5 % off too": Sensor(noise=0.003, focal_error=0.015, tilt=0.005),
 }
 
 
@@ -22,7 +25,7 @@ def loop():
     for name, sensor in SENSORS.items():
         run = Run(sensor.film(flat(), path))
         drifted, closed = (100 * errors(poses, path)[-1, 0] for poses in (run.odometry, run.poses))
-        print(f"{name}: {drifted:.1f} cm at the end by odometry, {closed:.1f} cm with the loop")
+        print(f"- {name}: {drifted:.1f} cm by odometry, {closed:.1f} cm with the loop closed.")
 
 
 def growth(rooms=50):
@@ -42,9 +45,9 @@ def growth(rooms=50):
             seconds[slam].append(time.perf_counter() - start)
     first, last = (1e3 * np.mean(times[-tenth + 1 :]) for times in seconds.values())
     print(
-        f"{len(path)} frames, {old.counts['anchors']} anchors: {first:.1f} ms a frame in the first "
-        f"tenth and {last:.1f} ms in the last, {last / first:.2f} times as long; "
-        f"the slowest frame took {1e3 * max(seconds[old][1:]):.0f} ms"
+        f"- {len(path)} frames through {rooms} rooms: {first:.1f} ms a frame in the first "
+        f"tenth and {last:.1f} ms in the last, {last / first:.2f} times as long. "
+        f"The slowest frame took {1e3 * max(seconds[old][1:]):.0f} ms."
     )
 
 

@@ -1,0 +1,67 @@
+"""The whole pipeline, live
+
+    python benchmarks/live_speed.py DATA/tum_fr1_rpy
+
+`pvmap live` with SLAM and the default model. The player, which decodes the files, and the listener
+share the cores with the nodes. The delay runs from a frame's publication until its voxels arrive
+on `map/updates`. For 960x540, the middle of each picture is enlarged, depth too. Memory is the sum
+over all processes, so it counts shared libraries several times.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+from live_runs import watch
+from measuring import print_table
+
+from pvmap.recordings.calibration import write_camera
+from pvmap.recordings.images import write_image
+from pvmap.recordings.opening import open_recording
+from pvmap.recordings.stamped_lists import format_stamp
+
+WIDTH, HEIGHT, TUM_UNITS = 960, 540, 5000
+HEADING = "Input", "Tracked", "Keyframes", "Median delay", "95th percentile", "Peak memory"
+
+
+def enlarged(recording, folder):
+    stamps = []
+    for frame in open_recording(recording):
+        size = WIDTH, WIDTH * frame.camera.height // frame.camera.width
+        top, camera = (size[1] - HEIGHT) // 2, frame.camera.resized(*size)
+        rgb = cv2.resize(frame.rgb, size)
+        depth = cv2.resize(frame.depth * TUM_UNITS, size, interpolation=cv2.INTER_NEAREST)
+        stamps.append(stamp := format_stamp(frame.stamp_ns))
+        write_image(folder / f"rgb/{stamp}.jpg", rgb[top : top + HEIGHT])
+        write_image(folder / f"depth/{stamp}.png", depth[top : top + HEIGHT].round().astype("u2"))
+    write_camera(folder / "camera.yaml", replace(camera, height=HEIGHT, cy=camera.cy - top))
+    for kind, suffix in ("rgb", "jpg"), ("depth", "png"):
+        (folder / f"{kind}.txt").write_text("".join(f"{s} {kind}/{s}.{suffix}\n" for s in stamps))
+    return folder
+
+
+def row(title, *arguments):
+    run = watch(*arguments)
+    counts, delays_s = run.report["counts"], np.array(run.delays)[:, 1]
+    print(title, run.report["dropped"], run.report["stage_ms"], file=sys.stderr)
+    return (
+        title,
+        f"{100 * counts['tracked'] / counts['frames']:.1f} %",
+        counts["keyframes"],
+        *(f"{seconds:.2f} s" for seconds in np.percentile(delays_s, (50, 95))),
+        f"{np.max(run.memory, axis=0)[1]:.0f} MB",
+    )
+
+
+if __name__ == "__main__":
+    recording = Path(sys.argv[1])
+    with TemporaryDirectory() as folder:
+        inputs = {
+            "640x480 at 30 Hz": [recording],
+            "960x540 at 30 Hz": [enlarged(recording, Path(folder))],
+            "640x480 at 90 Hz": [recording, "--rate", "3"],
+        }
+        print_table(HEADING, [row(title, *arguments) for title, arguments in inputs.items()])
