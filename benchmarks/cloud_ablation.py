@@ -1,6 +1,6 @@
 """The spherical paper's Table III, and VoxelNet alone, on levelled clouds.
 
-    python benchmarks/cloud_ablation.py DATASET WORK_FOLDER [--epochs 6] [--variants NAME ...]
+    python benchmarks/cloud_ablation.py DATASET WORK_FOLDER [--epochs 5] [--variants NAME ...]
 
 Each trains by the shipped model's recipe. Finished runs are kept in WORK_FOLDER and not repeated.
 """
@@ -28,7 +28,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--epochs", type=int, default=6)
+    parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     parser.add_argument("--stride", type=int, default=1, help="score every so many test frames")
     arguments = parser.parse_args()

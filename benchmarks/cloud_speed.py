@@ -89,9 +89,7 @@ def label_rooms(cloud, millions):
     with tempfile.TemporaryDirectory() as folder:
         write_records(file := Path(folder, "rooms.ply"), records, len(shifts) * ROOM_POINTS)
         seconds, peak_mb = pvmap("label-cloud", file, "--out", f"{folder}/out")
-    print(
-        f"{millions} million points in {len(shifts)} rooms take {seconds:.0f} s and {peak_mb:.0f} MB."
-    )
+    print(f"{millions} million points take {seconds:.0f} s and {peak_mb:.0f} MB.")
 
 
 if __name__ == "__main__":

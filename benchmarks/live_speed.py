@@ -62,6 +62,7 @@ if __name__ == "__main__":
         inputs = {
             "640x480 at 30 Hz": [recording],
             "960x540 at 30 Hz": [enlarged(recording, Path(folder))],
+            "960x540 at 30 Hz, `fast` model": [folder, "--model", "fast"],
             "640x480 at 90 Hz": [recording, "--rate", "3"],
         }
         print_table(HEADING, [row(title, *arguments) for title, arguments in inputs.items()])

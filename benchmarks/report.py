@@ -23,9 +23,10 @@ SCRIPTS = (
 )  # fmt: skip
 OPENING = """# Benchmarks
 
-`python benchmarks/report.py DATA WORK_FOLDER` makes this page; `DATA` is the [tests' data](development.md).
-The machine had {cores} cores ({processor}), {memory_gb:.0f} GB and Python {python}. No GPU has been measured.
-Systems take turns within one run, so ratios hold better than times on a shared machine.
+`python benchmarks/report.py DATA WORK_FOLDER` makes this page, from the
+[tests' data](development.md). The machine had {cores} cores ({processor}), {memory_gb:.0f} GB and
+Python {python}. No GPU has been measured. Systems take turns within one run, so ratios hold better
+than times on a shared machine.
 """
 
 

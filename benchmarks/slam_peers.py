@@ -82,6 +82,13 @@ class OrbSlam:
                 pyorbslam3.vocabulary_path(), settings, pyorbslam3.Sensor.RGBD
             )
 
+    @staticmethod
+    def words():
+        import pyorbslam3
+
+        with Path(pyorbslam3.vocabulary_path()).open() as nodes:
+            return sum(node.split()[1] == "1" for node in nodes)  # the leaves
+
     def process(self, frame):
         depth = cv2.resize(frame.depth, frame.rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST)
         self.slam.track_rgbd(frame.rgb, depth, frame.stamp_ns / 1e9)

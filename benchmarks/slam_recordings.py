@@ -72,3 +72,5 @@ if __name__ == "__main__":
             kinds = {"pvmap": Ours} | ({} if index else PEERS)
             table += rows(title, recording[::stride], folder / "groundtruth.txt", kinds)
     print_table(HEADING, table)
+    if "ORB-SLAM3" in PEERS:
+        print(f"ORB-SLAM3 had a vocabulary of {OrbSlam.words():,} words; its own has a million.")

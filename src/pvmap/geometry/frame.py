@@ -71,8 +71,9 @@ class Frame:
 
 def depth_in_metres(raw: np.ndarray, units_per_metre: float = 1.0) -> np.ndarray:
     """A depth image as `Frame` holds it: NaN, infinite and negative readings become 0."""
-    depth = raw.astype(np.float32) / np.float32(units_per_metre)
-    return np.where(np.isfinite(depth) & (depth > 0), depth, np.float32(0))
+    depth = np.divide(raw, units_per_metre, dtype=np.float32)
+    depth[~((depth > 0) & (depth < np.inf))] = 0
+    return depth
 
 
 def rectified_colours(image: np.ndarray, lens: Camera, pinhole: Camera | None = None) -> np.ndarray:

@@ -91,6 +91,11 @@ def _count_empty(rows: np.ndarray, cells: np.ndarray) -> int:
     return count
 
 
+@njit(cache=True, nogil=True)
 def centres_of(key: Key, cells: np.ndarray, voxel_size_m: float) -> np.ndarray:
-    within = cells[:, None] >> np.array([2 * SIDE_BITS, SIDE_BITS, 0]) & SIDE - 1
-    return ((within + (SIDE * np.array(key) + 0.5)) * voxel_size_m).astype(np.float32)
+    centres = np.empty((len(cells), 3), np.float32)
+    for row, cell in enumerate(cells):
+        for axis in range(3):
+            within = cell >> (2 - axis) * SIDE_BITS & SIDE - 1
+            centres[row, axis] = (within + SIDE * key[axis] + 0.5) * voxel_size_m
+    return centres

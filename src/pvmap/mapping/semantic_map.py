@@ -221,3 +221,4 @@ def load_kernels() -> None:
     )
     with SemanticMap(nyu40()) as scratch:
         scratch.fuse(LabelledFrame(frame, np.full((2, 2, 40), 1 / 40, np.float32)), np.eye(4))
+        scratch.find_objects()

@@ -40,7 +40,7 @@ class Voxels:
 
     @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:
-        parts = [cls.of_chunk((0, 0, 0), np.zeros(0, VOXEL), np.zeros(0, np.uint8), 1), *parts]
+        parts = [cls.of_chunk((0, 0, 0), np.zeros(0, VOXEL), np.zeros(0, np.uint8), 1.0), *parts]
         return cls(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(cls)))
 
     def labels_at(self, points: np.ndarray, voxel_size_m: float) -> tuple[np.ndarray, np.ndarray]:

@@ -55,7 +55,8 @@ class CpuNetwork:
 def _session(path: Path, threads: int, **sizes: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # others need the cores
+    # Idle threads must sleep, as other stages need the cores.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     for name, size in sizes.items():
         options.add_free_dimension_override_by_name(name, size)  # so that constants fold
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])

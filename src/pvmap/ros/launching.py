@@ -1,6 +1,5 @@
 """What the launch files share. `ros2 launch` may run outside our venv, so this needs only ROS."""
 
-import os
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from itertools import pairwise
@@ -15,6 +14,8 @@ from launch.events.process import ProcessExited
 from launch.substitutions import TextSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
+
+from pvmap.ros import dds
 
 CONFIG = Path(get_package_share_directory("pvmap"), "config")
 REFUSED = 1  # a node's status when another start would end the same way
@@ -86,7 +87,7 @@ class Launch:
             namespace=f"{self.robot}/pvmap",
             parameters=[*filter(None, files), {**texts, "use_sim_time": self.use_sim_time}],
             remappings=self._remappings(),
-            additional_env=_dds_profile(),
+            additional_env=dds.profile_variables(CONFIG),
             output="screen",
             respawn=True,
             respawn_delay=0.5,
@@ -189,13 +190,3 @@ def _stop_if_refused(event: ProcessExited, _: LaunchContext) -> Action | None:
     return (
         Shutdown(reason=f"{event.process_name} cannot run") if event.returncode == REFUSED else None
     )
-
-
-def _dds_profile() -> dict[str, str]:
-    """Jazzy's Fast DDS reads the first name, and later ones the second."""
-    names = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
-    if any(name in os.environ for name in names):
-        return {}
-    return {
-        names[os.environ.get("ROS_DISTRO", "jazzy") != "jazzy"]: str(CONFIG / "dds/fastdds.xml")
-    }

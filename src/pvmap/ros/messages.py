@@ -121,4 +121,6 @@ def occupancy_grid(
 
 
 def _as_bytes(values: np.ndarray) -> array.array:
-    return array.array("B", values.tobytes())  # rclpy checks any other type byte by byte
+    data = array.array("B")  # rclpy checks any other type byte by byte
+    data.frombytes(values.ravel().view(np.uint8).data)
+    return data

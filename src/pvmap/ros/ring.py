@@ -1,6 +1,7 @@
 """Running the inner nodes as processes, without a ROS installation's launch system."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -19,6 +20,8 @@ from rclpy.signals import SignalHandlerOptions
 
 from pvmap.errors import InputError
 from pvmap.geometry.trajectory import Trajectory
+from pvmap.paths import CONFIG
+from pvmap.ros import dds
 from pvmap.ros.diagnostics import MISSED, StatusBoard
 from pvmap.ros.keyframe_poses import Listener
 from pvmap.ros.topics import HISTORY, KEYFRAME_POSES, NAMESPACE, ODOM
@@ -140,6 +143,8 @@ def _start(name: str, parameter_file: Path, namespace: str) -> subprocess.Popen[
     options = ["--params-file", parameter_file, "-r", f"__ns:={namespace}", "--log-level", "error"]
     return subprocess.Popen(
         [sys.executable, "-P", "-c", program, "--ros-args", *map(str, options)],
-        start_new_session=True,  # Ctrl-C reaches only us, and we stop them
+        env=os.environ | dds.profile_variables(CONFIG),
+        # Ctrl-C reaches only us, and we stop them. Linux would not compare priorities of sessions.
+        process_group=0,
         preexec_fn=lambda: die_with_parent(signal.SIGTERM),
     )
