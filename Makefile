@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 # The venv has a ROS of its own, which must not mix with a sourced distribution.
 unexport AMENT_PREFIX_PATH LD_LIBRARY_PATH PYTHONPATH
 
-.PHONY: demo test lint install system-libraries
+.PHONY: demo test lint check-wheel install system-libraries
 
 demo: install
 	$(BIN)/pvmap demo
@@ -18,6 +18,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-wheel: install
+	sh scripts/check_wheel.sh $(BIN)/python
 
 install: $(INSTALLED)
 

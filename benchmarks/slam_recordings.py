@@ -5,7 +5,8 @@
 After the colon come strides: every Nth frame is tracked, and the peers run on the first. The error
 is the ATE by evo. Open3D's dense SLAM has 320x240 images and 1.5 cm voxels. ORB-SLAM3 runs where
 `pyorbslam3` is installed, with 1000 features; it maps on other threads, which only its CPU time
-shows. Memory is what a system has added since it was set up.
+shows. Memory is what a system has added since it was set up. Open3D's ray casting has been seen to
+hang here; run it again if it does.
 """
 
 import sys

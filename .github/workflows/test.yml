@@ -30,4 +30,4 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-      - run: make lint test
+      - run: make lint test check-wheel
