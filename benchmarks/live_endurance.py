@@ -45,7 +45,7 @@ if __name__ == "__main__":
             [value for at_s, value in series if start <= at_s / 60 < end]
             for series in (run.delays, run.memory)
         )
-        late = (f"{seconds:.2f} s" for seconds in np.percentile(delays_s, (50, 95)))
+        late = (f"{seconds:.2f} s" for seconds in np.percentile(delays_s or [np.nan], (50, 95)))
         rows.append(
             (f"{start:g} to {end:g}", len(delays_s), *late, f"{np.median(memory_mb):.0f} MB")
         )
