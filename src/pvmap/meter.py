@@ -28,4 +28,6 @@ class Meter:
     @property
     def stage_ms(self) -> dict[str, float]:
         """The mean time of a call."""
-        return {stage: round(1e3 * s / calls, 2) for stage, (calls, s) in self._timings.items()}
+        return {
+            stage: round(1e3 * s / calls, 2) for stage, (calls, s) in self._timings.copy().items()
+        }

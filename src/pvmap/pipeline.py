@@ -8,6 +8,7 @@ Tracking goes on while keyframes are labelled and fused. The result does not dep
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Self
 
 from pvmap.bookmark import Bookmark
@@ -42,7 +43,11 @@ class Pipeline:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            with suppress(Exception):  # the first failure is the one to report
+                self._mapping.add(self.map.save)
+                self._mapping.wait()
         self._labelling.shutdown(wait=False, cancel_futures=True)
         self._mapping.close()
 
@@ -56,8 +61,8 @@ class Pipeline:
             self._save_at_s = time.monotonic() + SAVE_PERIOD_S
 
     def finish(self) -> dict[int, Trajectory]:
-        trajectories = self.tracking.finish()
         self._mapping.wait()
+        trajectories = self.tracking.finish()
         self._bookmark.write(self._bookmark.place())
         self.map.correct(self.tracking.poses.corrections)
         self.map.settle()

@@ -13,6 +13,7 @@ from nav_msgs.msg import Odometry
 from ros.bench import Bench
 from scenes import camera_pose, film, room
 
+from pvmap.recordings.images import write_image
 from pvmap.recordings.messages import decode_stamp
 from pvmap.ros import inputs, messages, topics
 from pvmap.ros.keyframe_selector import KeyframeSelectorNode
@@ -127,3 +128,16 @@ def test_a_wrong_parameter_stops_the_executable_with_its_cause(node, parameter, 
     assert result.returncode == 1
     assert cause in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_a_frame_that_is_refused_after_waiting_does_not_stop_the_selector(room_views, tmp_path):
+    write_image(mask := tmp_path / "square.png", np.full((50, 50), 255, np.uint8))
+    with Bench(KeyframeSelectorNode, mask=mask) as bench:
+        frame = room_views[0].frame
+        bench.send_frame(frame)
+        header = messages.header(frame.stamp_ns, "odom")
+        bench.send(topics.ODOM, messages.odometry(header, "optical", np.eye(4)))
+        bench.wait_for_count("frames", 1)
+        bench.listen(topics.KEYFRAME_POINTS)
+        bench.until(lambda: bench.node.meter.dropped["bad message"])
+        assert "another shape" in bench.node.warning()

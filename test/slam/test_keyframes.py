@@ -93,3 +93,10 @@ def test_a_restored_selector_knows_the_same_ground():
     choices = [[bool(each.select(*view)) for view in views[15:]] for each in (first, second)]
     assert choices[0] == choices[1]
     assert any(choices[0])
+
+
+def test_a_camera_that_parks_short_of_a_keyframe_notices_a_change_too():
+    path = [camera_pose(-0.06, left=30, down=20), *[HERE] * 29]
+    with_box = [*ROOM, box((1.2, 1.5), (0.6, 0.9), (0, 0.3))]
+    frames = film(with_box, path[:20]) + film(ROOM, path[20:], first=20)
+    assert selected(frames, path)[-2:] == [20, 24]

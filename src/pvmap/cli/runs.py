@@ -49,6 +49,7 @@ def map_recording(
             figures = play(recording, pipeline.process, pipeline.meter, stop, "Mapping")
             with stderr.status("Saving the map"):
                 trajectories = pipeline.finish()
+                figures["stage_ms"] = pipeline.meter.stage_ms  # with the last keyframes
                 outputs.export_map(out, semantic_map)
             conclude(
                 out,

@@ -77,8 +77,9 @@ class KeyframeSelectorNode(StageNode):
             self._sent_ns = None
         if self._waiting and self._sent_ns is None and self._points.get_subscription_count():
             (frame, pose, odom), self._waiting = self._waiting, None
-            if keyframe := self._selector.select(frame, pose):
-                self._publish(keyframe, odom)
+            with self.refusing():
+                if keyframe := self._selector.select(frame, pose):
+                    self._publish(keyframe, odom)
         self.meter.counts["unanswered"] = bool(self._waiting) + (self._sent_ns is not None)
 
     def _publish(self, keyframe: Frame, odom: Odometry) -> None:

@@ -5,7 +5,8 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -66,19 +67,23 @@ class StageNode(Node):
     def subscribe(
         self, topic: Topic, callback: Callable[[Any], None], optional: bool = False
     ) -> Input:
-        """A message that `callback` refuses is dropped and counted; the node goes on."""
-
         def guarded(message: Any) -> None:
-            try:
+            with self.refusing():
                 callback(message)
-            except MapFileError:
-                raise
-            except InputError as error:
-                self.refuse("bad message", str(error))
-                self.get_logger().error(self._refusal, throttle_duration_sec=10)
 
         self.inputs.append(Input(self, topic, guarded, optional))
         return self.inputs[-1]
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        """A message that the block refuses is dropped and counted; the node goes on."""
+        try:
+            yield
+        except MapFileError:
+            raise
+        except InputError as error:
+            self.refuse("bad message", str(error))
+            self.get_logger().error(self._refusal, throttle_duration_sec=10)
 
     def unsubscribe(self, ours: Input) -> None:
         self.inputs.remove(ours)

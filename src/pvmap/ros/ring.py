@@ -146,5 +146,10 @@ def _start(name: str, parameter_file: Path, namespace: str) -> subprocess.Popen[
         env=os.environ | dds.profile_variables(CONFIG),
         # Ctrl-C reaches only us, and we stop them. Linux would not compare priorities of sessions.
         process_group=0,
-        preexec_fn=lambda: die_with_parent(signal.SIGTERM),
+        preexec_fn=_prepare_child,
     )
+
+
+def _prepare_child() -> None:
+    die_with_parent(signal.SIGTERM)
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # so that it may write to the terminal

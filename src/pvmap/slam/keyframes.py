@@ -17,6 +17,7 @@ MAX_COLOUR_PIXELS, MAX_POINTS = 960 * 540, 320 * 240
 STILL = 0.1  # of the motion that makes a keyframe
 OTHER_VIEW = 0.5  # so much of a view may lie outside the last keyframe, or differ from it
 CHANGE_PERIOD_NS = 400_000_000  # a busy scene gives a still camera keyframes no more often
+PARKED_NS = 1_000_000_000  # then it takes a keyframe, to notice changes by
 SHARP_ENOUGH = 0.8  # of the recent frames' upper quartile
 RECENT_FRAMES = 15
 OVERDUE = 2.0  # by now, a blurred keyframe is better than a gap in the map
@@ -29,6 +30,7 @@ class KeyframeSelector:
         self._settings, self._blinkers = settings or KeyframeSettings(), blinkers or Blinkers()
         self._last: Glimpse | None = None
         self._shown = Footprint()
+        self._still_since_ns, self._still_at = 0, np.full((4, 4), np.nan)
         self._look_again = False  # it takes two views through a thing to clear it from the map
         self._sharpness: deque[float] = deque(maxlen=RECENT_FRAMES)
 
@@ -40,6 +42,8 @@ class KeyframeSelector:
         grey = cv2.cvtColor(small.colours, cv2.COLOR_RGB2GRAY)
         self._sharpness.append(sharpness(grey))
         glimpse = Glimpse.of(small, grey, pose)
+        if not self._motion(self._still_at, pose) <= STILL:
+            self._still_since_ns, self._still_at = frame.stamp_ns, pose
         footprint = Footprint.of(glimpse)
         need, changed = self._need_for(glimpse, footprint.share_outside(self._shown))
         blurred = self._sharpness[-1] < SHARP_ENOUGH * np.percentile(self._sharpness, 75)
@@ -51,25 +55,35 @@ class KeyframeSelector:
 
     def state(self) -> dict[str, np.ndarray]:
         own = {"sharpness": np.array(self._sharpness), "look_again": np.array([self._look_again])}
+        own |= {"still_since_ns": np.array([self._still_since_ns]), "still_at": self._still_at}
         return own | vars(self._shown) | (self._last.arrays() if self._last else {})
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._sharpness.extend(state["sharpness"].tolist())
         self._look_again = bool(state["look_again"][0])
         self._last = Glimpse.from_arrays(state) if "pose" in state else None
-        self._shown = Footprint(*(state[name] for name in ("cells", "ages") if name in state))
+        if "cells" in state:
+            self._shown = Footprint(state["cells"], state["ages"])
+            self._still_since_ns, self._still_at = state["still_since_ns"].item(), state["still_at"]
 
     def _need_for(self, glimpse: Glimpse, unseen: float) -> tuple[float, bool]:
         """1 when a keyframe is due; and whether the scene has changed before a still camera."""
         if (last := self._last) is None:
             return OVERDUE, False
         settings = self._settings
-        distance_m, turn_deg = motion_between(last.pose, glimpse.pose)
-        motion = max(distance_m / settings.min_distance_m, turn_deg / settings.min_turn_deg)
+        motion = self._motion(last.pose, glimpse.pose)
         outside, changed = glimpse.news_since(last)
         need = max(motion, (outside + changed * (motion > STILL)) / OTHER_VIEW)
         need = max(need, unseen * (motion > STILL) / settings.min_new_view)
         # In motion, parallax and the camera's flaws look like small changes.
         settled = motion <= STILL and abs(glimpse.stamp_ns - last.stamp_ns) >= CHANGE_PERIOD_NS
-        has_changed = settled and changed >= settings.min_change
-        return max(need, has_changed or (settled and self._look_again)), has_changed
+        has_parked = motion > STILL and abs(glimpse.stamp_ns - self._still_since_ns) >= PARKED_NS
+        has_changed = (settled or has_parked) and changed >= settings.min_change
+        return max(need, has_parked or has_changed or (settled and self._look_again)), has_changed
+
+    def _motion(self, start: Pose, end: Pose) -> float:
+        """As a share of the motion that makes a keyframe."""
+        distance_m, turn_deg = motion_between(start, end)
+        return max(
+            distance_m / self._settings.min_distance_m, turn_deg / self._settings.min_turn_deg
+        )
