@@ -11,7 +11,8 @@ from pathlib import Path
 from pvmap.networks.model_file import read_cloud_model
 from pvmap.networks.spherical.labeller import CloudLabeller
 from pvmap.training.clouds.datasets import open_cloud_dataset
-from pvmap.training.clouds.run import evaluate, train
+from pvmap.training.clouds.evaluation import evaluate
+from pvmap.training.clouds.run import train
 from pvmap.training.recipe import CloudRecipe, merged, read_recipe
 from pvmap.training.run import MODEL
 

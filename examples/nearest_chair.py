@@ -1,6 +1,8 @@
 """A node that consumes the map: it says where the chair nearest to the map's origin is.
 
-Run it beside any launch file: python3 nearest_chair.py [--ros-args -r __ns:=/ROBOT]
+Run it beside `pvmap live --hold` or any launch file:
+
+    python3 nearest_chair.py [--ros-args -r __ns:=/ROBOT]
 """
 
 import json
@@ -10,8 +12,9 @@ import rclpy
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import PointCloud2
-from sensor_msgs_py.point_cloud2 import read_points
 from std_msgs.msg import String
+
+from pvmap.recordings.messages import decode_points  # or sensor_msgs_py's read_points
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
@@ -29,7 +32,7 @@ class NearestChair(Node):
             self.create_subscription(PointCloud2, "pvmap/map", self.on_map, LATCHED)
 
     def on_map(self, cloud: PointCloud2) -> None:
-        voxels = read_points(cloud)
+        voxels = decode_points(cloud).ravel()
         chairs = voxels[(voxels["label"] == self.chair_id) & (voxels["confidence"] > 0.5)]
         if len(chairs):
             points = np.column_stack([chairs[axis] for axis in "xyz"])

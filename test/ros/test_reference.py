@@ -65,9 +65,7 @@ def test_a_node_has_the_listed_parameters_and_publishes_only_the_listed_topics(
     name, room_folder, tmp_path, monkeypatch
 ):
     needs(*EDGE.get(name, ()))
-    monkeypatch.setattr(
-        os, "nice", lambda _: None
-    )  # the segmenter's would last for all later tests
+    monkeypatch.setattr(os, "nice", lambda _: None)  # it would last for all later tests
     (kind,) = (
         k
         for k in vars(import_module(f"pvmap.ros.{name}")).values()

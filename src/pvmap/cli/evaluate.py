@@ -28,15 +28,7 @@ def run(
     from pvmap.networks.model_file import CloudCard, read_any_model
     from pvmap.outputs import REPORT, check_folder, save_report
 
-    settings = options.settings_from(
-        config,
-        model=model,
-        poses=poses,
-        camera=camera,
-        depth_scale=depth_scale,
-        trunk=trunk,
-        device=device,
-    )
+    settings = options.settings_among(locals())
     if out:
         check_folder(out, overwrite, names=(REPORT,))
     if isinstance(read_any_model(settings.segmenter.model).card, CloudCard):
@@ -68,7 +60,7 @@ def _score_clouds(folder: Path, split: str, settings: Settings) -> dict[str, Any
     from pvmap.networks.model_file import read_cloud_model
     from pvmap.networks.spherical.labeller import CloudLabeller
     from pvmap.training.clouds.datasets import open_cloud_dataset
-    from pvmap.training.clouds.run import evaluate
+    from pvmap.training.clouds.evaluation import evaluate
 
     dataset = open_cloud_dataset(folder, settings.input)
     labeller = CloudLabeller(read_cloud_model(settings.segmenter.model), settings.segmenter.device)

@@ -131,7 +131,8 @@ def _refuse_empty_result(report: Mapping[str, Any], settings: Settings, is_map: 
     if not counts["frames"]:
         raise InputError(f"No frame was read{f' (dropped {dropped})' if dropped else ''}.")
     if not counts["tracked"]:
-        raise InputError("No frame could be tracked. Check the depth images, or give --poses.")
+        remedy = ", or give --poses" if is_map else ""
+        raise InputError(f"No frame could be tracked. Check the depth images{remedy}.")
     raise InputError(
         f"The map is empty: no point is within {settings.map.max_range_m:g} m of the camera. "
         "Check --depth-scale, or raise map.max_range_m in a --config file."

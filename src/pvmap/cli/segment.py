@@ -20,9 +20,7 @@ def run(
     from pvmap.recordings.images import write_image
     from pvmap.training.datasets import open_dataset
 
-    settings = options.settings_from(
-        model=model, camera=camera, depth_scale=depth_scale, trunk=trunk, device=device
-    )
+    settings = options.settings_among(locals())
     frames = open_dataset(dataset, settings.input)
     samples = frames.split(split)
     check_folder(out, overwrite, names=tuple(f"{sample.name}.png" for sample in samples))

@@ -39,9 +39,7 @@ def run(
     from pvmap.training.recipe import CloudRecipe, read_recipe
     from pvmap.training.run import FILES, train
 
-    settings = options.settings_from(
-        camera=camera, depth_scale=depth_scale, trunk=trunk, device=device
-    )
+    settings = options.settings_among(locals())
     steps = read_recipe(recipe or ("fine_tune" if base else "default"))
     check_folder(out, overwrite=True)  # a run resumes its own folder, and refuses any other's
     unsplit = (dataset / "rgb").exists() and not any(dataset.glob("*.txt"))

@@ -19,7 +19,7 @@ MIN_AGREEMENT = 0.5
 
 
 def check_against_depth(posed: Iterable[tuple[Shot, Pose]], name: str) -> None:
-    shares = agreements(posed)
+    shares = list(islice(_agreements(posed), PAIRS))
     if len(shares) >= MIN_PAIRS and np.median(shares) < MIN_AGREEMENT:
         raise InputError(
             f"The poses in {name} do not fit the depth images: at them, only "
@@ -30,12 +30,8 @@ def check_against_depth(posed: Iterable[tuple[Shot, Pose]], name: str) -> None:
         )
 
 
-def agreements(posed: Iterable[tuple[Shot, Pose]]) -> list[float]:
-    """For some pairs of views a step apart, the share of one that lands on the other's surfaces."""
-    return list(islice(_agreements(posed), PAIRS))
-
-
 def _agreements(posed: Iterable[tuple[Shot, Pose]]) -> Iterator[float]:
+    """For pairs of views a step apart, the share of one that lands on the other's surfaces."""
     last: tuple[Frame, Pose] | None = None
     for index, (shot, pose) in enumerate(posed):
         has_moved = not (last and is_within(last[1], pose, STEP_M, STEP_DEGREES))

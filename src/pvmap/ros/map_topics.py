@@ -70,10 +70,8 @@ class MapTopics:
         start_s = time.monotonic()
         with stored, stored.snapshot():
             voxels, _ = stored.overview(MAX_POINTS)
-            labels = {
-                "label": voxels.labels.astype("u4"),
-                "confidence": voxels.confidence,
-            }  # as in PCL
+            # As in PCL.
+            labels = {"label": voxels.labels.astype("u4"), "confidence": voxels.confidence}
             class_colours = stored.classes.palette[voxels.labels]
             self._labels.publish(messages.cloud(header, voxels.centres, class_colours, **labels))
             published_s = time.monotonic()

@@ -65,6 +65,8 @@ class MapperNode(StageNode):
             with StoredMap(self._out / outputs.DATABASE) as stored:
                 classes = stored.classes
             self._interrupted = self._open(classes).log.stored_epoch()
+            if self._file.localise_only:  # no segmenter need be running
+                self.advertise(topics.CLASSES).publish(String(data=classes.model_dump_json()))
         self.every(TICK_S, self._tick)
         self.every(semantic_map.SAVE_PERIOD_S, self._keep_up)
         self.serve(topics.RESEND, self._on_resend)

@@ -3,9 +3,8 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from pvmap.geometry.poses import Pose, make_pose
+from pvmap.geometry.poses import R_BODY_OPTICAL, Pose, make_pose
 
-R_BODY_OPTICAL = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 FIRST_HEADING = np.radians(150)  # towards the bed
 
 

@@ -1,7 +1,7 @@
-"""A training run of the spherical network, and its scoring on every point."""
+"""A training run of the spherical network."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,7 @@ from pvmap.errors import InputError
 from pvmap.files import replacing
 from pvmap.networks.devices import resolve_device
 from pvmap.networks.model_file import CloudCard, Model, write_model
-from pvmap.networks.spherical.cubes import naming
-from pvmap.networks.spherical.labeller import CloudLabeller, probabilities
+from pvmap.networks.spherical.labeller import probabilities
 from pvmap.networks.spherical.sampling import farthest_points
 from pvmap.networks.spherical.unet import CloudNet, network_for
 from pvmap.progress import Progress, silently
@@ -24,7 +23,6 @@ from pvmap.training.clouds.examples import CUBES_A_POINT, drawn_block
 from pvmap.training.clouds.loss import CloudLoss
 from pvmap.training.clouds.tiles import Tile, tiles_of
 from pvmap.training.datasets import Sample
-from pvmap.training.evaluation import Evaluation
 from pvmap.training.metrics import Scores, Tally
 from pvmap.training.plots import plot_curves
 from pvmap.training.recipe import CloudRecipe
@@ -99,19 +97,6 @@ def train(
     }
     (out / SCORES).write_text(json.dumps(report, indent=2))
     return report
-
-
-def evaluate(
-    labeller: CloudLabeller, dataset: CloudDataset, scenes: Iterable[Sample]
-) -> dict[str, Any]:
-    evaluation = Evaluation(labeller.classes, dataset.classes)
-    for scene in scenes:
-        with naming(scene.name):
-            labelling = labeller.label(dataset.parts(scene))
-        for part in dataset.parts(scene):
-            assert part.labels is not None
-            evaluation.add(part.labels, *labelling.at(part.points).best())
-    return evaluation.report()
 
 
 def _optimisers(net: CloudNet, recipe: CloudRecipe) -> list[torch.optim.Optimizer]:

@@ -1,0 +1,23 @@
+"""Scoring a cloud model on every point."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pvmap.networks.spherical.cubes import naming
+from pvmap.networks.spherical.labeller import CloudLabeller
+from pvmap.training.clouds.datasets import CloudDataset
+from pvmap.training.datasets import Sample
+from pvmap.training.evaluation import Evaluation
+
+
+def evaluate(
+    labeller: CloudLabeller, dataset: CloudDataset, scenes: Iterable[Sample]
+) -> dict[str, Any]:
+    evaluation = Evaluation(labeller.classes, dataset.classes)
+    for scene in scenes:
+        with naming(scene.name):
+            labelling = labeller.label(dataset.parts(scene))
+        for part in dataset.parts(scene):
+            assert part.labels is not None
+            evaluation.add(part.labels, *labelling.at(part.points).best())
+    return evaluation.report()
