@@ -52,19 +52,24 @@ class CloudLabeller:
         cubes.check_density(self.shape.level_spacings_m[-2])
         likeliest = Likeliest.unknown(len(cubes), self.classes)
         for rows, own in progress(list(cubes.tiles(self.shape.margin_m)), "Labelling"):
-            points, looks = cubes.points(rows), cubes.looks[rows]
-            found = sum(self._look(points, looks, own, turn) for turn in TURNS)
-            likeliest.put(rows[own], Likeliest.of(np.divide(found, len(TURNS)), self.classes))
+            found = self._label_tile(cubes.points(rows), cubes.looks[rows], own)
+            likeliest.put(rows[own], Likeliest.of(found, self.classes))
         return Labelling(cubes, self.classes, likeliest)
 
-    def _look(
-        self, points: np.ndarray, looks: np.ndarray, wanted: np.ndarray, turn: np.ndarray
-    ) -> np.ndarray:
-        """The wanted points' probabilities, blended from the nearest sampled ones."""
-        picks, spacings_m = farthest_points(points @ turn.T, self.shape.spacing_m)
-        found = probabilities(self._net, Patches.of(points, looks, picks), spacings_m, turn)
-        ranks = np.arange(min(BLENDED, len(picks))) + 1
-        distances_m, near = KDTree(points[picks]).query(points[wanted], ranks)
+    def _label_tile(self, points: np.ndarray, looks: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        samples = [farthest_points(points @ turn.T, self.shape.spacing_m) for turn in TURNS]
+        described = np.unique(np.concatenate([picks for picks, _ in samples]))
+        patches, answers = Patches.of(points, looks, described), []
+        for (picks, spacings_m), turn in zip(samples, TURNS, strict=True):
+            sample = patches[np.searchsorted(described, picks)]
+            found = probabilities(self._net, sample, spacings_m, turn)
+            answers.append(self._blended(found, sample.points, points[wanted]))
+        return np.mean(answers, axis=0)
+
+    def _blended(self, found: np.ndarray, sampled: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The points' probabilities, from those of the nearest sampled ones."""
+        ranks = np.arange(min(BLENDED, len(sampled))) + 1
+        distances_m, near = KDTree(sampled).query(points, ranks, workers=torch.get_num_threads())
         weights = 1 / (BLUR + (distances_m / self.shape.spacing_m) ** 2)
         weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
         return np.einsum("pn,pnc->pc", weights, found[near])

@@ -1,6 +1,7 @@
 """The five-level U-Net of the paper's Figure 8."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -90,8 +91,10 @@ class SphericalNet(nn.Module):
             sizes = (np.count_nonzero(block.spacings_m >= spacing_m) or 1 for block in blocks)
             points = np.concatenate([each[:size] for each, size in zip(placed, sizes, strict=True)])
             r = shape.radius_m * 2**index
-            pairs = (finer, points), (points, points), (points, finer)
-            down, across, up = (bags(*pair, r) for pair in pairs)
+            with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+                down, across, up = threads.map(
+                    bags, (finer, points, points), (points, points, finer), (r, r, r)
+                )
             levels.append(
                 Level(down, across, up, balls(finer, r) if shape.density and index else None)
             )
