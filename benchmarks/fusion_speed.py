@@ -2,7 +2,7 @@
 
     python benchmarks/fusion_speed.py DATA/redkitchen
 
-The median time for a 320x240 keyframe at 2 cm. The recording's keyframes are laid down ten times,
+The median time for a 320x240 keyframe at 2 cm. Every other keyframe is laid down ten times,
 side by side; the first copy and the last are timed. pvmap fuses 40 classes and clears what has
 gone. Open3D's VoxelBlockGrid keeps geometry and colour, in the fastest of the settings tried.
 OctoMap keeps occupancy and free space; it runs where `pyoctomap` is installed. Only pvmap saves,
@@ -93,7 +93,7 @@ def labelled_keyframes(folder):
 
 
 def main(folder):
-    keyframes = list(labelled_keyframes(Path(folder)))
+    keyframes = list(labelled_keyframes(Path(folder)))[::2]
     kinds = {"pvmap": Ours, "Open3D": BlockGrid} | (
         {"OctoMap": Octree} if find_spec("pyoctomap") else {}
     )

@@ -1,12 +1,13 @@
 """What `pvmap refine` does to a map, on data that neither network was trained on.
 
-    python benchmarks/refinement.py NYUV2 [--split test|held_out] [--stride 4] [--weights 0 0.3]
+    python benchmarks/refinement.py NYUV2 [--split test|held_out] [--stride 4] [--weights 0 0.15]
 
 Each real frame is a map of its own, since none has labelled neighbours. The generated room is
 mapped from its whole walk. Each pixel with a voxel is scored by that voxel's label.
 """
 
 import argparse
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from fusion_quality import keyframes_of
 
 from pvmap.classes import nyu40
 from pvmap.cli.refine import WEIGHT
+from pvmap.errors import InputError
 from pvmap.geometry.poses import transform
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.networks.model_file import read_cloud_model, read_model
@@ -39,7 +41,11 @@ def score(title, scenes, weights):
             for keyframe in keyframes:
                 fused.fuse(*keyframe)
             with fused.stored() as stored:
-                found = refinement_of(stored, labeller, 0)
+                try:
+                    found = refinement_of(stored, labeller, 0)
+                except InputError as refusal:
+                    print(f"Left out: {refusal}", file=sys.stderr)
+                    continue
             for weight, tally in zip(weights, tallies, strict=True):
                 replace(found, weight=weight, edition=fused.file.edition).leave_beside(fused.path)
                 fused.settle()

@@ -5,7 +5,7 @@ from typer import Option
 from pvmap.cli import options
 from pvmap.cli.terminal import progress, stdout
 
-WEIGHT = 0.3
+WEIGHT = 0.15
 
 
 def run(
