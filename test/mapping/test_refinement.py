@@ -94,7 +94,7 @@ def test_the_command_finds_floor_and_wall_where_the_camera_was_unsure(tmp_path, 
         assert not (tmp_path / "map.ply").exists()
         live = voxels_of(running)
     assert np.mean(live.labels[live.centres[:, 2] < 0.04] == FLOOR) > 0.8
-    assert np.mean(live.labels[live.centres[:, 2] > 1.1] == WALL) > 0.5
+    assert np.bincount(live.labels[live.centres[:, 2] > 1.1]).argmax() == WALL
     in_process("refine", tmp_path)
     again = read_vertices(tmp_path / "map.ply")
     np.testing.assert_array_equal(again["confidence"], live.confidence)

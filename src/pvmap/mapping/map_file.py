@@ -203,8 +203,8 @@ class MapFile:
 
     def delete_stale_chunks(self, at_most: int) -> bool:
         """Those of other generations than the map's; says if there were any."""
-        stale = "SELECT rowid FROM chunks WHERE generation < ?1 OR generation > ?1 LIMIT ?2"
-        self._one(f"DELETE FROM chunks WHERE rowid IN ({stale})", self.generation, at_most)
+        stale = "SELECT rowid FROM chunks WHERE generation < ? OR generation > ? LIMIT ?"
+        self._one(f"DELETE FROM chunks WHERE rowid IN ({stale})", *[self.generation] * 2, at_most)
         return self._one("SELECT changes()") > 0
 
     def _one(self, statement: str, *values: object) -> Any:

@@ -26,8 +26,11 @@ class Viewer:
             raise InputError("The viewer is missing. Run: pip install '.[view]'")
         if not (save_as or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
             raise InputError("There is no screen to show the map on. Use 'pvmap view --save FILE'.")
-        import rerun
-        from rerun import blueprint
+        try:
+            import rerun
+            from rerun import blueprint
+        except ImportError as error:  # on NumPy 1, it names the remedy itself
+            raise InputError(f"The viewer cannot start: {error}") from error
 
         self._stream = rerun.RecordingStream("pvmap")
         views = (
