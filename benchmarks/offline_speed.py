@@ -10,6 +10,8 @@ last row shows how much that accounts for.
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -18,16 +20,32 @@ import numpy as np
 from measuring import print_table, pvmap
 from scipy.spatial import KDTree
 
+from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.stored_map import StoredMap
+from pvmap.networks.model_file import read_model
+from pvmap.networks.segmenter import Segmenter
+from pvmap.recordings.opening import open_recording
 from pvmap.recordings.stamped_lists import read_trajectory
+from pvmap.settings import MapSettings
 
 
-def coverage(title, folder, reference):
-    with StoredMap(folder) as ours, StoredMap(reference) as theirs:
-        gaps, _ = KDTree(ours.voxels().centres).query(theirs.voxels().centres)
-        gaps, count = gaps / ours.voxel_size_m, ours.count()
-    keyframes = json.loads((folder / "report.json").read_text())["counts"]["keyframes"]
-    shares = count / len(gaps), np.mean(gaps < 1.1), np.mean(gaps < 0.1)
+def fifths(recording, path, firsts):
+    """For each first frame: the count of the frames that were fused, and the voxels' centres."""
+    segmenter = Segmenter(read_model("default"), side_by_side=True)
+    for first in firsts:
+        frames = islice(open_recording(Path(recording)), first, None, 5)
+        posed = [(f, pose) for f in frames if (pose := path.at(f.stamp_ns)) is not None]
+        with SemanticMap(segmenter.classes) as fused, ThreadPoolExecutor(segmenter.at_once) as pool:
+            labelled = pool.map(segmenter.segment, [frame for frame, _ in posed])
+            for keyframe, (_, pose) in zip(labelled, posed, strict=True):
+                fused.fuse(keyframe, pose)
+            with fused.stored() as stored:
+                yield len(posed), stored.voxels().centres
+
+
+def coverage(title, keyframes, centres, reference):
+    gaps = KDTree(centres).query(reference)[0] / MapSettings().voxel_size_m
+    shares = len(centres) / len(gaps), np.mean(gaps < 1.1), np.mean(gaps < 0.1)
     return title, keyframes, *(f"{100 * share:.0f} %" for share in shares)
 
 
@@ -35,21 +53,25 @@ def main(recording, work):
     mapping = ("map", recording, "--overwrite", "--out")
     pvmap(*mapping, ours := work / "ours", "--end", 2)
     seconds, peak_mb = map(median, zip(*(pvmap(*mapping, ours) for _ in range(3)), strict=True))
-    stamps_ns = read_trajectory(ours / "trajectory.txt").stamps_ns
+    stamps_ns = (path := read_trajectory(ours / "trajectory.txt")).stamps_ns
     length_s = (stamps_ns[-1] - stamps_ns[0]) / 1e9
     cells = f"{length_s:.1f} s", f"{seconds:.1f} s", f"{len(stamps_ns) / seconds:.0f}"
     print_table(
         ("The recording lasts", "`pvmap map`", "Frames a second", "Peak memory", "`pvmap --help`"),
         [(*cells, f"{peak_mb:.0f} MB", f"{pvmap('--help')[0]:.1f} s")],
     )
-    (config := work / "all.yaml").write_text("keyframes: {min_turn_deg: 0.001}")
-    fifths = ("--stride", 5, "--config", config, "--poses", ours / "trajectory.txt")
-    pvmap(*mapping, reference := work / "fifths", *fifths)
-    pvmap(*mapping, other := work / "other", *fifths, "--start", 0.05)
-    maps = {"`pvmap map`": ours, "Another fifth of the frames": other}
+    (_, reference), other = fifths(recording, path, (0, 2))
+    with StoredMap(ours) as stored:
+        maps = {
+            "`pvmap map`": (
+                json.loads((ours / "report.json").read_text())["counts"]["keyframes"],
+                stored.voxels().centres,
+            )
+        }
+    maps["Another fifth of the frames"] = other
     print_table(
         ("Map", "Keyframes", "Voxels, by count", "The same or the next voxel", "The same voxel"),
-        [coverage(title, folder, reference) for title, folder in maps.items()],
+        [coverage(title, *each, reference) for title, each in maps.items()],
     )
 
 
