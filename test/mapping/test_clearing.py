@@ -126,3 +126,10 @@ def test_the_far_side_of_a_thin_wall_survives_a_jump():
     known = len(voxels_of(semantic_map, far_side))
     semantic_map.fuse(*before, jump_m=0.3)
     assert len(voxels_of(semantic_map, far_side)) == known > 500
+
+
+def test_a_camera_that_is_swung_about_between_sparse_poses_makes_no_jump():
+    jumps = Jumps()
+    for index in range(60):
+        jumps.hear(index * 200_000_000, camera_pose(left=30 * np.cos(0.8 * index)))
+    assert jumps.take(10**12) == 0

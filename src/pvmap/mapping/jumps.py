@@ -25,12 +25,11 @@ class Jumps:
             (before_ns, before), (last_ns, last) = self._recent
             expected = last + (last - before) * (stamp_ns - last_ns) / (last_ns - before_ns)
             surprise_m = float(displacements_m(pose, expected))
-            if self._surprises_m and surprise_m > max(
-                MIN_JUMP_M, TIMES_USUAL * np.mean(self._surprises_m)
-            ):
+            usual_m = float(np.mean(self._surprises_m or [surprise_m]))
+            if surprise_m > (limit_m := max(MIN_JUMP_M, TIMES_USUAL * usual_m)):
                 self._heard.append((stamp_ns, surprise_m))
                 self._recent.clear()
-            self._surprises_m.append(min(surprise_m, MIN_JUMP_M))
+            self._surprises_m.append(min(surprise_m, limit_m))
         self._recent.append((stamp_ns, pose))
 
     def take(self, until_ns: int) -> float:
