@@ -35,7 +35,7 @@ def section(script, data, work):
     title, command, method = (part.strip() for part in text.split("\n\n", 2))
     if not (kept := work / f"{script}.md").exists():
         words = [word.replace("DATA", str(data)) for word in command.split("python ")[1].split()]
-        environment = os.environ | {"PYTHONPATH": "test"}  # for the generated scenes
+        environment = os.environ | {"PYTHONPATH": f"test:{os.environ.get('PYTHONPATH', '')}"}
         kept.write_bytes(
             subprocess.check_output([sys.executable, *words], cwd=ROOT, env=environment)
         )
