@@ -11,7 +11,6 @@ from nav_msgs.msg import Odometry
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header, String
 
-from pvmap.errors import InputError
 from pvmap.geometry.cloud import Cloud
 from pvmap.geometry.poses import Pose, is_within
 from pvmap.geometry.trajectory import Trajectory
@@ -80,10 +79,8 @@ class CloudLabellerNode(StageNode):
             self.meter.dropped["labelling busy" if posed else "no pose"] += len(skipped)
         if not posed and self._scan.get_subscription_count():
             self.refuse("no pose", self._why_no_pose(cloud))
-        try:
+        with self.refusing():
             self._label(cloud, poses[chosen])
-        except InputError as error:
-            self.refuse("bad message", str(error))
         self._waiting_since_s = time.monotonic()  # no pose could be heard meanwhile
 
     def _is_out_of_patience(self) -> bool:
