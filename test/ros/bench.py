@@ -3,6 +3,7 @@
 import time
 
 import rclpy
+from rclpy.duration import Duration
 from rclpy.executors import SingleThreadedExecutor
 from ros.driver import rclpy_message
 from std_srvs.srv import Trigger
@@ -41,6 +42,10 @@ class Bench:
         while not condition():
             assert time.monotonic() < deadline
             self.executor.spin_once(timeout_sec=0.005)
+
+    def until_delivered(self):
+        for publisher in self._publishers.values():
+            self.until(lambda sender=publisher: sender.wait_for_all_acked(Duration()))
 
     def listen(self, topic):
         heard = []

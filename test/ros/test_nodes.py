@@ -20,22 +20,38 @@ from pvmap.ros.keyframe_selector import KeyframeSelectorNode
 from pvmap.ros.slam import SlamNode
 
 
+def send_pose(bench, view):
+    odom = Odometry(header=messages.header(view.frame.stamp_ns, "odom"))
+    odom.pose.pose = messages.pose(view.pose)
+    bench.send(topics.ODOM, odom)
+
+
 def test_a_slow_segmenter_gets_the_newest_keyframe_and_no_queue(room_views):
     with Bench(KeyframeSelectorNode, min_distance_m=0.001) as bench:
         keyframes = bench.listen(topics.KEYFRAME_POINTS)
-        for count, view in enumerate(room_views[:6], start=1):
-            odom = Odometry(header=messages.header(view.frame.stamp_ns, "odom"))
-            odom.pose.pose = messages.pose(view.pose)
+        for count, view in enumerate(room_views[:2], start=1):  # the second waits for its pose
             bench.send_frame(view.frame)
-            bench.send(topics.ODOM, odom)
-            bench.wait_for_count("frames", count)
-        assert bench.node.meter.counts["keyframes"] == 1
+            bench.until(lambda n=count: all(each.received == n for each in bench.node.inputs[:3]))
+        send_pose(bench, room_views[0])
         bench.until(lambda: keyframes)
+        send_pose(bench, room_views[1])
+        for view in room_views[2:6]:
+            bench.send_frame(view.frame)
+            send_pose(bench, view)
+        bench.until_delivered()
+        assert [each.received for each in bench.node.inputs[:4]] == [2, 2, 2, 1]
         bench.send(topics.KEYFRAME_DONE, keyframes[0].header)
         bench.until(lambda: len(keyframes) == 2)
-        stamps = [decode_stamp(keyframe.header) for keyframe in keyframes]
-        assert stamps == [room_views[0].frame.stamp_ns, room_views[5].frame.stamp_ns]
-        assert bench.node.meter.dropped == {"tracked, but the segmenter was busy": 4}
+    stamps = [decode_stamp(keyframe.header) for keyframe in keyframes]
+    assert stamps == [room_views[0].frame.stamp_ns, room_views[5].frame.stamp_ns]
+
+
+def test_slam_catches_up_on_the_frames_that_came_while_it_was_busy(room_views):
+    with Bench(SlamNode) as bench:
+        for view in room_views[:3]:
+            bench.send_frame(view.frame)
+        bench.wait_for_count("tracked", 3)
+        assert not any(each.missed for each in bench.node.inputs)
 
 
 def test_odometry_has_the_cameras_velocity_and_outlives_a_bad_message(room_views):
@@ -133,11 +149,9 @@ def test_a_wrong_parameter_stops_the_executable_with_its_cause(node, parameter, 
 def test_a_frame_that_is_refused_after_waiting_does_not_stop_the_selector(room_views, tmp_path):
     write_image(mask := tmp_path / "square.png", np.full((50, 50), 255, np.uint8))
     with Bench(KeyframeSelectorNode, mask=mask) as bench:
-        frame = room_views[0].frame
-        bench.send_frame(frame)
-        header = messages.header(frame.stamp_ns, "odom")
-        bench.send(topics.ODOM, messages.odometry(header, "optical", np.eye(4)))
-        bench.wait_for_count("frames", 1)
+        bench.send_frame(room_views[0].frame)
+        send_pose(bench, room_views[0])
+        bench.until_delivered()
         bench.listen(topics.KEYFRAME_POINTS)
         bench.until(lambda: bench.node.meter.dropped["bad message"])
         assert "another shape" in bench.node.warning()

@@ -101,8 +101,9 @@ def depth_from(raw: np.ndarray, units_per_metre: float = 0.0) -> np.ndarray:
     """Without a unit, integers are millimetres and floats are metres (REP 118)."""
     if raw.dtype.kind == "f":
         return depth_in_metres(raw, units_per_metre or 1.0)
-    saturated = raw == np.iinfo(np.uint16).max  # how 7-Scenes and some drivers say "no reading"
-    return depth_in_metres(np.where(saturated, 0, raw), units_per_metre or MILLIMETRES)
+    depth = np.divide(raw, units_per_metre or MILLIMETRES, dtype=np.float32)
+    depth[raw == np.iinfo(np.uint16).max] = 0  # how 7-Scenes and some drivers say "no reading"
+    return depth
 
 
 def read_frame(

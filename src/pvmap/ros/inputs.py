@@ -8,6 +8,7 @@ from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 
+from pvmap.ros.gate import Gate
 from pvmap.ros.topics import Topic
 
 SILENCE_S = 2.5
@@ -15,7 +16,14 @@ SMOOTHING = 0.2
 
 
 class Input:
-    def __init__(self, node: Node, topic: Topic, callback: Callable[[Any], None], optional: bool):
+    def __init__(
+        self,
+        node: Node,
+        topic: Topic,
+        callback: Callable[[Any], None],
+        optional: bool,
+        gate: Gate | None = None,
+    ) -> None:
         self.topic, self.optional = topic, optional
         self.received = self.missed = 0
         self.latency_ms = 0.0  # from a message's publication until it has been dealt with
@@ -23,7 +31,12 @@ class Input:
         self._heard_s, self._since_ns, self._number = time.monotonic(), time.time_ns(), 0
         no_events = SubscriptionEventCallbacks(use_default_callbacks=False)  # `problem` says more
         self.subscription = node.create_subscription(
-            topic.type, topic.name, self._hear, topic.qos, event_callbacks=no_events
+            topic.type,
+            topic.name,
+            self._hear,
+            topic.qos,
+            callback_group=gate,
+            event_callbacks=no_events,
         )
 
     @property

@@ -11,6 +11,9 @@ class StampJoin:
         # In order of arrival, not of time, so that stamps may repeat or step back.
         self._waiting: dict[int, dict[int, Any]] = {}
 
+    def clear(self) -> None:
+        self._waiting.clear()
+
     def add(self, topic: int, stamp_ns: int, message: Any) -> list[Any] | None:
         """The whole set, in the topics' order, if this message completes it."""
         parts = self._waiting.setdefault(stamp_ns, {})

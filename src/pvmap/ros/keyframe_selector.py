@@ -8,10 +8,10 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header, String
 
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.poses import Pose
 from pvmap.recordings.image_messages import decode_depth, decode_frame
 from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros import messages, topics
+from pvmap.ros.gate import Gate
 from pvmap.ros.node import StageNode, run
 from pvmap.settings import KeyframeSettings, SensorSettings
 from pvmap.slam.blinkers import Blinkers
@@ -21,13 +21,12 @@ SLOW_ANSWER_S, ANSWER_TIMEOUT_S = 4.0, 10.0  # after this, the keyframe is taken
 
 
 class KeyframeSelectorNode(StageNode):
-    """While the segmenter works, only the newest frame waits, so a keyframe is never stale."""
+    """While the segmenter works, frames stay unread, so a keyframe is never stale."""
 
     def __init__(self) -> None:
         super().__init__("keyframe_selector")
         blinkers = Blinkers(self.declare_settings(SensorSettings))
         self._selector = KeyframeSelector(self.declare_settings(KeyframeSettings), blinkers)
-        self._waiting: tuple[Frame, Pose, Odometry] | None = None
         self._sent_ns: int | None = None  # the stamp of the keyframe that the segmenter has
         self._sent_s, self._segmenter_has_run = 0.0, False
         self._rgb, self._points, self._info, self._pose = map(
@@ -42,45 +41,40 @@ class KeyframeSelectorNode(StageNode):
         self.subscribe_joined(
             (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO, topics.ODOM),
             self._on_frame,
+            gate=Gate(self._segmenter_is_free),
         )
         self.subscribe(topics.KEYFRAME_DONE, self._on_done)
         self.subscribe(topics.CLASSES, self._on_segmenter_start, optional=True)
-        self.every(0.5, self._forward)
+        self.every(0.5, self._give_up_waiting)
 
     def warning(self) -> str:
         if self._sent_ns is not None and time.monotonic() > self._sent_s + SLOW_ANSWER_S:
             return "The segmenter does not answer. Check its load, and the network between us."
-        return super().warning()
+        return super().warning() if self._segmenter_is_free() else ""
+
+    def _segmenter_is_free(self) -> bool:
+        return self._sent_ns is None and self._points.get_subscription_count() > 0
 
     def _on_frame(self, rgb: Image, depth: Image, info: CameraInfo, odom: Odometry) -> None:
         frame = decode_frame(rgb, decode_depth(depth), info)
         self.meter.counts["frames"] += 1
-        if self._waiting:
-            self.meter.dropped["tracked, but the segmenter was busy"] += 1
-        self._waiting = frame, decode_pose(odom.pose.pose), odom
-        self._forward()
+        if keyframe := self._selector.select(frame, decode_pose(odom.pose.pose)):
+            self._publish(keyframe, odom)
 
     def _on_done(self, header: Header) -> None:
         if decode_stamp(header) == self._sent_ns:
-            self._sent_ns = None
-            self._forward()
+            self._sent_ns, self.meter.counts["unanswered"] = None, 0
 
     def _on_segmenter_start(self, _: String) -> None:
         if self._segmenter_has_run:  # the one before it has taken its keyframe along
             self._sent_s -= ANSWER_TIMEOUT_S
         self._segmenter_has_run = True
-        self._forward()
+        self._give_up_waiting()
 
-    def _forward(self) -> None:
+    def _give_up_waiting(self) -> None:
         if self._sent_ns is not None and time.monotonic() > self._sent_s + ANSWER_TIMEOUT_S:
             self.meter.dropped["keyframe: no answer from the segmenter"] += 1
-            self._sent_ns = None
-        if self._waiting and self._sent_ns is None and self._points.get_subscription_count():
-            (frame, pose, odom), self._waiting = self._waiting, None
-            with self.refusing():
-                if keyframe := self._selector.select(frame, pose):
-                    self._publish(keyframe, odom)
-        self.meter.counts["unanswered"] = bool(self._waiting) + (self._sent_ns is not None)
+            self._sent_ns, self.meter.counts["unanswered"] = None, 0
 
     def _publish(self, keyframe: Frame, odom: Odometry) -> None:
         header = messages.header(keyframe.stamp_ns, odom.child_frame_id)
@@ -90,6 +84,7 @@ class KeyframeSelectorNode(StageNode):
         self._info.publish(messages.camera_info(header, keyframe.camera))
         self._sent_ns, self._sent_s = keyframe.stamp_ns, time.monotonic()
         self.meter.counts["keyframes"] += 1
+        self.meter.counts["unanswered"] = 1
 
 
 def main() -> None:

@@ -34,6 +34,7 @@ from pvmap.ros.parameters import FrameSettings
 from pvmap.settings import FileSettings, GridSettings, MapSettings
 
 TICK_S, WORK_S = 0.05, 0.025  # so a keyframe never waits long behind a correction
+NEXT_KEYFRAME_S = 0.6  # within which one is likely to follow the last
 REST_S = 2.0  # without a keyframe; then even small corrections are followed
 MAX_WAITING = 3  # keyframes, for the odometry that they overtook
 
@@ -54,6 +55,7 @@ class MapperNode(StageNode):
         self._map: SemanticMap | None = None  # made once its classes are known
         self._interrupted: Epoch | None = None  # the stored map's, until the first Path is heard
         self._epoch, self._fused_s, self._correction_problem = 0, 0.0, ""
+        self._chores_at_s = self._save_at_s = 0.0
         self._from_camera: list[Input] = []
         self._from_lidar: list[Input] = []
         if not self._file.localise_only:
@@ -68,7 +70,6 @@ class MapperNode(StageNode):
             if self._file.localise_only:  # no segmenter need be running
                 self.advertise(topics.CLASSES).publish(String(data=classes.model_dump_json()))
         self.every(TICK_S, self._tick)
-        self.every(semantic_map.SAVE_PERIOD_S, self._keep_up)
         self.serve(topics.RESEND, self._on_resend)
         self.serve("save_map", self._on_save)
         self.serve("reset_map", self._on_reset)
@@ -190,13 +191,18 @@ class MapperNode(StageNode):
             working = self._map.follow_corrections(at_rest)
         self._topics.outdated |= self._map.grid is not grid
         self._updates.go_on()
-        self._topics.go_on(self._map)
+        if self._chores_at_s < self._fused_s or start_s > self._fused_s + NEXT_KEYFRAME_S:
+            self._do_chores(self._map)
         self.meter.counts["voxels"] = len(self._map)
         self.meter.counts["unsettled"] = int(working or self._topics.busy or not at_rest)
 
-    def _keep_up(self) -> None:
-        if self._map is not None:
-            self._map.save()
+    def _do_chores(self, fused: SemanticMap) -> None:
+        """They would hold up a keyframe, so their time is just after one, or in a pause."""
+        self._chores_at_s = time.monotonic()
+        self._topics.go_on(fused)
+        if self._chores_at_s > self._save_at_s:
+            self._save_at_s = self._chores_at_s + semantic_map.SAVE_PERIOD_S
+            fused.save()
             self._updates.mark()
 
     def _on_resend(self) -> str:

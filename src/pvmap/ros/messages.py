@@ -33,7 +33,8 @@ def image(header: Header, pixels: np.ndarray) -> Image:
     height, width = pixels.shape[:2]
     encoding = "rgb8" if pixels.ndim == 3 else "32FC1"
     message = Image(header=header, height=height, width=width, encoding=encoding)
-    message.step, message.data = pixels[0].nbytes, _as_bytes(pixels)
+    message.step = pixels[0].nbytes
+    _fill(message, pixels)
     return message
 
 
@@ -106,7 +107,8 @@ def cloud(
     width = packed.shape[-1]
     message = PointCloud2(header=header, height=len(records), width=width, fields=fields)
     message.point_step, message.row_step = layout.itemsize, layout.itemsize * width
-    message.is_dense, message.data = bool(np.isfinite(points).all()), _as_bytes(records)
+    message.is_dense = bool(np.isfinite(points).all())
+    _fill(message, records)
     return message
 
 
@@ -120,7 +122,5 @@ def occupancy_grid(
     return grid
 
 
-def _as_bytes(values: np.ndarray) -> array.array:
-    data = array.array("B")  # rclpy checks any other type byte by byte
-    data.frombytes(values.ravel().view(np.uint8).data)
-    return data
+def _fill(message: Image | PointCloud2, values: np.ndarray) -> None:
+    message.data.frombytes(values.ravel().view(np.uint8).data)  # assigning would copy it twice

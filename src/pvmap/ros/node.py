@@ -1,5 +1,6 @@
 """What all of our nodes share: parameters, joined subscriptions, diagnostics and a clean stop."""
 
+import gc
 import re
 import signal
 import sys
@@ -24,6 +25,7 @@ from pvmap.errors import InputError, MapFileError
 from pvmap.meter import Meter
 from pvmap.recordings.messages import decode_stamp
 from pvmap.ros import declaring, diagnostics
+from pvmap.ros.gate import Gate
 from pvmap.ros.inputs import Input
 from pvmap.ros.join import StampJoin
 from pvmap.ros.parameters import ALL_NAMES
@@ -33,6 +35,7 @@ from pvmap.text_files import Model
 
 LEAVING_TIMEOUT_S = 10
 REFUSAL_SHOWN_S = 3.0
+SWITCH_S = 0.0005  # after each call into NumPy, a callback may wait so long for a background thread
 CRASHED = 70  # unlike status 1, a refusal or a failed start, it is worth another try
 
 
@@ -65,13 +68,17 @@ class StageNode(Node):
         return self.create_publisher(topic.type, topic.name, topic.qos, event_callbacks=no_events)
 
     def subscribe(
-        self, topic: Topic, callback: Callable[[Any], None], optional: bool = False
+        self,
+        topic: Topic,
+        callback: Callable[[Any], None],
+        optional: bool = False,
+        gate: Gate | None = None,
     ) -> Input:
         def guarded(message: Any) -> None:
             with self.refusing():
                 callback(message)
 
-        self.inputs.append(Input(self, topic, guarded, optional))
+        self.inputs.append(Input(self, topic, guarded, optional, gate))
         return self.inputs[-1]
 
     @contextmanager
@@ -90,7 +97,11 @@ class StageNode(Node):
         self.destroy_subscription(ours.subscription)
 
     def subscribe_joined(
-        self, topics: Sequence[Topic], callback: Callable[..., None], optional: bool = False
+        self,
+        topics: Sequence[Topic],
+        callback: Callable[..., None],
+        optional: bool = False,
+        gate: Gate | None = None,
     ) -> list[Input]:
         """Calls back with one message of each topic, all with the same stamp."""
         join = StampJoin(len(topics))
@@ -98,8 +109,13 @@ class StageNode(Node):
         def receive(index: int, message: Any) -> None:
             if joined := join.add(index, decode_stamp(message.header), message):
                 callback(*joined)
+                if gate and not gate.is_open():  # what has come in part will be stale
+                    join.clear()
 
-        return [self.subscribe(t, partial(receive, i), optional) for i, t in enumerate(topics)]
+        return [
+            self.subscribe(topic, partial(receive, index), optional, gate)
+            for index, topic in enumerate(topics)
+        ]
 
     def serve(self, name: str, action: Callable[[], str]) -> None:
         """A Trigger service that answers with the action's words, or with why it failed."""
@@ -161,6 +177,8 @@ def run(make_node: Callable[[], StageNode]) -> None:
 def _spin(node: StageNode) -> None:
     executor = SingleThreadedExecutor()
     executor.add_node(node)
+    gc.freeze()  # going through all that was imported would hold up several frames
+    sys.setswitchinterval(SWITCH_S)
     with stop_on_signals() as stop:
         try:
             while not stop.is_set():

@@ -3,6 +3,8 @@
 import time
 from pathlib import Path
 
+import cv2
+
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.recordings.opening import open_recording
@@ -80,4 +82,5 @@ class PlayerNode(StageNode):
 
 
 def main() -> None:
+    cv2.setNumThreads(1)  # its helpers would spin on the cores that the network needs
     run(PlayerNode)

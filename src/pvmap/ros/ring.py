@@ -75,7 +75,8 @@ class Ring:
         dropped = Counter(
             {
                 "tracking busy": player.count("frames") - slam.count("frames"),
-                "selector busy": slam.count("tracked") - selector.count("frames"),
+                "tracked, but the segmenter was busy": slam.count("tracked")
+                - selector.count("frames"),
             }
         )
         for status in statuses:

@@ -1,13 +1,10 @@
 """Labels keyframes with the Pixel-Voxel network."""
 
-import os
-
 import cv2
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import String
 
 from pvmap.geometry.frame import depth_in_metres
-from pvmap.networks.devices import usable_cores
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
 from pvmap.recordings.image_messages import decode_frame
@@ -21,10 +18,7 @@ class SegmenterNode(StageNode):
     def __init__(self) -> None:
         super().__init__("segmenter")
         settings = self.declare_settings(SegmenterSettings)
-        # Tracking must keep up with the camera, while labels can wait: leave it a core.
-        os.nice(5)
-        model = read_model(settings.model)
-        self._segmenter = Segmenter(model, settings, cores=max(usable_cores() - 1, 1))
+        self._segmenter = Segmenter(read_model(settings.model), settings)
         self._points, self._overlay, self._done, classes = map(
             self.advertise,
             (topics.LABELLED_POINTS, topics.LABELLED_IMAGE, topics.KEYFRAME_DONE, topics.CLASSES),

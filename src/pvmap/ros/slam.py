@@ -3,6 +3,7 @@
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import cv2
 import numpy as np
 from geometry_msgs.msg import PoseStamped, Twist, TwistWithCovariance, Vector3
 from nav_msgs.msg import Odometry
@@ -49,9 +50,8 @@ class SlamNode(StageNode):
         self._origin = self.subscribe(topics.WHEEL_ORIGIN, self._on_wheel_origin, optional=True)
         if robot.wheel_odometry:
             self.unsubscribe(self._wheels)
-        self.subscribe_joined(
-            (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO), self._track
-        )
+        camera = topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO
+        self.subscribe_joined([each._replace(qos=topics.SLACK) for each in camera], self._track)
         self.every(PATH_PERIOD_S, self._tick)
 
     def warning(self) -> str:
@@ -172,4 +172,5 @@ def _odometry(header: Header, child: str, fix: Fix, before: tuple[int, Pose] | N
 
 
 def main() -> None:
+    cv2.setNumThreads(1)  # its helpers would spin on the cores that the network needs
     run(SlamNode)

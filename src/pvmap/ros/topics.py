@@ -15,6 +15,7 @@ NAMESPACE = "pvmap"
 
 # Ours are all reliable: with Fast DDS's default buffers, best effort loses most large images.
 NEWEST = QoSProfile(depth=1)
+SLACK = QoSProfile(depth=3)  # to catch up after one slow frame
 RELIABLE = QoSProfile(depth=10)
 BACKLOG = QoSProfile(depth=300)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -1,0 +1,22 @@
+"""Leaving messages unread until they are wanted."""
+
+from collections.abc import Callable
+
+from rclpy.callback_groups import CallbackGroup
+
+
+class Gate(CallbackGroup):
+    """While it is shut, messages stay in the middleware, where newer ones cheaply replace them."""
+
+    def __init__(self, is_open: Callable[[], bool]) -> None:
+        super().__init__()
+        self.is_open = is_open
+
+    def can_execute(self, _: object) -> bool:
+        return self.is_open()
+
+    def beginning_execution(self, _: object) -> bool:
+        return self.is_open()
+
+    def ending_execution(self, _: object) -> None:
+        pass
