@@ -91,12 +91,13 @@ def _refine(
     T_camera_map, unseen = np.linalg.inv(guess), held @ held.T
     # What moves is mostly in front of the scene, where its texture would have the most leverage.
     near_m = (0.7 * view.backdrop_m, view.backdrop_m) if by_backdrop else (0.0, view.range_m)
+    stiffness = DAMPING * np.eye(6) + HOLD * unseen
     for level in reversed(range(LEVELS)):
         for _ in range(ITERATIONS[level]):
             residuals = _measure(pyramid, view, T_camera_map, level)
             if len(residuals.depth) < MIN_RESIDUALS:
                 return None
-            step, information = _solve(residuals, level, near_m, unseen)
+            step, information = _solve(residuals, level, near_m, stiffness)
             T_camera_map = _small_motion(step) @ T_camera_map
             if np.abs(step).max() < SETTLED_STEP * 2**level:
                 break
@@ -120,13 +121,13 @@ def _measure(pyramid: list[Surfels], view: View, T_camera_map: Pose, level: int)
 
 
 def _solve(
-    residuals: Residuals, level: int, near_m: tuple[float, float], unseen: np.ndarray
+    residuals: Residuals, level: int, near_m: tuple[float, float], stiffness: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The step (shift, turn) that shrinks the residuals most, and its information matrix."""
     system = normal_equations(residuals.depth, MIN_DEPTH_SIGMA_M * 2**level, near_m[0])
     system += CONTRAST_WEIGHT * normal_equations(residuals.contrast, MIN_CONTRAST_SIGMA, near_m[1])
-    information = system[:6, :6] + np.trace(system[:3, :3]) * (DAMPING * np.eye(6) + HOLD * unseen)
-    return np.linalg.solve(information, -system[:6, 6]), information
+    information = system[:6, :6] + (system[0, 0] + system[1, 1] + system[2, 2]) * stiffness
+    return cv2.solve(information, -system[:6, 6:])[1][:, 0], information  # NumPy's is far slower
 
 
 def _small_motion(step: np.ndarray) -> Pose:

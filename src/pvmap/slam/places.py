@@ -20,7 +20,8 @@ BITS_IN_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).su
 
 class Places:
     def __init__(self) -> None:
-        self._buckets = np.zeros((TABLES, 1 << KEY_BITS, BUCKET), np.int32)  # rows + 1; 0 is free
+        # Rows + 1; 0 is free. Unlike np.zeros, this leaves no page faults to the first frame.
+        self._buckets = np.full((TABLES, 1 << KEY_BITS, BUCKET), 0, np.int32)
         self._descriptors = np.zeros((MAX_FEATURES, 32), np.uint8)  # so many rows for each anchor
         self._count = 0
 
