@@ -1,12 +1,15 @@
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from pvmap.cli import options
 from pvmap.cli.terminal import METRICS, print_table, progress, stdout
 from pvmap.settings import Settings
+
+if TYPE_CHECKING:
+    from pvmap.networks.model_file import Model
 
 
 def run(
@@ -31,46 +34,44 @@ def run(
     settings = options.settings_among(locals())
     if out:
         check_folder(out, overwrite, names=(REPORT,))
-    if isinstance(read_any_model(settings.segmenter.model).card, CloudCard):
-        reports = {"clouds": _score_clouds(dataset, split, settings)}
+    scored = read_any_model(settings.segmenter.model)
+    if isinstance(scored.card, CloudCard):
+        reports = {"clouds": _score_clouds(scored, dataset, split, settings)}
     elif (dataset / "rgb.txt").exists():
-        reports = _score_recording(dataset, settings)
+        reports = _score_recording(scored, dataset, settings)
     else:
-        reports = {"single frames": _score_frames(dataset, split, settings)}
+        reports = {"single frames": _score_frames(scored, dataset, split, settings)}
     for title, report in reports.items():
         _print_report(title, report)
     if out:
         save_report(out, reports)
 
 
-def _score_frames(folder: Path, split: str, settings: Settings) -> dict[str, Any]:
-    from pvmap.networks.model_file import read_model
+def _score_frames(model: "Model", folder: Path, split: str, settings: Settings) -> dict[str, Any]:
     from pvmap.networks.segmenter import Segmenter
     from pvmap.training.datasets import open_dataset
     from pvmap.training.evaluation import evaluate
 
     dataset = open_dataset(folder, settings.input)
     samples = dataset.split(split)
-    segmenter = Segmenter(read_model(settings.segmenter.model), settings.segmenter)
+    segmenter = Segmenter(model, settings.segmenter)
     frames = ((dataset.frame(s), dataset.labels(s)) for s in progress(samples, "Scoring"))
     return evaluate(segmenter, frames, dataset.classes)
 
 
-def _score_clouds(folder: Path, split: str, settings: Settings) -> dict[str, Any]:
-    from pvmap.networks.model_file import read_cloud_model
+def _score_clouds(model: "Model", folder: Path, split: str, settings: Settings) -> dict[str, Any]:
     from pvmap.networks.spherical.labeller import CloudLabeller
     from pvmap.training.clouds.datasets import open_cloud_dataset
     from pvmap.training.clouds.evaluation import evaluate
 
     dataset = open_cloud_dataset(folder, settings.input)
-    labeller = CloudLabeller(read_cloud_model(settings.segmenter.model), settings.segmenter.device)
+    labeller = CloudLabeller(model, settings.segmenter.device)
     return evaluate(labeller, dataset, progress(dataset.split(split), "Scoring"))
 
 
-def _score_recording(folder: Path, settings: Settings) -> dict[str, Any]:
+def _score_recording(model: "Model", folder: Path, settings: Settings) -> dict[str, Any]:
     from pvmap.mapping.semantic_map import SemanticMap
     from pvmap.multi_view import score_through_map
-    from pvmap.networks.model_file import read_model
     from pvmap.networks.segmenter import Segmenter
     from pvmap.pipeline import Pipeline
     from pvmap.recordings.folders.labels import TumLabels
@@ -78,7 +79,7 @@ def _score_recording(folder: Path, settings: Settings) -> dict[str, Any]:
 
     recording = open_recording(folder, settings.input, settings.slam)
     truth = TumLabels(recording)
-    segmenter = Segmenter(read_model(settings.segmenter.model), settings.segmenter)
+    segmenter = Segmenter(model, settings.segmenter)
     with (
         SemanticMap(segmenter.classes, settings.map) as semantic_map,
         Pipeline(settings, segmenter, semantic_map) as pipeline,

@@ -46,16 +46,15 @@ def map_recording(
             segmenter = Segmenter(model, settings.segmenter, side_by_side=True)
             pipeline = Pipeline(settings, segmenter, semantic_map)
         with stop_on_signals() as stop, pipeline:
-            figures = play(recording, pipeline.process, pipeline.meter, stop, "Mapping")
+            interrupted = play(recording, pipeline.process, stop, "Mapping")
             with stderr.status("Saving the map"):
                 trajectories = pipeline.finish()
-                figures["stage_ms"] = pipeline.meter.stage_ms  # with the last keyframes
                 outputs.export_map(out, semantic_map)
             conclude(
                 out,
                 name,
                 settings,
-                figures,
+                figures_of(recording, pipeline.meter, interrupted),
                 trajectories,
                 is_map=True,
                 resumed=resume,
@@ -67,16 +66,18 @@ def viewing(out: Path, wanted: bool) -> AbstractContextManager[None]:
     return Viewer().following(out / outputs.DATABASE) if wanted else nullcontext()
 
 
-def play(
-    recording: Recording, process: Callable[[Frame], object], meter: Meter, stop: Event, title: str
-) -> dict[str, Any]:
-    """Processes every frame, or those until Ctrl-C, and returns the run's figures."""
+def play(recording: Recording, process: Callable[[Frame], object], stop: Event, title: str) -> bool:
+    """Processes every frame; True if Ctrl-C cut that short."""
     for frame in progress(read_ahead(recording), title, len(recording)):
         process(frame)
         if stop.is_set():
-            break
+            return True
+    return False
+
+
+def figures_of(recording: Recording, meter: Meter, interrupted: bool) -> dict[str, Any]:
     return {
-        "interrupted": stop.is_set(),
+        "interrupted": interrupted,
         "notes": recording.notes,
         "counts": meter.counts,
         "dropped": recording.dropped + meter.dropped,

@@ -30,7 +30,7 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Track the camera through a recording, without labelling or mapping."""
-    from pvmap.cli.runs import conclude, play
+    from pvmap.cli.runs import conclude, figures_of, play
     from pvmap.outputs import check_folder
     from pvmap.recordings.opening import open_recording
     from pvmap.tracking import Tracking
@@ -40,5 +40,7 @@ def run(
     check_folder(out, overwrite)
     tracking = Tracking(settings, map)
     with stop_on_signals() as stop:
-        figures = play(recording, tracking.process, tracking.meter, stop, "Tracking")
-        conclude(out, str(input), settings, figures, tracking.finish())
+        interrupted = play(recording, tracking.process, stop, "Tracking")
+        trajectories = tracking.finish()
+        figures = figures_of(recording, tracking.meter, interrupted)
+        conclude(out, str(input), settings, figures, trajectories)

@@ -106,31 +106,6 @@ def depth_from(raw: np.ndarray, units_per_metre: float = 0.0) -> np.ndarray:
     return depth
 
 
-def read_frame(
-    stamp_ns: int, colour_path: Path, depth_path: Path, camera: Camera, units_per_metre: float
-) -> Frame:
-    rgb, depth = read_colour(colour_path), read_depth(depth_path, units_per_metre)
-    try:
-        return Frame(stamp_ns, rgb, depth, camera)
-    except InputError as error:
-        raise InputError(f"{colour_path}: {error}") from error
-
-
-def sample_frames(
-    files: Sequence[tuple[Path, Path]], camera: Camera, units_per_metre: float
-) -> list[Frame]:
-    """About ten, from all over. A fault that they all have is raised."""
-    frames, faults = [], []
-    for colour, depth in files[:: max(len(files) // 10, 1)]:
-        try:
-            frames.append(read_frame(0, colour, depth, camera, units_per_metre))
-        except InputError as fault:
-            faults.append(fault)
-    if not frames:
-        raise faults[0]
-    return frames
-
-
 def check_depth_scale(frames: Sequence[Frame], depth_m: tuple[float, float]) -> None:
     """Refuses a scene that is not within `depth_m` deep."""
     readings = np.concatenate([frame.depth[frame.depth > 0][::16] for frame in frames])

@@ -16,9 +16,9 @@ from pvmap.recordings.images import (
     POSSIBLE_DEPTH_M,
     ROOM_DEPTH_M,
     check_depth_scale,
-    read_frame,
+    read_colour,
+    read_depth,
     read_labels,
-    sample_frames,
 )
 from pvmap.settings import InputSettings
 from pvmap.text_files import read_lines
@@ -48,20 +48,35 @@ class FolderDataset:
         if not names:
             raise InputError(f"Split '{name}' of {self.folder} has no frames.")
         depth, labels = self.folder / "depth", self.folder / "labels"
-        files = {frame: (colour[frame], depth / f"{frame}.png") for frame in names}
-        sample = sample_frames(list(files.values()), self.camera, self._units_per_metre)
-        check_depth_scale(sample, self._depth_m)
-        return [
-            Sample(frame, (*images, labels / f"{frame}.png"), self._units_per_metre)
-            for frame, images in files.items()
+        samples = [
+            Sample(n, (colour[n], depth / f"{n}.png", labels / f"{n}.png"), self._units_per_metre)
+            for n in names
         ]
+        check_depth_scale(self._some_frames(samples), self._depth_m)
+        return samples
 
     def frame(self, sample: Sample) -> Frame:
-        colour, depth, _ = sample.files
-        return read_frame(0, colour, depth, self.camera, sample.units_per_metre)
+        colour_path, depth_path, _ = sample.files
+        rgb, depth = read_colour(colour_path), read_depth(depth_path, sample.units_per_metre)
+        try:
+            return Frame(0, rgb, depth, self.camera)
+        except InputError as error:
+            raise InputError(f"{colour_path}: {error}") from error
 
     def labels(self, sample: Sample) -> np.ndarray:
         return read_labels(sample.files[2], self.camera, self.classes)
+
+    def _some_frames(self, samples: list[Sample]) -> list[Frame]:
+        """About ten, from all over. A fault that they all have is raised."""
+        frames, faults = [], []
+        for sample in samples[:: max(len(samples) // 10, 1)]:
+            try:
+                frames.append(self.frame(sample))
+            except InputError as fault:
+                faults.append(fault)
+        if not frames:
+            raise faults[0]
+        return frames
 
 
 def _counting_order(path: Path) -> str:
