@@ -57,6 +57,14 @@ def test_the_8_bit_graph_agrees_with_torch(segmenter, in_torch, room_views):
     assert_alike(segmenter.segment(room_views[0].frame).probabilities, network(*inputs)[0].numpy())
 
 
+def test_the_trunk_gives_what_the_librarys_own_forward_does(in_torch):
+    network, (image, _) = in_torch
+    trunk = network.trunk
+    theirs = trunk.body.model((image.permute(0, 3, 1, 2) - trunk.mean) / trunk.std)
+    ours = trunk(image)[-1].flatten(1, 2)
+    assert torch.allclose(ours, theirs.last_hidden_state[:, 1:], atol=0.01)
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_cuda_agrees_with_the_cpu(model, in_torch, room_views):
     network, inputs = in_torch

@@ -2,7 +2,6 @@
 
 from functools import lru_cache
 from pathlib import Path
-from threading import Lock
 
 import numpy as np
 import onnxruntime
@@ -11,7 +10,7 @@ from pvmap.networks.model_file import Model
 from pvmap.networks.trunk_weights import TrunkWeights
 from pvmap.paths import CACHE
 
-GRAPHS = CACHE / "graphs-2"  # raise the number when an export changes
+GRAPHS = CACHE / "graphs-3"  # raise the number when an export changes
 
 onnxruntime.disable_telemetry_events()
 
@@ -20,19 +19,16 @@ class CpuTrunk:
     """A trunk with 8-bit matrix products."""
 
     def __init__(self, weights: TrunkWeights, threads: int) -> None:
-        self._path, self._threads = GRAPHS / f"{weights.key}.onnx", threads
-        self._loading = Lock()
-        if not self._path.exists():
+        path = GRAPHS / f"{weights.key}.onnx"
+        if not path.exists():
             from pvmap.networks.onnx_export import export_trunk  # slow, and needed only once
 
-            export_trunk(weights, self._path)
+            export_trunk(weights, path)
+        self._session = _session(path, threads)
 
     def __call__(self, image: np.ndarray) -> list[np.ndarray]:
         """Feature maps (1, rows, columns, channels) of one uint8 image."""
-        height, width = image.shape[:2]
-        with self._loading:
-            session = _session(self._path, self._threads, height=height, width=width)
-        return session.run(None, {"rgb": image[None]})
+        return self._session.run(None, {"rgb": image[None]})
 
 
 class CpuNetwork:
@@ -52,11 +48,10 @@ class CpuNetwork:
 
 
 @lru_cache(maxsize=8)
-def _session(path: Path, threads: int, **sizes: int) -> onnxruntime.InferenceSession:
+def _session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.enable_mem_pattern = False  # it would allocate all once more, on the second frame
     # Idle threads must sleep, as other stages need the cores.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    for name, size in sizes.items():
-        options.add_free_dimension_override_by_name(name, size)  # so that constants fold
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])

@@ -1,6 +1,7 @@
 """The softmax weighted fusion stack (the paper's section 3.4)."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -24,10 +25,10 @@ class SoftmaxFusion(nn.Module):
     def forward(self, score_maps: Sequence[Tensor]) -> Tensor:
         scores = torch.cat(list(score_maps), dim=-1)
         weights = self.correlate(scores).softmax(dim=-1)  # equations 6 and 7
-        by_modality = (len(score_maps), -1)
-        fused = (weights * scores).unflatten(-1, by_modality).sum(dim=-2)  # equation 8
+        by_modality = weights.chunk(len(score_maps), dim=-1)
+        fused = reduce(torch.add, map(torch.mul, by_modality, score_maps))  # equation 8
         if not self.per_class:  # as equation 7 is printed: all weights sum to one
             return scores.shape[-1] * fused
         # As equation 8 reads: each class's weights sum to one. Normalising again is the same as
         # a softmax over the modalities, and libraries are slow over so short an axis.
-        return len(score_maps) * fused / (weights.unflatten(-1, by_modality).sum(dim=-2) + TINY)
+        return len(score_maps) * fused / (reduce(torch.add, by_modality) + TINY)

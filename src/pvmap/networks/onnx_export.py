@@ -30,8 +30,8 @@ def export_trunk(weights: TrunkWeights, path: Path) -> None:
     """With 8-bit matrix products, for images of any size."""
     trunk, image = Trunk(weights.spec, weights.folder), _probe_image()
     with _quietly(), replacing(path) as partial_path:
-        fragile = [
-            repr(name) for name, spread in _spreads(trunk, image).items() if spread > MAX_SPREAD
+        sturdy = [
+            repr(name) for name, spread in _spreads(trunk, image).items() if spread <= MAX_SPREAD
         ]
         AttentionInterface.register("onnxruntime", _attention)
         for part in trunk.modules():
@@ -39,10 +39,10 @@ def export_trunk(weights: TrunkWeights, path: Path) -> None:
                 part.set_attn_implementation("onnxruntime")
         graph = _exported(trunk, (image,), ({1: "height", 2: "width"},))
         del graph.graph.value_info[:]  # the quantiser transposes weights, then trips over these
-        in_float = [
+        in_8_bits = [
             node.name
             for node in graph.graph.node
-            if any(name in scope.value for scope in node.metadata_props for name in fragile)
+            if any(name in scope.value for scope in node.metadata_props for name in sturdy)
         ]
         quantize_dynamic(
             graph,
@@ -50,7 +50,7 @@ def export_trunk(weights: TrunkWeights, path: Path) -> None:
             ["MatMul"],
             per_channel=True,
             reduce_range=True,  # the full range overflows on x86 processors that lack VNNI
-            nodes_to_exclude=in_float,
+            nodes_to_quantize=in_8_bits,
             extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
         )
 

@@ -39,7 +39,6 @@ class Segmenter:
         self,
         model: Model,
         settings: SegmenterSettings | None = None,
-        cores: int = 0,
         side_by_side: bool = False,
     ) -> None:
         """Side by side, each CPU thread labels a frame of its own, and never waits for another."""
@@ -50,7 +49,7 @@ class Segmenter:
         trunk = find_trunk(self._shape.trunk, settings.trunk)
         self._network: Callable[[np.ndarray, np.ndarray], np.ndarray]
         if self.device == "cpu":
-            threads = settings.threads or min(cores or usable_cores(), MAX_THREADS)
+            threads = settings.threads or min(usable_cores(), MAX_THREADS)
             self.at_once = threads if side_by_side else 1
             self._network = CpuNetwork(model, trunk, threads // self.at_once)
         else:

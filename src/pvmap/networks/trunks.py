@@ -1,5 +1,6 @@
 """The pretrained image networks under PixelNet. Each gives four feature maps, shallow to deep."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 from transformers import Dinov2Model, ResNetModel
 from transformers.utils import logging
 
@@ -46,10 +48,24 @@ class _Dinov2(nn.Module):
     def forward(self, image: Tensor) -> Iterator[Tensor]:
         # The model's own forward would export an attention mask of zeros, a tenth of the time.
         grid = [side // self.model.config.patch_size for side in image.shape[2:]]
-        tokens = self.model.embeddings(image)
+        tokens = self._embedded(image, *grid)
         for layer in self.model.encoder.layer:
             tokens = layer(tokens)
             yield self.model.layernorm(tokens)[:, 1:].unflatten(1, grid)
+
+    def _embedded(self, image: Tensor, rows: int, columns: int) -> Tensor:
+        """As the model does it, but ONNX Runtime is slow to resize so many channels."""
+        parts = self.model.embeddings
+        of_class, of_patches = parts.position_embeddings[0, 0], parts.position_embeddings[0, 1:]
+        side = math.isqrt(len(of_patches))
+        unit = torch.eye(side, device=image.device)[None, None]
+        down, across = (
+            functional.interpolate(unit, (length, side), mode="bicubic")[0, 0]
+            for length in (rows, columns)
+        )
+        positions = across @ (down @ of_patches.view(side, -1)).unflatten(1, (side, -1))
+        patches = parts.patch_embeddings(image) + positions.flatten(0, 1)
+        return torch.cat([(parts.cls_token + of_class).expand(len(image), 1, -1), patches], dim=1)
 
 
 class _ResNet(nn.Module):
