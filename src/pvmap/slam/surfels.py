@@ -36,7 +36,8 @@ def joined(parts: list[Surfels]) -> Surfels:
 def pick_surfels(view: View, level: int) -> Surfels:
     """In each cell of the image, the surface under the steepest contrast; in the camera's frame."""
     contrast = view.contrasts[level]
-    slope = cv2.magnitude(*(cv2.Sobel(contrast, -1, x, 1 - x, scale=1 / 8) for x in (0, 1)))
+    down, across = (cv2.Sobel(contrast, -1, x, 1 - x, scale=1 / 8) for x in (0, 1))
+    slope = np.sqrt(down**2 + across**2)  # cv2.magnitude's rounding varies with the memory address
     v, u = _cell_maxima(slope, CELL_PIXELS[level])
     fx, fy, cx, cy = view.pinholes[level]
     rays = np.column_stack([(u - cx) / fx, (v - cy) / fy, np.ones(len(u))])
