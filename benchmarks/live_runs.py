@@ -50,7 +50,8 @@ def watch(recording, *options):
                 run.memory.append((time.time() - first_s, megabytes))
 
     rclpy.init()
-    node, executor = rclpy.create_node("stopwatch"), SingleThreadedExecutor()
+    node = rclpy.create_node("stopwatch", start_parameter_services=False)
+    executor = SingleThreadedExecutor()
     executor.add_node(node)
     info, updates = topics.CAMERA_INFO, topics.MAP_UPDATES
     node.create_subscription(info.type, f"/pvmap/{info.name}", on_frame, 30)

@@ -5,10 +5,12 @@
 `pvmap live` with SLAM and the default model. The player, which decodes the files, and the listener
 share the cores with the nodes. The delay runs from a frame's publication until its voxels arrive
 on `map/updates`. For 960x540, the middle of each picture is enlarged, depth too. Memory is the sum
-over all processes, so it counts shared libraries several times.
+over all processes, so it counts shared libraries several times. A row pools three runs, as one has
+too few keyframes for a percentile.
 """
 
 import sys
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +25,7 @@ from pvmap.recordings.images import write_image
 from pvmap.recordings.opening import open_recording
 from pvmap.recordings.stamped_lists import format_stamp
 
-WIDTH, HEIGHT, TUM_UNITS = 960, 540, 5000
+WIDTH, HEIGHT, TUM_UNITS, RUNS = 960, 540, 5000, 3
 HEADING = "Input", "Tracked", "Keyframes", "Median delay", "95th percentile", "Peak memory"
 
 
@@ -44,15 +46,17 @@ def enlarged(recording, folder):
 
 
 def row(title, *arguments):
-    run = watch(*arguments)
-    counts, delays_s = run.report["counts"], np.array(run.delays)[:, 1]
-    print(title, run.report["dropped"], run.report["stage_ms"], file=sys.stderr)
+    runs = [watch(*arguments) for _ in range(RUNS)]
+    counts = sum((Counter(run.report["counts"]) for run in runs), Counter())
+    delays_s = [delay_s for run in runs for _, delay_s in run.delays]
+    for run in runs:
+        print(title, run.report["dropped"], run.report["stage_ms"], file=sys.stderr)
     return (
         title,
         f"{100 * counts['tracked'] / counts['frames']:.1f} %",
-        counts["keyframes"],
+        round(counts["keyframes"] / RUNS),
         *(f"{seconds:.2f} s" for seconds in np.percentile(delays_s, (50, 95))),
-        f"{np.max(run.memory, axis=0)[1]:.0f} MB",
+        f"{max(megabytes for run in runs for _, megabytes in run.memory):.0f} MB",
     )
 
 

@@ -107,7 +107,8 @@ def running_ring(parameters: Mapping[str, Mapping[str, Any]], robot: str) -> Ite
     with ExitStack() as stack:
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         stack.callback(rclpy.shutdown)
-        node = Node("live", namespace=f"{robot.rstrip('/')}/{NAMESPACE}")
+        namespace = f"{robot.rstrip('/')}/{NAMESPACE}"
+        node = Node("live", namespace=namespace, start_parameter_services=False)
         stack.callback(node.destroy_node)
         _refuse_company(node)
         folder = Path(stack.enter_context(TemporaryDirectory()))
@@ -119,7 +120,7 @@ def running_ring(parameters: Mapping[str, Mapping[str, Any]], robot: str) -> Ite
             # JSON is YAML that quotes every string, so a folder named 2024 stays a name.
             settings = {"/**": {"ros__parameters": parameters[name]}}
             file.write_text(json.dumps(settings, ensure_ascii=False), encoding="utf-8")
-            processes[name] = stack.enter_context(_start(name, file, node.get_namespace()))
+            processes[name] = stack.enter_context(_start(name, file, namespace))
         for process in processes.values():
             stack.callback(process.terminate)
         yield ring

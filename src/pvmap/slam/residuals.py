@@ -54,7 +54,7 @@ def measure_residuals(
         u, v = np.rint(depth_fx * x / z + depth_cx), np.rint(depth_fy * y / z + depth_cy)
         if not (0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]):
             continue
-        qz = float(depth[int(v), int(u)])
+        qz = float(depth[np.uint32(int(v)), np.uint32(int(u))])
         if qz < 0:  # blocked
             continue
         if qz > 0:
@@ -139,7 +139,7 @@ def _root_of_say(depth_m: float, near_m: float) -> float:
     return (depth_m / near_m) ** 2 if depth_m < near_m else 1.0
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, inline="always")
 def _rotated(pose: np.ndarray, vectors: np.ndarray, i: int) -> tuple[float, float, float]:
     x, y, z = vectors[i, 0], vectors[i, 1], vectors[i, 2]
     return (
@@ -149,15 +149,15 @@ def _rotated(pose: np.ndarray, vectors: np.ndarray, i: int) -> tuple[float, floa
     )
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, inline="always")
 def _sample(image: np.ndarray, u: float, v: float) -> float:
-    left, top = int(u), int(v)
+    left, top = np.uint32(int(u)), np.uint32(int(v))  # a signed index is checked for its sign
     upper = image[top, left] + (u - left) * (image[top, left + 1] - image[top, left])
     lower = image[top + 1, left] + (u - left) * (image[top + 1, left + 1] - image[top + 1, left])
     return upper + (v - top) * (lower - upper)
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, inline="always")
 def _write_row(
     rows: np.ndarray, i: int,
     x: float, y: float, z: float,
