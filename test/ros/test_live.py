@@ -90,7 +90,7 @@ def test_a_real_recording_maps_at_normal_speed(real_data, tmp_path):
     for name in ("rgb.txt", "depth.txt"):
         lines = (real_data / "redkitchen" / name).read_text().splitlines(keepends=True)
         (recording / name).write_text("".join(lines[:100]))
-    pvmap("live", recording, "--out", tmp_path)
+    pvmap("live", recording, "--out", tmp_path, "--namespace", "robot1")
     report = json.loads((tmp_path / "report.json").read_text())
     assert set(report["stage_ms"]) == {"track", "segment", "fuse"}
     assert all(report["classes"][name] > 300 for name in ("table", "chair", "cabinet"))

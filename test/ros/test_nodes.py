@@ -26,7 +26,7 @@ def send_pose(bench, view):
     bench.send(topics.ODOM, odom)
 
 
-def test_a_slow_segmenter_gets_the_newest_keyframe_and_no_queue(room_views):
+def test_a_slow_segmenter_gets_the_newest_keyframe_and_no_queue(room_views, monkeypatch):
     with Bench(KeyframeSelectorNode, min_distance_m=0.001) as bench:
         keyframes = bench.listen(topics.KEYFRAME_POINTS)
         for count, view in enumerate(room_views[:2], start=1):  # the second waits for its pose
@@ -40,6 +40,8 @@ def test_a_slow_segmenter_gets_the_newest_keyframe_and_no_queue(room_views):
             send_pose(bench, view)
         bench.until_delivered()
         assert [each.received for each in bench.node.inputs[:4]] == [2, 2, 2, 1]
+        monkeypatch.setattr(inputs, "SILENCE_S", 0)
+        assert "silent" not in bench.node.warning()
         bench.send(topics.KEYFRAME_DONE, keyframes[0].header)
         bench.until(lambda: len(keyframes) == 2)
     stamps = [decode_stamp(keyframe.header) for keyframe in keyframes]

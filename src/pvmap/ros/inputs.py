@@ -27,7 +27,7 @@ class Input:
         self.topic, self.optional = topic, optional
         self.received = self.missed = 0
         self.latency_ms = 0.0  # from a message's publication until it has been dealt with
-        self._node, self._callback = node, callback
+        self._node, self._callback, self._gate = node, callback, gate
         self._heard_s, self._since_ns, self._number = time.monotonic(), time.time_ns(), 0
         no_events = SubscriptionEventCallbacks(use_default_callbacks=False)  # `problem` says more
         self.subscription = node.create_subscription(
@@ -73,6 +73,7 @@ class Input:
         if (
             self.topic.is_steady
             and not self.optional
+            and (not self._gate or self._gate.is_open())
             and time.monotonic() > self._heard_s + SILENCE_S
         ):
             return f"{self.subscription.topic_name} is silent. Check {self.topic.source}."

@@ -19,8 +19,10 @@ class StampJoin:
         parts = self._waiting.setdefault(stamp_ns, {})
         parts[topic] = message
         stamps = list(self._waiting)
+        # Each topic has its own allowance, so that late poses do not crowd out newer frames.
+        own = [stamp for stamp in stamps if topic in self._waiting[stamp]]
         complete = len(parts) == self._topics
         # Topics deliver in order, so what came before a complete set will never be completed.
-        for stamp in stamps[: stamps.index(stamp_ns) + 1] if complete else stamps[:-MAX_WAITING]:
+        for stamp in stamps[: stamps.index(stamp_ns) + 1] if complete else own[:-MAX_WAITING]:
             del self._waiting[stamp]
         return [parts[index] for index in range(self._topics)] if complete else None

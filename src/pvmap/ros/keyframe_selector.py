@@ -50,7 +50,7 @@ class KeyframeSelectorNode(StageNode):
     def warning(self) -> str:
         if self._sent_ns is not None and time.monotonic() > self._sent_s + SLOW_ANSWER_S:
             return "The segmenter does not answer. Check its load, and the network between us."
-        return super().warning() if self._segmenter_is_free() else ""
+        return super().warning()
 
     def _segmenter_is_free(self) -> bool:
         return self._sent_ns is None and self._points.get_subscription_count() > 0

@@ -120,7 +120,7 @@ def running_ring(parameters: Mapping[str, Mapping[str, Any]], robot: str) -> Ite
             # JSON is YAML that quotes every string, so a folder named 2024 stays a name.
             settings = {"/**": {"ros__parameters": parameters[name]}}
             file.write_text(json.dumps(settings, ensure_ascii=False), encoding="utf-8")
-            processes[name] = stack.enter_context(_start(name, file, namespace))
+            processes[name] = stack.enter_context(_start(name, file, node.get_namespace()))
         for process in processes.values():
             stack.callback(process.terminate)
         yield ring
