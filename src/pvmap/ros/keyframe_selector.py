@@ -63,7 +63,7 @@ class KeyframeSelectorNode(StageNode):
 
     def _on_done(self, header: Header) -> None:
         if decode_stamp(header) == self._sent_ns:
-            self._sent_ns, self.meter.counts["unanswered"] = None, 0
+            self._await_answer(None)
 
     def _on_segmenter_start(self, _: String) -> None:
         if self._segmenter_has_run:  # the one before it has taken its keyframe along
@@ -74,7 +74,7 @@ class KeyframeSelectorNode(StageNode):
     def _give_up_waiting(self) -> None:
         if self._sent_ns is not None and time.monotonic() > self._sent_s + ANSWER_TIMEOUT_S:
             self.meter.dropped["keyframe: no answer from the segmenter"] += 1
-            self._sent_ns, self.meter.counts["unanswered"] = None, 0
+            self._await_answer(None)
 
     def _publish(self, keyframe: Frame, odom: Odometry) -> None:
         header = messages.header(keyframe.stamp_ns, odom.child_frame_id)
@@ -82,9 +82,12 @@ class KeyframeSelectorNode(StageNode):
         self._rgb.publish(messages.image(header, keyframe.rgb))
         self._points.publish(messages.organised_cloud(header, keyframe))
         self._info.publish(messages.camera_info(header, keyframe.camera))
-        self._sent_ns, self._sent_s = keyframe.stamp_ns, time.monotonic()
+        self._await_answer(keyframe.stamp_ns)
         self.meter.counts["keyframes"] += 1
-        self.meter.counts["unanswered"] = 1
+
+    def _await_answer(self, stamp_ns: int | None) -> None:
+        self._sent_ns, self._sent_s = stamp_ns, time.monotonic()
+        self.meter.counts["unanswered"] = int(stamp_ns is not None)
 
 
 def main() -> None:
