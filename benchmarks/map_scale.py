@@ -48,15 +48,15 @@ def report(words):
 if __name__ == "__main__":
     with Bench(MapperNode, out=sys.argv[1], voxel_size_m=0.02) as bench:
         node, views = bench.node, keyframes()
-        node._open(CLASSES)
-        fused = node._map
+        mapper = node._open(CLASSES)
+        fused = mapper.map
         for goal in (VOXELS // 10, VOXELS // 2, VOXELS):
             while len(fused) < goal:
                 fused.fuse(*next(views))
                 if len(fused.log.keyframes) % 5 == 0:
                     fused.save()
             report(f"{len(fused):,} voxels from {len(fused.log.keyframes)} keyframes")
-        report(f"all topics made in {timed(bench.until, lambda: not node._topics.busy):.1f} s")
+        report(f"all topics made in {timed(bench.until, lambda: not mapper.is_busy):.1f} s")
         report(f"save_map answered in {timed(bench.call, 'save_map'):.1f} s")
 
         grid, delays_s, start = fused.grid, [], time.perf_counter()

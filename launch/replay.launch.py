@@ -18,7 +18,7 @@ def nodes(launch):
     launch.own_topics.append("/clock")
     parameters = launch.given(*RECORDING, "poses") | launch.frames(poses_are_played=True)
     if launch.is_on("localise_only"):
-        parameters["wait_for"] = "slam mapper"
+        parameters["wait_for"] = " ".join(launch.mapping_nodes())
     player = launch.node("player", parameters | {"publish_clock": True})
     return [player, *launch.mapping(poses_are_played=True)]
 

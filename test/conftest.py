@@ -9,7 +9,6 @@ _cache = tempfile.TemporaryDirectory(prefix="pvmap-test-")
 os.environ.setdefault("PVMAP_CACHE", _cache.name)
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
-import pvmap  # noqa: E402, F401  it sets where numba caches, so it comes before that
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Files and processes for tests."""
 
+import json
 import subprocess
 import sys
 
@@ -56,6 +57,16 @@ def write_dataset(folder, views):
         write_images(folder, name, view, 1000)
     write_camera(folder / "camera.yaml", views[0].frame.camera)
     return folder
+
+
+def files_in(folder):
+    """The content of each, at any depth."""
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+
+
+def report_in(folder):
+    return json.loads((folder / "report.json").read_text())
 
 
 def read_vertices(path):

@@ -1,6 +1,7 @@
 import pytest
 
-from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapper import Mapper
+from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.pipeline import Pipeline
 from pvmap.settings import Settings
@@ -11,8 +12,8 @@ def test_keyframes_that_were_under_way_are_saved_when_reading_fails(
 ):
     with (
         pytest.raises(OSError, match="unplugged"),
-        SemanticMap(segmenter.classes, path=tmp_path / "map.db") as semantic_map,
-        Pipeline(Settings(), segmenter, semantic_map) as pipeline,
+        Mapper(MapFolder(tmp_path), segmenter.classes, Settings().map) as mapper,
+        Pipeline(Settings(), segmenter, mapper) as pipeline,
     ):
         for view in room_views[:5]:
             pipeline.process(view.frame)

@@ -1,20 +1,73 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
 import os
-from collections.abc import Iterator
+import re
+import shutil
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
+
+from pvmap.errors import Fault, InputError, diagnose
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` once the block has succeeded."""
+    with temporary(path) as partial:
+        yield partial
+        sync(partial)  # or a power cut could leave the new name on an empty file
+        partial.replace(path)
+
+
+@contextmanager
+def temporary(path: Path) -> Iterator[Path]:
+    """A hidden name beside `path`, for a file or a folder that goes when the block ends."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.getpid()}.{path.name}")
+    remove(partial)
     try:
         yield partial
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
-        partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a failed write names no file
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        remove(partial)
+
+
+def remove_abandoned(folder: Path, names: Collection[str]) -> None:
+    """What killed processes had begun to write under `temporary`."""
+    for path in folder.glob(".*"):
+        found = re.fullmatch(r"\.(\d+)\.(.*)", path.name)
+        if found and found[2] in names and not Path("/proc", found[1]).exists():
+            remove(path)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Waits until a file, or a folder's list of names, is on the disk."""
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)
+
+
+def check_folder(folder: Path, overwrite: bool, names: Iterable[str] = ()) -> None:
+    """Refuses, before any work is done, a folder where the result would destroy or be lost."""
+    if not overwrite and (taken := [name for name in names if (folder / name).exists()]):
+        raise InputError(
+            f"{folder} already holds {taken[0]}. Choose another folder, or pass --overwrite."
+        )
+    try:
+        TemporaryFile(dir=next(p for p in (folder, *folder.parents) if p.exists())).close()
+    except OSError as error:
+        if diagnose(error)[0] is not Fault.INPUT:
+            raise
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error

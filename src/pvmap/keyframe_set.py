@@ -7,9 +7,9 @@ import numpy as np
 
 from pvmap.classes import write_class_table
 from pvmap.errors import InputError
+from pvmap.files import check_folder
 from pvmap.geometry.frame import Frame
 from pvmap.networks.segmenter import Segmenter
-from pvmap.outputs import check_folder
 from pvmap.recordings.calibration import write_camera
 from pvmap.recordings.images import MILLIMETRES, write_image, write_labels
 from pvmap.settings import Settings

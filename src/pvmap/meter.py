@@ -11,6 +11,7 @@ class Meter:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.dropped: Counter[str] = Counter()  # by reason
+        self.about: dict[str, str] = {}  # what is not a number
         self._timings: dict[str, tuple[int, float]] = {}
         self._lock = Lock()
 

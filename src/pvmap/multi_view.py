@@ -25,13 +25,14 @@ def score_through_map(
 
     A pixel that the map does not hold keeps the single frame's label.
     """
-    alone, fused = (Evaluation(pipeline.map.classes, classes) for _ in range(2))
-    trajectories = pipeline.finish()
-    if not pipeline.map:
+    semantic_map, trajectories = pipeline.mapper.map, pipeline.finish()
+    alone, fused = (Evaluation(semantic_map.classes, classes) for _ in range(2))
+    pipeline.mapper.settle()
+    if not semantic_map:
         raise InputError("The map is empty. 'pvmap map' on this recording will name the cause.")
     trajectory = trajectories[MAIN_PIECE]
     poses = dict(zip(trajectory.stamps_ns, trajectory.poses, strict=True))
-    with pipeline.map.stored() as stored:
+    with semantic_map.stored() as stored:
         voxels = stored.voxels()
     for frame in frames:
         if (truth := truth_of(frame)) is None:
@@ -46,7 +47,7 @@ def score_through_map(
                     truth.shape[::-1],
                     interpolation=cv2.INTER_NEAREST,
                 )
-                for values in voxels.labels_at(points, pipeline.map.settings.voxel_size_m)
+                for values in voxels.labels_at(points, semantic_map.settings.voxel_size_m)
             )
             held = mapped != UNKNOWN
             labels, confidence = (

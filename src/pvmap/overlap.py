@@ -37,6 +37,10 @@ class Lane:
         self._jobs.append(self._thread.submit(in_turn))
         self.wait(until=self._backlog)
 
+    @property
+    def is_idle(self) -> bool:
+        return not self._jobs or self._jobs[-1].done()
+
     def wait(self, until: int = 0) -> None:
         while self._jobs and (len(self._jobs) > until or self._jobs[0].done()):
             self._jobs[0].result()

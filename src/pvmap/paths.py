@@ -11,8 +11,6 @@ from pvmap.errors import InputError
 CONFIG = Path(__file__).parent / "config"
 MODELS = Path(__file__).parent / "models"
 
-MAP_NAME = "map.db"
-
 CACHE = Path(os.environ.get("PVMAP_CACHE") or user_cache_path("pvmap"))
 
 

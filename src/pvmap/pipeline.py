@@ -1,23 +1,24 @@
 """The stages chained in one process: the paper's Figure 1.
 
 frames ─┬─ SLAM ─ poses, corrections ────────────────┐
-        └─ keyframe selector ─ Pixel-Voxel network ─ Bayesian map
+        └─ keyframe selector ─ Pixel-Voxel network ─ mapper
 
 Tracking goes on while keyframes are labelled and fused. The result does not depend on their pace.
 """
 
-import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Self
 
-from pvmap.bookmark import Bookmark
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import Trajectory
+from pvmap.mapper import Mapper
+from pvmap.mapping.bookmark import ALREADY_MAPPED, Bookmark
 from pvmap.mapping.jumps import Jumps
-from pvmap.mapping.semantic_map import SAVE_PERIOD_S, SemanticMap
+from pvmap.mapping.packing import pack, unpack
 from pvmap.networks.segmenter import Segmenter
 from pvmap.overlap import Lane
 from pvmap.settings import Settings
@@ -26,19 +27,23 @@ from pvmap.slam.keyframes import KeyframeSelector
 from pvmap.tracking import Tracking
 
 BACKLOG = 12  # keyframes, by which tracking may run ahead of the map
-OBJECTS_AFTER_KEYFRAMES, OBJECTS_AFTER_GROWTH = 20, 1.1  # then they are looked for anew
 
 
 class Pipeline:
-    def __init__(self, settings: Settings, segmenter: Segmenter, semantic_map: SemanticMap) -> None:
-        self.tracking = Tracking(settings, semantic_map.path)
+    def __init__(
+        self, settings: Settings, segmenter: Segmenter, mapper: Mapper, recording: str = ""
+    ) -> None:
+        """`recording` is the fingerprint under which the map notes the frames that it has had."""
+        self.segmenter, self.mapper, self.meter = segmenter, mapper, mapper.meter
+        self.tracking = Tracking(settings, mapper.map.path, self.meter)
         self.selector = KeyframeSelector(settings.keyframes, Blinkers(settings.sensor))
-        self.segmenter, self.map, self.meter = segmenter, semantic_map, self.tracking.meter
+        if state := mapper.map.file.fact("selector"):
+            self.selector.restore(unpack(state))
         self._labelling = ThreadPoolExecutor(segmenter.at_once, "labelling")
         self._mapping = Lane("mapping", BACKLOG)
         self._jumps, self._poses_are_given = Jumps(), settings.slam.poses != "slam"
-        self._bookmark = Bookmark(semantic_map.file, self.selector)
-        self._save_at_s, self._objects_at = 0.0, 1
+        self._bookmark = Bookmark(mapper.map.file, recording)
+        self._unmarked_ns: list[int] = []  # frames that the selector has had since its last choice
 
     def __enter__(self) -> Self:
         return self
@@ -46,40 +51,37 @@ class Pipeline:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure:
             with suppress(Exception):  # the first failure is the one to report
-                self._mapping.add(self.map.save)
+                self._mapping.add(self.mapper.map.save)
                 self._mapping.wait()
         self._labelling.shutdown(wait=False, cancel_futures=True)
         self._mapping.close()
 
     def process(self, frame: Frame) -> None:
         pose = self.tracking.process(frame)
-        is_wanted = self._is_new(frame, pose)
-        if is_wanted and pose is not None and (keyframe := self.selector.select(frame, pose)):
-            self._label_and_fuse(keyframe, pose)
-        if time.monotonic() > self._save_at_s:
-            self._mapping.add(self.map.save)
-            self._save_at_s = time.monotonic() + SAVE_PERIOD_S
+        if self._is_new(frame, pose) and pose is not None:
+            self._unmarked_ns.append(frame.stamp_ns)
+            if keyframe := self.selector.select(frame, pose):
+                self._label_and_fuse(keyframe, pose)
+        if self._mapping.is_idle and self.mapper.save_is_due:
+            self._mapping.add(self.mapper.keep_up)
 
     def finish(self) -> dict[int, Trajectory]:
+        """Hands the mapper all that is left, and returns the trajectory in each piece."""
         self._mapping.wait()
         trajectories = self.tracking.finish()
-        self._bookmark.write(self._bookmark.place())
-        self.map.correct(self.tracking.poses.corrections)
-        self.map.settle()
+        self._progress()()
+        self.mapper.map.correct(self.tracking.poses.corrections)
         return trajectories
 
     def _label_and_fuse(self, keyframe: Frame, pose: Pose) -> None:
-        labelling = self._labelling.submit(self._label, keyframe)
+        labelling, mark_progress = self._labelling.submit(self._label, keyframe), self._progress()
         corrections, jump_m = self.tracking.poses.corrections, self._jumps.take(keyframe.stamp_ns)
-        place = self._bookmark.place()
 
         def fuse() -> None:
-            labelled = labelling.result()
-            with self.meter.timing("fuse"):
-                self.map.correct(corrections)
-                self.map.fuse(labelled, pose, jump_m)
-            self._bookmark.write(place)
-            self._count_keyframe()
+            self.mapper.map.correct(corrections)
+            self.mapper.fuse(labelling.result(), pose, jump_m)
+            mark_progress()
+            self.mapper.keep_up()
 
         self._mapping.add(fuse)
 
@@ -87,20 +89,26 @@ class Pipeline:
         with self.meter.timing("segment"):
             return self.segmenter.segment(keyframe)
 
-    def _count_keyframe(self) -> None:
-        self.meter.counts["keyframes"] += 1
-        if (count := self.meter.counts["keyframes"]) >= self._objects_at:
-            self.map.find_objects()
-            self._objects_at = max(
-                count + OBJECTS_AFTER_KEYFRAMES, int(count * OBJECTS_AFTER_GROWTH)
-            )
+    def _progress(self) -> Callable[[], None]:
+        """Writes how far the run is now. To be called once the map has caught up with that."""
+        stamps_ns, self._unmarked_ns = self._unmarked_ns, []
+        selector = pack(**self.selector.state())
+
+        def mark() -> None:
+            if stamps_ns:
+                self._bookmark.add(stamps_ns)
+                self.mapper.map.file.put_fact("selector", selector)
+
+        return mark
 
     def _is_new(self, frame: Frame, pose: Pose | None) -> bool:
         """False for a frame that an earlier run has mapped. Jumps are followed through both."""
+        if self.meter.counts["frames"] == 1:
+            self._bookmark.start_at(frame.fingerprint)
         if pose is not None and self._poses_are_given:
             self._jumps.hear(frame.stamp_ns, pose)
-        if not (is_new := self._bookmark.move_to(frame, has_pose=pose is not None)):
-            self.meter.dropped["already in the map"] += 1
-            if (latest := self.map.log.latest) and frame.stamp_ns <= latest.stamp_ns:
+        if is_known := frame.stamp_ns in self._bookmark:
+            self.meter.dropped[ALREADY_MAPPED] += 1
+            if (latest := self.mapper.map.log.latest) and frame.stamp_ns <= latest.stamp_ns:
                 self._jumps.take(frame.stamp_ns)
-        return is_new
+        return not is_known

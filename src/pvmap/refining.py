@@ -9,16 +9,14 @@ import numpy as np
 from pvmap.errors import InputError, MapInUseError
 from pvmap.geometry.cloud import Cloud
 from pvmap.likeliest import Likeliest
+from pvmap.mapper import Mapper
 from pvmap.mapping.floor_plan import NotLevelError
 from pvmap.mapping.map_file import MapFile
+from pvmap.mapping.map_folder import DATABASE, MapFolder
 from pvmap.mapping.refinement import Refinement, waiting_file
-from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.networks.spherical.labeller import CloudLabeller
-from pvmap.outputs import export_map
-from pvmap.paths import MAP_NAME
 from pvmap.progress import Progress, silently
-from pvmap.settings import MapSettings
 
 POLL_S = 0.5
 
@@ -26,22 +24,21 @@ POLL_S = 0.5
 def refine(map: Path, labeller: CloudLabeller, weight: float, progress: Progress) -> None:
     """A mapper that is writing the map takes in the findings. If there is none, we do."""
     with StoredMap(map) as stored:
-        path, classes = stored.path.resolve(), stored.classes
-        kind = MapSettings.model_construct(voxel_size_m=stored.voxel_size_m, fusion=stored.fusion)
-    if path.name != MAP_NAME:
-        raise InputError(f"To refine {path}, move it into a folder of its own, as {MAP_NAME}.")
-    with suppress(MapInUseError), SemanticMap(classes, kind, path) as ours:
-        ours.settle()  # a map that was cut short may have corrections yet to follow
+        path = stored.path.resolve()
+    if path.name != DATABASE:
+        raise InputError(f"To refine {path}, move it into a folder of its own, as {DATABASE}.")
+    folder = MapFolder(path.parent)
+    with suppress(MapInUseError), folder.held(), Mapper.of_stored(folder) as mapper:
+        mapper.settle()  # a map that was cut short may have corrections yet to follow
     with StoredMap(path) as stored:
         refinement = refinement_of(stored, labeller, weight, progress)
     try:
         refinement.leave_beside(path)
         while (state := _state_of(path))[0] == refinement.edition:
             try:
-                with SemanticMap(classes, kind, path) as ours:
+                with folder.held(), Mapper.of_stored(folder) as mapper:
                     refinement.leave_beside(path)  # a mapper may have stopped half way
-                    ours.settle()
-                    export_map(path.parent, ours)
+                    mapper.finish()
             except MapInUseError:
                 time.sleep(POLL_S)
     finally:

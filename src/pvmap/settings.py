@@ -3,12 +3,10 @@
 import math
 from array import array
 from os.path import expanduser
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from pvmap.paths import MAP_NAME
 from pvmap.text_files import Strict
 
 # Text, as ROS parameters are. No shell expands ~ in a settings file or a launch argument.
@@ -221,16 +219,9 @@ class FileSettings(Strict):
     """For the mapper's node, and for SLAM's, which must work in the same map."""
 
     out: PathText = Field("", description="Folder to keep the map in; empty for a new, dated one")
-    overwrite: bool = Field(False, description="Whether a map that is already there may go")
+    overwrite: bool = Field(False, description="Whether to replace a map that is already there")
     resume: bool = Field(False, description="Whether to add to a map that is already there")
     localise_only: bool = Field(False, description="Whether to publish that map and not change it")
-
-    @property
-    def goes_on(self) -> bool:
-        """Whether the run starts from a stored map."""
-        return self.localise_only or (
-            self.resume and bool(self.out) and Path(self.out, MAP_NAME).exists()
-        )
 
 
 class Settings(Strict):

@@ -12,13 +12,15 @@ from pvmap.slam.pose_source import pose_source, track
 
 
 class Tracking:
-    def __init__(self, settings: Settings, known_map: Path | None = None) -> None:
+    def __init__(
+        self, settings: Settings, known_map: Path | None = None, meter: Meter | None = None
+    ) -> None:
         self.poses = pose_source(settings.slam, settings.sensor)
         if known_map:
             with StoredMap(known_map) as stored:
                 self.poses.remember(stored.keyframes())
         self.odometry = Trajectory()
-        self.meter = Meter()
+        self.meter = meter or Meter()
 
     def process(self, frame: Frame) -> Pose | None:
         """T_odom_camera, or None while lost."""
@@ -30,5 +32,9 @@ class Tracking:
     def finish(self) -> dict[int, Trajectory]:
         """The trajectory in each piece of the map, after loop closure."""
         self.poses.finish()
+        return self.trajectories()
+
+    def trajectories(self) -> dict[int, Trajectory]:
+        """As well as they are known by now."""
         self.meter.counts |= self.poses.counts
         return self.poses.corrections.applied_to(self.odometry)

@@ -1,4 +1,3 @@
-import json
 import shutil
 import subprocess
 import sys
@@ -9,17 +8,13 @@ import pytest
 from PIL import Image
 from scenes import Sensor, camera_pose
 from scenes import room as box_room
-from support import in_process, pvmap, read_vertices, write_recording
+from support import in_process, pvmap, read_vertices, report_in, write_recording
 
 from pvmap.errors import InputError
 from pvmap.geometry.poses import motion_between
 from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
-from pvmap.outputs import FILES
+from pvmap.mapping.map_folder import FILES
 from pvmap.recordings.stamped_lists import read_trajectory
-
-
-def report_in(folder):
-    return json.loads((folder / "report.json").read_text())
 
 
 def test_the_demo_finds_the_furniture_and_says_that_it_is_synthetic(tmp_path, room):

@@ -6,16 +6,17 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
 from mapping.maps import CLASSES, assert_same, mapped, seen_from, voxels_of
 from scenes import camera_pose, room
 
-from pvmap import outputs
 from pvmap.classes import ClassTable
-from pvmap.errors import InputError
+from pvmap.errors import DiskError, InputError
 from pvmap.geometry.corrections import Corrections
+from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.settings import MapSettings
@@ -68,11 +69,11 @@ def test_a_full_disk_is_named_and_leaves_the_map_as_last_saved(keyframes, path):
     with mapped(keyframes[4:], path) as semantic_map:
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
         try:
-            with pytest.raises(InputError, match="as last saved"):
+            with pytest.raises(DiskError, match="as last saved"):
                 semantic_map.save()
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        with pytest.raises(InputError):  # half of it is gone, so the rest must not be committed
+        with pytest.raises(DiskError):  # half of it is gone, so the rest must not be committed
             semantic_map.save()
     assert_same(voxels_of(mapped([], path)), voxels_of(mapped(keyframes[:4])))
 
@@ -85,11 +86,6 @@ def test_a_reader_sees_one_moment_while_the_map_is_written(keyframes, path):
             semantic_map.save()
             assert len(reader.voxels()) == before
         assert len(reader.voxels()) == len(semantic_map) > before
-
-
-def test_a_second_writer_is_refused(path):
-    with mapped([], path), pytest.raises(InputError, match="Another pvmap"):
-        mapped([], path)
 
 
 def newer(path):
@@ -119,7 +115,8 @@ def test_a_bad_file_is_refused_by_name_and_left_untouched(path, spoil, cause):
     before = path.read_bytes()
     with (
         pytest.raises(InputError, match=f"map.db .*{cause}"),
-        outputs.map_in(path.parent, CLASSES, SETTINGS, False),
+        MapFolder(path.parent, resume=True) as folder,
+        SemanticMap(CLASSES, SETTINGS, folder.database),
     ):
         pass
     assert path.read_bytes() == before
@@ -140,42 +137,68 @@ def test_a_map_of_another_kind_is_refused_and_left_untouched(path, classes, sett
     assert path.read_bytes() == before
 
 
-def test_a_map_is_replaced_only_by_one_that_came_to_something(keyframes, path):
-    before = path.read_bytes()
-    with pytest.raises(InputError, match="--resume"):
-        outputs.check_map_folder(path.parent, overwrite=False, resume=False)
-    with outputs.map_in(path.parent, CLASSES, SETTINGS, overwrite=True):
-        pass
-    assert path.read_bytes() == before
-    with outputs.map_in(path.parent, CLASSES, SETTINGS, overwrite=True) as semantic_map:
-        semantic_map.fuse(*keyframes[7])
+def left_by_a_kill(keyframes, path, folder):
+    """The files of a map that was saved, and never closed."""
+    with mapped(keyframes, path) as semantic_map:
         semantic_map.save()
-    assert [file.name for file in path.parent.iterdir()] == ["map.db"]
-    assert StoredMap(path).info()["keyframes"] == 1
+        subprocess.run(["cp", "-r", path.parent, folder], check=True)
+        return len(semantic_map)
 
 
-def test_an_overwritten_map_outlives_a_run_that_fails(keyframes, path):
-    before = path.read_bytes()
-    with (
-        pytest.raises(KeyboardInterrupt),
-        outputs.map_in(path.parent, CLASSES, SETTINGS, True) as new,
-    ):
-        new.fuse(*keyframes[7])
-        raise KeyboardInterrupt
-    assert [file.read_bytes() for file in path.parent.glob("map_*.db")] == [before]
+def test_another_maps_log_is_not_replayed_onto_a_map_that_is_put_back(keyframes, path, tmp_path):
+    voxels, killed = StoredMap(path).count(), tmp_path / "killed"
+    left_by_a_kill(keyframes[6:], tmp_path / "other/map.db", killed)
+    assert (killed / "map.db-wal").stat().st_size
+    shutil.copy(path, killed / "map.db")
+    with StoredMap(killed) as stored:
+        assert stored.count() == voxels
+    with mapped([], killed / "map.db") as resumed:
+        assert_same(voxels_of(resumed), StoredMap(path).voxels())
 
 
-def test_an_open_reader_spoils_neither_an_undone_start_nor_a_copy(keyframes, path, tmp_path):
-    before = path.read_bytes()
-    with outputs.map_in(path.parent, CLASSES, SETTINGS, overwrite=True) as empty:
-        empty.settle()
-        reader = empty.stored()
-    assert path.read_bytes() == before
+def test_the_file_alone_holds_the_last_save_after_a_kill(keyframes, tmp_path, caplog):
+    voxels = left_by_a_kill(keyframes[:2], tmp_path / "live/map.db", tmp_path / "killed")
+    copy = shutil.copy(tmp_path / "killed/map.db", tmp_path / "copy.db")
+    assert StoredMap(copy).count() == voxels
+    assert "copy.db-wal is missing" in caplog.text
+
+
+def test_a_file_whose_content_is_all_in_a_missing_log_is_refused(keyframes, tmp_path):
+    with mapped([], tmp_path / "live/map.db") as writer, writer.stored() as reader:
+        with reader.snapshot():  # it keeps what is saved from reaching the file
+            writer.fuse(*keyframes[0])
+            writer.save()
+        subprocess.run(["cp", writer.path, tmp_path / "copy.db"], check=True)
+    for _ in range(2):
+        with pytest.raises(InputError, match="incomplete: copy the map's whole folder"):
+            StoredMap(tmp_path / "copy.db")
+
+
+@pytest.mark.parametrize("kept", [["map.db"], ["map.db", "map.db-wal"], ["map.db*"]])
+def test_a_map_that_was_closed_beside_a_reader_opens_in_a_read_only_folder(keyframes, path, kept):
     with mapped(keyframes[4:], path) as resumed:
         reader = resumed.stored()
-    assert (
-        StoredMap(shutil.copy(path, tmp_path / "copy.db")).count() == reader.count() == len(resumed)
-    )
+    with reader, TemporaryDirectory() as folder:  # where any user may look
+        files = [file for pattern in kept for file in path.parent.glob(pattern)]
+        subprocess.run(["cp", *files, folder], check=True)
+        subprocess.run(["chmod", "-R", "a=rX", folder], check=True)
+        user = os.geteuid()
+        os.seteuid(user or 65534)  # root may write anywhere
+        try:
+            with StoredMap(folder) as stored:
+                assert stored.count() == len(resumed)
+        finally:
+            os.seteuid(user)
+
+
+def test_a_reader_of_a_replaced_map_never_reads_the_new_ones_log(keyframes, path, tmp_path):
+    with StoredMap(path) as reader:
+        voxels = reader.count()
+        path.rename(tmp_path / "old.db")
+        assert reader.count() == voxels
+        with mapped(keyframes[6:], path) as new, pytest.raises(InputError, match="Open it again"):
+            new.save()
+            reader.count()
 
 
 def test_later_settings_do_not_change_what_earlier_keyframes_give(keyframes, path):

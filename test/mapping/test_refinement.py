@@ -10,6 +10,7 @@ from pvmap import refining
 from pvmap.errors import InputError
 from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.likeliest import Likeliest
+from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.refinement import Refinement
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.stored_map import StoredMap
@@ -87,7 +88,7 @@ def test_the_command_finds_floor_and_wall_where_the_camera_was_unsure(tmp_path, 
     unsure = np.full((2, 2, 40), 1 / 40, np.float32)
     unsure[..., TABLE - 1] *= 1.1
     views = [(LabelledFrame(view.frame, unsure), pose) for view, pose in VIEWS]
-    with mapped(views, tmp_path / "map.db") as running:
+    with MapFolder(tmp_path), mapped(views, tmp_path / "map.db") as running:
         assert set(voxels_of(running).labels) == {TABLE}
         monkeypatch.setattr(refining.time, "sleep", lambda _: running.settle())
         in_process("refine", tmp_path)

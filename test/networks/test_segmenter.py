@@ -8,8 +8,6 @@ import torch
 from support import pvmap
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from pvmap.errors import InputError
-from pvmap.networks.devices import resolve_device
 from pvmap.networks.inputs import image_input, point_input
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
@@ -83,11 +81,6 @@ def test_the_network_never_turns_to_the_host_which_a_cuda_graph_forbids(in_torch
     network, inputs = network.to("meta"), [tensor.to("meta") for tensor in inputs]
     with Watch():  # reading a value of a meta tensor raises by itself
         assert network(*inputs).shape[-1] == 40
-
-
-def test_a_missing_gpu_is_named():
-    with pytest.raises(InputError, match="cuda:9"):
-        resolve_device("cuda:9")
 
 
 def test_an_offline_robot_needs_the_trunk_as_a_folder(model, room_dataset, tmp_path):

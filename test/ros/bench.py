@@ -32,6 +32,7 @@ class Bench:
 
     def __exit__(self, *_):
         self.node.finish()
+        self.node.close()
         self.executor.shutdown()
         for node in self.node, *self.others, self.peer:
             node.destroy_node()

@@ -10,10 +10,11 @@ from scenes import CHAIR, box, camera_pose, room
 from std_msgs.msg import String
 from support import labelled_voxels
 
+from pvmap import mapper
 from pvmap.classes import ClassTable
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.recordings.messages import decode_points
-from pvmap.ros import labelled_points, map_topics, map_updates, mapper, messages, topics
+from pvmap.ros import labelled_points, map_topics, map_updates, messages, topics
 from pvmap.ros.map_client import MapClient
 from pvmap.ros.mapper import MapperNode
 
@@ -24,7 +25,7 @@ WITH_CHAIR = [*ROOM, box((1.2, 1.6), (-0.2, 0.2), (0, 0.9), CHAIR)]
 @pytest.fixture(autouse=True)
 def hurry(monkeypatch):
     monkeypatch.setattr(mapper, "REST_S", 0.1)
-    monkeypatch.setattr(map_topics, "MIN_PERIOD_S", 0.1)
+    monkeypatch.setattr(mapper, "SURVEY_PERIOD_S", 0.1)
     monkeypatch.setattr(map_updates, "VOXELS_A_MESSAGE", 500)
 
 
@@ -35,6 +36,7 @@ class MapperBench(Bench):
 
     def restart(self):
         self.node.finish()
+        self.node.close()
         self.executor.remove_node(self.node)
         self.node.destroy_node()
         self.node = MapperNode()
@@ -50,7 +52,7 @@ class MapperBench(Bench):
 
     def announce(self, classes=CLASSES):
         self.send(topics.CLASSES, String(data=classes.model_dump_json()))
-        self.until(lambda: self.node._map is not None and self.node._classes == classes)
+        self.until(lambda: self.node._mapper and self.node._classes == classes)
 
     def send_keyframe(self, scene, left, fused=True):
         """Returns its stamp."""
@@ -68,7 +70,7 @@ class MapperBench(Bench):
         return keyframe.frame.stamp_ns
 
     def wait_until_copied(self, client):
-        with self.node._map.stored() as stored:
+        with self.node._mapper.map.stored() as stored:
             voxels = stored.voxels()
         expected = labelled_voxels(
             np.rec.fromarrays([*voxels.centres.T, voxels.labels], names="x,y,z,label")
@@ -98,10 +100,10 @@ def test_a_client_follows_through_late_joining_loss_correction_and_restart(tmp_p
         bench.wait_until_copied(client)
 
         # Another SLAM's word on a moment between two of our keyframes: all is 1 m further on.
-        grid, header = bench.node._map.grid, messages.header(first + 50_000_000, "map")
+        grid, header = bench.node._mapper.map.grid, messages.header(first + 50_000_000, "map")
         moved = PoseStamped(header=header, pose=messages.pose(camera_pose(1, left=2.5, down=25)))
         bench.send(topics.KEYFRAME_POSES, Path(header=header, poses=[moved]))
-        bench.until(lambda: bench.node._map.grid is not grid)
+        bench.until(lambda: bench.node._mapper.map.grid is not grid)
         bench.wait_until_copied(client)
         assert client.voxels()["x"].max() == pytest.approx(3, abs=0.06)
 
@@ -184,7 +186,7 @@ def test_corrections_follow_through_a_restart_of_the_mapper_but_not_of_slam(tmp_
         )
 
     def wait_for_places(*metres):
-        keyframes = bench.node._map.log.keyframes.values()
+        keyframes = bench.node._mapper.map.log.keyframes.values()
         bench.until(lambda: np.allclose([k.T_map_camera[0, 3] for k in keyframes], metres))
 
     with MapperBench(tmp_path, resume=True) as bench:

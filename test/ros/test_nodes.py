@@ -74,7 +74,7 @@ def test_odometry_has_the_cameras_velocity_and_outlives_a_bad_message(room_views
     np.testing.assert_allclose(step, (second.pose - first.pose)[:3, 3], atol=5e-3)
 
 
-def test_slam_states_that_it_is_lost_and_names_a_new_piece_in_the_path(monkeypatch):
+def test_slam_is_lost_while_it_is_not_in_the_map_and_names_a_new_piece_in_the_path(monkeypatch):
     monkeypatch.setattr(inputs, "SILENCE_S", 600)
     path = [camera_pose(left=left, down=15) for left in (0, 10, 20, 30, *range(200, 214, 2))]
     with Bench(SlamNode) as bench:
@@ -86,9 +86,9 @@ def test_slam_states_that_it_is_lost_and_names_a_new_piece_in_the_path(monkeypat
             bench.wait_for_count("frames", count)
             assert ("lost" in bench.node.warning()) == (4 < count <= 9)
             assert ("piece apart" in bench.node.warning()) == (count > 9)
-        bench.until(lambda: len(odometry) == 6 and len(states) == 3)
+        bench.until(lambda: len(odometry) == 6 and len(states) == 2)
         bench.until(lambda: paths and paths[-1].poses[-1].header.frame_id != "map")
-    assert [state.data for state in states] == ["tracking", "lost", "tracking"]
+    assert [state.data for state in states] == ["tracking", "lost"]
     assert paths[-1].poses[-1].header.frame_id == "map_piece_1"
     assert odometry[0].pose.pose.position.z == pytest.approx(1.2, abs=0.02)
     assert np.linalg.eigvalsh(odometry[3].pose.covariance.reshape(6, 6)).min() > 0

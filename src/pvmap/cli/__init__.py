@@ -1,6 +1,8 @@
 """The `pvmap` command. Heavy imports wait inside each command, so that --help answers at once."""
 
+import logging
 import sys
+import traceback
 
 import typer
 
@@ -14,13 +16,15 @@ from pvmap.cli import (
     map,
     query,
     refine,
+    restore,
     segment,
     track,
     train,
     view,
 )
-from pvmap.cli.terminal import printable
-from pvmap.errors import InputError
+from pvmap.cli.terminal import LogPrinter, printable, stderr
+from pvmap.errors import Fault, NodeError, diagnose
+from pvmap.signals import interrupt_on_signals
 
 app = typer.Typer(
     help="Dense semantic mapping from an RGB-D camera.",
@@ -36,6 +40,7 @@ app.command("info")(info.run)
 app.command("query")(query.run)
 app.command("export")(export.run)
 app.command("view")(view.run)
+app.command("restore")(restore.run)
 app.command("segment")(segment.run)
 app.command("label-cloud")(label_cloud.run)
 app.command("refine")(refine.run)
@@ -44,7 +49,16 @@ app.command("eval")(evaluate.run)
 
 
 def main() -> None:
+    interrupt_on_signals()
+    logger = logging.getLogger("pvmap")
+    logger.addHandler(LogPrinter())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
     try:
         app()
-    except (InputError, OSError) as error:  # the system's own words name a full disk well enough
-        sys.exit(printable(f"Error: {error}"))
+    except Exception as error:
+        fault, words = diagnose(error)
+        if fault is Fault.BUG and not isinstance(error, NodeError):
+            traceback.print_exc()
+        stderr.print(printable(f"Error: {words}"))
+        sys.exit(fault)

@@ -16,11 +16,12 @@ def run(
 ) -> None:
     """Map the built-in, synthetic room with the real tracker and network."""
     from pvmap.cli.runs import map_recording
-    from pvmap.outputs import check_folder
+    from pvmap.files import check_folder
+    from pvmap.mapping.map_folder import RESULTS
     from pvmap.recordings.room import DemoRoom
 
     settings = options.settings_from(model=model, trunk=trunk, device=device)
-    check_folder(out, overwrite or out == OWN_FOLDER)
+    check_folder(out, overwrite or out == OWN_FOLDER, RESULTS)
     stdout.print("The room is synthetic. The tracker and the network see only its rendered frames.")
     map_recording(
         DemoRoom(), "synthetic demo room", settings, out, overwrite or out == OWN_FOLDER, view=view

@@ -1,11 +1,14 @@
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from pvmap.cli import options
 from pvmap.cli.terminal import METRICS, print_table, progress, stdout
+from pvmap.files import check_folder
+from pvmap.mapping.map_folder import REPORT, MapFolder, check_holds_no_map
 from pvmap.settings import Settings
 
 if TYPE_CHECKING:
@@ -29,10 +32,11 @@ def run(
 ) -> None:
     """Score a model on labelled frames; on a labelled recording, through the map as well."""
     from pvmap.networks.model_file import CloudCard, read_any_model
-    from pvmap.outputs import REPORT, check_folder, save_report
+    from pvmap.outputs import save_report
 
     settings = options.settings_among(locals())
     if out:
+        check_holds_no_map(out)
         check_folder(out, overwrite, names=(REPORT,))
     scored = read_any_model(settings.segmenter.model)
     if isinstance(scored.card, CloudCard):
@@ -70,7 +74,7 @@ def _score_clouds(model: "Model", folder: Path, split: str, settings: Settings) 
 
 
 def _score_recording(model: "Model", folder: Path, settings: Settings) -> dict[str, Any]:
-    from pvmap.mapping.semantic_map import SemanticMap
+    from pvmap.mapper import Mapper
     from pvmap.multi_view import score_through_map
     from pvmap.networks.segmenter import Segmenter
     from pvmap.pipeline import Pipeline
@@ -81,8 +85,9 @@ def _score_recording(model: "Model", folder: Path, settings: Settings) -> dict[s
     truth = TumLabels(recording)
     segmenter = Segmenter(model, settings.segmenter)
     with (
-        SemanticMap(segmenter.classes, settings.map) as semantic_map,
-        Pipeline(settings, segmenter, semantic_map) as pipeline,
+        TemporaryDirectory() as scratch,
+        Mapper(MapFolder(Path(scratch)), segmenter.classes, settings.map) as mapper,
+        Pipeline(settings, segmenter, mapper) as pipeline,
     ):
         for frame in progress(recording, "Mapping"):
             pipeline.process(frame)

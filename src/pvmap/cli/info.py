@@ -6,7 +6,7 @@ from typer import Argument
 
 from pvmap.cli import options
 from pvmap.cli.terminal import print_classes, printable, stdout
-from pvmap.paths import MAP_NAME
+from pvmap.mapping.map_folder import DATABASE
 from pvmap.settings import InputSettings
 
 
@@ -23,7 +23,7 @@ def run(
 ) -> None:
     """Describe a map, or show what a recording holds."""
     settings = options.settings_among(locals())
-    is_map = input.suffix == ".db" or (input / MAP_NAME).exists()
+    is_map = input.suffix == ".db" or (input / DATABASE).exists()
     info = _about_map(input) if is_map else _about_recording(input, settings.input)
     if as_json:
         stdout.print(json.dumps(info, indent=2))

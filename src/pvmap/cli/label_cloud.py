@@ -8,6 +8,7 @@ from typer import Argument, Option
 from pvmap.cli import options
 from pvmap.cli.terminal import progress, stdout
 from pvmap.errors import InputError
+from pvmap.mapping.map_folder import COMPANIONS, check_holds_no_map
 
 
 class Up(StrEnum):
@@ -25,10 +26,10 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Label point clouds: writes the same points in the same order, with a class id each."""
+    from pvmap.files import check_folder
     from pvmap.labelled_cloud import label_file
     from pvmap.networks.model_file import read_cloud_model
     from pvmap.networks.spherical.labeller import CloudLabeller
-    from pvmap.outputs import check_folder
     from pvmap.recordings.clouds.files import cloud_parts
 
     settings = options.settings_from(device=device).segmenter
@@ -37,6 +38,8 @@ def run(
         raise InputError(f"Two clouds would both be written to {most[0]}. Label them apart.")
     if {target.resolve() for target in targets} & {cloud.resolve() for cloud in clouds}:
         raise InputError("A result would replace its own cloud. Choose another --out.")
+    if any(target.name in COMPANIONS for target in targets):
+        check_holds_no_map(out)
     check_folder(out, overwrite, names=tuple(target.name for target in targets))
     for cloud in clouds[1:]:  # so that a wrong name or header is refused before hours of work
         next(cloud_parts(cloud), None)

@@ -2,18 +2,13 @@ import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
-from threading import Event
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from pvmap.cli import options
-from pvmap.cli.terminal import progress_bars, stderr
 from pvmap.errors import InputError
-from pvmap.signals import stop_on_signals
-
-if TYPE_CHECKING:
-    from pvmap.ros.ring import Ring
+from pvmap.mapping.map_folder import MapFolder, dated_folder
 
 
 def run(
@@ -66,72 +61,13 @@ def run(
         raise InputError(f"'{namespace}' is no ROS namespace. Use letters, digits, _ and /.")
     # Set outright: a sourced ROS exports SUBNET, which would offer the pictures to all nearby.
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SUBNET" if subnet else "LOCALHOST"
-    from pvmap.cli.runs import conclude, viewing
-    from pvmap.mapping.opening import check_kind
-    from pvmap.mapping.semantic_map import header_for
-    from pvmap.mapping.stored_map import StoredMap
-    from pvmap.networks.model_file import read_model
-    from pvmap.outputs import DATABASE, check_map_folder, dated_folder
+    from pvmap.cli.replay import Replay
     from pvmap.recordings.opening import open_recording
-    from pvmap.ros.ring import running_ring
 
     settings = options.settings_among(locals())
     recording = open_recording(input, settings.input, settings.slam)
-    classes = read_model(settings.segmenter.model).card.classes
-    out = out or dated_folder()
-    check_map_folder(out, overwrite, resume or localise_only)
-    known_map = (resume or localise_only) and (out / DATABASE).exists()
-    if localise_only and not known_map:
-        raise InputError("--localise-only needs a map: give its folder with --out.")
-    pieces_before, results = 0, out / dated_folder() if localise_only else out
-    if known_map and not localise_only:
-        check_kind(out / DATABASE, header_for(classes, settings.map))
-        with StoredMap(out) as stored:
-            pieces_before = stored.last_piece()
-    file = {
-        "out": str(out.resolve()),
-        "overwrite": overwrite,
-        "resume": resume,
-        "localise_only": localise_only,
-    }
-    parameters = {
-        "player": dict(settings.input) | dict(settings.slam) | {"input": str(input), "rate": rate},
-        "keyframe_selector": dict(settings.keyframes) | dict(settings.sensor),
-        "segmenter": dict(settings.segmenter),
-        "mapper": dict(settings.map) | dict(settings.grid) | file,
-    }
-    if settings.slam.poses == "slam":
-        parameters["slam"] = dict(settings.slam) | dict(settings.sensor) | file
-    with viewing(out, view), stop_on_signals() as stop:
-        with running_ring(parameters, namespace) as ring:
-            _follow(ring, len(recording), stop)
-            interrupted = stop.is_set()
-            if hold and ring.finished:
-                stderr.print("The recording is over and the map stays published. Ctrl-C saves it.")
-                while not (stop.is_set() or ring.failure):
-                    ring.watch()
-        figures = {
-            "interrupted": interrupted,
-            "failure": ring.failure,
-            "notes": recording.notes,
-            **ring.figures(),
-        }
-        conclude(
-            results,
-            str(input),
-            settings,
-            figures,
-            ring.trajectories,
-            not localise_only,
-            known_map,
-            pieces_before,
-        )
-
-
-def _follow(ring: "Ring", frames: int, stop: Event) -> None:
-    with progress_bars() as bars:
-        bar = bars.add_task("Starting", total=frames)
-        while not (ring.finished or ring.failure or stop.is_set()):
-            ring.watch()
-            state = f"Waiting for {', '.join(ring.waiting_for)}" if ring.waiting_for else "Playing"
-            bars.update(bar, description=state, completed=ring.board["player"].count("frames"))
+    replay = Replay(recording, str(input), settings, rate, hold, namespace)
+    folder = MapFolder(
+        out or dated_folder(), overwrite, resume or localise_only, recording.fingerprint
+    )
+    (replay.localise if localise_only else replay.map)(folder, view)

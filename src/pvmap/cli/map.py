@@ -29,10 +29,8 @@ def run(
 ) -> None:
     """Turn a recording into a labelled 3D map."""
     from pvmap.cli.runs import map_recording
-    from pvmap.outputs import check_map_folder
     from pvmap.recordings.opening import open_recording
 
     settings = options.settings_among(locals())
     recording = open_recording(input, settings.input, settings.slam)
-    check_map_folder(out, overwrite, resume)
     map_recording(recording, str(input), settings, out, overwrite, resume, view)

@@ -14,9 +14,9 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Label single frames: writes an image of class ids for each."""
+    from pvmap.files import check_folder
     from pvmap.networks.model_file import read_model
     from pvmap.networks.segmenter import Segmenter
-    from pvmap.outputs import check_folder
     from pvmap.recordings.images import write_image
     from pvmap.training.datasets import open_dataset
 

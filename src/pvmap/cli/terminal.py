@@ -1,5 +1,6 @@
 """Progress on standard error, results on standard output."""
 
+import logging
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -21,6 +22,11 @@ METRICS = {"pixel_accuracy": "pixel accuracy", "mean_accuracy": "mean accuracy",
 def printable(text: str) -> str:
     """Names from a bag or a file could hold codes that the terminal would obey."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+class LogPrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        stderr.print(printable(record.getMessage()))
 
 
 def progress_bars() -> Progress:
@@ -72,4 +78,4 @@ def print_summary(report: Mapping[str, Any], files: Iterable[Path]) -> None:
                 f"Kept apart in {piece['folder']}: {piece['frames']:,} frames that never joined"
             )
     print_classes(report.get("classes", {}))
-    stdout.print("\nWrote", *files, sep="\n  ")
+    stdout.print("\nWrote", *(printable(str(f)) for f in files if f.exists()), sep="\n  ")

@@ -4,6 +4,8 @@ from typing import Annotated
 from typer import Option
 
 from pvmap.cli import options
+from pvmap.files import check_folder
+from pvmap.mapping.map_folder import RESULTS, check_holds_no_map
 from pvmap.signals import stop_on_signals
 
 
@@ -30,17 +32,21 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Track the camera through a recording, without labelling or mapping."""
-    from pvmap.cli.runs import conclude, figures_of, play
-    from pvmap.outputs import check_folder
+    from pvmap.cli.conclusion import conclude_tracking
+    from pvmap.cli.runs import outcome_of, play
     from pvmap.recordings.opening import open_recording
     from pvmap.tracking import Tracking
 
     settings = options.settings_among(locals() | {"poses": "slam"})
     recording = open_recording(input, settings.input, settings.slam)
-    check_folder(out, overwrite)
-    tracking = Tracking(settings, map)
+    check_holds_no_map(out)
+    check_folder(out, overwrite, RESULTS)
+    tracking, interrupted, failure = Tracking(settings, map), False, None
     with stop_on_signals() as stop:
-        interrupted = play(recording, tracking.process, stop, "Tracking")
-        trajectories = tracking.finish()
-        figures = figures_of(recording, tracking.meter, interrupted)
-        conclude(out, str(input), settings, figures, trajectories)
+        try:
+            interrupted = play(recording, tracking.process, stop, "Tracking")
+            tracking.finish()
+        except Exception as error:
+            failure = error
+        outcome = outcome_of(recording, tracking, interrupted, failure)
+        conclude_tracking(out, str(input), settings, outcome)

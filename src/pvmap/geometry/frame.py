@@ -1,6 +1,7 @@
 """One RGB-D measurement."""
 
 import math
+import zlib
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -35,6 +36,11 @@ class Frame:
     def depth_camera(self) -> Camera:
         height, width = self.depth.shape
         return self.camera.subsampled(width, height)
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells frames apart where stamps do not, as in folders that are only numbered."""
+        return f"{self.stamp_ns} {zlib.crc32(self.depth.tobytes())}"
 
     @cached_property
     def points(self) -> np.ndarray:

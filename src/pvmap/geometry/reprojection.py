@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numba import njit
 
+from pvmap.compiling import jit
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.poses import Pose
 
@@ -41,7 +41,7 @@ def true_rays(lens: Camera) -> np.ndarray:
     return np.where(np.abs(lens.project(rays) - pixels).max(-1, keepdims=True) < 0.5, rays, np.nan)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _splat(
     depth: np.ndarray,
     rays: np.ndarray,

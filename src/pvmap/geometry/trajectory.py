@@ -1,5 +1,6 @@
 """Poses in time."""
 
+import heapq
 from bisect import bisect_left
 from dataclasses import dataclass, field
 
@@ -43,6 +44,14 @@ class Trajectory:
             [*self.stamps_ns[:start], *other.stamps_ns, *self.stamps_ns[end:]],
             [*self.poses[:start], *other.poses, *self.poses[end:]],
         )
+
+    def merged(self, other: "Trajectory") -> "Trajectory":
+        """With all poses of both; where both have one, the other's."""
+        joined = Trajectory()
+        lines = (zip(path.stamps_ns, path.poses, strict=True) for path in (self, other))
+        for stamp_ns, pose in heapq.merge(*lines, key=lambda line: line[0]):
+            joined.overwrite(stamp_ns, pose)
+        return joined
 
     def at(self, stamp_ns: int) -> Pose | None:
         """The interpolated pose, or None outside the trajectory and inside its gaps."""

@@ -4,7 +4,8 @@ The product over keyframes becomes a sum, and the division by Z waits until a vo
 """
 
 import numpy as np
-from numba import njit
+
+from pvmap.compiling import jit
 
 VIEW_UNITS, VOXEL_UNITS = 16, 256  # costs are integers: so many to a factor of e
 MAX_VIEW_COST = 7 * VIEW_UNITS  # one view that says "never" must not outweigh all later ones
@@ -32,7 +33,7 @@ def posterior(costs: np.ndarray) -> np.ndarray:
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def calibrated_exponents(
     weight: int, viewpoints: int, new_weight: int, new_viewpoints: int
 ) -> tuple[float, float]:
@@ -42,7 +43,7 @@ def calibrated_exponents(
     return (1 - share) * new_worth / worth, share * new_worth
 
 
-@njit(cache=True, nogil=True, inline="always", fastmath=True, error_model="numpy")
+@jit(inline="always", fastmath=True, error_model="numpy")
 def update(
     costs: np.ndarray, row: int, seen: np.ndarray, cell: int, keep: float, gain: float
 ) -> tuple[int, float]:
@@ -61,7 +62,7 @@ def update(
     return int(least & 255), float(1 / z)
 
 
-@njit(cache=True, nogil=True, inline="always", fastmath=True, error_model="numpy")
+@jit(inline="always", fastmath=True, error_model="numpy")
 def _odds(cost: np.float32) -> np.float32:
     """e to the minus cost, to 0.1 % of one: the 32nd power of a short series."""
     x = min(cost * np.float32(1 / (32 * VOXEL_UNITS)), np.float32(0.6))
@@ -71,12 +72,12 @@ def _odds(cost: np.float32) -> np.float32:
     return odds
 
 
-@njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def _worth(viewpoints: int) -> float:
     return viewpoints / (1 + CORRELATION * (viewpoints - 1))
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _looked_up(bits: np.ndarray, table: np.ndarray) -> np.ndarray:
     costs = np.empty(len(bits), np.uint8)
     for i in range(len(bits)):

@@ -3,8 +3,8 @@
 from typing import Self
 
 import numpy as np
-from numba import njit
 
+from pvmap.compiling import jit
 from pvmap.mapping.packing import pack, unpack
 
 SIDE_BITS, FINE_BITS = 5, 11  # a position has 16 bits: the voxel, then where in it
@@ -70,12 +70,12 @@ def unpack_costs(packed: bytes) -> np.ndarray:
     return unpack(packed)["costs"].copy()
 
 
-@njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def cell_at(x: int, y: int, z: int) -> int:
     return (x >> FINE_BITS) << 2 * SIDE_BITS | (y >> FINE_BITS) << SIDE_BITS | z >> FINE_BITS
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def cells_of(voxels: np.ndarray) -> np.ndarray:
     cells = np.empty(len(voxels), np.uint16)
     for row, voxel in enumerate(voxels):
@@ -83,7 +83,7 @@ def cells_of(voxels: np.ndarray) -> np.ndarray:
     return cells
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _count_empty(rows: np.ndarray, cells: np.ndarray) -> int:
     count = 0
     for cell in cells:
@@ -91,7 +91,7 @@ def _count_empty(rows: np.ndarray, cells: np.ndarray) -> int:
     return count
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def centres_of(key: Key, cells: np.ndarray, voxel_size_m: float) -> np.ndarray:
     centres = np.empty((len(cells), 3), np.float32)
     for row, cell in enumerate(cells):

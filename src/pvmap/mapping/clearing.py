@@ -2,8 +2,8 @@
 
 import cv2
 import numpy as np
-from numba import njit
 
+from pvmap.compiling import jit
 from pvmap.mapping.chunk import cell_at
 from pvmap.mapping.integration import UNIT
 
@@ -22,7 +22,7 @@ def free_depth(depth_mm: np.ndarray) -> np.ndarray:
     return nearest * cv2.erode(known, WINDOW)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def clear(
     voxels: np.ndarray,
     costs: np.ndarray,

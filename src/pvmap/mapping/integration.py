@@ -1,8 +1,8 @@
 """Adding what a keyframe shows to the voxels of one chunk."""
 
 import numpy as np
-from numba import njit
 
+from pvmap.compiling import jit
 from pvmap.mapping import bayes
 from pvmap.mapping.chunk import CERTAIN
 
@@ -11,7 +11,7 @@ UNIT = 127  # the length of a stored direction
 LIVES = 2  # so that one faulty view clears nothing that two have seen
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def integrate(
     voxels: np.ndarray,
     costs: np.ndarray,
@@ -70,6 +70,6 @@ def integrate(
     return size
 
 
-@njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def _blend(old: int, new: int, share: float) -> int:
     return int(old + share * (float(new) - old) + 0.5)

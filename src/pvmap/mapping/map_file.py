@@ -1,18 +1,21 @@
 """map.db: an SQLite file that holds a whole map. docs/map_file.md gives the format."""
 
+import logging
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
+from uuid import uuid4
 
 import numpy as np
 from backports import zstd
 from pydantic import Field
 
 from pvmap.classes import ClassTable
-from pvmap.errors import InputError, MapFileError
+from pvmap.errors import DiskError, InputError, MapFileError
 from pvmap.files import replacing
+from pvmap.mapping import sqlite_logs
 from pvmap.mapping.chunk import Chunk, Key, unpack_costs, unpack_voxels
 from pvmap.mapping.keyframe import Keyframe
 from pvmap.mapping.observation import Observation
@@ -37,8 +40,12 @@ ADVICE = {
     "SQLITE_BUSY": "Another program is reading it. Try again when that has finished.",
     "SQLITE_CANTOPEN": "It, and the folder of a map that was not closed, must be open to you.",
 }
+WITHOUT_LOGS = "immutable=1"
+DISK_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 EVERYWHERE = np.array([[-(1 << 40)] * 3, [1 << 40] * 3])
 AT_KEY = "generation = ? AND x = ? AND y = ? AND z = ?"
+
+logger = logging.getLogger(__name__)
 
 
 class Header(Strict):
@@ -53,62 +60,119 @@ class MapFile:
     """Opens read-only. What is put into a writable one counts once it is committed."""
 
     def __init__(self, path: Path, writable: bool = False) -> None:
-        self.path, self._writable = path, writable
-        self._fault: MapFileError | None = None
-        if not path.is_file():
-            raise InputError(f"There is no map at {path}.")
-        self._inode = path.stat().st_ino
-        # A kill while the journal mode changes leaves this file, which only a writer can roll back.
-        interrupted = Path(f"{path.resolve()}-journal").exists()
-        with self._naming_faults():
-            uri = f"{path.resolve().as_uri()}?mode={'rw' if writable or interrupted else 'ro'}"
-            self._db = sqlite3.connect(uri, uri=True, timeout=20, check_same_thread=False)
-        if self._one("PRAGMA application_id") != APPLICATION_ID:
-            raise InputError(f"{path} is not a pvmap map, or is damaged.")
-        if (format := self._one("PRAGMA user_version")) != FORMAT:
-            raise InputError(
-                f"{path} has map format {format}, and this is {FORMAT}. Upgrade pvmap."
-            )
-        with self._naming_faults():
-            self.header = Header.model_validate_json(self.fact("header"))
-        if writable:
-            self._one("PRAGMA journal_mode = WAL")  # readers then never hold up the writer
+        self._writable = writable
+        self._fault: Exception | None = None
+        self.open(path)
 
     @staticmethod
     def create(path: Path, header: Header) -> None:
+        sqlite_logs.remove_logs(path)  # of a map that was there
         with closing(sqlite3.connect(":memory:")) as db, replacing(path) as partial:
             db.executescript(SCHEMA)
-            facts = {"header": header.model_dump_json().encode(), "generation": b"0"}
-            db.executemany(
-                "INSERT INTO facts VALUES (?, ?)", ((n, _packed(v)) for n, v in facts.items())
-            )
+            facts = {"header": header.model_dump_json(), "generation": "0", "id": uuid4().hex}
+            rows = ((name, _packed(value.encode())) for name, value in facts.items())
+            db.executemany("INSERT INTO facts VALUES (?, ?)", rows)
             db.commit()
             partial.write_bytes(db.serialize())
 
+    @classmethod
+    def for_writing(cls, path: Path, wanted: Header) -> "MapFile":
+        """Goes on with the map there, or starts one."""
+        if not path.exists():
+            cls.create(path, wanted)
+        with closing(cls(path)) as file:
+            file.check_kind(wanted)
+            file.check()
+        return cls(path, writable=True)
+
+    def open(self, path: Path) -> None:
+        """Also after `close`, to follow the file to another place."""
+        if not path.is_file():
+            raise InputError(f"There is no map at {path}.")
+        self.path, self._place, self._inode = path, path.resolve(), path.stat().st_ino
+        with ExitStack() as undo, self._naming_faults():
+            if sqlite_logs.has_lost_its_log(path):
+                self._check_copy()
+            self._db = undo.enter_context(closing(self._connect()))
+            self._check_format()
+            self.header = Header.model_validate_json(self.fact("header"))
+            if self._writable:
+                # First the log, or a reader could take the file for one that has lost it.
+                sqlite_logs.logs_of(path)[0].touch(path.stat().st_mode & 0o666)
+                self._one("PRAGMA journal_mode = WAL")  # readers then never hold up the writer
+            undo.pop_all()
+
     def close(self) -> None:
         if self._writable:
-            self._fold_in_log()
+            sqlite_logs.fold_in_log(self._db)
         self._db.close()
-
-    def _fold_in_log(self) -> None:
-        with suppress(sqlite3.Error):  # beside a reader, the log's file has to stay
-            self._db.rollback()
-            self._db.execute("PRAGMA busy_timeout = 2000")
-            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            self._db.execute("PRAGMA busy_timeout = 0")
-            self._db.execute("PRAGMA journal_mode = DELETE")  # one file again, to copy or protect
 
     def commit(self) -> None:
         if self._fault:  # SQLite may have dropped a part of what was put
             raise self._fault
         with self._naming_faults():
             self._db.commit()
+            self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")  # so the file alone is current too
+
+    def _connect(self) -> sqlite3.Connection:
+        path = self.path
+        if sqlite_logs.has_foreign_log(path):
+            if not self._writable:
+                return sqlite_logs.connect(path, WITHOUT_LOGS)
+            sqlite_logs.remove_logs(path)
+        # A kill while the journal mode changes leaves this file, which only a writer can roll back.
+        if self._writable or sqlite_logs.logs_of(path)[-1].exists():
+            return sqlite_logs.connect(path, "mode=rw")
+        db = sqlite_logs.connect(path, "mode=ro")
+        try:
+            db.execute("PRAGMA schema_version")
+        except sqlite3.OperationalError as error:
+            db.close()
+            if error.sqlite_errorname == "SQLITE_BUSY" or sqlite_logs.has_pending_log(path):
+                raise
+            return sqlite_logs.connect(path, WITHOUT_LOGS)  # the folder is read-only, or full
+        return db
+
+    def _check_format(self) -> None:
+        if self._one("PRAGMA application_id") != APPLICATION_ID:
+            raise InputError(f"{self.path} is not a pvmap map, or is damaged.")
+        if (format := self._one("PRAGMA user_version")) != FORMAT:
+            raise InputError(
+                f"{self.path} has map format {format}, and this is {FORMAT}. Upgrade pvmap."
+            )
+
+    def _check_copy(self) -> None:
+        """Without its log, the file holds an earlier save, or nothing, or parts of two saves."""
+        fault = f"{self.path} was not closed, and {self.path.name}-wal is missing beside it"
+        self._db = sqlite_logs.connect(self.path, WITHOUT_LOGS)
+        with closing(self._db), suppress(MapFileError):
+            self._check_format()
+            self.check()
+            if self._one("SELECT count(*) FROM keyframes"):
+                logger.warning("%s, so it may lack its last changes.", fault)
+                return
+        raise InputError(f"{fault}. Alone it is incomplete: copy the map's whole folder.")
+
+    def check_kind(self, wanted: Header) -> None:
+        path, stored = self.path, self.header
+        if not stored.classes.means_the_same_as(wanted.classes):
+            raise InputError(f"{path} has another class table. Use the model that made it.")
+        if stored.voxel_size_m != wanted.voxel_size_m:
+            raise InputError(
+                f"{path} has another voxel size than {wanted.voxel_size_m:g} m. "
+                f"Pass --voxel-size {stored.voxel_size_m:g}."
+            )
+        if stored.fusion != wanted.fusion:
+            raise InputError(f"{path} was made with map.fusion: {stored.fusion}. Set that too.")
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         """All that is read in the block is of one moment, even while the map is being written."""
+        if not self._db.in_transaction:
+            self._check_in_place()
         self._one("SAVEPOINT reading")
         try:
+            self._one("PRAGMA schema_version")  # the moment is that of the first read
             yield
         finally:
             self._one("RELEASE reading")
@@ -116,7 +180,7 @@ class MapFile:
     def check(self) -> None:
         """Reads all of it."""
         if self._one("PRAGMA integrity_check(1)") != "ok":
-            raise InputError(f"{self.path} is damaged. Restore it from a copy.")
+            raise MapFileError(f"{self.path} is damaged. Restore it from a copy.")
         columns = {
             "facts": "value",
             "keyframes": "place",
@@ -139,11 +203,21 @@ class MapFile:
         """Changes when the grid is made anew, or another map takes this one's name."""
         return self._inode, self.generation
 
+    @property
+    def identity(self) -> str:
+        """Tells one map from another, and lasts as the map grows."""
+        return self.fact("id").decode() or f"inode {self._inode}"
+
     def fact(self, name: str) -> bytes:
         """Empty if there is none."""
         with self._naming_faults():
             packed = self._one("SELECT value FROM facts WHERE name = ?", name)
             return zstd.decompress(packed) if packed else b""
+
+    def facts(self, prefix: str) -> dict[str, bytes]:
+        with self._naming_faults():
+            rows = self._db.execute("SELECT * FROM facts WHERE instr(name, ?) = 1", [prefix])
+            return {name: zstd.decompress(packed) for name, packed in rows}
 
     def put_fact(self, name: str, value: bytes) -> None:
         self._one("REPLACE INTO facts VALUES (?, ?)", name, _packed(value))
@@ -207,6 +281,14 @@ class MapFile:
         self._one(f"DELETE FROM chunks WHERE rowid IN ({stale})", *[self.generation] * 2, at_most)
         return self._one("SELECT changes()") > 0
 
+    def _check_in_place(self) -> None:
+        """SQLite would read the log of a map that has taken this one's name."""
+        with suppress(OSError):
+            if self._place.stat().st_ino != self._inode and sqlite_logs.has_pending_log(
+                self._place
+            ):
+                raise MapFileError(f"Another map has replaced {self.path}. Open it again.")
+
     def _one(self, statement: str, *values: object) -> Any:
         with self._naming_faults():
             rows = self._db.execute(statement, values).fetchall()
@@ -220,7 +302,8 @@ class MapFile:
             raise
         except sqlite3.OperationalError as error:
             advice = ADVICE.get(error.sqlite_errorname, "It holds the map as last saved.")
-            self._fault = MapFileError(f"Cannot use {self.path}: {error}. {advice}")
+            kind = DiskError if error.sqlite_errorcode & 0xFF in DISK_CODES else MapFileError
+            self._fault = kind(f"Cannot use {self.path}: {error}. {advice}")
             raise self._fault from error
         except (sqlite3.DatabaseError, zstd.ZstdError, ValueError, TypeError) as error:
             self._fault = MapFileError(f"{self.path} is damaged, or is not a pvmap map.")

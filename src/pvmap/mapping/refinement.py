@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from numba import njit
 
 from pvmap.classes import ClassTable
+from pvmap.compiling import jit
 from pvmap.files import replacing
 from pvmap.likeliest import Likeliest
 from pvmap.mapping import bayes
@@ -71,7 +71,7 @@ def waiting_file(map_path: Path) -> Path:
     return map_path.with_suffix(".refinement")
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def _add(
     voxels: np.ndarray, costs: np.ndarray, rows: np.ndarray, seen: np.ndarray, weight: float
 ) -> None:

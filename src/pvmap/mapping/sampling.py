@@ -1,8 +1,8 @@
 """From a depth image to one sample for each voxel that it shows, sorted by chunk."""
 
 import numpy as np
-from numba import njit
 
+from pvmap.compiling import jit
 from pvmap.mapping.chunk import CHUNK_BITS, FINE_BITS, SIDE, cell_at
 
 SAMPLE = np.dtype([(field, "u2") for field in ("x", "y", "z", "u", "v", "cell")], align=True)
@@ -10,7 +10,7 @@ HALF_VOXEL = 1 << FINE_BITS - 1
 STEEP, CLIFF = 0.012, 0.05  # steps between neighbouring pixels, as shares of the depth
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def sample_voxels(
     depth_mm: np.ndarray,
     wanted: np.ndarray,
@@ -55,7 +55,7 @@ def sample_voxels(
     return samples, keys[:chunks], ends
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _one_for_each_voxel(
     points: np.ndarray, chunk_of: np.ndarray, chunks: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -83,12 +83,12 @@ def _one_for_each_voxel(
     return samples[:count], ends
 
 
-@njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def _off_centre(position: int) -> int:
     return abs((position & 2 * HALF_VOXEL - 1) - HALF_VOXEL)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def on_surfaces(depth_mm: np.ndarray) -> np.ndarray:
     """The readings, less those that float between two surfaces at an outline."""
     height, width = depth_mm.shape
@@ -115,7 +115,7 @@ def on_surfaces(depth_mm: np.ndarray) -> np.ndarray:
     return solid
 
 
-@njit(cache=True, nogil=True, inline="always", fastmath=True, error_model="numpy")
+@jit(inline="always", fastmath=True, error_model="numpy")
 def _floats(a: float, b: float, c: float, depth: float, e: float, f: float, g: float) -> bool:
     """For the middle of seven pixels. A floor seen at a low angle is steep too, but stays so."""
     between = (c > 0) & (e > 0) & ((depth - c) * (e - depth) > 0)

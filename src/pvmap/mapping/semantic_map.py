@@ -1,4 +1,4 @@
-"""The stage that fuses labelled keyframes into one map."""
+"""A map in memory and in its file. `Mapper` decides when to do what with it."""
 
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -17,14 +17,13 @@ from pvmap.geometry.poses import Pose
 from pvmap.mapping.grid import Changes, Grid
 from pvmap.mapping.keyframe_log import KeyframeLog
 from pvmap.mapping.map_file import Header, MapFile
+from pvmap.mapping.map_folder import DATABASE
 from pvmap.mapping.objects import Objects
 from pvmap.mapping.observation import Observation
-from pvmap.mapping.opening import open_for_writing
 from pvmap.mapping.pager import Pager
 from pvmap.mapping.rebuild import Rebuild, Refining
 from pvmap.mapping.refinement import Refinement, waiting_file
 from pvmap.mapping.stored_map import StoredMap
-from pvmap.paths import MAP_NAME
 from pvmap.settings import MapSettings
 
 REACH_VOXELS = 1 << 20  # from the origin; further out, float32 could not tell voxels apart
@@ -32,7 +31,6 @@ REACH_VOXELS = 1 << 20  # from the origin; further out, float32 could not tell v
 TOLERANCE_WHILE_MAPPING, TOLERANCE_AT_REST = 2.0, 0.5
 STALE_CHUNKS_A_STEP = 100
 USUAL_MOVERS = ("person",)
-SAVE_PERIOD_S = 2.0
 
 
 def header_for(classes: ClassTable, settings: MapSettings) -> Header:
@@ -54,11 +52,10 @@ class SemanticMap:
         self.read_only = read_only
         self._movers = classes.channels_named(self.settings.moving_classes, USUAL_MOVERS)
         with ExitStack() as held:
-            self.path = path or Path(held.enter_context(TemporaryDirectory()), MAP_NAME)
-            if read_only:
-                self.file = held.enter_context(closing(MapFile(self.path)))
-            else:
-                self.file = open_for_writing(self.path, header_for(classes, self.settings), held)
+            path = path or Path(held.enter_context(TemporaryDirectory()), DATABASE)
+            header = header_for(classes, self.settings)
+            self.file = MapFile(path) if read_only else MapFile.for_writing(path, header)
+            held.enter_context(closing(self.file))
             self.log, self.grid = KeyframeLog(self.file), self._grid(self.file.generation)
             self.objects = Objects.model_validate_json(self.file.fact("objects") or "{}")
             self._held = held.pop_all()
@@ -76,8 +73,8 @@ class SemanticMap:
         return self.grid.chunks.voxels
 
     @property
-    def has_pieces(self) -> bool:
-        return not all(keyframe.in_map for keyframe in self.log.keyframes.values())
+    def path(self) -> Path:
+        return self.file.path
 
     def fuse(self, labelled: LabelledFrame, T_odom_camera: Pose, jump_m: float = 0.0) -> Changes:
         """`jump_m` is how far a localiser has made the poses jump since the last keyframe."""

@@ -16,9 +16,9 @@ from pvmap.mapping import floor_plan, objects
 from pvmap.mapping.bayes import posterior
 from pvmap.mapping.chunk import SIDE
 from pvmap.mapping.map_file import EVERYWHERE, FORMAT, MapFile
+from pvmap.mapping.map_folder import DATABASE
 from pvmap.mapping.objects import MapObject, Objects
 from pvmap.mapping.voxels import Voxels
-from pvmap.paths import MAP_NAME
 from pvmap.settings import GridSettings
 
 PART_VOXELS = 200_000
@@ -38,7 +38,7 @@ class Voxel:
 class StoredMap:
     def __init__(self, path: str | PathLike[str]) -> None:
         """`path` is a map.db, or the folder that holds one."""
-        self._file = MapFile(Path(path, MAP_NAME) if Path(path).is_dir() else Path(path))
+        self._file = MapFile(Path(path, DATABASE) if Path(path).is_dir() else Path(path))
         self.classes, self.voxel_size_m = self._file.header.classes, self._file.header.voxel_size_m
         self.path, self.fusion = self._file.path, self._file.header.fusion
         self.snapshot, self.close, self.check = (
@@ -181,8 +181,15 @@ class StoredMap:
     def edition(self) -> tuple[int, int]:
         return self._file.edition
 
-    def last_piece(self) -> int:
-        return max((keyframe.piece for keyframe in self._file.keyframes()), default=0)
+    def identity(self) -> str:
+        return self._file.identity
+
+    def pieces(self) -> dict[int, list[int]]:
+        """The stamps of the keyframes in each piece."""
+        stamps_ns: dict[int, list[int]] = {}
+        for keyframe in self._file.keyframes():
+            stamps_ns.setdefault(keyframe.piece, []).append(keyframe.stamp_ns)
+        return stamps_ns
 
     def camera_poses(self) -> list[Pose]:
         return [keyframe.T_map_camera for keyframe in self._file.keyframes() if keyframe.in_map]

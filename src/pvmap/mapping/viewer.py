@@ -2,9 +2,9 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
@@ -76,15 +76,15 @@ class Viewer:
         self._stream.flush()
 
     @contextmanager
-    def following(self, path: Path) -> Iterator[None]:
+    def following(self, place: Callable[[], Path]) -> Iterator[None]:
         """Keeps the picture current while the block writes the map."""
 
         def follow() -> None:
             wait_s = PERIOD_S
             while not done.wait(wait_s):
                 start_s = time.monotonic()
-                if path.exists():
-                    self.show(path)
+                with suppress(InputError):  # it is not there yet, or is being moved
+                    self.show(place())
                 wait_s = max(PERIOD_S, IDLE_FOR_EACH_BUSY_S * (time.monotonic() - start_s))
 
         done = Event()
@@ -94,5 +94,5 @@ class Viewer:
                 yield
             finally:
                 done.set()
-        if not following.exception() and path.exists():  # the window may have been closed
-            self.show(path)
+        if not following.exception() and place().exists():  # the window may have been closed
+            self.show(place())

@@ -1,17 +1,21 @@
 """Running networks on the CPU, in ONNX Runtime. Each is exported once and then cached."""
 
-from functools import lru_cache
-from pathlib import Path
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import onnxruntime
 
+from pvmap.files import replacing
 from pvmap.networks.model_file import Model
 from pvmap.networks.trunk_weights import TrunkWeights
 from pvmap.paths import CACHE
 
 GRAPHS = CACHE / "graphs-3"  # raise the number when an export changes
 
+logger = logging.getLogger(__name__)
 onnxruntime.disable_telemetry_events()
 
 
@@ -19,12 +23,7 @@ class CpuTrunk:
     """A trunk with 8-bit matrix products."""
 
     def __init__(self, weights: TrunkWeights, threads: int) -> None:
-        path = GRAPHS / f"{weights.key}.onnx"
-        if not path.exists():
-            from pvmap.networks.onnx_export import export_trunk  # slow, and needed only once
-
-            export_trunk(weights, path)
-        self._session = _session(path, threads)
+        self._session = _session(weights.key, threads, partial(_export_trunk, weights))
 
     def __call__(self, image: np.ndarray) -> list[np.ndarray]:
         """Feature maps (1, rows, columns, channels) of one uint8 image."""
@@ -34,12 +33,7 @@ class CpuTrunk:
 class CpuNetwork:
     def __init__(self, model: Model, weights: TrunkWeights, threads: int) -> None:
         self._trunk = CpuTrunk(weights, threads)
-        path = GRAPHS / f"head-{model.digest[:16]}.onnx"
-        if not path.exists():
-            from pvmap.networks.onnx_export import export_head
-
-            export_head(model, path)
-        self._head = _session(path, threads)
+        self._head = _session(f"head-{model.digest[:16]}", threads, partial(_export_head, model))
 
     def __call__(self, image: np.ndarray, cloud: np.ndarray) -> np.ndarray:
         names = (entry.name for entry in self._head.get_inputs())
@@ -47,11 +41,31 @@ class CpuNetwork:
         return self._head.run(None, feed)[0][0]
 
 
-@lru_cache(maxsize=8)
-def _session(path: Path, threads: int) -> onnxruntime.InferenceSession:
+def _export_trunk(weights: TrunkWeights) -> bytes:
+    from pvmap.networks.onnx_export import export_trunk  # slow, and needed only once
+
+    return export_trunk(weights)
+
+
+def _export_head(model: Model) -> bytes:
+    from pvmap.networks.onnx_export import export_head
+
+    return export_head(model)
+
+
+def _session(name: str, threads: int, export: Callable[[], bytes]) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = False  # it would allocate all once more, on the second frame
     # Idle threads must sleep, as other stages need the cores.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    path, providers = GRAPHS / f"{name}.onnx", ["CPUExecutionProvider"]
+    with suppress(Exception):  # missing or damaged; ONNX Runtime's errors have no common base
+        return onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)
+    graph = export()
+    try:
+        with replacing(path) as unfinished:
+            unfinished.write_bytes(graph)
+    except OSError as error:
+        logger.warning("Cannot write to %s (%s), so each start is slow.", CACHE, error.strerror)
+    return onnxruntime.InferenceSession(graph, options, providers)

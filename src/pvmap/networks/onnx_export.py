@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import onnx
@@ -14,7 +15,6 @@ from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 from transformers import AttentionInterface, Dinov2Model
 
-from pvmap.files import replacing
 from pvmap.networks.inputs import POINT_CHANNELS
 from pvmap.networks.model_file import Model
 from pvmap.networks.torch_runtime import Head
@@ -26,10 +26,10 @@ from pvmap.networks.trunks import Trunk
 MAX_SPREAD = 200
 
 
-def export_trunk(weights: TrunkWeights, path: Path) -> None:
+def export_trunk(weights: TrunkWeights) -> bytes:
     """With 8-bit matrix products, for images of any size."""
     trunk, image = Trunk(weights.spec, weights.folder), _probe_image()
-    with _quietly(), replacing(path) as partial_path:
+    with _quietly(), TemporaryDirectory() as folder:
         sturdy = [
             repr(name) for name, spread in _spreads(trunk, image).items() if spread <= MAX_SPREAD
         ]
@@ -46,22 +46,23 @@ def export_trunk(weights: TrunkWeights, path: Path) -> None:
         ]
         quantize_dynamic(
             graph,
-            partial_path,
+            path := Path(folder, "trunk.onnx"),
             ["MatMul"],
             per_channel=True,
             reduce_range=True,  # the full range overflows on x86 processors that lack VNNI
             nodes_to_quantize=in_8_bits,
             extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
         )
+        return path.read_bytes()
 
 
-def export_head(model: Model, path: Path) -> None:
+def export_head(model: Model) -> bytes:
     side, free = model.card.architecture.point_grid, torch.export.Dim.DYNAMIC
     maps = [torch.zeros(1, 9, 11, channels) for channels in model.card.trunk_channels]
     cloud = torch.zeros(1, side, side, POINT_CHANNELS["surface"])
-    with _quietly(), replacing(path) as partial_path:
+    with _quietly():
         graph = _exported(Head(model), (maps, cloud), (4 * [{1: free, 2: free}], None))
-        onnx.save(graph, partial_path)
+    return graph.SerializeToString()
 
 
 def _exported(module: nn.Module, example: tuple[Any, ...], free_sizes: Any) -> onnx.ModelProto:

@@ -7,10 +7,11 @@ import cv2
 import numpy as np
 
 from pvmap.classes import ClassTable
+from pvmap.errors import MachineError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.networks.cpu_runtime import CpuNetwork
-from pvmap.networks.devices import resolve_device, usable_cores
+from pvmap.networks.devices import Device, announced, resolve_device, usable_cores
 from pvmap.networks.inputs import image_input, point_input
 from pvmap.networks.model_file import Model
 from pvmap.networks.trunk_weights import find_trunk
@@ -42,22 +43,30 @@ class Segmenter:
         side_by_side: bool = False,
     ) -> None:
         """Side by side, each CPU thread labels a frame of its own, and never waits for another."""
-        self.at_once = 1  # frames that may be given from different threads
-        settings = settings or SegmenterSettings()
-        self.classes, self.device = model.card.classes, resolve_device(settings.device)
-        self._shape = model.card.architecture
-        trunk = find_trunk(self._shape.trunk, settings.trunk)
-        self._network: Callable[[np.ndarray, np.ndarray], np.ndarray]
-        if self.device == "cpu":
-            threads = settings.threads or min(usable_cores(), MAX_THREADS)
-            self.at_once = threads if side_by_side else 1
-            self._network = CpuNetwork(model, trunk, threads // self.at_once)
-        else:
-            from pvmap.networks.torch_runtime import CudaNetwork
-
-            self._network = CudaNetwork(model, trunk, self.device)
+        self._model, self._settings = model, settings or SegmenterSettings()
+        self.classes, self._shape = model.card.classes, model.card.architecture
+        self._trunk = find_trunk(self._shape.trunk, self._settings.trunk)
+        self._threads = self._settings.threads or min(usable_cores(), MAX_THREADS)
+        self.device = resolve_device(self._settings.device)
+        # So many frames may be given at once, from different threads.
+        self.at_once = self._threads if side_by_side and self.device.name == "cpu" else 1
+        self._network = self._load()
 
     def segment(self, frame: Frame) -> Segmentation:
-        image = image_input(frame, self._shape.trunk)
-        cloud = point_input(frame, self._shape.point_grid)
-        return Segmentation(frame, self._network(image, cloud), self.classes)
+        inputs = image_input(frame, self._shape.trunk), point_input(frame, self._shape.point_grid)
+        try:
+            probabilities = self._network(*inputs)
+        except MachineError as error:
+            if self._settings.device != "auto":
+                raise MachineError(f"{error}. If that recurs, use --device cpu.") from error
+            self.device = announced(Device("cpu", str(error)))
+            self._network = self._load()
+            probabilities = self._network(*inputs)
+        return Segmentation(frame, probabilities, self.classes)
+
+    def _load(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        if self.device.name == "cpu":
+            return CpuNetwork(self._model, self._trunk, self._threads // self.at_once)
+        from pvmap.networks.torch_runtime import CudaNetwork
+
+        return CudaNetwork(self._model, self._trunk, self.device.name)

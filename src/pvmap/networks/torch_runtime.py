@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pvmap.errors import InputError
+from pvmap.errors import MachineError
+from pvmap.networks.devices import first_line
 from pvmap.networks.model_file import Model
 from pvmap.networks.pixel_voxel import PixelVoxelNet
 from pvmap.networks.trunk_weights import TrunkWeights
@@ -57,7 +58,7 @@ class CudaNetwork:
             if not np.isfinite(probabilities).all():
                 raise RuntimeError("half precision overflowed")
         except RuntimeError as error:
-            raise InputError(f"The network failed on the GPU; try --device cpu. {error}") from error
+            raise MachineError(f"the GPU failed ({first_line(error)})") from error
         return probabilities
 
     def _replay(self, inputs: list[Tensor]) -> np.ndarray:

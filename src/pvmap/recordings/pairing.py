@@ -6,6 +6,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 Content = TypeVar("Content")
 
+UNPAIRED = "no depth image close in time"
+
 
 class Stamped(NamedTuple, Generic[Content]):
     stamp_ns: int
@@ -35,7 +37,7 @@ def paired(
 
     def settle() -> Iterator[tuple[int, Content, Content]]:
         if (index := nearest(colour := colours.popleft())) is None:
-            dropped["no depth image close in time"] += 1
+            dropped[UNPAIRED] += 1
             return
         for _ in range(index):
             depths.popleft()

@@ -1,7 +1,7 @@
 """The good frames of a folder or a bag, once the recording as a whole has been checked."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -10,6 +10,7 @@ import numpy as np
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.recordings.images import POSSIBLE_DEPTH_M, ROOM_DEPTH_M, check_depth_scale
+from pvmap.recordings.pairing import UNPAIRED
 from pvmap.recordings.pose_check import check_against_depth
 from pvmap.recordings.recording import Shot, Source
 from pvmap.recordings.registration import find_registration
@@ -19,6 +20,9 @@ from pvmap.settings import InputSettings, SlamSettings
 
 SAMPLED_SHOTS, SAMPLES, MAX_FAULTS = 1000, 10, 100
 NOTHING_NEAR_M = 2.2  # in a scene that is deep as well: TUM's units, read as millimetres
+MAX_PAUSE_NS = 1_000_000_000  # between two pairs, for depth that only comes less often than colour
+NO_POSE, INVALID_POSE = "no pose", "invalid pose"
+BAD_IMAGE, NO_DEPTH = "missing, damaged or odd-sized image", "no valid depth"
 RESTAMPED = "Time stepped back, as in a looping bag. Later stamps go on from where it had been."
 
 
@@ -27,7 +31,8 @@ class Playback:
         self.source, self._settings = source, settings
         self.dropped: Counter[str] = Counter()
         self.notes = source.notes
-        self.sample = self._sample()
+        self.sample, self._unpaired_in_passing = self._sample(), 0
+        self.fingerprint = self.sample[0].fingerprint
         usual_m = POSSIBLE_DEPTH_M if settings.depth_scale else source.usual_depth_m
         check_depth_scale(self.sample, usual_m)
         nearest_m = min(np.percentile(frame.depth[frame.depth > 0], 5) for frame in self.sample)
@@ -40,29 +45,47 @@ class Playback:
             self._check_poses(slam)
 
     def __len__(self) -> int:
-        return -(-len(self.source) // self._settings.stride)
+        times_s, settings = self.source.times_s(), self._settings
+        in_range = (times_s >= settings.start_s) & (times_s <= (settings.end_s or np.inf))
+        return -(-int(in_range.sum()) // settings.stride)
+
+    @property
+    def lost(self) -> float:
+        """Of the frames that --stride would have taken."""
+        unread = sum(self.dropped[reason] for reason in (NO_POSE, BAD_IMAGE, NO_DEPTH))
+        before_stride = self.dropped.total() - unread - self.dropped[INVALID_POSE]
+        return unread + (before_stride - self._unpaired_in_passing) / self._settings.stride
 
     def __iter__(self) -> Iterator[Frame]:
         self.dropped.clear()
-        for stamp_ns, shot in islice(self._in_range(self.dropped), 0, None, self._settings.stride):
+        shots = self._excusing_slow_depth(self._in_range(self.dropped))
+        for stamp_ns, shot in islice(shots, 0, None, self._settings.stride):
             if stamp_ns != shot.stamp_ns and RESTAMPED not in self.notes:
                 self.notes.append(RESTAMPED)
             pose = self._poses.pose_of(shot) if self._poses else None
             if self._poses and pose is None:
-                self.dropped["no pose"] += 1
+                self.dropped[NO_POSE] += 1
             elif frame := self._read(shot):
                 yield replace(frame, stamp_ns=stamp_ns, given_pose=pose)
         if self._poses and self._poses.invalid:
-            self.dropped["invalid pose"] = self._poses.invalid
+            self.dropped[INVALID_POSE] = self._poses.invalid
+
+    def _excusing_slow_depth(self, shots: Iterable[tuple[int, Shot]]) -> Iterator[tuple[int, Shot]]:
+        self._unpaired_in_passing, last_ns, before = 0, -np.inf, 0
+        for stamp_ns, shot in shots:
+            if stamp_ns - last_ns <= MAX_PAUSE_NS:
+                self._unpaired_in_passing += self.dropped[UNPAIRED] - before
+            last_ns, before = stamp_ns, self.dropped[UNPAIRED]
+            yield stamp_ns, shot
 
     def _read(self, shot: Shot) -> Frame | None:
         try:
             frame = shot.read()
         except InputError:
-            self.dropped["missing, damaged or odd-sized image"] += 1
+            self.dropped[BAD_IMAGE] += 1
             return None
         if not frame.depth.any():
-            self.dropped["no valid depth"] += 1
+            self.dropped[NO_DEPTH] += 1
             return None
         return self.registration.applied_to(frame) if self.registration else frame
 
@@ -83,7 +106,7 @@ class Playback:
 
     def _sample(self) -> list[Frame]:
         """About ten frames from the first thousand. A fault that they all have is raised."""
-        step = max(min(len(self.source), SAMPLED_SHOTS) // SAMPLES, 1)
+        step = max(min(len(self.source.times_s()), SAMPLED_SHOTS) // SAMPLES, 1)
         frames: list[Frame] = []
         faults: list[InputError] = []
         for shot in islice(self.source.shots(Counter()), 0, None, step):

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.settings import SlamSettings
@@ -12,6 +14,11 @@ from pvmap.settings import SlamSettings
 class Recording(Protocol):
     dropped: Counter[str]  # frames that were not given out, by reason
     notes: list[str]  # what was mended on the way
+    fingerprint: str  # that of its first frame, whichever part of it is read
+
+    @property
+    def lost(self) -> float:
+        """How many of the dropped frames leave a gap in the map."""
 
     def __len__(self) -> int:
         """About so many frames will come."""
@@ -50,8 +57,8 @@ class Source(Protocol):
     notes: list[str]
     usual_depth_m: tuple[float, float]  # a scene outside this means another depth scale
 
-    def __len__(self) -> int:
-        """The number of colour images."""
+    def times_s(self) -> np.ndarray:
+        """About when each colour image was taken, counted from the first."""
 
     def shots(self, dropped: Counter[str]) -> Iterator[Shot]: ...
 

@@ -3,8 +3,8 @@
 import struct
 
 import numpy as np
-from numba import njit
 
+from pvmap.compiling import jit
 from pvmap.errors import InputError
 from pvmap.recordings.images import check_size
 
@@ -23,7 +23,7 @@ def decode_rvl(payload: bytes) -> np.ndarray:
     raise InputError("An RVL image is damaged.")
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _fill(words: np.ndarray, pixels: np.ndarray) -> bool:
     """Runs alternate: a count of zeros, a count of readings, and the step to each of these."""
     at = filled = reading = 0
@@ -43,7 +43,7 @@ def _fill(words: np.ndarray, pixels: np.ndarray) -> bool:
     return True
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def _number(words: np.ndarray, at: int) -> tuple[int, int]:
     """Nibbles hold three bits each, the lowest first, and a flag for more. -1 past the end."""
     value = shift = 0

@@ -30,6 +30,7 @@ class Reporter:
         missed = {f"{MISSED}: {name}": each.missed for name, each in heard.items() if each.missed}
         totals = {name: meter.counts[name] for name in RATED_COUNTS if meter.counts[name]}
         groups: dict[str, dict] = {
+            "about": meter.about,
             "counts": meter.counts,
             "dropped": {**meter.dropped, **missed},
             "stage_ms": meter.stage_ms,
@@ -38,17 +39,24 @@ class Reporter:
         }
         values = {f"{group}/{k}": v for group, values in groups.items() for k, v in values.items()}
         level = DiagnosticStatus.WARN if warning else DiagnosticStatus.OK
-        status = DiagnosticStatus(
+        self._publish(
             name=self._node.get_fully_qualified_name(),
-            hardware_id=self._node.get_namespace(),
             level=DiagnosticStatus.ERROR if problem else level,
             message=problem or warning or "running",
             values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
         )
+        self._log(problem or warning)
+
+    def report_death(self, neighbour: str, message: str) -> None:
+        """DDS takes many seconds to notice that a node has been killed."""
+        name = f"{self._node.get_namespace()}/{neighbour}"
+        self._publish(name=name, level=DiagnosticStatus.ERROR, message=message)
+
+    def _publish(self, **fields: object) -> None:
+        status = DiagnosticStatus(hardware_id=self._node.get_namespace(), **fields)
         message = DiagnosticArray(status=[status])
         message.header.stamp = self._node.get_clock().now().to_msg()
         self._publisher.publish(message)
-        self._log(problem or warning)
 
     def _rates(self, totals: dict[str, int]) -> dict[str, float]:
         self._totals.append((now_s := time.monotonic(), totals))
@@ -93,11 +101,17 @@ class StatusBoard:
     def __getitem__(self, node_name: str) -> Status:
         return self._latest.get(self._prefix + node_name, Status())
 
+    def take(self, node_name: str) -> Status:
+        """The last status of a node that has died."""
+        return self._latest.pop(self._prefix + node_name, Status())
+
     def _hear(self, message: DiagnosticArray) -> None:
         for entry in message.status:
             if entry.name.startswith(self._prefix):
                 values = {pair.key: pair.value for pair in entry.values}
-                status = Status(entry.level != DiagnosticStatus.ERROR, values, time.monotonic())
-                if status.group("counts") != self._latest.get(entry.name, Status()).group("counts"):
+                before = self._latest.get(entry.name, Status())
+                is_ready = entry.level != DiagnosticStatus.ERROR
+                status = Status(is_ready, values or before.values, time.monotonic())
+                if status.group("counts") != before.group("counts") or is_ready != before.ready:
                     self.changed_s = status.heard_s
                 self._latest[entry.name] = status

@@ -18,6 +18,7 @@ from pvmap.slam.blinkers import Blinkers
 from pvmap.slam.keyframes import KeyframeSelector
 
 SLOW_ANSWER_S, ANSWER_TIMEOUT_S = 4.0, 10.0  # after this, the keyframe is taken as lost
+ON_ITS_WAY_S = 1.0  # from the segmenter to the mapper
 
 
 class KeyframeSelectorNode(StageNode):
@@ -28,7 +29,7 @@ class KeyframeSelectorNode(StageNode):
         blinkers = Blinkers(self.declare_settings(SensorSettings))
         self._selector = KeyframeSelector(self.declare_settings(KeyframeSettings), blinkers)
         self._sent_ns: int | None = None  # the stamp of the keyframe that the segmenter has
-        self._sent_s, self._segmenter_has_run = 0.0, False
+        self._sent_s, self._segmenter_has_run, self._request = 0.0, False, ""
         self._rgb, self._points, self._info, self._pose = map(
             self.advertise,
             (
@@ -45,6 +46,7 @@ class KeyframeSelectorNode(StageNode):
         )
         self.subscribe(topics.KEYFRAME_DONE, self._on_done)
         self.subscribe(topics.CLASSES, self._on_segmenter_start, optional=True)
+        self.subscribe(topics.KEYFRAME_WANTED, self._on_request, optional=True)
         self.every(0.5, self._give_up_waiting)
 
     def warning(self) -> str:
@@ -65,6 +67,13 @@ class KeyframeSelectorNode(StageNode):
         if decode_stamp(header) == self._sent_ns:
             self._await_answer(None)
 
+    def _on_request(self, request: String) -> None:
+        """A mapper repeats its word until it has a keyframe. Another word is another map."""
+        is_idle = self._sent_ns is None and time.monotonic() > self._sent_s + ON_ITS_WAY_S
+        if is_idle or request.data != self._request:
+            self._selector.forget()
+        self._request = request.data
+
     def _on_segmenter_start(self, _: String) -> None:
         if self._segmenter_has_run:  # the one before it has taken its keyframe along
             self._sent_s -= ANSWER_TIMEOUT_S
@@ -74,6 +83,7 @@ class KeyframeSelectorNode(StageNode):
     def _give_up_waiting(self) -> None:
         if self._sent_ns is not None and time.monotonic() > self._sent_s + ANSWER_TIMEOUT_S:
             self.meter.dropped["keyframe: no answer from the segmenter"] += 1
+            self._selector.forget()
             self._await_answer(None)
 
     def _publish(self, keyframe: Frame, odom: Odometry) -> None:

@@ -38,7 +38,7 @@ class KinectNode(StageNode):
     def problem(self) -> str:
         return self._device.problem
 
-    def finish(self) -> None:
+    def close(self) -> None:
         self._device.close()
 
     def _poll(self) -> None:

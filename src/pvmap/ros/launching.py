@@ -1,7 +1,7 @@
 """What the launch files share. `ros2 launch` may run outside our venv, so this needs only ROS."""
 
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -9,16 +9,18 @@ from typing import Any
 import yaml
 from ament_index_python.packages import get_package_share_directory
 from launch import Action, LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown
 from launch.events.process import ProcessExited
 from launch.substitutions import TextSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
+from pvmap.errors import NodeError
+from pvmap.mapping.map_folder import DATABASE, dated_folder
 from pvmap.ros import dds
+from pvmap.ros.supervision import Supervisor, map_parameters, mapping_nodes
 
 CONFIG = Path(get_package_share_directory("pvmap"), "config")
-REFUSED = 1  # a node's status when another start would end the same way
 SAVING_TIME_S = "60"  # launch would otherwise kill a mapper that is still writing
 # Parameters that decide which nodes run, or that several must share: the argument for each.
 SET_BY_ARGUMENT = {name: name for name in ("poses", "resume", "localise_only", "use_sim_time")} | {
@@ -58,6 +60,7 @@ class Launch:
         self.values = values
         self.robot = f"/{values['namespace'].strip('/')}".rstrip("/")
         self.use_sim_time = self.is_on("use_sim_time")
+        self._supervisor = Supervisor(is_replay="input" in values)
         # These lie in the robot's namespace.
         self.own_topics = [] if self.is_on("shared_tf") else ["/tf", "/tf_static"]
         if values["params_file"]:
@@ -89,9 +92,9 @@ class Launch:
             remappings=self._remappings(),
             additional_env=dds.profile_variables(CONFIG),
             output="screen",
-            respawn=True,
+            respawn=name != "player",
             respawn_delay=0.5,
-            on_exit=_stop_if_refused,
+            on_exit=partial(self._on_exit, name),
             sigterm_timeout=SAVING_TIME_S,
         )
 
@@ -101,16 +104,19 @@ class Launch:
     def mapping(self, poses_are_played: bool = False) -> list[Action]:
         """All that follows the camera."""
         poses, file, frames = self.values["poses"], self.map_file(), self.frames(poses_are_played)
-        nodes = [self.node("mapper", file | frames)]
+        nodes = [
+            self.segmenter() if name == "segmenter" else self.node(name, file | frames)
+            for name in self.mapping_nodes()
+            if name != "segmenter" or self.is_on("segmenter")
+        ]
         if poses == "slam":
-            nodes.append(self.node("slam", file | frames))
             nodes.append(self.node("tf_publisher", frames | self.given("base_frame")))
         elif not poses_are_played:
             nodes.append(self.node("pose_relay", frames | {"poses": poses}))
-        if not self.is_on("localise_only"):
-            nodes.append(self.node("keyframe_selector", {}))
-            nodes += [self.segmenter()] if self.is_on("segmenter") else []
         return [*nodes, *self.rviz(frames.get("map_frame"))]
+
+    def mapping_nodes(self) -> list[str]:
+        return mapping_nodes(self.values["poses"] == "slam", self.is_on("localise_only"))
 
     def frames(self, poses_are_played: bool = False) -> dict[str, Any]:
         frames = self.given("map_frame", "odom_frame")
@@ -124,21 +130,20 @@ class Launch:
         return frames
 
     def map_file(self) -> dict[str, Any]:
-        """The nodes always resume, so that one that has crashed goes on with the same map."""
         name = "_".join(filter(None, ["pvmap", *self.robot.split("/")]))
-        path = Path(self.values["map"] or f"{name}_{datetime.now():%Y-%m-%d_%H-%M-%S}").expanduser()
-        if path.suffix == ".db" and path.name != "map.db":
+        path = Path(self.values["map"] or dated_folder(name)).expanduser()
+        if path.suffix == ".db" and path.name != DATABASE:
             raise ValueError(
                 f"map: a map is a folder with a map.db in it. Try {path.with_suffix('')}."
             )
-        folder = (path.parent if path.name == "map.db" else path).resolve()
+        folder = (path.parent if path.name == DATABASE else path).resolve()
         localise_only = self.is_on("localise_only")
-        if (folder / "map.db").exists() and not (self.is_on("resume") or localise_only):
+        if (folder / DATABASE).exists() and not (self.is_on("resume") or localise_only):
             raise ValueError(
                 f"{folder} already holds a map. Pass resume:=true to add to it, or choose another "
                 "folder with map:=."
             )
-        return {"out": folder, "resume": True, "overwrite": False, "localise_only": localise_only}
+        return map_parameters(folder, localise_only)
 
     def rviz(self, map_frame: str | None) -> list[Node]:
         if not self.is_on("rviz"):
@@ -156,6 +161,14 @@ class Launch:
             remappings=self._remappings(),
         )
         return [viewer]
+
+    def _on_exit(self, name: str, event: ProcessExited, context: LaunchContext) -> list[Action]:
+        if context.is_shutdown:
+            return []
+        error = NodeError(name, event.returncode)
+        if self._supervisor.restarts(name, event.returncode):
+            return [LogInfo(msg=f"{error} It is started again.")]
+        return [LogInfo(msg=f"{error} The launch ends."), Shutdown(reason=str(error))]
 
     def _remappings(self) -> list[tuple[str, str]]:
         return [(topic, self.robot + topic) for topic in self.own_topics if self.robot]
@@ -184,9 +197,3 @@ def _check_parameter_file(path: Path) -> None:
             raise ValueError(
                 f"{path} sets '{name}'. Give the argument {SET_BY_ARGUMENT[name]}:= instead."
             )
-
-
-def _stop_if_refused(event: ProcessExited, _: LaunchContext) -> Action | None:
-    return (
-        Shutdown(reason=f"{event.process_name} cannot run") if event.returncode == REFUSED else None
-    )

@@ -1,6 +1,7 @@
 """What all of our nodes share: parameters, joined subscriptions, diagnostics and a clean stop."""
 
 import gc
+import logging
 import re
 import signal
 import sys
@@ -21,7 +22,7 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.timer import Timer
 from std_srvs.srv import Trigger
 
-from pvmap.errors import InputError, MapFileError
+from pvmap.errors import Fault, InputError, MapFileError, diagnose
 from pvmap.meter import Meter
 from pvmap.recordings.messages import decode_stamp
 from pvmap.ros import declaring, diagnostics
@@ -36,7 +37,6 @@ from pvmap.text_files import Model
 LEAVING_TIMEOUT_S = 10
 REFUSAL_SHOWN_S = 3.0
 SWITCH_S = 0.0005  # after each call into NumPy, a callback may wait so long for a background thread
-CRASHED = 70  # unlike status 1, a refusal or a failed start, it is worth another try
 
 
 class StageNode(Node):
@@ -123,8 +123,10 @@ class StageNode(Node):
         def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
             try:
                 response.message, response.success = action(), True
-            except (InputError, OSError) as error:
-                response.message = str(error)
+            except Exception as error:
+                fault, response.message = diagnose(error)
+                if fault is Fault.BUG:
+                    raise
             return response
 
         self.create_service(Trigger, name, answer)
@@ -145,7 +147,10 @@ class StageNode(Node):
         return next(filter(None, (each.warning() for each in self.inputs)), "")
 
     def finish(self) -> None:
-        """Runs once the node has been told to stop."""
+        """Runs once the node has been told to stop, but not after a failure."""
+
+    def close(self) -> None:
+        """Runs however the node ends."""
 
     def _report(self) -> None:
         self._reporter.report(self.meter, self.inputs, self.problem(), self.warning())
@@ -162,12 +167,30 @@ def in_parameters(text: str) -> str:
     return re.sub(r"(?<!\S)--([a-z-]+)", parameter, text)
 
 
+class _RosLog(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        logger, words = rclpy.logging.get_logger(NAMESPACE), in_parameters(record.getMessage())
+        if record.levelno < logging.WARNING:
+            logger.info(words)
+        else:
+            logger.warning(words)
+
+
 def run(make_node: Callable[[], StageNode]) -> None:
+    """The exit status says whose fault a failure is, and so whether to start the node again."""
+    logger = logging.getLogger("pvmap")
+    logger.addHandler(_RosLog())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         _spin(make_node())
-    except (InputError, OSError) as error:
-        sys.exit(f"Error: {in_parameters(str(error))}")
+    except Exception as error:
+        fault, words = diagnose(error)
+        if fault is Fault.BUG:
+            traceback.print_exc()
+        print(f"Error: {in_parameters(words)}", file=sys.stderr)
+        sys.exit(fault)
     except KeyboardInterrupt:  # while starting
         sys.exit(128 + signal.SIGINT)
     finally:
@@ -183,13 +206,9 @@ def _spin(node: StageNode) -> None:
         try:
             while not stop.is_set():
                 executor.spin_once(timeout_sec=0.2)
-        except (InputError, OSError):
-            raise
-        except Exception:
-            traceback.print_exc()
-            sys.exit(CRASHED)
-        finally:
             node.finish()
+        finally:
+            node.close()
             # Leaving DDS can spin for ever in native code, where only a signal can end it.
             signal.alarm(LEAVING_TIMEOUT_S)
             executor.shutdown()  # left to the garbage collector, it may print a traceback

@@ -22,7 +22,7 @@ class PlayerSettings(Strict):
     publish_clock: bool = Field(False, description="Whether to publish its time on /clock")
     wait_for: str = Field(
         "slam keyframe_selector segmenter mapper",
-        description="Nodes that must be ready before the first frame, separated by spaces",
+        description="Nodes that must be ready for a frame to be played, separated by spaces",
     )
 
 

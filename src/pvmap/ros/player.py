@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import cv2
+from std_msgs.msg import String
 
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
@@ -11,13 +12,14 @@ from pvmap.recordings.opening import open_recording
 from pvmap.ros import messages, topics
 from pvmap.ros.camera_topics import CameraTopics
 from pvmap.ros.diagnostics import StatusBoard
+from pvmap.ros.inputs import SILENCE_S
 from pvmap.ros.node import StageNode, run
 from pvmap.ros.parameters import FrameSettings, PlayerSettings
 from pvmap.settings import InputSettings, SlamSettings
 
 OPTICAL_FRAME = "camera_optical_frame"
 LONGEST_PAUSE_S = 2.0  # a gap in the recording is not waited out
-CLOCK_PERIOD_S = 0.04
+CLOCK_PERIOD_S, WAITING_PERIOD_NS = 0.04, 100_000_000
 
 
 class PlayerNode(StageNode):
@@ -33,9 +35,11 @@ class PlayerNode(StageNode):
         )
         for note in recording.notes:
             self.get_logger().info(note)
+        self.advertise(topics.RECORDING).publish(String(data=recording.fingerprint))
+        self._recording = recording
         self.meter.dropped, self._frames = recording.dropped, iter(recording)
         self._next = next(self._frames, None)
-        self._due_s = 0.0  # when the next frame goes out, once playing has begun
+        self._due_s = 0.0  # when the next frame goes out, while playing
         self._played: tuple[int, float] | None = None  # the last frame's stamp, and when it did
         self._camera, self._board = CameraTopics(self), StatusBoard(self)
         self._awaited = self._settings.wait_for.split()
@@ -45,18 +49,21 @@ class PlayerNode(StageNode):
         if self._settings.publish_clock:
             self._sim_time = self.advertise(topics.CLOCK)
             self.every(CLOCK_PERIOD_S, self._publish_clock)
-        self._timer = self.every(0.1, self._play)
+        self._timer = self.every(WAITING_PERIOD_NS / 1e9, self._play)
 
     def warning(self) -> str:
-        absent = [name for name in self._awaited if not self._board[name].ready]
-        return f"Waiting for {', '.join(absent)}." if absent and not self._due_s else ""
+        statuses, since_s = {n: self._board[n] for n in self._awaited}, time.monotonic() - SILENCE_S
+        absent = [name for name, s in statuses.items() if not s.ready or s.heard_s < since_s]
+        return f"Waiting for {', '.join(absent)}." if absent and self._next else ""
 
     def _play(self) -> None:
         if self._next is None:
-            self.meter.counts["finished"] = 1
+            self.meter.counts.update(finished=1, lost=round(self._recording.lost))
             self.get_logger().info("The recording is over. Ctrl-C saves the map.")
             self._timer.cancel()
-        elif self._due_s or not self.warning():
+        elif self.warning():  # also while a node is started again, which would miss the frames
+            self._due_s, self._timer.timer_period_ns = 0.0, WAITING_PERIOD_NS
+        else:
             frame, self._due_s = self._next, self._due_s or time.monotonic()
             self._publish(frame)
             self._next = next(self._frames, None)

@@ -4,6 +4,7 @@ import cv2
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import String
 
+from pvmap.errors import InputError
 from pvmap.geometry.frame import depth_in_metres
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
@@ -19,6 +20,7 @@ class SegmenterNode(StageNode):
         super().__init__("segmenter")
         settings = self.declare_settings(SegmenterSettings)
         self._segmenter = Segmenter(read_model(settings.model), settings)
+        self.meter.about["device"] = str(self._segmenter.device)
         self._points, self._overlay, self._done, classes = map(
             self.advertise,
             (topics.LABELLED_POINTS, topics.LABELLED_IMAGE, topics.KEYFRAME_DONE, topics.CLASSES),
@@ -29,11 +31,17 @@ class SegmenterNode(StageNode):
         classes.publish(String(data=self._segmenter.classes.model_dump_json()))
 
     def _label(self, rgb: Image, points: PointCloud2, info: CameraInfo) -> None:
-        frame = decode_frame(rgb, depth_in_metres(decode_points(points)["z"]), info)
-        with self.meter.timing("segment"):
-            segmentation = self._segmenter.segment(frame)
-        self._points.publish(labelled_points.encode(rgb.header, segmentation, segmentation.classes))
+        try:
+            frame = decode_frame(rgb, depth_in_metres(decode_points(points)["z"]), info)
+            with self.meter.timing("segment"):
+                segmentation = self._segmenter.segment(frame)
+            labelled = labelled_points.encode(rgb.header, segmentation, segmentation.classes)
+        except InputError:
+            self._done.publish(rgb.header)  # or the selector would wait for it in vain
+            raise
+        self._points.publish(labelled)
         self._done.publish(rgb.header)
+        self.meter.about["device"] = str(self._segmenter.device)
         if self._overlay.get_subscription_count():
             colours = segmentation.classes.palette[segmentation.label_image()[0]]
             overlay = cv2.addWeighted(frame.rgb, 0.5, colours, 0.5, 0)

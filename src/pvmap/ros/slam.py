@@ -2,6 +2,7 @@
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from std_msgs.msg import Header, String
 from pvmap.errors import InputError
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
 from pvmap.geometry.poses import Pose, rotation_of
+from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.recordings.image_messages import decode_depth, decode_frame
 from pvmap.recordings.messages import decode_pose, decode_stamp
@@ -34,11 +36,15 @@ class SlamNode(StageNode):
         robot, frames = self.declare_settings(RobotSettings), self.declare_settings(FrameSettings)
         self._map_frame, self._odom_frame = frames.map_frame, frames.odom_frame
         self._poses = slam_for(robot, self.declare_settings(SensorSettings), live=True)
-        if (file := self.declare_settings(FileSettings)).goes_on:
-            with StoredMap(file.out) as stored:
+        file = self.declare_settings(FileSettings)
+        folder = MapFolder(Path(file.out), file.overwrite, file.resume and bool(file.out))
+        if known_map := folder.database if file.localise_only else folder.resumed:
+            with StoredMap(known_map) as stored:
                 self._poses.remember(stored.keyframes())
         self._previous: tuple[int, Pose] | None = None
         self._state: State | None = None
+        self._fix_state = State.LOST
+        self._is_apart = False  # tracked, but in a piece that has not joined the map
         self._odom = self.advertise(topics.ODOM._replace(qos=topics.HISTORY))
         self._pose, self._tracking = self.advertise(topics.POSE), self.advertise(topics.TRACKING)
         self._path = self.advertise(topics.KEYFRAME_POSES)
@@ -57,10 +63,10 @@ class SlamNode(StageNode):
     def warning(self) -> str:
         if warning := super().warning():
             return warning
+        if self._is_apart:
+            return "The camera is not in the map, but in a piece apart. Show it a mapped place."
         if self._state is State.LOST:
             return "Tracking is lost. Return to a place that is mapped, with some texture in view."
-        if self._poses.corrections.pieces[-1] != MAIN_PIECE:
-            return "The camera is not in the map, but in a piece apart. Show it a mapped place."
         return ""
 
     def _on_wheel_origin(self, origin: PoseStamped) -> None:
@@ -99,9 +105,8 @@ class SlamNode(StageNode):
             self.meter.dropped[NO_WHEELS] += 1
             return
         fix = track(self._poses, frame, self.meter)
-        if (state := fix.state if fix else State.LOST) != self._state:
-            self._state = state
-            self._tracking.publish(String(data=state.value))
+        self._fix_state = fix.state if fix else State.LOST
+        self._publish_state()
         if fix is None:
             return
         before, self._previous = self._previous, (frame.stamp_ns, fix.T_odom_camera)
@@ -118,6 +123,13 @@ class SlamNode(StageNode):
                 PoseStamped(header=header, pose=messages.pose(T_map_odom @ fix.T_odom_camera))
             )
 
+    def _publish_state(self) -> None:
+        is_tracked = self._fix_state is not State.LOST
+        self._is_apart = is_tracked and self._poses.corrections.pieces[-1] != MAIN_PIECE
+        if (state := State.LOST if self._is_apart else self._fix_state) != self._state:
+            self._state = state
+            self._tracking.publish(String(data=state.value))
+
     def _tick(self) -> None:
         if self._previous and self._origin in self.inputs:  # it only serves to begin
             self.unsubscribe(self._origin)
@@ -125,6 +137,7 @@ class SlamNode(StageNode):
         paused = frames == self._frames_at_tick
         if paused and frames != self._frames_at_finish:
             self._poses.finish()
+            self._publish_state()  # the piece may have joined
             self._frames_at_finish = frames
         self._frames_at_tick, self._ticks = frames, self._ticks + 1
         if self._sent and self._sent[1].done() and self._path_is_due(self._sent[0], paused):

@@ -28,11 +28,15 @@ class KeyframeSelector:
         self, settings: KeyframeSettings | None = None, blinkers: Blinkers | None = None
     ) -> None:
         self._settings, self._blinkers = settings or KeyframeSettings(), blinkers or Blinkers()
-        self._last: Glimpse | None = None
-        self._shown = Footprint()
+        self.forget()
         self._still_since_ns, self._still_at = 0, np.full((4, 4), np.nan)
         self._look_again = False  # it takes two views through a thing to clear it from the map
         self._sharpness: deque[float] = deque(maxlen=RECENT_FRAMES)
+
+    def forget(self) -> None:
+        """Earlier keyframes have not reached the map, so the next frame is one."""
+        self._last: Glimpse | None = None
+        self._shown = Footprint()
 
     def select(self, frame: Frame, pose: Pose) -> Frame | None:
         """The frame at keyframe size, if it shows enough that is new, and is sharp."""

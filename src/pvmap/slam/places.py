@@ -4,9 +4,9 @@ Descriptors are filed by locality-sensitive hashing. A bucket holds only a few, 
 compares the same number however many anchors there are.
 """
 
-import numba
 import numpy as np
 
+from pvmap.compiling import jit
 from pvmap.slam.features import MAX_FEATURES, Features
 
 TABLES, KEY_BITS, BUCKET = 16, 17, 4
@@ -49,7 +49,7 @@ def _keys(descriptors: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(bits @ (1 << np.arange(KEY_BITS)))
 
 
-@numba.njit(cache=True, nogil=True)
+@jit()
 def _file(buckets: np.ndarray, keys: np.ndarray, first: int) -> None:
     for i, table in np.ndindex(keys.shape):
         bucket = buckets[table, keys[i, table]]
@@ -61,7 +61,7 @@ def _file(buckets: np.ndarray, keys: np.ndarray, first: int) -> None:
             bucket[0] = first + i + 1
 
 
-@numba.njit(cache=True, nogil=True)
+@jit()
 def _votes(
     buckets: np.ndarray, filed: np.ndarray, keys: np.ndarray, descriptors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

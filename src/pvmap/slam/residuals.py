@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
+
+from pvmap.compiling import jit
 
 NEAREST_M = 0.05
 MIN_RESIDUALS = 20
@@ -24,7 +25,7 @@ class Residuals(NamedTuple):
     hidden: int  # surfels behind it
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract", "arcp"}, error_model="numpy")
+@jit(fastmath={"contract", "arcp"}, error_model="numpy")
 def measure_residuals(
     points: np.ndarray,
     normals: np.ndarray,
@@ -86,7 +87,7 @@ def measure_residuals(
     )  # fmt: skip
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract", "arcp", "reassoc"}, error_model="numpy")
+@jit(fastmath={"contract", "arcp", "reassoc"}, error_model="numpy")
 def normal_equations(rows: np.ndarray, min_sigma: float, near_m: float) -> np.ndarray:
     """The sum (7, 7) of the rows' outer products, with Geman-McClure weights at their own scale.
 
@@ -112,7 +113,7 @@ def normal_equations(rows: np.ndarray, min_sigma: float, near_m: float) -> np.nd
     return system
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract", "arcp", "reassoc"})
+@jit(fastmath={"contract", "arcp", "reassoc"})
 def agreement(fine: Residuals, coarse: Residuals, tolerance_m: float, near_m: float) -> float:
     """1 if depth and contrast are just as the surfels predict. Hidden surfels say nothing."""
     on_surface, judged = 0.0, 1e-9
@@ -129,17 +130,17 @@ def agreement(fine: Residuals, coarse: Residuals, tolerance_m: float, near_m: fl
     return on_surface / judged * (shared / total if len(coarse.contrast) >= MIN_RESIDUALS else 1.0)
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def _say(depth_m: float, near_m: float) -> float:
     return _root_of_say(depth_m, near_m) ** 2
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def _root_of_say(depth_m: float, near_m: float) -> float:
     return (depth_m / near_m) ** 2 if depth_m < near_m else 1.0
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def _rotated(pose: np.ndarray, vectors: np.ndarray, i: int) -> tuple[float, float, float]:
     x, y, z = vectors[i, 0], vectors[i, 1], vectors[i, 2]
     return (
@@ -149,7 +150,7 @@ def _rotated(pose: np.ndarray, vectors: np.ndarray, i: int) -> tuple[float, floa
     )
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def _sample(image: np.ndarray, u: float, v: float) -> float:
     left, top = np.uint32(int(u)), np.uint32(int(v))  # a signed index is checked for its sign
     upper = image[top, left] + (u - left) * (image[top, left + 1] - image[top, left])
@@ -157,7 +158,7 @@ def _sample(image: np.ndarray, u: float, v: float) -> float:
     return upper + (v - top) * (lower - upper)
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def _write_row(
     rows: np.ndarray, i: int,
     x: float, y: float, z: float,

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import cv2
-import numba
 import numpy as np
 
+from pvmap.compiling import jit
 from pvmap.geometry.poses import Pose, transform
 from pvmap.slam.view import View
 
@@ -66,7 +66,7 @@ def _cell_maxima(image: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
     return (top + v).ravel(), (left + u).ravel()
 
 
-@numba.njit(cache=True, nogil=True)
+@jit()
 def _fit_planes(
     depth: np.ndarray, pinhole: np.ndarray, rays: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save_file
 
 from pvmap.files import replacing
@@ -62,12 +62,13 @@ class Examples:
             self.point_grid,
             view and (view, self.augmentation.model_dump(exclude={"views"})),
         )
-        if not points_file.exists():
-            self._make(sample, view, points_file)
-        with safe_open(points_file, "np") as file:
-            return Example(points_file, EXAMPLES / file.metadata()["features"])
+        features = (metadata_of(points_file) or {}).get("features")
+        if not features or metadata_of(EXAMPLES / features) is None:
+            features = self._make(sample, view, points_file)
+        return Example(points_file, EXAMPLES / features)
 
-    def _make(self, sample: Sample, view: int, points_file: Path) -> None:
+    def _make(self, sample: Sample, view: int, points_file: Path) -> str:
+        """Returns the name of the features' file."""
         frame, labels = self.dataset.frame(sample), self.dataset.labels(sample)
         spec, usual = (
             self.trunk_weights.spec,
@@ -80,7 +81,7 @@ class Examples:
             frame, labels = augmented(frame, labels, self.augmentation, view % 2 == 1, rng)
         image = image_input(frame, spec)
         features_file = _named_by(self._trunk_key, hashlib.sha1(image.tobytes()).digest())
-        if not features_file.exists():
+        if metadata_of(features_file) is None:
             maps = {
                 str(tap): map[0].astype(np.float16) for tap, map in enumerate(self.trunk(image))
             }
@@ -93,6 +94,16 @@ class Examples:
         }
         with replacing(points_file) as partial:
             save_file(points, partial, {"features": features_file.name})
+        return features_file.name
+
+
+def metadata_of(cached: Path) -> dict[str, str] | None:
+    """None for a safetensors file that is missing or cut short, and has to be made anew."""
+    try:
+        with safe_open(cached, "np") as file:
+            return file.metadata() or {}
+    except (OSError, SafetensorError):
+        return None
 
 
 def _named_by(*ingredients: object) -> Path:

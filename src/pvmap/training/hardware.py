@@ -20,7 +20,7 @@ from pvmap.training.recipe import Recipe
 def accelerator_for(recipe: Recipe, settings: SegmenterSettings) -> Accelerator:
     if ":" in settings.device:
         raise InputError("For training, choose GPUs with CUDA_VISIBLE_DEVICES and --device cuda.")
-    on_cpu = resolve_device(settings.device) == "cpu"
+    on_cpu = resolve_device(settings.device).name == "cpu"
     suits = not on_cpu and torch.cuda.is_bf16_supported(including_emulation=False)
     mixed = recipe.precision == "bfloat16" or (recipe.precision == "auto" and suits)
     accelerator = Accelerator(

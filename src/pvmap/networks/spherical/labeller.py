@@ -44,7 +44,7 @@ class CloudLabeller:
         self.classes, self.shape = model.card.classes, model.card.architecture
         self._net = network_for(self.shape, len(self.classes))
         self._net.load_state_dict({name: torch.from_numpy(w) for name, w in model.weights.items()})
-        self._net.to(resolve_device(device))
+        self._net.to(resolve_device(device).name)
 
     def label(self, parts: Iterable[Cloud], progress: Progress = silently) -> Labelling:
         """From the parts of one cloud, with z up."""

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from pvmap.compiling import jit
 
 COINCIDENT = 1e-4  # of r squared: a point at a cell's very centre has a large, finite weight
 
@@ -41,7 +42,7 @@ def ball_query(points: np.ndarray, radius: float, at_most: int) -> Members:
     return Members(*(column[kept] for column in found))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def _members(
     points: np.ndarray,
     keys: np.ndarray,
@@ -97,7 +98,7 @@ def _members(
     )
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _grown(values: np.ndarray, size: int) -> np.ndarray:
     grown = np.empty(size, values.dtype)
     grown[: len(values)] = values

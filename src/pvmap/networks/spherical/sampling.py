@@ -1,7 +1,8 @@
 """Farthest-point sampling."""
 
 import numpy as np
-from numba import njit
+
+from pvmap.compiling import jit
 
 LEAF = 64
 
@@ -19,7 +20,7 @@ def farthest_points(points: np.ndarray, min_spacing: float) -> tuple[np.ndarray,
     return compact[picks], np.sqrt(squares)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"})
+@jit(fastmath={"reassoc", "contract", "nsz"})
 def _sample(xyz: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
     """Points come in compact leaves, and a pick updates only the leaves that it could be near."""
     count = xyz.shape[1]

@@ -41,8 +41,9 @@ class BagSource:
             with suppress(InputError) if is_optional else nullcontext():
                 self._calibrate("depth", self._depth)
 
-    def __len__(self) -> int:
-        return self._bag.topics[(self._colour or self._depth).topic].count
+    def times_s(self) -> np.ndarray:
+        count = self._bag.topics[(self._colour or self._depth).topic].count
+        return np.linspace(0, self._bag.duration_s, count)
 
     def shots(self, dropped: Counter[str]) -> Iterator[Shot]:
         arrivals = self._arrivals(dropped)

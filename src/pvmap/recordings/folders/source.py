@@ -37,8 +37,9 @@ class FolderSource:
                 "camera.yaml, intrinsic.json or intrinsics.txt, or name it with --camera."
             )
 
-    def __len__(self) -> int:
-        return len(self.layout.colour)
+    def times_s(self) -> np.ndarray:
+        stamps_ns = np.array([stamp_ns for stamp_ns, _ in self.layout.colour])
+        return (stamps_ns - stamps_ns[0]) / 1e9
 
     def shots(self, dropped: Counter[str]) -> Iterator[Shot]:
         files = [Stamped(stamp, True, path) for stamp, path in self.layout.colour]

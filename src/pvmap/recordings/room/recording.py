@@ -34,7 +34,7 @@ class DemoRoom:
     def __init__(self, frames: int = 200) -> None:
         self.dropped: Counter[str] = Counter()
         self.notes: list[str] = []
-        self.camera = CAMERA
+        self.camera, self.lost, self.fingerprint = CAMERA, 0.0, f"demo room {frames}"
         self.trajectory = Trajectory(
             [FIRST_STAMP_NS + index * FRAME_PERIOD_NS for index in range(frames)],
             [camera_pose(index / frames) for index in range(frames)],

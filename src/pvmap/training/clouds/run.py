@@ -55,7 +55,7 @@ def train(
     draws = np.resize(draws, max(len(draws), recipe.batch_size))
 
     torch.manual_seed(recipe.seed)
-    net = network_for(shape, len(classes)).to(device := resolve_device(device))
+    net = network_for(shape, len(classes)).to(device := resolve_device(device).name)
     loss_of = CloudLoss(classes, counts.sum(axis=0), recipe.rarity_power, device)
     optimisers = _optimisers(net, recipe)
     history: list[dict[str, Any]] = []

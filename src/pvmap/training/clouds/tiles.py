@@ -16,6 +16,7 @@ from pvmap.networks.spherical.windows import Patches
 from pvmap.paths import CACHE
 from pvmap.training.clouds.datasets import CloudDataset
 from pvmap.training.datasets import Sample
+from pvmap.training.examples import metadata_of
 
 TILES = CACHE / "tiles-1"  # raise the number when what is kept changes
 TRUTH = ["label", "count"]  # of a cube: a class id, and the number of points in it
@@ -40,13 +41,16 @@ def tiles_of(dataset: CloudDataset, scene: Sample, shape: CloudArchitecture) -> 
     ]  # as calibrated
     made_of = repr((sources, scene, some, shape.radius_m, dataset.classes.names))
     folder = TILES / hashlib.sha1(made_of.encode()).hexdigest()
-    if not (folder / "done").exists():
+    tiles, count_file = sorted(folder.glob("[!.]*.safetensors")), folder / "count"
+    whole = sum(metadata_of(tile) is not None for tile in tiles)
+    if not (count_file.exists() and count_file.read_bytes() == b"%d" % whole):
         with naming(scene.name):
-            cubes = Cubes(dataset.parts(scene), shape.cube_m)
+            cubes, tiles = Cubes(dataset.parts(scene), shape.cube_m), []
         for index, (rows, _) in enumerate(cubes.tiles(shape.margin_m)):
             columns = asdict(Patches.of(cubes.points(rows), cubes.looks[rows], slice(None)))
             columns |= {"label": cubes.labels[rows], "count": cubes.counts[rows]}
-            with replacing(folder / f"{index:06d}.safetensors") as partial:
+            tiles.append(folder / f"{index:06d}.safetensors")
+            with replacing(tiles[-1]) as partial:
                 save_file({name: np.ascontiguousarray(c) for name, c in columns.items()}, partial)
-        (folder / "done").touch()
-    return [Tile(file) for file in sorted(folder.glob("[!.]*.safetensors"))]
+        count_file.write_bytes(b"%d" % len(tiles))
+    return [Tile(file) for file in tiles]

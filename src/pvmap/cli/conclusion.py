@@ -1,0 +1,157 @@
+"""The end of a run: judging whether its result is whole, writing its report, and summing up."""
+
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from pvmap import outputs
+from pvmap.cli.terminal import print_summary, printable, stderr, stdout
+from pvmap.errors import InputError, diagnose
+from pvmap.geometry.corrections import MAIN_PIECE
+from pvmap.mapping.bookmark import ALREADY_MAPPED
+from pvmap.mapping.map_folder import BACKUP, FILES, REPORT, TRAJECTORY, MapFolder
+from pvmap.mapping.stored_map import StoredMap
+from pvmap.outcome import Outcome
+from pvmap.recordings.stamped_lists import format_stamp, read_trajectory
+from pvmap.settings import Settings
+
+
+def conclude_mapping(folder: MapFolder, name: str, settings: Settings, outcome: Outcome) -> None:
+    """Only a whole result replaces the map that was there."""
+    try:
+        report = _save_beside_map(folder, name, settings, outcome)
+    except Exception as error:
+        if folder.is_apart:
+            stderr.print(printable(f"The map in {folder.path} is as it was."))
+        raise outcome.failure or error from None
+    if not (outcome.failure or outcome.interrupted):
+        replaces = folder.is_apart
+        folder.commit()
+        print_summary(report, (folder.path / name for name in FILES))
+        if replaces and (folder.path / BACKUP / FILES[0]).exists():
+            stdout.print(printable(f"'pvmap restore {folder.path}' brings the earlier map back."))
+        return
+    print_summary(report, (folder.work / name for name in FILES))
+    if folder.is_apart:
+        stderr.print(
+            printable(
+                f"The map in {folder.path} is as it was. To go on with the new one, run the "
+                "command again with --resume in place of --overwrite."
+            )
+        )
+    _stop_early(outcome)
+
+
+def conclude_tracking(out: Path, name: str, settings: Settings, outcome: Outcome) -> None:
+    _judge(outcome, remedy="")
+    if MAIN_PIECE not in outcome.trajectories:
+        raise outcome.failure or InputError(
+            "The camera was never found in the map. It must see a mapped place, from about the "
+            "side that it was mapped from."
+        )
+    if (outcome.failure or outcome.interrupted) and (out / TRAJECTORY).exists():
+        stderr.print(printable(f"The trajectory in {out} is as it was."))
+        raise outcome.failure or typer.Exit(128 + signal.SIGINT)
+    outputs.remove_stale_pieces(out, (TRAJECTORY,), outcome.trajectories)
+    outputs.replace_trajectories(out, outcome.trajectories)
+    stamps_ns = {piece: path.stamps_ns for piece, path in outcome.trajectories.items()}
+    outputs.save_report(out, report := _report(name, settings, outcome, stamps_ns))
+    print_summary(report, (out / TRAJECTORY, out / REPORT))
+    if outcome.failure or outcome.interrupted:
+        _stop_early(outcome)
+
+
+def _save_beside_map(
+    folder: MapFolder, name: str, settings: Settings, outcome: Outcome
+) -> dict[str, Any]:
+    _judge(outcome, remedy=", or give --poses")
+    info, stamps_ns = {"voxels": 0}, {}
+    if folder.database.exists():
+        with StoredMap(folder.database) as stored:
+            info, stamps_ns = stored.info(), stored.pieces()
+    outcome.counts["voxels"] = info["voxels"]
+    if not info["voxels"]:
+        raise _why_empty(outcome, settings)
+    before = outcome.pieces_before
+    trajectories = {piece and piece + before: path for piece, path in outcome.trajectories.items()}
+    if is_again := bool(outcome.dropped[ALREADY_MAPPED]):  # an old piece is then tracked anew
+        trajectories = {piece: path for piece, path in trajectories.items() if piece in stamps_ns}
+    outputs.add_trajectories(folder.work, trajectories, merge=is_again)
+    for piece in {*stamps_ns, *trajectories}:
+        with suppress(InputError):  # a killed run has left its keyframes, but no trajectory
+            file = outputs.piece_folder(folder.work, piece) / TRAJECTORY
+            stamps_ns[piece] = read_trajectory(file).stamps_ns
+    report = _report(name, settings, outcome, stamps_ns)
+    report |= {"device": outcome.device, "classes": info["classes"]}
+    outputs.save_report(folder.work, report)
+    return report
+
+
+def _report(
+    name: str, settings: Settings, outcome: Outcome, stamps_ns: Mapping[int, list[int]]
+) -> dict[str, Any]:
+    return {
+        "input": name,
+        "settings": settings.model_dump(),
+        "interrupted": outcome.interrupted,
+        "failure": diagnose(outcome.failure)[1] if outcome.failure else "",
+        "notes": outcome.notes,
+        "counts": outcome.counts,
+        "dropped": outcome.dropped,
+        "stage_ms": outcome.stage_ms,
+        "pieces": [
+            {
+                "folder": str(outputs.piece_folder(Path(), piece)),
+                "frames": len(stamps),
+                "stamps": [format_stamp(min(stamps)), format_stamp(max(stamps))],
+            }
+            for piece, stamps in sorted(stamps_ns.items())
+        ],
+    }
+
+
+def _judge(outcome: Outcome, remedy: str) -> None:
+    """Refuses a run with no result, and fails one that has lost most of its frames."""
+    counts, is_cut_short = outcome.counts, outcome.failure or outcome.interrupted
+    if not counts["tracked"]:
+        if is_cut_short:
+            raise _nothing_to_save(outcome)
+        if not counts["frames"]:
+            raise InputError(f"No frame was read.{_drops(outcome)}")
+        raise InputError(f"No frame could be tracked. Check the depth images{remedy}.")
+    if outcome.lost > counts["tracked"] and not is_cut_short:
+        outcome.failure = InputError(
+            f"Most frames were lost, and only {counts['tracked']:,} were used.{_drops(outcome)} "
+            "Mend the cause, or choose the good part with --start and --end."
+        )
+
+
+def _why_empty(outcome: Outcome, settings: Settings) -> Exception:
+    if outcome.failure or outcome.interrupted:
+        return _nothing_to_save(outcome)
+    if not outcome.counts["keyframes"]:
+        return InputError(f"No keyframe reached the map.{_drops(outcome)}")
+    return InputError(
+        f"The map is empty: no point is within {settings.map.max_range_m:g} m of the camera. "
+        "Check --depth-scale, or raise map.max_range_m in a --config file."
+    )
+
+
+def _nothing_to_save(outcome: Outcome) -> Exception:
+    if not outcome.failure:
+        stderr.print("Stopped before there was anything to save.")
+    return outcome.failure or typer.Exit(128 + signal.SIGINT)
+
+
+def _drops(outcome: Outcome) -> str:
+    drops = [f"{count:,}: {reason}" for reason, count in outcome.dropped.most_common()]
+    return f" Dropped {'; '.join(drops)}." if drops else ""
+
+
+def _stop_early(outcome: Outcome) -> None:
+    stderr.print("The files hold the part that was done.")
+    raise outcome.failure or typer.Exit(128 + signal.SIGINT)

@@ -1,0 +1,96 @@
+"""`pvmap live`'s run: a recording played through the nodes."""
+
+import logging
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from pvmap.cli.conclusion import conclude_mapping, conclude_tracking
+from pvmap.cli.runs import salvage, viewing
+from pvmap.cli.terminal import progress_bars, stderr
+from pvmap.errors import InputError
+from pvmap.mapping.map_file import MapFile
+from pvmap.mapping.map_folder import MapFolder, dated_folder
+from pvmap.mapping.semantic_map import header_for
+from pvmap.networks.model_file import read_model
+from pvmap.outcome import Outcome
+from pvmap.recordings.recording import Recording
+from pvmap.ros.ring import Ring, running_ring
+from pvmap.ros.supervision import map_parameters, mapping_nodes
+from pvmap.settings import Settings
+from pvmap.signals import stop_on_signals
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Replay:
+    recording: Recording
+    input: str
+    settings: Settings
+    rate: float
+    hold: bool
+    namespace: str
+
+    def map(self, folder: MapFolder, view: bool) -> None:
+        classes, pieces_before = read_model(self.settings.segmenter.model).card.classes, 0
+        with folder, viewing(folder, view), stop_on_signals() as stop:
+            if folder.database.exists():
+                with closing(MapFile(folder.database)) as file:
+                    file.check_kind(header_for(classes, self.settings.map))
+                    pieces_before = max((each.piece for each in file.keyframes()), default=0)
+            with folder.lent():
+                outcome = self._play(folder.work, stop, localise_only=False)
+            outcome.pieces_before = pieces_before
+            if outcome.failure:
+                salvage(folder)
+            conclude_mapping(folder, self.input, self.settings, outcome)
+
+    def localise(self, folder: MapFolder, view: bool) -> None:
+        if not folder.database.exists():
+            raise InputError("--localise-only needs a map: give its folder with --out.")
+        folder.check()
+        results = folder.path / dated_folder()
+        with viewing(folder, view), stop_on_signals() as stop:
+            outcome = self._play(folder.path, stop, localise_only=True)
+            conclude_tracking(results, self.input, self.settings, outcome)
+
+    def _play(self, folder: Path, stop: Event, localise_only: bool) -> Outcome:
+        with running_ring(self._parameters(folder, localise_only), self.namespace) as ring:
+            self._follow(ring, stop)
+            interrupted = not ring.finished and stop.is_set()
+            if self.hold and ring.finished:
+                stderr.print("The recording is over and the map stays published. Ctrl-C saves it.")
+                while not (stop.is_set() or ring.failure):
+                    ring.watch()
+        outcome = ring.tally.outcome()
+        outcome.notes[:0] = self.recording.notes
+        outcome.interrupted, outcome.failure = interrupted, ring.failure or outcome.failure
+        return outcome
+
+    def _parameters(self, folder: Path, localise_only: bool) -> dict[str, dict[str, Any]]:
+        settings, file = self.settings, map_parameters(folder, localise_only)
+        names = mapping_nodes(settings.slam.poses == "slam", localise_only)
+        player = {"input": self.input, "rate": self.rate, "wait_for": " ".join(names)}
+        parameters = {
+            "player": dict(settings.input) | dict(settings.slam) | player,
+            "slam": dict(settings.slam) | dict(settings.sensor) | file,
+            "keyframe_selector": dict(settings.keyframes) | dict(settings.sensor),
+            "segmenter": dict(settings.segmenter),
+            "mapper": dict(settings.map) | dict(settings.grid) | file,
+        }
+        return {name: parameters[name] for name in ("player", *names)}
+
+    def _follow(self, ring: Ring, stop: Event) -> None:
+        board, device = ring.tally.board, ""
+        with progress_bars() as bars:
+            bar = bars.add_task("Starting", total=len(self.recording))
+            while not (ring.finished or ring.failure or stop.is_set()):
+                ring.watch()
+                if (said := board["segmenter"].values.get("about/device", device)) != device:
+                    logger.info("%s", device := said)
+                awaited = ", ".join(ring.waiting_for)
+                state = f"Waiting for {awaited}" if awaited else "Playing"
+                bars.update(bar, description=state, completed=board["player"].count("frames"))

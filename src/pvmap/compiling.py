@@ -1,0 +1,70 @@
+"""Compiling with numba, through a cache that is never stale and never fatal."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+PACKAGE = Path(__file__).parent
+IMPORT = re.compile(r"^from pvmap([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+
+
+def jit(**options: Any) -> Callable[[Function], Function]:
+    """As `numba.njit`, cached and without Python's lock."""
+
+    def compiled(function: Function) -> Function:
+        dispatcher: Any = numba.njit(nogil=True, **options)(function)
+        with suppress(RuntimeError):  # no folder can be written
+            dispatcher._cache = _Cache(function)
+        return dispatcher
+
+    return compiled
+
+
+class _Cache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # numba checks only the function's own file, but compiles in what that imports.
+        digest = _digest(Path(function.__code__.co_filename))
+        name = f"{self._impl.filename_base}.{digest}"
+        self._cache_file = IndexDataCacheFile(self.cache_path, name, digest)
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # unpickling meets damage with errors of every kind
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(Exception):  # the disk is full, or a damaged index cannot be replaced
+            super().save_overload(*arguments)
+
+
+@cache
+def _digest(file: Path) -> str:
+    """Of a module, of all of ours that it imports, and of NumPy's version."""
+    files, digest = [file], hashlib.sha256(np.__version__.encode())
+    for each in files:
+        digest.update(source := each.read_bytes())
+        files += [imported for imported in _imports(source.decode()) if imported not in files]
+    return digest.hexdigest()[:12]
+
+
+@cache
+def _imports(source: str) -> list[Path]:
+    files = []
+    for module, names in IMPORT.findall(source):
+        path = PACKAGE.joinpath(*module.split("."))
+        files += [path / name for name in re.findall(r"\w+", names)] if path.is_dir() else [path]
+    return [file for path in files if (file := path.with_suffix(".py")).exists()]

@@ -1,0 +1,46 @@
+"""Which frames of a recording are in the map, so that a resumed run fuses none of them twice."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pvmap.mapping.map_file import MapFile
+from pvmap.mapping.packing import pack, unpack
+
+ALREADY_MAPPED = "already in the map"
+BLOCK_NS = 60 * 10**9  # a save rewrites only the stamps of the last minute
+
+
+class Bookmark:
+    """The stamps of all frames that keyframes have been chosen from."""
+
+    def __init__(self, file: MapFile, recording: str) -> None:
+        self._file, self._prefix = file, f"frames {recording} "
+        self._earlier = {
+            stamp_ns for packed in file.facts(self._prefix).values() for stamp_ns in _stamps(packed)
+        }
+        # Maps from before stamps were kept hold only each run's first frame and last stamp.
+        spans = file.facts("bookmark ").items()
+        self._last_ns = {name.removeprefix("bookmark "): int(last) for name, last in spans}
+        self._until_ns = -1
+        self.start_at(recording)
+
+    def __contains__(self, stamp_ns: int) -> bool:
+        """Whether an earlier run has mapped this frame."""
+        return stamp_ns in self._earlier or stamp_ns <= self._until_ns
+
+    def start_at(self, fingerprint: str) -> None:
+        """That of the run's first frame."""
+        self._until_ns = max(self._until_ns, self._last_ns.get(fingerprint, -1))
+
+    def add(self, stamps_ns: Iterable[int]) -> None:
+        """They are saved together with the keyframes that have been fused by now."""
+        new = np.fromiter(stamps_ns, np.int64)
+        for block in np.unique(new // BLOCK_NS):
+            name, ours = f"{self._prefix}{block}", new[new // BLOCK_NS == block]
+            stamps = np.union1d(np.array(_stamps(self._file.fact(name)), np.int64), ours)
+            self._file.put_fact(name, pack(stamps_ns=stamps))
+
+
+def _stamps(packed: bytes) -> list[int]:
+    return unpack(packed)["stamps_ns"].tolist() if packed else []

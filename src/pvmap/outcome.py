@@ -1,0 +1,20 @@
+"""How a run through a recording went, in one process or through the nodes."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from pvmap.geometry.trajectory import Trajectory
+
+
+@dataclass
+class Outcome:
+    counts: Counter[str]
+    dropped: Counter[str]  # by reason
+    lost: float  # frames that should have been tracked, and were not
+    stage_ms: dict[str, float]
+    notes: list[str]
+    trajectories: dict[int, Trajectory]  # by piece, as this run's SLAM numbers them
+    interrupted: bool = False
+    failure: Exception | None = None
+    device: str = ""  # where the network ran, and why
+    pieces_before: int = 0  # the last one that earlier runs had left apart
