@@ -43,6 +43,9 @@ def test_kernels_outlive_a_truncated_cache_and_follow_the_files_that_they_inline
         cut_in_half(list(tmp_path.glob(f"cache/*/*.{suffix}")))
         assert confidence_and_hits() == [right, "0"]
     assert confidence_and_hits() == [right, "1"]
+    for file in tmp_path.glob("cache/*/*.nbc"):
+        file.write_bytes((content := file.read_bytes())[:2000] + bytes(500) + content[2500:])
+    assert confidence_and_hits() == [right, "0"]
     source = (bayes := tmp_path / "pvmap/mapping/bayes.py").read_text()
     bayes.write_text(source.replace("\n\n\n@", "\nVIEW_UNITS = 8\n\n\n@", 1))
     assert confidence_and_hits()[0] != right

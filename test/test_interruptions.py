@@ -101,7 +101,7 @@ def test_the_old_map_comes_back_whole_whatever_cuts_a_run_short(room_views, tmp_
         else:
             assert status != 0, (case, messages)
             assert fault != "a full disk" or status == Fault.DISK, (case, messages)
-        with MapFolder(out, resume=True, recording="the next run's") as folder:
+        with MapFolder(out, resume=True, recording=["another"]) as folder:
             folder.commit()
         assert files_in(out) == old and len(list(out.iterdir())) == len(old), case
         shutil.rmtree(out)

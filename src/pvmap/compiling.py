@@ -1,6 +1,7 @@
 """Compiling with numba, through a cache that is never stale and never fatal."""
 
 import hashlib
+import pickle
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,10 +11,13 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from backports import zstd
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.serialize import dumps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+WITH_CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 PACKAGE = Path(__file__).parent
 IMPORT = re.compile(r"^from pvmap([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
@@ -30,13 +34,23 @@ def jit(**options: Any) -> Callable[[Function], Function]:
     return compiled
 
 
+class _CheckedFile(IndexDataCacheFile):
+    """Damaged machine code would load, and crash."""
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, zstd.compress(dumps(data), options=WITH_CHECKSUM))
+
+    def load(self, key: Any) -> Any:
+        return (packed := super().load(key)) and pickle.loads(zstd.decompress(packed))
+
+
 class _Cache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         # numba checks only the function's own file, but compiles in what that imports.
         digest = _digest(Path(function.__code__.co_filename))
         name = f"{self._impl.filename_base}.{digest}"
-        self._cache_file = IndexDataCacheFile(self.cache_path, name, digest)
+        self._cache_file = _CheckedFile(self.cache_path, name, digest)
 
     def load_overload(self, *arguments: Any) -> Any:
         try:

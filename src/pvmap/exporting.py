@@ -1,19 +1,28 @@
 """A map as files for other programs, in a folder that never mixes the files of two maps."""
 
 import json
+import logging
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from pvmap.errors import InputError
 from pvmap.files import check_folder, remove, remove_abandoned, replacing, sync, temporary
-from pvmap.mapping.map_folder import COMPANIONS, DATABASE, EXPORT, EXPORTS, check_holds_no_map
+from pvmap.mapping.map_folder import (
+    COMPANIONS,
+    DATABASE,
+    EXPORT,
+    EXPORTED,
+    EXPORTS,
+    check_holds_no_map,
+    export_in,
+)
 from pvmap.mapping.point_files import write_mesh, write_pcd, write_ply
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.settings import GridSettings
 
 STAGING = "export"
-ALL_NAMES = sum(EXPORTS.values(), ())
+
+logger = logging.getLogger(__name__)
 
 
 def export(
@@ -28,7 +37,8 @@ def export(
     is_its_own = (out / DATABASE).exists() and (out / DATABASE).samefile(stored.path)
     if not is_its_own:
         check_holds_no_map(out)
-    is_anothers = not is_its_own and _source_of(out) not in ("", stored.identity())
+    source, earlier = export_in(out)
+    is_anothers = bool(earlier) and source != stored.identity() and not is_its_own
     if is_anothers and not overwrite:
         raise InputError(
             f"{out} holds another map's export. Choose another folder, or pass --overwrite."
@@ -51,22 +61,16 @@ def export(
             return [], refusals
         for name in written:
             sync(staging / name)
-        for name in ALL_NAMES if is_anothers else names:
+        for name in (*names, *(earlier if is_anothers else ())):
             remove(out / name)
-        if not is_its_own:
-            with replacing(out / EXPORT) as partial:
-                partial.write_text(json.dumps({"map": stored.identity()}) + "\n")
+        ours = sorted({*written, *(name for name in earlier if (out / name).exists())})
+        with replacing(out / EXPORT) as partial:
+            partial.write_text(json.dumps({"map": stored.identity(), "files": ours}) + "\n")
         for name in written:
             (staging / name).replace(out / name)
+    if not is_its_own and (rest := [n for n in EXPORTED if n not in ours and (out / n).exists()]):
+        logger.warning("%s also holds %s, which may be of another map.", out, ", ".join(rest))
     return [out / name for name in written], refusals
-
-
-def _source_of(folder: Path) -> str:
-    """The identity of the map whose export is there; empty if that is not known."""
-    if any((folder / name).exists() for name in ALL_NAMES):
-        with suppress(OSError, ValueError, TypeError, KeyError):
-            return json.loads((folder / EXPORT).read_bytes())["map"]
-    return ""
 
 
 def _write(format: str, stored: StoredMap, folder: Path, grid: GridSettings) -> None:

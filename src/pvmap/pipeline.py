@@ -103,8 +103,7 @@ class Pipeline:
 
     def _is_new(self, frame: Frame, pose: Pose | None) -> bool:
         """False for a frame that an earlier run has mapped. Jumps are followed through both."""
-        if self.meter.counts["frames"] == 1:
-            self._bookmark.start_at(frame.fingerprint)
+        self._bookmark.notice(frame)
         if pose is not None and self._poses_are_given:
             self._jumps.hear(frame.stamp_ns, pose)
         if is_known := frame.stamp_ns in self._bookmark:

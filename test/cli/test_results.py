@@ -102,6 +102,8 @@ def test_an_interrupted_replacement_is_resumed_and_then_takes_the_old_maps_place
     with monkeypatch.context() as patch, pytest.raises(InputError, match="unplugged"):
         patch.setattr(Pipeline, "process", unplugged)
         in_process("map", room_folder, "--out", out, "--overwrite", *poses, *QUICK)
+    with pytest.raises(InputError, match="must hold"):
+        in_process("map", room_folder, "--out", out, "--overwrite", "--trunk", tmp_path / "typo")
     assert before.items() < files_in(out).items()
     assert len(read_vertices(out / "map.unfinished/map.ply")) > 500
     assert mapping()["dropped"]["already in the map"] > 8

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import sys
@@ -9,7 +10,7 @@ from scenes import camera_pose, room
 from support import files_in, in_process
 
 from pvmap.errors import InputError
-from pvmap.mapping.map_folder import BACKUP, UNFINISHED, MapFolder
+from pvmap.mapping.map_folder import BACKUP, EXPORT, UNFINISHED, MapFolder
 from pvmap.mapping.stored_map import StoredMap
 
 CHANGES = ("os.rename", "os.link", "os.remove", "os.rmdir", "os.mkdir")
@@ -28,6 +29,7 @@ def results(tmp_path_factory):
         ]:
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (folder / file).write_text(name)
+        (folder / EXPORT).write_text(json.dumps({"map": name, "files": ["grid.pgm"]}))
     return folders
 
 
@@ -44,7 +46,7 @@ def holding(present, backup):
     return files_in(present) | kept | {"notes.txt": b"mine"}
 
 
-def overwrite(out, result, commit=True, recording=""):
+def overwrite(out, result, commit=True, recording=("a",)):
     with MapFolder(out, overwrite=True, recording=recording) as folder:
         shutil.copytree(result, folder.work, dirs_exist_ok=True)
         if commit:
@@ -86,7 +88,7 @@ def test_a_kill_at_any_step_of_a_swap_loses_nothing_and_mixes_nothing(results, o
         shown = {name: c for name, c in shown.items() if not name.startswith((BACKUP, "notes"))}
         assert "map.db" in shown
         assert any(shown.items() <= files_in(one).items() for one in (results["old"], incoming))
-        with MapFolder(trial, resume=True, recording="another") as folder:
+        with MapFolder(trial, resume=True, recording=["another"]) as folder:
             folder.commit()
         ends.append([before, after].index(files_in(trial)))
         assert not [path for path in trial.rglob("*/") if not any(path.iterdir())]
@@ -148,12 +150,12 @@ def test_only_a_map_with_voxels_replaces_a_map_and_only_a_map_a_backup(results, 
 
 def test_an_unfinished_map_is_resumed_only_with_its_own_recording(results, out):
     before = files_in(out)
-    overwrite(out, results["new"], commit=False, recording="a")
-    with MapFolder(out, resume=True, recording="b") as folder:
+    overwrite(out, results["new"], commit=False, recording=["a", "its path"])
+    with MapFolder(out, resume=True, recording=["b"]) as folder:
         assert folder.database == out / "map.db"
     assert (out / UNFINISHED / "map.db").exists()  # that run was not whole either
     assert before.items() <= files_in(out).items()
-    with MapFolder(out, resume=True, recording="a") as folder:
+    with MapFolder(out, resume=True, recording=["mended", "its path"]) as folder:
         folder.commit()
     assert files_in(out) == holding(results["new"], results["old"])
 
@@ -163,8 +165,28 @@ def test_a_map_that_was_set_aside_comes_back_with_its_files(results, out):
         kept = folder.set_aside()
         shutil.copytree(results["new"], out, dirs_exist_ok=True)
     assert kept.read_bytes() == (results["old"] / "map.db").read_bytes()
-    in_process("restore", kept)
-    assert files_in(out) == holding(results["old"], results["new"])
+    undoing = in_process("restore", kept).stdout.split("'")[1].split()[-1]
+    assert holding(results["old"], results["oldest"]).items() < files_in(out).items()
+    in_process("restore", undoing)
+    assert holding(results["new"], results["oldest"]).items() < files_in(out).items()
+    with pytest.raises(InputError, match="nor a map_<time>"):
+        in_process("restore", shutil.copy(out / "map.db", out / "map_kitchen.db"))
+
+
+def test_a_file_that_only_has_one_of_our_names_is_never_deleted(results, out):
+    mine = {"mesh.ply": b"mine", "pieces/thesis.txt": b"mine"}
+    for name, content in mine.items():
+        (out / name).write_bytes(content)
+    for _ in range(2):
+        overwrite(out, results["new"])
+    (kept,) = out.glob("map_*")
+    assert files_in(kept) == mine
+
+
+def test_a_run_that_was_killed_at_its_start_does_not_take_the_folder(tmp_path):
+    mapped([], tmp_path / "map.db").close()
+    with MapFolder(tmp_path) as folder:
+        assert not folder.database.exists() and not folder.is_apart
 
 
 def test_what_a_killed_process_was_writing_is_gone_after_the_next_run(out):

@@ -75,7 +75,7 @@ def _save_beside_map(
             info, stamps_ns = stored.info(), stored.pieces()
     outcome.counts["voxels"] = info["voxels"]
     if not info["voxels"]:
-        raise _why_empty(outcome, settings)
+        raise _why_empty(outcome, settings, has_keyframes=bool(stamps_ns))
     before = outcome.pieces_before
     trajectories = {piece and piece + before: path for piece, path in outcome.trajectories.items()}
     if is_again := bool(outcome.dropped[ALREADY_MAPPED]):  # an old piece is then tracked anew
@@ -130,11 +130,13 @@ def _judge(outcome: Outcome, remedy: str) -> None:
         )
 
 
-def _why_empty(outcome: Outcome, settings: Settings) -> Exception:
+def _why_empty(outcome: Outcome, settings: Settings, has_keyframes: bool) -> Exception:
     if outcome.failure or outcome.interrupted:
         return _nothing_to_save(outcome)
     if not outcome.counts["keyframes"]:
         return InputError(f"No keyframe reached the map.{_drops(outcome)}")
+    if not has_keyframes:
+        return InputError("The map is empty, as it was reset after the last keyframe.")
     return InputError(
         f"The map is empty: no point is within {settings.map.max_range_m:g} m of the camera. "
         "Check --depth-scale, or raise map.max_range_m in a --config file."

@@ -8,7 +8,7 @@ from typer import Option
 
 from pvmap.cli import options
 from pvmap.errors import InputError
-from pvmap.mapping.map_folder import MapFolder, dated_folder
+from pvmap.mapping.map_folder import dated_folder
 
 
 def run(
@@ -62,12 +62,12 @@ def run(
     # Set outright: a sourced ROS exports SUBNET, which would offer the pictures to all nearby.
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SUBNET" if subnet else "LOCALHOST"
     from pvmap.cli.replay import Replay
+    from pvmap.cli.runs import folder_for
     from pvmap.recordings.opening import open_recording
 
     settings = options.settings_among(locals())
     recording = open_recording(input, settings.input, settings.slam)
     replay = Replay(recording, str(input), settings, rate, hold, namespace)
-    folder = MapFolder(
-        out or dated_folder(), overwrite, resume or localise_only, recording.fingerprint
-    )
+    out, resume = out or dated_folder(), resume or localise_only
+    folder = folder_for(recording, str(input), out, overwrite, resume)
     (replay.localise if localise_only else replay.map)(folder, view)

@@ -15,6 +15,7 @@ from pvmap.mapping.map_file import MapFile
 from pvmap.mapping.map_folder import MapFolder, dated_folder
 from pvmap.mapping.semantic_map import header_for
 from pvmap.networks.model_file import read_model
+from pvmap.networks.trunk_weights import find_trunk
 from pvmap.outcome import Outcome
 from pvmap.recordings.recording import Recording
 from pvmap.ros.ring import Ring, running_ring
@@ -35,11 +36,12 @@ class Replay:
     namespace: str
 
     def map(self, folder: MapFolder, view: bool) -> None:
-        classes, pieces_before = read_model(self.settings.segmenter.model).card.classes, 0
+        card, pieces_before = read_model(self.settings.segmenter.model).card, 0
+        find_trunk(card.architecture.trunk, self.settings.segmenter.trunk)  # refuses it in time
         with folder, viewing(folder, view), stop_on_signals() as stop:
             if folder.database.exists():
                 with closing(MapFile(folder.database)) as file:
-                    file.check_kind(header_for(classes, self.settings.map))
+                    file.check_kind(header_for(card.classes, self.settings.map))
                     pieces_before = max((each.piece for each in file.keyframes()), default=0)
             with folder.lent():
                 outcome = self._play(folder.work, stop, localise_only=False)
@@ -51,7 +53,6 @@ class Replay:
     def localise(self, folder: MapFolder, view: bool) -> None:
         if not folder.database.exists():
             raise InputError("--localise-only needs a map: give its folder with --out.")
-        folder.check()
         results = folder.path / dated_folder()
         with viewing(folder, view), stop_on_signals() as stop:
             outcome = self._play(folder.path, stop, localise_only=True)

@@ -5,7 +5,8 @@ from typer import Argument
 
 from pvmap.cli.terminal import printable, stdout
 from pvmap.errors import InputError
-from pvmap.mapping.map_folder import BACKUP, DATABASE, MapFolder
+from pvmap.files import check_folder
+from pvmap.mapping.map_folder import BACKUP, DATABASE, KEPT, MapFolder
 
 
 def run(
@@ -17,17 +18,23 @@ def run(
     """Bring back the map that was replaced. The present one becomes the backup."""
     from pvmap.mapping.stored_map import StoredMap
 
-    kept = map if map.match("map_*.db") and map.is_file() else None
+    kept = map if KEPT.fullmatch(map.stem) and map.is_file() else None
     path = map.parent if kept or map.name == DATABASE else map
     if not path.is_dir():
         raise InputError(f"{map} is neither a map's folder, nor a map_<time>.db in one.")
+    check_folder(path, overwrite=True)
     with MapFolder(path).held() as folder:
         if not (source := kept or path / BACKUP / DATABASE).exists():
-            raise InputError(f"{path} has no backup, as no map has been replaced there.")
+            others = "".join(f" To bring back {file}, name it." for file in path.glob("map_2*.db"))
+            raise InputError(f"{path} has no backup in {BACKUP}.{others}")
         with StoredMap(source) as stored:
             stored.check()
             voxels = stored.count()
-        folder.restore(kept)
+        if kept:
+            undoing = folder.bring_back(kept)
+        else:
+            folder.restore()
+            undoing = path if (path / BACKUP / DATABASE).exists() else None
     stdout.print(printable(f"Restored a map of {voxels:,} voxels in {path}."))
-    if (path / BACKUP / DATABASE).exists():
-        stdout.print(printable(f"'pvmap restore {path}' undoes this."))
+    if undoing:
+        stdout.print(printable(f"'pvmap restore {undoing}' undoes this."))

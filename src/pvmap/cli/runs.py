@@ -32,15 +32,23 @@ def map_recording(
     view: bool = False,
 ) -> None:
     model = read_model(settings.segmenter.model)
-    with MapFolder(out, overwrite, resume, recording.fingerprint) as folder, viewing(folder, view):
-        with stderr.status("Loading the network; the first start downloads and compiles it"):
-            segmenter = Segmenter(model, settings.segmenter, side_by_side=True)
-        with Mapper(folder, segmenter.classes, settings.map) as mapper:
-            with stderr.status("Loading the tracker; the first start compiles it"):
-                pipeline = Pipeline(settings, segmenter, mapper, recording.fingerprint)
-            with stop_on_signals() as stop:
-                outcome = _map(recording, pipeline, stop)
-                conclude_mapping(folder, name, settings, outcome)
+    folder = folder_for(recording, name, out, overwrite, resume)
+    with stderr.status("Loading the network; the first start downloads and compiles it"):
+        segmenter = Segmenter(model, settings.segmenter, side_by_side=True)
+    with folder, viewing(folder, view), Mapper(folder, segmenter.classes, settings.map) as mapper:
+        with stderr.status("Loading the tracker; the first start compiles it"):
+            pipeline = Pipeline(settings, segmenter, mapper, recording.fingerprint)
+        with stop_on_signals() as stop:
+            conclude_mapping(folder, name, settings, _map(recording, pipeline, stop))
+
+
+def folder_for(
+    recording: Recording, name: str, out: Path, overwrite: bool, resume: bool
+) -> MapFolder:
+    """Checked, but not yet touched, so that a start that is refused changes nothing."""
+    folder = MapFolder(out, overwrite, resume, (recording.fingerprint, str(Path(name).resolve())))
+    folder.check()
+    return folder
 
 
 def _map(recording: Recording, pipeline: Pipeline, stop: Event) -> Outcome:

@@ -5,7 +5,7 @@ from typer import Option
 
 from pvmap.cli import options
 from pvmap.files import check_folder
-from pvmap.mapping.map_folder import RESULTS, check_holds_no_map
+from pvmap.mapping.map_folder import FILES, PIECES, check_holds_no_map
 from pvmap.signals import stop_on_signals
 
 
@@ -40,7 +40,7 @@ def run(
     settings = options.settings_among(locals() | {"poses": "slam"})
     recording = open_recording(input, settings.input, settings.slam)
     check_holds_no_map(out)
-    check_folder(out, overwrite, RESULTS)
+    check_folder(out, overwrite, (*FILES, PIECES))
     tracking, interrupted, failure = Tracking(settings, map), False, None
     with stop_on_signals() as stop:
         try:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from pvmap.geometry.frame import Frame
 from pvmap.mapping.map_file import MapFile
 from pvmap.mapping.packing import pack, unpack
 
@@ -22,16 +23,17 @@ class Bookmark:
         # Maps from before stamps were kept hold only each run's first frame and last stamp.
         spans = file.facts("bookmark ").items()
         self._last_ns = {name.removeprefix("bookmark "): int(last) for name, last in spans}
-        self._until_ns = -1
-        self.start_at(recording)
+        self._firsts_ns = {int(fingerprint.split()[0]) for fingerprint in self._last_ns}
+        self._until_ns = self._last_ns.get(recording, -1)
 
     def __contains__(self, stamp_ns: int) -> bool:
         """Whether an earlier run has mapped this frame."""
         return stamp_ns in self._earlier or stamp_ns <= self._until_ns
 
-    def start_at(self, fingerprint: str) -> None:
-        """That of the run's first frame."""
-        self._until_ns = max(self._until_ns, self._last_ns.get(fingerprint, -1))
+    def notice(self, frame: Frame) -> None:
+        """An earlier run may have begun at it."""
+        if frame.stamp_ns in self._firsts_ns:
+            self._until_ns = max(self._until_ns, self._last_ns.get(frame.fingerprint, -1))
 
     def add(self, stamps_ns: Iterable[int]) -> None:
         """They are saved together with the keyframes that have been fused by now."""

@@ -20,6 +20,7 @@ from pvmap.mapping.chunk import Chunk, Key, unpack_costs, unpack_voxels
 from pvmap.mapping.keyframe import Keyframe
 from pvmap.mapping.observation import Observation
 from pvmap.mapping.packing import OPTIONS
+from pvmap.mapping.sqlite_logs import WITHOUT_LOGS
 from pvmap.text_files import Strict
 
 FORMAT = 1
@@ -40,7 +41,6 @@ ADVICE = {
     "SQLITE_BUSY": "Another program is reading it. Try again when that has finished.",
     "SQLITE_CANTOPEN": "It, and the folder of a map that was not closed, must be open to you.",
 }
-WITHOUT_LOGS = "immutable=1"
 DISK_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 EVERYWHERE = np.array([[-(1 << 40)] * 3, [1 << 40] * 3])
 AT_KEY = "generation = ? AND x = ? AND y = ? AND z = ?"

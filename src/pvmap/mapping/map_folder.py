@@ -4,9 +4,12 @@ The launch files use it too, so it needs only the standard library.
 """
 
 import fcntl
+import json
+import logging
 import os
+import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -19,7 +22,7 @@ from pvmap.mapping import sqlite_logs
 DATABASE, MAP, PREVIEW = "map.db", "map.ply", "preview.png"
 TRAJECTORY, REPORT, PIECES = "trajectory.txt", "report.json", "pieces"
 FILES = (DATABASE, MAP, PREVIEW, TRAJECTORY, REPORT)
-EXPORT = "pvmap_export.json"  # says which map an export is of
+EXPORT = "pvmap_export.json"  # says which files were exported, and of which map
 EXPORTS = {
     "ply": (MAP,),
     "pcd": ("map.pcd",),
@@ -27,12 +30,17 @@ EXPORTS = {
     "objects": ("objects.json",),
     "nav2": ("grid.yaml", "grid.pgm", "keepout.yaml", "keepout.pgm"),
 }
-RESULTS = (*FILES, PIECES, EXPORT)  # a folder with any of these is taken
-COMPANIONS = {*RESULTS, *sum(EXPORTS.values(), ()), "map.refinement"} - {DATABASE}
+EXPORTED = sum(EXPORTS.values(), ())
+RESULTS = (*FILES, PIECES, *EXPORTED)  # a folder with any of these is taken
+REFINEMENT = "map.refinement"
+COMPANIONS = {*RESULTS, EXPORT, REFINEMENT} - {DATABASE}
 
 UNFINISHED, BACKUP = "map.unfinished", "map.backup"
 INCOMING, OUTGOING = "map.incoming", "map.outgoing"  # exist only while maps change places
-RECORDING = ".recording"  # the fingerprint of what an unfinished map is being made of
+RECORDING = ".recording"  # what an unfinished map is being made of
+KEPT = re.compile(r"map_[\d-]{10}_[\d-]{15}")  # the dated name of what is kept for good
+
+logger = logging.getLogger(__name__)
 
 
 def dated_folder(name: str = "pvmap") -> Path:
@@ -45,6 +53,14 @@ def check_holds_no_map(folder: Path) -> None:
         raise InputError(f"{folder} holds a map, and only its files belong there. Choose another.")
 
 
+def export_in(folder: Path) -> tuple[str, set[str]]:
+    """The identity of the map that was exported there, and which of those files are left."""
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        about = json.loads((folder / EXPORT).read_bytes())
+        return about["map"], {n for n in EXPORTED if n in about["files"] and (folder / n).exists()}
+    return "", set()
+
+
 class MapFolder:
     """A `with` block in which this process alone writes the folder.
 
@@ -53,13 +69,20 @@ class MapFolder:
     """
 
     def __init__(
-        self, path: Path, overwrite: bool = False, resume: bool = False, recording: str = ""
+        self,
+        path: Path,
+        overwrite: bool = False,
+        resume: bool = False,
+        recording: Collection[str] = ("a camera",),
     ) -> None:
-        """A resumed run goes on with an unfinished map of its `recording`, if there is one."""
+        """A resumed run goes on with an unfinished map, if its `recording` has a name in common."""
         if resume and overwrite:
             raise InputError("Pass either --resume or --overwrite.")
         self.path, self._overwrite, self._resume = path, overwrite, resume
-        self._recording, self.work = recording.encode(), path  # `work` is where the run writes
+        self._recording, self.work = (
+            set(map(os.fsencode, recording)),
+            path,
+        )  # `work` is where the run writes
         self._locks: dict[Path, ExitStack] = {}
         self._created: list[Path] = []
         self._is_new = False
@@ -75,21 +98,18 @@ class MapFolder:
     @property
     def resumed(self) -> Path | None:
         """The map that the run would go on with."""
-        unfinished = self.path / UNFINISHED
-        with suppress(OSError):
-            is_ours = (unfinished / RECORDING).read_bytes() == self._recording
-            if self._resume and is_ours and (unfinished / DATABASE).exists():
-                return unfinished / DATABASE
-        return self.path / DATABASE if self._resume and (self.path / DATABASE).exists() else None
+        database = self.path / (UNFINISHED if self._continues() else "") / DATABASE
+        return database if self._resume and database.exists() else None
 
     def check(self) -> None:
         """Refuses a folder that is taken, or cannot be written."""
-        if (self.path / DATABASE).exists() and not (self._resume or self._overwrite):
+        if _holds(self.path / DATABASE, "keyframes") and not (self._resume or self._overwrite):
             raise InputError(
                 f"{self.path} already holds a map. Pass --resume to add to it, or --overwrite to "
                 "replace it, or choose another folder."
             )
-        check_folder(self.path, self._overwrite or bool(self.resumed), RESULTS)
+        may_be_taken = self._overwrite or self._continues() or bool(self.resumed)
+        check_folder(self.path, may_be_taken, (name for name in RESULTS if name != DATABASE))
 
     def __enter__(self) -> Self:
         check_folder(self.path, overwrite=True)
@@ -99,24 +119,27 @@ class MapFolder:
             self._lock(self.path)
             self._recover()
             self.check()
-            if resumed := self.resumed:
-                self.work = resumed.parent
-                self._lock(self.work)
-            elif any((self.path / name).exists() for name in RESULTS):
+            if not (self._resume or _holds(self.database, "keyframes")):
+                sqlite_logs.remove_logs(self.database)
+                remove(self.database)  # all that a run killed at its start has left
+            if self._continues():
+                logger.info("Going on with the map that is to replace the one in %s.", self.path)
+                self._work_apart()
+            elif not self.resumed and any((self.path / name).exists() for name in RESULTS):
                 self._discard_unfinished()
-                self.work = self.path / UNFINISHED
-                self._lock(self.work)
-                with replacing(self.work / RECORDING) as partial:
-                    partial.write_bytes(self._recording)
-            self._is_new = not resumed
+                self._work_apart()
+            self._is_new = not self.database.exists()
             for folder in (self.work, *self.work.glob(f"{PIECES}/*/")):
                 remove_abandoned(folder, {*COMPANIONS, DATABASE, RECORDING})
+            if self.is_apart:
+                with replacing(self.work / RECORDING) as partial:
+                    partial.write_bytes(b"\0".join(self._recording))
             undo.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         """A start that came to nothing is undone."""
-        if self._is_new and self.work in self._locks and not _has_voxels(self.database):
+        if self._is_new and self.work in self._locks and not _holds(self.database, "chunks"):
             for name in (DATABASE, *FILES, RECORDING):
                 remove(self.work / name)
             sqlite_logs.remove_logs(self.database)
@@ -148,28 +171,43 @@ class MapFolder:
         """The run's result is whole, and its map closed. It now becomes the folder's map."""
         if not self.is_apart:
             self._discard_unfinished()
-        elif _has_voxels(self.database):
+        elif _holds(self.database, "chunks"):
             self._swap_in(self.work)
             self._locks.pop(self.work).close()
             self.work, self._is_new = self.path, False
 
-    def restore(self, kept: Path | None = None) -> None:
-        """Swaps the map with its backup, or with a map that `set_aside` has kept."""
-        source = self.path / BACKUP
-        if kept:
-            source = kept.with_suffix("")
-            source.mkdir(exist_ok=True)
-            sqlite_logs.prepare_to_move(kept)
-            sqlite_logs.move(kept, source / DATABASE)
+    def restore(self) -> None:
+        """Swaps the map with its backup."""
+        self._swap_in(self.path / BACKUP)
+
+    def bring_back(self, kept: Path) -> Path | None:
+        """Swaps the map with one that `set_aside` has kept, and says where the former is now."""
+        if (source := kept.with_suffix("")).joinpath(DATABASE).exists():
+            raise InputError(f"{source} holds another map. Move that folder elsewhere first.")
+        former = self.set_aside() if self.database.exists() else None
+        source.mkdir(exist_ok=True)
+        sqlite_logs.prepare_to_move(kept)
+        sqlite_logs.move(kept, source / DATABASE)
         self._swap_in(source)
+        return former
 
     def set_aside(self) -> Path:
         """Keeps the run's closed map for good, under a dated name, to make way for an empty one."""
-        kept, self._is_new = self.path / f"map_{datetime.now():%Y-%m-%d_%H-%M-%S-%f}.db", False
-        _move_companions(self.work, kept.with_suffix(""))
+        kept, self._is_new = _dated_name(self.path), False
+        _move_companions(self.work, kept)
         sqlite_logs.prepare_to_move(self.database)
-        sqlite_logs.move(self.database, kept)
-        return kept
+        sqlite_logs.move(self.database, kept.with_suffix(".db"))
+        return kept.with_suffix(".db")
+
+    def _continues(self) -> bool:
+        with suppress(OSError):
+            names = (self.path / UNFINISHED / RECORDING).read_bytes().split(b"\0")
+            return self._resume and not self._recording.isdisjoint(names)
+        return False
+
+    def _work_apart(self) -> None:
+        self.work = self.path / UNFINISHED
+        self._lock(self.work)
 
     def _swap_in(self, source: Path) -> None:
         with _locked(source) if source not in self._locks else ExitStack():
@@ -192,25 +230,24 @@ class MapFolder:
             sync(outgoing)
             (incoming / DATABASE).replace(self.path / DATABASE)
         if incoming.exists():
-            remove(incoming / RECORDING)
-            for file in sorted(incoming.iterdir()):
-                file.replace(self.path / file.name)
-            incoming.rmdir()
+            sqlite_logs.move(incoming / DATABASE, self.path / DATABASE)  # only its logs are left
+            _move_companions(incoming, self.path)
+            _delete(incoming)
         if outgoing.exists():
             backup = self.path / BACKUP
-            if (outgoing / DATABASE).exists() or not (backup / DATABASE).exists():
-                remove(backup)
-                outgoing.rename(backup)
-            remove(outgoing)  # only a map displaces a map
+            if _holds(outgoing / DATABASE, "keyframes") or not (backup / DATABASE).exists():
+                _delete(backup)
+                if any(outgoing.iterdir()):
+                    outgoing.rename(backup)
+            _delete(outgoing)  # only a map displaces a map
             sync(self.path)
 
     def _discard_unfinished(self) -> None:
         if (unfinished := self.path / UNFINISHED).exists():
             with _locked(unfinished):  # its mapper may outlive a killed `pvmap live`
-                for kept in unfinished.glob("map_*"):
-                    kept.rename(self.path / kept.name)
-                remove(unfinished / RECORDING)
-                remove(unfinished)
+                if (unfinished / DATABASE).exists():
+                    logger.info("Deleting %s, which an earlier run left.", unfinished)
+                _delete(unfinished)
 
     def _lock(self, folder: Path) -> None:
         if folder not in self._locks:
@@ -250,9 +287,39 @@ def _share(database: Path, copy: Path) -> None:
             log.replace(target) if copy.exists() else log.unlink()
 
 
-def _has_voxels(database: Path) -> bool:
+def _dated_name(folder: Path) -> Path:
+    """In the map's own folder, even for a mapper that was given the unfinished one."""
+    folder = folder.parent if folder.name == UNFINISHED else folder
+    return folder / f"map_{datetime.now():%Y-%m-%d_%H-%M-%S-%f}"
+
+
+def _delete(folder: Path) -> None:
+    """A map's subfolder. What pvmap is not known to have written is kept under a dated name."""
+    if not folder.exists():
+        return
+    remove_abandoned(folder, {*COMPANIONS, DATABASE, RECORDING})
+    for name in (RECORDING, *FILES[1:], REFINEMENT, *export_in(folder)[1], EXPORT, DATABASE):
+        remove(folder / name)
+    sqlite_logs.remove_logs(folder / DATABASE)
+    pieces = [piece for piece in folder.glob(f"{PIECES}/*/") if piece.name.isdecimal()]
+    for piece in pieces:
+        remove_abandoned(piece, FILES)
+        for name in (MAP, PREVIEW, TRAJECTORY):
+            remove(piece / name)
+    for each in (*pieces, folder / PIECES, folder):
+        with suppress(OSError):  # it is not empty
+            each.rmdir()
+    if folder.exists():
+        kept = folder.rename(_dated_name(folder.parent))
+        logger.warning("Files that may be your own are kept in %s.", kept)
+
+
+def _holds(database: Path, table: str) -> bool:
+    """Whether the table has a row. True for a damaged file, which must not be thrown away."""
     if not database.exists():
         return False
-    with suppress(sqlite3.Error), closing(sqlite_logs.connect(database, "mode=ro")) as db:
-        return db.execute("SELECT EXISTS (SELECT * FROM chunks)").fetchone()[0]
-    return True  # what cannot be read is not thrown away
+    is_alone = not sqlite_logs.has_pending_log(database) or sqlite_logs.has_foreign_log(database)
+    options = sqlite_logs.WITHOUT_LOGS if is_alone else "mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite_logs.connect(database, options)) as db:
+        return db.execute(f"SELECT EXISTS (SELECT * FROM {table})").fetchone()[0]
+    return True

@@ -17,6 +17,7 @@ from pvmap.files import replacing
 from pvmap.likeliest import Likeliest
 from pvmap.mapping import bayes
 from pvmap.mapping.chunk import CERTAIN, SIDE, Chunk, Key
+from pvmap.mapping.map_folder import REFINEMENT
 from pvmap.mapping.packing import pack, unpack
 from pvmap.mapping.voxels import cube_keys
 
@@ -68,7 +69,7 @@ class Refinement:
 
 
 def waiting_file(map_path: Path) -> Path:
-    return map_path.with_suffix(".refinement")
+    return map_path.with_name(REFINEMENT)
 
 
 @jit(fastmath=True, error_model="numpy")

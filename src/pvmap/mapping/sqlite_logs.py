@@ -5,6 +5,7 @@ import subprocess
 from contextlib import closing, suppress
 from pathlib import Path
 
+WITHOUT_LOGS = "immutable=1"
 ROLLBACK, WRITE_AHEAD = b"\x01", b"\x02"  # the journal modes, as the file's header has them
 
 

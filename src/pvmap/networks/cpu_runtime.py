@@ -1,6 +1,7 @@
 """Running networks on the CPU, in ONNX Runtime. Each is exported once and then cached."""
 
 import logging
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -60,12 +61,15 @@ def _session(name: str, threads: int, export: Callable[[], bytes]) -> onnxruntim
     # Idle threads must sleep, as other stages need the cores.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     path, providers = GRAPHS / f"{name}.onnx", ["CPUExecutionProvider"]
-    with suppress(Exception):  # missing or damaged; ONNX Runtime's errors have no common base
-        return onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)
+    checksum = path.with_suffix(".crc")
+    with suppress(OSError):
+        if checksum.read_bytes() == b"%d" % zlib.crc32(path.read_bytes()):
+            return onnxruntime.InferenceSession(path, options, providers)
     graph = export()
     try:
-        with replacing(path) as unfinished:
-            unfinished.write_bytes(graph)
+        for file, content in (path, graph), (checksum, b"%d" % zlib.crc32(graph)):
+            with replacing(file) as unfinished:
+                unfinished.write_bytes(content)
     except OSError as error:
         logger.warning("Cannot write to %s (%s), so each start is slow.", CACHE, error.strerror)
     return onnxruntime.InferenceSession(graph, options, providers)
