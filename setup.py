@@ -52,7 +52,7 @@ setup(
     entry_points={
         "console_scripts": [
             "pvmap = pvmap.cli:main",
-            *(f"pvmap_{node} = pvmap.ros.{node}:main" for node in NODES),
+            *(f"pvmap_{node} = pvmap.ros.entry_points:{node}" for node in NODES),
         ]
     },
 )

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from tf2_ros import StaticTransformBroadcaster
 
-from pvmap.errors import InputError
 from pvmap.geometry.poses import Pose, mounted
 from pvmap.recordings.kinect.calibration import read_calibration
+from pvmap.recordings.kinect.driver import check_driver
 from pvmap.recordings.kinect.watchdog import Watchdog
 from pvmap.ros import messages
 from pvmap.ros.camera_topics import CameraTopics
@@ -60,17 +59,13 @@ class KinectNode(StageNode):
 
 
 def device_frames(*arguments: Any) -> Iterator[Any]:
-    from pvmap.recordings.kinect import device  # only the device's own process loads libfreenect2
+    from pvmap.recordings.kinect import device  # so that this module loads without the binding
 
     return device.device_frames(*arguments)
 
 
 def _with_driver() -> KinectNode:
-    if not find_spec("freenect2"):
-        raise InputError(
-            "The Kinect V2 needs libfreenect2 and its binding. Install the library as its README "
-            "says, and then run: pip install freenect2"
-        )
+    check_driver()
     return KinectNode()
 
 

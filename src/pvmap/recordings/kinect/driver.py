@@ -1,0 +1,23 @@
+"""Whether libfreenect2 and its binding can be loaded."""
+
+from importlib import import_module
+
+from pvmap.errors import InputError
+
+
+def check_driver() -> None:
+    """Loading it touches no device."""
+    try:
+        import_module("freenect2")
+    except (ImportError, OSError) as error:
+        if getattr(error, "name", None) == "freenect2":
+            raise InputError(
+                "The Kinect V2 needs libfreenect2 and its binding. Install the library as its "
+                "README says, and then run: pip install freenect2"
+            ) from error
+        raise InputError(
+            f"The Kinect V2's binding, freenect2, cannot be loaded: {error}. Install libfreenect2 "
+            "as its README says, and add its lib folder (there, ~/freenect2/lib) to "
+            "LD_LIBRARY_PATH. If it is found already, build the binding again: "
+            "pip install --force-reinstall --no-deps --no-cache-dir freenect2"
+        ) from error
