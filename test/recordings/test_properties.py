@@ -153,6 +153,27 @@ TEXTS = {
         '{"width": 32, "height": 24, "intrinsic_matrix": [26,0,0,0,26,0,16,12,1]}',
         read_camera,
     ),
+    "opencv.yaml": (
+        "%YAML:1.0\n---\nimage_width: 32\nimage_height: 24\nK: !!opencv-matrix\n  rows: 3\n"
+        "  cols: 3\n  dt: d\n  data: [26., 0., 16., 0., 26., 12., 0., 0., 1.]\n",
+        read_camera,
+    ),
+    "opencv.xml": (
+        '<?xml version="1.0"?>\n<opencv_storage>\n<K type_id="opencv-matrix">\n'
+        "<data>26. 0. 16. 0. 26. 12. 0. 0. 1.</data></K>\n</opencv_storage>\n",
+        lambda file: read_camera(file, (32, 24)),
+    ),
+    "kalibr.yaml": ("cam0:\n  intrinsics: [26, 26, 16, 12]\n  resolution: [32, 24]\n", read_camera),
+    "camera.ini": (
+        "[image]\nwidth\n32\nheight\n24\n[a]\ncamera matrix\n26 0 16\n0 26 12\n0 0 1\n"
+        "distortion\n0.1 0 0 0 0\n",
+        read_camera,
+    ),
+    "euroc.csv": ("#time [ns],x,y,z,q_w,q_x,q_y,q_z,v\n15,1,2,3,1,0,0,0,7\n", read_trajectory),
+    "open3d.log": (
+        2 * "0 0 1\n1.0 0 0 5\n0 1 0 6\n0 0 1 7\n0 0 0 1\n",
+        lambda file: file_pose_log(file, [1, 2]),
+    ),
     "K.txt": ("26 0 16\n0 26 12\n0 0 1\n", lambda file: read_camera(file, (32, 24))),
     "rgb.txt": ("# list\n1.5 rgb/a.png\n2.5 rgb/b.png\n", read_image_list),
     "poses.txt": ("1.5 1 2 3 0 0 0 1\n2.5 1 2 3 0 1 0 0\n", read_trajectory),

@@ -38,8 +38,8 @@ def test_poses_as_people_save_them(tmp_path, text):
     [
         (CLEAN + "1305031230 1 2 3\n", "line 3: expected the 8 numbers"),
         (CLEAN.replace(".", ","), "decimal points"),
-        ("time x y z qw qx qy qz\n" + CLEAN, "the columns must be"),
-        ("# t, x [m], y [m], z [m], q_w, q_x, q_y, q_z\n" + CLEAN, "the columns must be"),
+        ("time x y z w x y z\n" + CLEAN, "the columns must be"),
+        ("# each line has t, x, y, z, then q_w, q_x, q_y, q_z\n" + CLEAN, "the columns must be"),
         ("1 0 0 0 0.3 1.2 3 1\n", "unit quaternion"),
         ("1305031229528 1 2 3 0 0 0 1\n", "unit of the stamp"),
         (CLEAN + "oops\n", "line 3"),
@@ -49,6 +49,14 @@ def test_poses_as_people_save_them(tmp_path, text):
 def test_ambiguous_poses_are_refused(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         read_trajectory(saved(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    "header", ["time x y z qw qx qy qz", "# t, x [m], y [m], z [m], q_w, q_x, q_y, q_z"]
+)
+def test_a_header_gives_the_order_of_the_columns(tmp_path, header):
+    trajectory = read_trajectory(saved(tmp_path, f"{header}\n1.5 1 2 3 0.8 0 0 0.6\n"))
+    np.testing.assert_allclose(trajectory.poses[0][0], [0.28, -0.96, 0, 1], atol=1e-9)
 
 
 def test_a_written_trajectory_reads_back_to_the_nanosecond(tmp_path):

@@ -16,9 +16,13 @@ BRACKETS = str.maketrans("[]", "  ")  # as NumPy and MATLAB print a matrix
 def field_rows(path: Path, columns: int = 0) -> Iterator[tuple[str, list[str]]]:
     """Each row's place in the file, and its fields; the last of `columns` takes the rest."""
     for number, line in read_lines(path):
-        content = re.split(r"\s#", line, maxsplit=1)[0].rstrip(",; \t")
-        fields = SEPARATOR.split(content, maxsplit=max(columns - 1, 0))
-        yield f"{path}, line {number}", [field.strip('"') for field in fields]
+        if not line.startswith('"#'):  # a comment that a spreadsheet has quoted
+            yield f"{path}, line {number}", fields_of(line, columns)
+
+
+def fields_of(line: str, columns: int = 0) -> list[str]:
+    content = re.split(r"\s#", line, maxsplit=1)[0].replace('"', "").rstrip(",; \t").lstrip()
+    return SEPARATOR.split(content, maxsplit=max(columns - 1, 0))
 
 
 def number_rows(path: Path) -> list[list[float]]:

@@ -1,4 +1,4 @@
-"""Given poses: a TUM-format list, a matrix on each line, or a folder with a matrix in each file."""
+"""Given poses: a stamped list, a file of matrices, or a folder with a matrix in each file."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +11,7 @@ from pvmap.geometry.poses import make_pose
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.recordings.folders.layouts import stamped_by_name
 from pvmap.recordings.number_rows import field_rows, number_rows, read_matrix
+from pvmap.recordings.pose_columns import named_columns
 from pvmap.recordings.recording import PoseLog
 from pvmap.recordings.stamped_lists import NUMBER, read_trajectory
 
@@ -26,8 +27,8 @@ def file_pose_log(
     if path.is_dir():
         files = stamped_by_name(list(path.glob("*.pose.txt")) or path.glob("*.txt"), frame_rate_hz)
         trajectory = _of_matrices([(stamp, read_matrix(file), file) for stamp, file in files], path)
-    elif _has_matrix_rows(path):
-        if len(rows := number_rows(path)) != len(frame_stamps_ns):
+    elif rows := _matrix_rows(path):
+        if len(rows) != len(frame_stamps_ns):
             raise InputError(
                 f"{path} has {len(rows)} matrices and no stamps, so it needs a folder with as "
                 "many colour images. Otherwise give lines of 'timestamp tx ty tz qx qy qz qw'."
@@ -40,11 +41,29 @@ def file_pose_log(
     return PoseLog(lambda shot: trajectory.at(shot.stamp_ns), span_ns, trajectory.invalid)
 
 
-def _has_matrix_rows(path: Path) -> bool:
+def _matrix_rows(path: Path) -> list[list[float]]:
+    """The numbers of each matrix; none if the file is a stamped list."""
+    if named_columns(path):
+        return []
     numeric = (row for _, row in field_rows(path) if NUMBER.fullmatch(row[0].lstrip("-")))
     row = next(numeric, [])
+    if len(row) == 3 and all(field.lstrip("-").isdigit() for field in row):
+        return _log_matrices(path)
     # Decimal commas also make more fields, but leave none with a point.
-    return len(row) in MATRIX_SIZES and (any("." in field for field in row) or len(set(row)) < 4)
+    has_points = any("." in field for field in row) or len(set(row)) < 4
+    return number_rows(path) if len(row) in MATRIX_SIZES and has_points else []
+
+
+def _log_matrices(path: Path) -> list[list[float]]:
+    """Open3D's and Redwood's .log."""
+    rows = number_rows(path)
+    if list(map(len, rows)) != len(rows) // 5 * [3, 4, 4, 4, 4]:
+        raise InputError(
+            f"{path} starts as an Open3D trajectory, so each pose must be a line of three whole "
+            "numbers and four lines of four numbers, with decimal points."
+        )
+    blocks = (rows[at + 1 : at + 5] for at in range(0, len(rows), 5))
+    return [[number for row in block for number in row] for block in blocks]
 
 
 def _of_matrices(matrices: list[tuple[int, np.ndarray, Path]], path: Path) -> Trajectory:
