@@ -62,7 +62,10 @@ class RigSettings(Strict):
         0.0, ge=0, le=1e6, description="Depth units per metre; 0 for the format's own"
     )
     max_pair_gap_s: float = Field(
-        0.02, ge=0, le=1, description="Colour and depth further apart in time are not paired"
+        0.0,
+        ge=0,
+        le=1,
+        description="Colour and depth further apart in time are not paired; 0 to go by their rates",
     )
 
     @property

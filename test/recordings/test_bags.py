@@ -283,7 +283,7 @@ def test_a_damaged_chunk_costs_only_its_own_frames(frames, tmp_path, container):
         (DEPTH, lambda m: m.update(data=m["data"] * 0), "No frame has valid depth"),
         (DEPTH, lambda m: m.update(header=wire.header(5)), "No depth image is within"),
         (DEPTH, lambda m: m.update(width=60_000, height=60_000), "50,000,000 pixels"),
-        (COLOUR, lambda m: m.update(encoding="8UC3"), "8UC3"),
+        (COLOUR, lambda m: m.update(encoding="8SC3"), "8SC3"),
         (INFO, lambda m: m.update(width=640, height=480), "calibration is for 640x480"),
         (INFO, lambda m: m.update(k=np.zeros(9)), "CameraInfo on /cam/color/camera_info"),
         (INFO, lambda m: m.update(distortion_model="equidistant"), "equidistant"),

@@ -1,5 +1,6 @@
 """Decoding Image and CompressedImage messages, in the encodings that cameras use."""
 
+import re
 import struct
 
 import cv2
@@ -10,6 +11,7 @@ from pvmap.geometry.frame import Frame, depth_in_metres
 from pvmap.recordings.images import AS_TAKEN, check_size, decode_image, depth_from
 from pvmap.recordings.messages import Message, decode_camera, decode_grid, decode_stamp
 from pvmap.recordings.rvl import decode_rvl
+from pvmap.recordings.video_codecs import codec_of, video_refusal
 
 # OpenCV names a Bayer pattern by its second row and column.
 BAYER = {
@@ -18,6 +20,8 @@ BAYER = {
     "bayer_gbrg": cv2.COLOR_BayerGR2RGB,
     "bayer_grbg": cv2.COLOR_BayerGB2RGB,
 }
+# cv_bridge's names for a matrix of whatever kind. OpenCV's own order is the likeliest.
+UNORDERED_ENCODINGS = {"8UC3": ("3u1", cv2.COLOR_BGR2RGB), "8UC4": ("4u1", cv2.COLOR_BGRA2RGB)}
 # Encoding: a pixel's type, and OpenCV's conversion to RGB.
 COLOUR_ENCODINGS: dict[str, tuple[str, int | None]] = {
     **{
@@ -31,6 +35,7 @@ COLOUR_ENCODINGS: dict[str, tuple[str, int | None]] = {
             *((name, "", conversion) for name, conversion in BAYER.items()),
         )
     },
+    **UNORDERED_ENCODINGS,
     "mono8": ("u1", cv2.COLOR_GRAY2RGB),
     "8UC1": ("u1", cv2.COLOR_GRAY2RGB),
     **dict.fromkeys(("yuv422", "uyvy"), ("2u1", cv2.COLOR_YUV2RGB_UYVY)),
@@ -40,10 +45,21 @@ COLOUR_ENCODINGS: dict[str, tuple[str, int | None]] = {
 }
 DEPTH_ENCODINGS = {"32FC1": "f4", "16UC1": "u2", "mono16": "u2"}
 DEPTH_HEADER = struct.Struct("<iff")  # of compressedDepth: 0, and two numbers that scale it
+RTABMAP_RVL = b"DEPTHRVL"
+FLOATS_AS_BGRA = "32FC1; png as bgra8"  # how RTAB-Map packs float depth: a byte in each channel
 
 
 def is_compressed(image: Message) -> bool:
     return hasattr(image, "format")
+
+
+def colour_notes(encoding: str) -> list[str]:
+    """What `decode_colour` has to assume."""
+    note = (
+        f"The colour images' encoding, {encoding}, gives no order of colours, so OpenCV's is "
+        "taken: blue, green, red. If red and blue are swapped in the map, publish them as rgb8."
+    )
+    return [note] if encoding in UNORDERED_ENCODINGS else []
 
 
 def decode_frame(rgb: Message, depth: np.ndarray, camera_info: Message) -> Frame:
@@ -91,7 +107,17 @@ def _raw_colour(image: Message) -> tuple[np.ndarray, int | None]:
 
 def _unpacked_colour(image: Message) -> tuple[np.ndarray, int | None]:
     """The format reads as 'rgb8; jpeg compressed bgr8': the source, and what was packed."""
-    pixels = decode_image(bytes(image.data), "A colour image", cv2.IMREAD_ANYCOLOR | AS_TAKEN)
+    data = bytes(image.data)
+    try:
+        pixels = decode_image(data, "A colour image", cv2.IMREAD_ANYCOLOR | AS_TAKEN)
+    except InputError as error:
+        if re.search("jpe?g|png|tif", image.format.lower()):
+            raise
+        if codec := codec_of(image.format, data):
+            raise InputError(video_refusal(codec)) from error
+        raise InputError(
+            f"An image in the format '{image.format}' cannot be decoded. Use JPEG, PNG or raw ones."
+        ) from error
     if pixels.ndim == 2:
         return pixels, BAYER.get(image.format[: len("bayer_rggb")], cv2.COLOR_GRAY2RGB)
     return pixels, None if "compressed rgb" in image.format else cv2.COLOR_BGR2RGB
@@ -99,6 +125,15 @@ def _unpacked_colour(image: Message) -> tuple[np.ndarray, int | None]:
 
 def _unpacked_depth(image: Message, units_per_metre: float) -> np.ndarray:
     data = bytes(image.data)
+    if image.format == FLOATS_AS_BGRA:
+        return depth_from(decode_image(data, "A depth image").view("<f4")[..., 0], units_per_metre)
+    if data.startswith(RTABMAP_RVL):
+        return depth_from(decode_rvl(data.removeprefix(RTABMAP_RVL)), units_per_metre)
+    if image.format.startswith(("png:", "rvl:")):
+        raise InputError(
+            "Depth is in RTAB-Map's own quantised format, which pvmap does not decode. Publish it "
+            "as compressedDepth, as rgbd_split does."
+        )
     # Without the header it is a plain PNG or TIFF, whatever kinect2_bridge writes as its format.
     if not (data.startswith(bytes(4)) and len(data) > DEPTH_HEADER.size):
         return depth_from(_single_channel(data), units_per_metre)

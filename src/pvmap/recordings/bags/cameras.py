@@ -2,15 +2,16 @@
 
 import re
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import islice
 from typing import NamedTuple
 
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.recordings.bags.storage import Bag
 from pvmap.recordings.bags.streams import TRIES, Kind, Stream
+from pvmap.recordings.image_messages import UNORDERED_ENCODINGS
 from pvmap.recordings.messages import Message, decode_camera, frame_name
-from pvmap.recordings.topic_names import camera_namespace, names_rectified_images
+from pvmap.recordings.topic_names import camera_namespace, names_rectified_images, shared_names
 from pvmap.settings import RigSettings
 
 INFO_TYPE = "sensor_msgs/msg/CameraInfo"
@@ -36,9 +37,9 @@ def choose_camera(bag: Bag, streams: list[Stream], settings: RigSettings) -> Pai
             "units in a form of its own. Play it with realsense2_camera (rosbag_filename:=), and "
             "map or record what that publishes."
         )
-    photos = _among(streams, settings.colour_topic, "colour", Kind.COLOUR, Kind.GREY)
+    photos = _among(bag, streams, settings.colour_topic, "colour", Kind.COLOUR, Kind.GREY)
     depths = _among(
-        streams, settings.depth_topic, "depth", Kind.DEPTH, Kind.CLOUD, Kind.COLOURED_CLOUD
+        bag, streams, settings.depth_topic, "depth", Kind.DEPTH, Kind.CLOUD, Kind.COLOURED_CLOUD
     )
     pairs = [Pair(colour, depth) for depth in depths for colour in _partners(depth, photos)]
     pairs = [pair for pair in pairs if pair.colour or pair.depth.kind is Kind.COLOURED_CLOUD]
@@ -46,9 +47,10 @@ def choose_camera(bag: Bag, streams: list[Stream], settings: RigSettings) -> Pai
         lacking = [name for name, found in (("colour", photos), ("depth", depths)) if not found]
         hint = "; passed over for its name, unless --colour-topic or --depth-topic gives it"
         holds = "".join(f"\n  {s.topic}: {s}{hint * s.is_misleading}" for s in streams)
+        usable = " that can be used" * any(s.kind is Kind.OTHER or s.is_misleading for s in streams)
         raise InputError(
-            f"{bag.name} has no {' and no '.join(lacking)} images, and no organised cloud with "
-            f"colours. It holds:{holds or ' ' + ', '.join(bag.topics) + '.'}"
+            f"{bag.name} has no {' and no '.join(lacking)} images{usable}, and no organised cloud "
+            f"with colours. It holds:{holds or ' ' + ', '.join(bag.topics) + '.'}"
         )
     # Colour belongs to the depth that is nearest in name. Depth further off is another sensor's.
     pairs = [
@@ -58,7 +60,7 @@ def choose_camera(bag: Bag, streams: list[Stream], settings: RigSettings) -> Pai
     ]
     cameras: list[Pair] = []
     for pair in sorted(pairs, key=lambda pair: _merit(bag, pair), reverse=True):
-        if not any(_is_same_camera(pair, other) for other in cameras):
+        if not any(_is_same_camera(bag, pair, other) for other in cameras):
             cameras.append(pair)
     if len(cameras) > 1:
         choices = "".join(f"\n  {pair}" for pair in sorted(cameras, key=str))
@@ -71,7 +73,11 @@ def find_calibration(bag: Bag, stream: Stream) -> tuple[str, Camera] | None:
 
     def fit(topic: str) -> tuple[int, ...]:
         in_frame = any(_describes(info, stream) for *_, info in islice(bag.messages([topic]), 1))
-        return _shared(topic, stream.topic), in_frame, len(_words(topic) & _words(stream.topic))
+        return (
+            shared_names(topic, stream.topic),
+            in_frame,
+            len(_words(topic) & _words(stream.topic)),
+        )
 
     for topic in sorted(bag.topics_of(INFO_TYPE), key=fit, reverse=True):
         is_beside = topic.rpartition("/")[0] == camera_namespace(stream.topic)
@@ -97,14 +103,19 @@ def _describes(info: Message, stream: Stream) -> bool:
     return False
 
 
-def _among(streams: list[Stream], topic: str, role: str, *kinds: Kind) -> list[Stream]:
+def _among(bag: Bag, streams: list[Stream], topic: str, role: str, *kinds: Kind) -> list[Stream]:
     fitting = [stream for stream in streams if stream.kind in kinds]
     if not topic:
         return [stream for stream in fitting if not stream.is_misleading]
-    if named := [stream for stream in fitting if stream.topic.strip("/") == topic.strip("/")]:
-        return named
+    for names in {}, bag.combined_in:  # an RGB-D topic stands for its parts
+        if named := [
+            s for s in fitting if names.get(s.topic, s.topic).strip("/") == topic.strip("/")
+        ]:
+            return named
     choices = "".join(f"\n  {stream.topic}: {stream}" for stream in streams)
-    raise InputError(f"{topic} is not one of the bag's {role} topics. It holds:{choices}")
+    raise InputError(
+        f"{topic} is not one of the bag's {role} topics that can be used. It holds:{choices}"
+    )
 
 
 def _partners(depth: Stream, photos: list[Stream]) -> list[Stream | None]:
@@ -113,7 +124,8 @@ def _partners(depth: Stream, photos: list[Stream]) -> list[Stream | None]:
     def fit(photo: Stream) -> tuple[int, ...]:
         in_frame = photo.frame_id == depth.frame_id
         extra = _words(photo.topic) - _words(depth.topic)
-        return *_closeness(Pair(photo, depth)), photo.kind is Kind.COLOUR, in_frame, -len(extra)
+        is_colour, is_ordered = photo.kind is Kind.COLOUR, photo.form not in UNORDERED_ENCODINGS
+        return *_closeness(Pair(photo, depth)), is_colour, in_frame, -len(extra), is_ordered
 
     def form(photo: Stream) -> tuple[bool, ...]:
         alike = names_rectified_images(photo.topic) == names_rectified_images(depth.topic)
@@ -131,7 +143,7 @@ def _words(topic: str) -> set[str]:
 
 def _closeness(pair: Pair) -> tuple[int, int]:
     colour, depth = pair.colour.topic if pair.colour else "", pair.depth.topic
-    return _shared(colour, depth), len(_words(colour) & _words(depth))
+    return shared_names(colour, depth), len(_words(colour) & _words(depth))
 
 
 def _merit(bag: Bag, pair: Pair) -> tuple[int, ...]:
@@ -139,24 +151,21 @@ def _merit(bag: Bag, pair: Pair) -> tuple[int, ...]:
     return (
         not depth.is_cloud,
         colour is not None and colour.frame_id == depth.frame_id,
+        depth.topic not in bag.combined_in,
         not depth.is_compressed,
         bag.topics[depth.topic].count,
     )
 
 
-def _is_same_camera(pair: Pair, better: Pair) -> bool:
+def _is_same_camera(bag: Bag, pair: Pair, better: Pair) -> bool:
     if pair.colour is None or better.colour is None:
         return pair.depth.frame_id == better.depth.frame_id
     if pair.colour == better.colour:
         in_one_frame = better.depth.frame_id in (pair.depth.frame_id, pair.colour.frame_id)
         return in_one_frame or pair.depth.is_cloud
     one_frame = pair.colour.frame_id == better.colour.frame_id
-    return one_frame and _shared(pair.colour.topic, better.colour.topic) >= max(
+    if (pair.depth.topic in bag.combined_in) != (better.depth.topic in bag.combined_in):
+        return one_frame  # an RGB-D topic that repeats the camera's own, under whatever name
+    return one_frame and shared_names(pair.colour.topic, better.colour.topic) >= max(
         _closeness(better)[0], 1
     )
-
-
-def _shared(topic: str, other: str) -> int:
-    """How many leading names two topics have in common."""
-    names = zip(topic.strip("/").split("/"), other.strip("/").split("/"), strict=False)
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], names)))

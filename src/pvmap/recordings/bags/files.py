@@ -5,9 +5,10 @@ from pathlib import Path
 
 from pvmap.errors import InputError
 
-BAG_FILE = re.compile(
-    r"(?P<name>.*?)(_(?P<part>\d+))?(?P<kind>\.mcap|\.db3|\.bag)(\.zstd|\.active)?"
-)
+ENDING = r"(?P<kind>\.mcap|\.db3|\.bag)(\.zstd|\.active)?"
+COUNTER_LAST = re.compile(rf"(?P<name>.*?)(_(?P<part>\d+))?{ENDING}")
+# From Lyrical on: the counter, a prefix, and the time at which the part starts.
+COUNTER_FIRST = re.compile(rf"(?P<part>\d+)(?P<name>_.*?)\d{{4}}_\d\d_\d\d-\d\d_\d\d_\d\d{ENDING}")
 SPLIT_TIME = re.compile(r"\d{4}(-\d\d){5}")  # ROS 1 names each part after its own start
 
 
@@ -16,7 +17,7 @@ def bag_files(path: Path) -> list[Path]:
     if path.name == "metadata.yaml":
         path = path.parent
     files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
-    named = {file: match for file in files if (match := BAG_FILE.fullmatch(file.name))}
+    named = {file: match for file in files if (match := _parsed(file))}
     # Playing a compressed bag, or a crash while compressing one, leaves both forms of a file.
     named = {
         f: m for f, m in named.items() if f.suffix != ".zstd" or f.with_suffix("") not in named
@@ -30,11 +31,15 @@ def bag_files(path: Path) -> list[Path]:
 
 
 def kind_of(file: Path) -> str:
-    match = BAG_FILE.fullmatch(file.name)
+    match = _parsed(file)
     assert match
     return match["kind"]
 
 
 def missing_parts(files: list[Path]) -> int:
-    numbers = [int(m["part"] or 0) for file in files if (m := BAG_FILE.fullmatch(file.name))]
+    numbers = [int(m["part"] or 0) for file in files if (m := _parsed(file))]
     return numbers[-1] - numbers[0] + 1 - len(numbers)
+
+
+def _parsed(file: Path) -> re.Match[str] | None:
+    return COUNTER_FIRST.fullmatch(file.name) or COUNTER_LAST.fullmatch(file.name)

@@ -14,7 +14,7 @@ from pvmap.recordings.bags.poses import BagPoses, pose_choices
 from pvmap.recordings.bags.storage import Bag
 from pvmap.recordings.bags.streams import Stream, find_streams
 from pvmap.recordings.bags.transforms import Transforms
-from pvmap.recordings.image_messages import decode_colour, decode_depth
+from pvmap.recordings.image_messages import colour_notes, decode_colour, decode_depth
 from pvmap.recordings.images import POSSIBLE_DEPTH_M
 from pvmap.recordings.messages import Message, decode_points, decode_stamp
 from pvmap.recordings.pairing import Stamped, paired
@@ -29,6 +29,7 @@ class BagSource:
     def __init__(self, bag: Bag, settings: InputSettings) -> None:
         self._bag, self._settings, self.notes = bag, settings, list(bag.notes)
         self._colour, self._depth = choose_camera(bag, find_streams(bag), settings)
+        self.notes += colour_notes(self._colour.form) if self._colour else []
         self._rig = Rig(settings, cache(lambda a, b: Transforms(bag, [a, b]).fixed(a, b)))
         self._calibrations = [file for file in (settings.camera, settings.depth_camera) if file]
         if self._colour and not settings.camera:
@@ -48,7 +49,7 @@ class BagSource:
     def shots(self, dropped: Counter[str]) -> Iterator[Shot]:
         arrivals = self._arrivals(dropped)
         pairs = (
-            paired(arrivals, self._settings.max_pair_gap_s, dropped)
+            paired(arrivals, self._settings.max_pair_gap_s, dropped, notes=self.notes)
             if self._colour
             else ((cloud.stamp_ns, cloud.content, cloud.content) for cloud in arrivals)
         )

@@ -16,13 +16,16 @@ from rosbags.typesys.store import Typestore
 
 from pvmap.errors import InputError
 from pvmap.paths import CACHE
+from pvmap.recordings.bags.combined import COMBINED_TYPES, part_topics, split
 from pvmap.recordings.bags.files import kind_of, missing_parts
 from pvmap.recordings.bags.parts import SalvagedPart, open_part
 from pvmap.recordings.bags.salvage import MAX_RECORD_BYTES, Record
 from pvmap.recordings.messages import Message
+from pvmap.recordings.video_codecs import VIDEO_TYPES
 
 FORMATS = {".mcap": "ROS 2 bag (MCAP)", ".db3": "ROS 2 bag (SQLite)", ".bag": "ROS 1 bag"}
 TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
+READ_IN_PART = COMBINED_TYPES | VIDEO_TYPES  # by the definitions of their first fields
 MAX_PAUSE_S = 60
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
@@ -43,6 +46,12 @@ class Bag:
             raise InputError(f"{self.name} holds no message: it is empty, damaged, or not a bag.")
         counts = sum((part.counts for part in parts), Counter())
         self.topics = {name: TopicInfo(type, n) for (name, type), n in sorted(counts.items())}
+        self.combined_in: dict[str, str] = {}  # for each part of an RGB-D message, its real topic
+        for name in self.topics_of(*COMBINED_TYPES):
+            for piece, type in part_topics(name, self.topics[name].type).items():
+                if piece not in self.topics:
+                    self.topics[piece] = TopicInfo(type, self.topics[name].count)
+                    self.combined_in[piece] = name
         self.duration_s = sum(part.span_ns[1] - part.span_ns[0] for part in self._parts) / 1e9
         self.notes = [
             f"{part.path.name} is damaged, or was cut short. {part.counts.total():,} messages can "
@@ -67,25 +76,46 @@ class Bag:
     ) -> Iterator[tuple[str, int, Message]]:
         """Each one's topic, and when it was recorded."""
         dropped = Counter() if dropped is None else dropped
+        recorded = {self.combined_in.get(topic, topic) for topic in topics}
         for part in self._parts:
-            for record in part.records(topics, dropped):
+            for record in part.records(recorded, dropped):
                 try:
                     message = self._decoded(record)
                 except Exception:  # damage shows as an error of any kind
                     dropped["damaged message"] += 1
-                else:
+                    continue
+                if record.topic in topics:
                     yield record.topic, record.logged_ns, message
+                if record.type in COMBINED_TYPES:
+                    names = part_topics(record.topic, record.type)
+                    for name, piece in zip(names, split(message), strict=True):
+                        if name in topics and name in self.combined_in:
+                            yield name, record.logged_ns, piece
 
     def _decoded(self, record: Record) -> Message:
         """By the standard definitions, which older bags do not carry."""
         if record.type != self.topics[record.topic].type:
             raise TypeError
-        if self._is_ros1:
-            return _types(Stores.ROS1_NOETIC).deserialize_ros1(record.data, record.type)
-        data = record.data
-        if data[:4] == ZSTD_MAGIC:  # each message compressed by itself
+        data, store = (
+            record.data,
+            _types(Stores.ROS1_NOETIC if self._is_ros1 else Stores.ROS2_JAZZY),
+        )
+        if not self._is_ros1 and data[:4] == ZSTD_MAGIC:  # each message compressed by itself
             data = zstd.ZstdDecompressor().decompress(data, MAX_RECORD_BYTES)
-        return _types(Stores.ROS2_JAZZY).deserialize_cdr(data, record.type)
+        if record.type in READ_IN_PART:
+            return self._first_fields(store, data, record.type)
+        deserialize = store.deserialize_ros1 if self._is_ros1 else store.deserialize_cdr
+        return deserialize(data, record.type)
+
+    def _first_fields(self, store: Typestore, data: bytes | memoryview, type: str) -> Message:
+        """The store's own methods refuse a message that is longer than its definition."""
+        if type not in store.types:
+            store.register(get_types_from_msg(READ_IN_PART[type], type))
+        definition = store.get_msgdef(type)
+        if self._is_ros1:
+            return definition.deserialize_ros1(data, 0, definition.cls, store)[0]
+        read = definition.deserialize_cdr_le if data[1] else definition.deserialize_cdr_be
+        return read(data[4:], 0, definition.cls, store)[0]
 
     def _plain(self, file: Path) -> Path:
         if file.suffix != ".zstd":

@@ -1,8 +1,7 @@
 """What each of a bag's picture topics holds, judged by its first messages."""
 
-import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import islice
 
@@ -19,15 +18,12 @@ from pvmap.recordings.messages import (
     frame_name,
     point_colours,
 )
+from pvmap.recordings.topic_names import names_infrared, names_no_photo
+from pvmap.recordings.video_codecs import VIDEO_TYPES, codec_of, video_refusal
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 CLOUD_TYPE = "sensor_msgs/msg/PointCloud2"
 TRIES = 30
-# These have the encodings of depth or of colour, and only their names tell.
-INFRARED = re.compile(r"(?<![a-z])(ir|infra|infrared|amplitude|confidence|thermal)(?![a-z])")
-NOT_A_PHOTO = re.compile(
-    r"depth(?!_?(ai|cam|sensor))|disparity|label|segment|semantic|mask|debug|overlay"
-)
 
 
 class Kind(StrEnum):
@@ -44,16 +40,11 @@ class Stream:
     size: tuple[int, int] = (0, 0)
     is_compressed: bool = False
     is_stamped: bool = True
+    is_misleading: bool = False  # its name says that it is not what its encoding suggests
 
     @property
     def is_cloud(self) -> bool:
         return self.kind in (Kind.CLOUD, Kind.COLOURED_CLOUD)
-
-    @property
-    def is_misleading(self) -> bool:
-        """Whether its name says that it is not what its encoding suggests."""
-        pattern = INFRARED if self.kind is Kind.DEPTH else NOT_A_PHOTO
-        return not self.is_cloud and bool(pattern.search(self.topic.lower()))
 
     def __str__(self) -> str:
         if self.kind is Kind.OTHER:
@@ -62,7 +53,23 @@ class Stream:
 
 
 def find_streams(bag: Bag) -> list[Stream]:
-    return [_stream(bag, topic) for topic in bag.topics_of(*IMAGE_TYPES, CLOUD_TYPE)]
+    streams = [_stream(bag, topic) for topic in bag.topics_of(*IMAGE_TYPES, CLOUD_TYPE)]
+    depths = [stream.topic for stream in streams if stream.kind is Kind.DEPTH or stream.is_cloud]
+
+    def misleads(stream: Stream) -> bool:
+        if stream.kind is Kind.DEPTH:
+            return names_infrared(stream.topic)
+        return stream.kind in (Kind.COLOUR, Kind.GREY) and names_no_photo(stream.topic, depths)
+
+    videos = [_video(bag, topic) for topic in bag.topics_of(*VIDEO_TYPES)]
+    return [replace(stream, is_misleading=misleads(stream)) for stream in streams] + videos
+
+
+def _video(bag: Bag, topic: str) -> Stream:
+    first = [getattr(message, "format", "") for *_, message in islice(bag.messages([topic]), 1)]
+    format = "".join(first)
+    codec = codec_of(f"{format} {bag.topics[topic].type}") or format or "compressed"
+    return Stream(topic, Kind.OTHER, video_refusal(codec))
 
 
 def _stream(bag: Bag, topic: str) -> Stream:
@@ -89,7 +96,7 @@ def _image(message: Message) -> tuple[Kind, np.ndarray]:
     form = message.format if is_compressed(message) else message.encoding
     with suppress(InputError):
         return Kind.DEPTH, decode_depth(message)
-    if form.startswith(("16UC1", "32FC1", "mono16")):
+    if form.startswith(("16UC1", "32FC1", "mono16", "png:", "rvl")):
         decode_depth(message)  # raises what is wrong with it
     rgb = decode_colour(message)
     return Kind.GREY if form.startswith(("mono", "8UC1")) else Kind.COLOUR, rgb
