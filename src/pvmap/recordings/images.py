@@ -41,7 +41,7 @@ def decode_image(data: bytes, name: object, flags: int = cv2.IMREAD_UNCHANGED) -
     except (cv2.error, OSError, ValueError):
         image = None
     if image is None:
-        raise InputError(f"{name} is damaged, or is not an image.")
+        raise InputError(f"{name} is damaged, or is not an image that pvmap can decode.")
     return image
 
 

@@ -36,6 +36,6 @@ def find_contents(path: Path, settings: InputSettings) -> Bag | Layout:
         return Bag(files)
     raise InputError(
         f"{path} is not a recording. Expected a ROS bag (.mcap, .db3, .bag, or a folder of them), "
-        "or a folder with rgb.txt and depth.txt, with color/ and depth/, or as 7-Scenes, ScanNet "
-        "or Replica lay it out."
+        "or a folder with rgb.txt and depth.txt, with color/ and depth/, or as 7-Scenes, ScanNet, "
+        "Replica or Stray Scanner lay it out."
     )

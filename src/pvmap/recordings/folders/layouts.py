@@ -9,8 +9,9 @@ from pathlib import Path
 
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
-from pvmap.recordings.images import COLOUR_SUFFIXES, MILLIMETRES, ROOM_DEPTH_M
-from pvmap.recordings.stamped_lists import nanoseconds_of, read_image_list
+from pvmap.recordings.depth_files import FLOAT_SUFFIXES, is_depth
+from pvmap.recordings.images import COLOUR_SUFFIXES, MILLIMETRES, POSSIBLE_DEPTH_M, ROOM_DEPTH_M
+from pvmap.recordings.stamped_lists import nanoseconds_of, read_frame_stamps, read_image_list
 from pvmap.settings import InputSettings
 from pvmap.text_files import MAX_LIST_BYTES, read_text
 
@@ -29,6 +30,7 @@ CAMERA_FILES = (
     "camera.yaml", "camera.yml", "camera_info.yaml", "camera.json", "camera_intrinsic.json",
     "intrinsic.json", "intrinsics.json", "cam_params.json", "intrinsic/intrinsic_color.txt",
     "camera-intrinsics.txt", "intrinsic.txt", "intrinsics.txt", "camera.txt", "cam_K.txt", "K.txt",
+    "camera_matrix.csv", "camera.xml", "camera.ini",
 )  # fmt: skip
 COLOUR_FOLDERS = ("color", "colour", "rgb", "image", "images")
 IMAGE_SUFFIXES = (*COLOUR_SUFFIXES, ".pgm", ".tif", ".tiff")
@@ -45,6 +47,8 @@ class Layout:
     usual_depth_m: tuple[float, float] = ROOM_DEPTH_M
     known_camera: Camera | None = None
     camera_files: list[Path] = field(default_factory=list)  # besides the usual ones
+    video_frames: dict[int, int] = field(default_factory=dict)  # by stamp, if colour is a video
+    confidence: Path | None = None  # a folder of images named as the depth's, with 0 for a guess
 
     @property
     def camera_file(self) -> Path | None:
@@ -57,21 +61,32 @@ def find_layout(folder: Path, settings: InputSettings) -> Layout | None:
         images = (file for file in files if file.suffix.lower() in IMAGE_SUFFIXES)
         return stamped_by_name(images, settings.frame_rate_hz)
 
+    def depths(pattern: str) -> Listing:
+        """Where there are both, the images are often only previews of the arrays."""
+        files = sorted(file for file in folder.glob(pattern) if not file.name.startswith("."))
+        images = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+        arrays = [file for file in files if file.suffix.lower() in FLOAT_SUFFIXES]
+        if arrays and not (images and is_depth(images[0])):
+            return stamped_by_name(arrays, settings.frame_rate_hz)
+        return listed(images)
+
     if (folder / "rgb.txt").exists() or (folder / "depth.txt").exists():
         return _tum(folder)
     if colour := listed(folder.glob("frame-*.color.*")):
-        depth = listed(folder.glob("frame-*.depth.*"))
+        depth = depths("frame-*.depth.*")
         above = [folder.resolve().parent / "camera-intrinsics.txt"]
         known = SEVEN_SCENES if colour[0][1].suffix == ".png" else None
         return Layout("7-Scenes", folder, colour, depth, known_camera=known, camera_files=above)
     if colour := listed(folder.glob("results/frame*")):
-        depth = listed(folder.glob("results/depth*"))
+        depth = depths("results/depth*")
         above = [folder.resolve().parent / "cam_params.json"]
         return Layout("Replica", folder, colour, depth, REPLICA_UNITS, (0.3, 11), REPLICA, above)
     for name in COLOUR_FOLDERS:
         if (folder / "depth").is_dir() and (colour := listed(folder.glob(f"{name}/*"))):
             kind = "ScanNet" if (folder / "intrinsic").is_dir() else f"{name}/ and depth/"
-            return Layout(kind, folder, colour, listed(folder.glob("depth/*")))
+            return Layout(kind, folder, colour, depths("depth/*"))
+    if (folder / "rgb.mp4").exists() and (folder / "odometry.csv").exists():
+        return _stray_scanner(folder, depths("depth/*"))
     return None
 
 
@@ -101,6 +116,17 @@ def stamped_by_name(files: Iterable[Path], frame_rate_hz: float) -> Listing:
         if stamp_ns == next_ns:
             raise InputError(f"{file} and {other.name} end in one number. Keep one of each frame.")
     return listing
+
+
+def _stray_scanner(folder: Path, depths: Listing) -> Layout:
+    frames = read_frame_stamps(folder / "odometry.csv")
+    files = {file.stem.zfill(9): file for _, file in depths}
+    colour = [(stamp_ns, folder / "rgb.mp4") for stamp_ns, _ in frames]
+    depth = [(stamp_ns, file) for stamp_ns, number in frames if (file := files.get(f"{number:09}"))]
+    return Layout(
+        "Stray Scanner", folder, colour, depth,
+        usual_depth_m=POSSIBLE_DEPTH_M, video_frames=dict(frames), confidence=folder / "confidence",
+    )  # fmt: skip
 
 
 def _tum(folder: Path) -> Layout:

@@ -11,8 +11,10 @@ from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import mounted
 from pvmap.recordings.calibration import read_camera
+from pvmap.recordings.depth_files import read_raw_depth
 from pvmap.recordings.folders.layouts import Layout
-from pvmap.recordings.images import read_colour, read_depth
+from pvmap.recordings.folders.video import Video
+from pvmap.recordings.images import POSSIBLE_DEPTH_M, depth_from, read_colour, read_image
 from pvmap.recordings.lenses import Lenses, given_extrinsic
 from pvmap.recordings.pairing import Stamped, paired
 from pvmap.recordings.pose_files import file_pose_log
@@ -20,6 +22,7 @@ from pvmap.recordings.recording import PoseLog, Shot
 from pvmap.settings import InputSettings, SlamSettings
 
 SCANNET_DEPTH_CAMERA = "intrinsic/intrinsic_depth.txt"
+POSE_FILES = ("groundtruth.txt", "traj.txt", "odometry.csv", "trajectory.log", "pose", "poses")
 
 
 class FolderSource:
@@ -36,6 +39,7 @@ class FolderSource:
                 f"{layout.folder} has no calibration. Put the colour camera's there, as "
                 "camera.yaml, intrinsic.json or intrinsics.txt, or name it with --camera."
             )
+        self._video = Video(layout.colour[0][1]) if layout.video_frames else None
 
     def times_s(self) -> np.ndarray:
         stamps_ns = np.array([stamp_ns for stamp_ns, _ in self.layout.colour])
@@ -45,7 +49,8 @@ class FolderSource:
         files = [Stamped(stamp, True, path) for stamp, path in self.layout.colour]
         files += [Stamped(stamp, False, path) for stamp, path in self.layout.depth]
         files.sort(key=lambda file: file.stamp_ns)
-        for stamp_ns, colour, depth in paired(files, self._settings.max_pair_gap_s, dropped):
+        pairs = paired(files, self._settings.max_pair_gap_s, dropped, notes=self.notes)
+        for stamp_ns, colour, depth in pairs:
             yield Shot(stamp_ns, stamp_ns, partial(self._read, stamp_ns, colour, depth))
 
     def pose_log(self, settings: SlamSettings) -> PoseLog:
@@ -54,13 +59,14 @@ class FolderSource:
                 "A folder has no TF. Give --poses a file, and --mount if it needs one."
             )
         stamps_ns = [stamp for stamp, _ in self.layout.colour]
-        log = file_pose_log(Path(settings.poses), stamps_ns, self._settings.frame_rate_hz)
+        inside = self.layout.folder / (path := Path(settings.poses))
+        path = inside if inside.exists() and not path.exists() else path
+        log = file_pose_log(path, stamps_ns, self._settings.frame_rate_hz)
         return log.carrying(mounted(settings.mount_values)) if settings.mount else log
 
     def facts(self) -> dict[str, str]:
         layout = self.layout
-        poses = [*layout.folder.glob("groundtruth.txt"), *layout.folder.glob("traj.txt")]
-        poses += [*layout.folder.glob("pose"), *layout.folder.glob("poses")]
+        poses = [file for name in POSE_FILES if (file := layout.folder / name).exists()]
         poses += [layout.folder] if any(layout.folder.glob("*.pose.txt")) else []
         return {
             "calibration": str(self._camera_file or f"that of {layout.name}"),
@@ -68,8 +74,9 @@ class FolderSource:
         }
 
     def _read(self, stamp_ns: int, colour_file: Path, depth_file: Path) -> Frame:
-        units_per_metre = self._settings.depth_scale or self.layout.units_per_metre
-        rgb, depth = read_colour(colour_file), read_depth(depth_file, units_per_metre)
+        number = self.layout.video_frames.get(stamp_ns, 0)
+        rgb = self._video.picture(number) if self._video else read_colour(colour_file)
+        depth = self._depth(depth_file)
         lenses = self.lenses or self._lenses_for(rgb, depth)
         try:
             frame = lenses.frame(stamp_ns, rgb, depth)
@@ -77,6 +84,18 @@ class FolderSource:
             raise InputError(f"{colour_file}: {error}") from error
         self.lenses = lenses
         return frame
+
+    def _depth(self, file: Path) -> np.ndarray:
+        raw, units_per_metre = read_raw_depth(file), self.layout.units_per_metre
+        if raw.dtype.kind == "f":  # metres in any layout, so there are no units to mix up
+            units_per_metre, self.usual_depth_m = 1.0, POSSIBLE_DEPTH_M
+        depth = depth_from(raw, self._settings.depth_scale or units_per_metre)
+        folder = self.layout.confidence
+        if folder and (confidence_file := folder / f"{file.stem}.png").exists():
+            if (confidence := read_image(confidence_file)).shape != depth.shape:
+                raise InputError(f"{confidence_file} must have one channel, at the depth's size.")
+            depth[confidence == 0] = 0
+        return depth
 
     def _lenses_for(self, rgb: np.ndarray, depth: np.ndarray) -> Lenses:
         settings, camera_file = self._settings, self._camera_file
