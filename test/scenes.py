@@ -114,6 +114,31 @@ def scan(boxes, pose):
     return (rays * ranges[..., None]).reshape(-1, 3).astype(np.float32)
 
 
+def rolled(frame, pose, degrees, blend=True):
+    """The view and its pose after a turn about the optical axis. Only quarter turns show it all."""
+    turn, camera = (
+        make_pose((0, 0, 0), Rotation.from_euler("z", degrees, degrees=True)),
+        frame.camera,
+    )
+    if degrees % 180 == 90:
+        camera = replace(
+            camera, width=camera.height, height=camera.width, fx=camera.fy, fy=camera.fx
+        )
+    middle = np.array([frame.camera.width, frame.camera.height]) / 2 - 0.5
+    offset = turn[:2, :2].T @ ((frame.camera.cx, frame.camera.cy) - middle)
+    cx, cy = (offset + np.array([camera.width, camera.height]) / 2 - 0.5).tolist()
+    camera, step = replace(camera, cx=cx, cy=cy), frame.camera.width // frame.depth.shape[1]
+
+    def warped(image, old, new, flags):
+        affine = new.matrix @ turn[:3, :3].T @ np.linalg.inv(old.matrix)
+        return cv2.warpAffine(image, affine[:2], (new.width, new.height), flags=flags)
+
+    rgb = warped(frame.rgb, frame.camera, camera, cv2.INTER_LINEAR if blend else cv2.INTER_NEAREST)
+    coarse = camera.subsampled(camera.width // step, camera.height // step)
+    depth = warped(frame.depth, frame.depth_camera, coarse, cv2.INTER_NEAREST)
+    return Frame(frame.stamp_ns, rgb, depth, camera), pose @ turn
+
+
 def covered(frame):
     return replace(frame, rgb=np.zeros_like(frame.rgb), depth=np.zeros_like(frame.depth))
 

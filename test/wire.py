@@ -164,6 +164,19 @@ def tf(stamp_ns, *links):
     }
 
 
+def imu(header, acceleration):
+    fields = {
+        f"{part}_covariance": np.zeros(9)
+        for part in ("orientation", "angular_velocity", "linear_acceleration")
+    }
+    fields |= {
+        "orientation": dict.fromkeys("xyzw", 0.0),
+        "angular_velocity": dict.fromkeys("xyz", 0.0),
+    }
+    felt = dict(zip("xyz", map(float, acceleration), strict=True))
+    return "sensor_msgs/msg/Imu", {"header": header, "linear_acceleration": felt, **fields}
+
+
 def pose_stamped(header, pose):
     fields = dict(zip(("position", "orientation"), _numbers(pose), strict=True))
     return "geometry_msgs/msg/PoseStamped", {"header": header, "pose": fields}

@@ -1,6 +1,7 @@
 """A recording's keyframes as a data set, with model-labelled masks for the user to correct."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from pvmap.errors import InputError
 from pvmap.files import check_folder
 from pvmap.geometry.frame import Frame
 from pvmap.networks.segmenter import Segmenter
+from pvmap.networks.up_finder import UpFinder
 from pvmap.recordings.calibration import write_camera
 from pvmap.recordings.images import MILLIMETRES, write_image, write_labels
 from pvmap.settings import Settings
@@ -31,13 +33,14 @@ def write_keyframes(
     folder: Path, frames: Iterable[Frame], segmenter: Segmenter, settings: Settings
 ) -> int:
     """The folder is a whole data set after each keyframe. Returns their number."""
-    tracking, count = Tracking(settings), 0
+    tracking, finder, count = Tracking(settings), UpFinder(segmenter.judge_up), 0
     selector = KeyframeSelector(settings.keyframes, Blinkers(settings.sensor))
     for frame in frames:
         pose = tracking.process(frame)
         if pose is None or not (keyframe := selector.select(frame, pose)):
             continue
-        labels, _ = segmenter.segment(keyframe).label_image()
+        up = finder.update(keyframe, pose, tracking.poses.up).turned(pose.T)
+        labels, _ = segmenter.segment(replace(keyframe, up=up)).label_image()
         millimetres = np.rint(keyframe.depth * MILLIMETRES)
         depth = np.where(millimetres < np.iinfo(np.uint16).max, millimetres, 0).astype(np.uint16)
         name = f"{count:06d}"

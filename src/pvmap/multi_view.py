@@ -1,6 +1,7 @@
 """Scoring labels through the map, as the paper's Table 2 does."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -33,13 +34,15 @@ def score_through_map(
     trajectory = trajectories[MAIN_PIECE]
     poses = dict(zip(trajectory.stamps_ns, trajectory.poses, strict=True))
     with semantic_map.stored() as stored:
-        voxels = stored.voxels()
+        voxels, up = stored.voxels(), stored.up()
     for frame in frames:
         if (truth := truth_of(frame)) is None:
             continue
+        if (pose := poses.get(frame.stamp_ns)) is not None:
+            frame = replace(frame, up=up.turned(pose.T))
         labels, confidence = pipeline.segmenter.segment(frame).label_image()
         alone.add(truth, labels, confidence)
-        if (pose := poses.get(frame.stamp_ns)) is not None:
+        if pose is not None:
             points = transform(pose, frame.points.reshape(-1, 3))
             mapped, posterior = (
                 cv2.resize(

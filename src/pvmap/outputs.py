@@ -60,7 +60,8 @@ def _export(folder: Path, semantic_map: SemanticMap) -> None:
             write_ply(partial, stored.parts(), len(semantic_map))
         voxels, cube_m = stored.overview(PREVIEW_VOXELS)
         with replacing(folder / PREVIEW) as partial:
-            draw_preview(voxels, stored.classes, stored.camera_poses(), cube_m).save(partial)
+            poses, up = stored.camera_poses(), stored.up().direction
+            draw_preview(voxels, stored.classes, poses, cube_m, up).save(partial)
 
 
 def remove_stale_pieces(folder: Path, names: tuple[str, ...], pieces: Container[int]) -> None:

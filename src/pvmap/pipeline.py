@@ -6,20 +6,24 @@ frames ─┬─ SLAM ─ poses, corrections ───────────�
 Tracking goes on while keyframes are labelled and fused. The result does not depend on their pace.
 """
 
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Self
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import Trajectory
+from pvmap.geometry.up import EXACT_DEGREES, SURE, Up, Z
 from pvmap.mapper import Mapper
 from pvmap.mapping.bookmark import ALREADY_MAPPED, Bookmark
 from pvmap.mapping.jumps import Jumps
 from pvmap.mapping.packing import pack, unpack
 from pvmap.networks.segmenter import Segmenter
+from pvmap.networks.up_finder import UpFinder
 from pvmap.overlap import Lane
 from pvmap.settings import Settings
 from pvmap.slam.blinkers import Blinkers
@@ -27,6 +31,15 @@ from pvmap.slam.keyframes import KeyframeSelector
 from pvmap.tracking import Tracking
 
 BACKLOG = 12  # keyframes, by which tracking may run ahead of the map
+
+
+class Held(NamedTuple):
+    """A keyframe that is yet to be labelled."""
+
+    keyframe: Frame
+    pose: Pose
+    jump_m: float
+    mark_progress: Callable[[], None]
 
 
 class Pipeline:
@@ -43,6 +56,8 @@ class Pipeline:
         self._mapping = Lane("mapping", BACKLOG)
         self._jumps, self._poses_are_given = Jumps(), settings.slam.poses != "slam"
         self._bookmark = Bookmark(mapper.map.file, recording)
+        self._finder, self._up = UpFinder(segmenter.judge_up), Up(Z, 0.0)
+        self._held, self._patience = deque[Held](), BACKLOG
         self._unmarked_ns: list[int] = []  # frames that the selector has had since its last choice
 
     def __enter__(self) -> Self:
@@ -51,6 +66,7 @@ class Pipeline:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure:
             with suppress(Exception):  # the first failure is the one to report
+                self._release()
                 self._mapping.add(self.mapper.map.save)
                 self._mapping.wait()
         self._labelling.shutdown(wait=False, cancel_futures=True)
@@ -61,21 +77,43 @@ class Pipeline:
         if self._is_new(frame, pose) and pose is not None:
             self._unmarked_ns.append(frame.stamp_ns)
             if keyframe := self.selector.select(frame, pose):
-                self._label_and_fuse(keyframe, pose)
+                self._take(keyframe, pose)
         if self._mapping.is_idle and self.mapper.save_is_due:
             self._mapping.add(self.mapper.keep_up)
 
     def finish(self) -> dict[int, Trajectory]:
         """Hands the mapper all that is left, and returns the trajectory in each piece."""
+        self._release()
         self._mapping.wait()
         trajectories = self.tracking.finish()
         self._progress()()
         self.mapper.map.correct(self.tracking.poses.corrections)
         return trajectories
 
-    def _label_and_fuse(self, keyframe: Frame, pose: Pose) -> None:
-        labelling, mark_progress = self._labelling.submit(self._label, keyframe), self._progress()
-        corrections, jump_m = self.tracking.poses.corrections, self._jumps.take(keyframe.stamp_ns)
+    def _take(self, keyframe: Frame, pose: Pose) -> None:
+        """The first keyframes wait until they have shown which way is up."""
+        self._up = self._finder.update(keyframe, pose, self.tracking.poses.up)
+        self._held.append(
+            Held(keyframe, pose, self._jumps.take(keyframe.stamp_ns), self._progress())
+        )
+        self._patience -= 1
+        if self._up.odds >= SURE or self._patience <= 0:
+            self._release()
+
+    def _release(self) -> None:
+        if self._held:
+            self.tracking.poses.set_up(self._up)
+        while self._held:
+            self._label_and_fuse(*self._held.popleft())
+
+    def _label_and_fuse(
+        self, keyframe: Frame, pose: Pose, jump_m: float, mark_progress: Callable[[], None]
+    ) -> None:
+        poses = self.tracking.poses
+        # Snapped, so that a resumed run, which measures it anew, gives the very same labels.
+        up = poses.up if poses.up.is_levelled else self._up.snapped(EXACT_DEGREES)
+        corrections = poses.corrections
+        labelling = self._labelling.submit(self._label, replace(keyframe, up=up.turned(pose.T)))
 
         def fuse() -> None:
             self.mapper.map.correct(corrections)

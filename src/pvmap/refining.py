@@ -8,9 +8,9 @@ import numpy as np
 
 from pvmap.errors import InputError, MapInUseError
 from pvmap.geometry.cloud import Cloud
+from pvmap.geometry.surface import levelling_move
 from pvmap.likeliest import Likeliest
 from pvmap.mapper import Mapper
-from pvmap.mapping.floor_plan import NotLevelError
 from pvmap.mapping.map_file import MapFile
 from pvmap.mapping.map_folder import DATABASE, MapFolder
 from pvmap.mapping.refinement import Refinement, waiting_file
@@ -63,15 +63,11 @@ def refinement_of(
     with stored.snapshot():
         if not stored.count():
             raise InputError("The map is empty.")
-        try:
-            stored.floor_height_m()
-        except NotLevelError as error:
-            raise InputError(
-                "The map's floor is not level. Map with poses whose z is up."
-            ) from error
         edition, parts = stored.edition(), [Cloud(p.centres, p.colours) for p in stored.parts()]
+        level = levelling_move(stored.up().direction)[:3, :3].astype(np.float32)
+    centres = np.concatenate([part.points for part in parts])
+    parts = [Cloud(part.points @ level.T, part.colours) for part in parts]
     labelling = labeller.label(parts, progress)
     columns = zip(*(labelling.at(part.points) for part in parts), strict=True)
-    centres = np.concatenate([part.points for part in parts])
     likeliest = Likeliest(*map(np.concatenate, columns))
     return Refinement(edition, weight, stored.voxel_size_m, centres, likeliest)

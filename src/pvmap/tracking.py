@@ -18,7 +18,7 @@ class Tracking:
         self.poses = pose_source(settings.slam, settings.sensor)
         if known_map:
             with StoredMap(known_map) as stored:
-                self.poses.remember(stored.keyframes())
+                self.poses.remember(stored.keyframes(), stored.up().direction)
         self.odometry = Trajectory()
         self.meter = meter or Meter()
 

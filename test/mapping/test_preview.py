@@ -15,7 +15,9 @@ def red_wall(count):
 
 @pytest.mark.parametrize("count", [1, 2, 1600])
 def test_the_preview_shows_colour_on_the_left_and_labels_on_the_right(count):
-    picture = np.array(draw_preview(red_wall(count), nyu40(), [np.eye(4)], 0.05)).astype(int)
+    picture = np.array(
+        draw_preview(red_wall(count), nyu40(), [np.eye(4)], 0.05, np.array([0, -1, 0]))
+    ).astype(int)
     red, green, blue = np.moveaxis(picture, -1, 0)
     reddish, yellowish = red > 2 * green, (green > 2 * blue) & (red > green)
     assert reddish[:, :PANEL_WIDTH].any()

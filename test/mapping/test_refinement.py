@@ -9,6 +9,7 @@ from support import in_process, read_vertices
 from pvmap import refining
 from pvmap.errors import InputError
 from pvmap.geometry.labelled_frame import LabelledFrame
+from pvmap.geometry.up import SURE, Up
 from pvmap.likeliest import Likeliest
 from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.refinement import Refinement
@@ -105,10 +106,16 @@ def test_the_command_finds_floor_and_wall_where_the_camera_was_unsure(tmp_path, 
         )
 
 
-def test_a_tilted_map_or_one_set_aside_is_refused(tmp_path):
-    with mapped([(view, camera_pose(roll=60)) for view, _ in VIEWS], tmp_path / "map.db") as tilted:
+def test_a_map_is_refined_by_its_own_up_and_only_in_a_folder_of_its_own(tmp_path):
+    unsure, turn = np.full((2, 2, 40), 1 / 40, np.float32), camera_pose(z=0, roll=40)
+    views = [
+        (LabelledFrame(replace(view.frame, up=Up(pose[2, :3], SURE)), unsure), turn @ pose)
+        for view, pose in VIEWS
+    ]
+    with mapped(views, tmp_path / "map.db") as tilted:
         tilted.save()
-    with pytest.raises(InputError, match="not level"):
-        in_process("refine", tmp_path)
+    in_process("refine", tmp_path)
+    voxels = StoredMap(tmp_path).voxels()
+    assert np.mean(voxels.labels[voxels.centres @ turn[:3, 2] < 0.04] == FLOOR) > 0.8
     with pytest.raises(InputError, match="folder of its own"):
         in_process("refine", (tmp_path / "map.db").rename(tmp_path / "old.db"))

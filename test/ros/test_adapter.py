@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -8,11 +9,14 @@ from ros.edge import needs
 from scenes import CAMERA, CHAIR, Sensor, box, camera_pose, room
 
 from pvmap.geometry.camera import Camera
+from pvmap.geometry.poses import T_BODY_OPTICAL
 from pvmap.recordings.image_messages import decode_colour, decode_depth
-from pvmap.recordings.messages import decode_camera, decode_stamp
+from pvmap.recordings.messages import decode_camera, decode_pose, decode_stamp
 from pvmap.ros import topics
 
 needs("cv_bridge", "message_filters", "sensor_msgs_py", "tf2_ros")
+from tf2_msgs.msg import TFMessage  # noqa: E402
+
 from pvmap.ros.adapter import AdapterNode  # noqa: E402
 
 COLOUR, DEPTH, INFO = "/cam/color/image_raw", "/cam/depth/image_raw", "/cam/color/camera_info"
@@ -29,10 +33,10 @@ class AdapterBench(Bench):
         self.send_wire(topic, wire.info(wire.header(0), camera), topics.LATCHED)
         self.until(lambda: len(self.node._rig.calibrations) > known)
 
-    def send_pair(self, frame, stamp_ns, lag_ns=0):
+    def send_pair(self, frame, stamp_ns, lag_ns=0, frame_id=wire.OPTICAL):
         before = sum(each.received for each in self.node.inputs)
-        self.send_wire(COLOUR, wire.colour(wire.header(stamp_ns + lag_ns), frame.rgb))
-        self.send_wire(DEPTH, wire.depth(wire.header(stamp_ns), frame))
+        self.send_wire(COLOUR, wire.colour(wire.header(stamp_ns + lag_ns, frame_id), frame.rgb))
+        self.send_wire(DEPTH, wire.depth(wire.header(stamp_ns, frame_id), frame))
         self.until(lambda: sum(each.received for each in self.node.inputs) == before + 2)
 
 
@@ -115,3 +119,37 @@ def test_a_missing_topic_calibration_or_depth_scale_is_named_with_the_remedy(roo
         bench.send_pair(replace(frame, depth=frame.depth / 200), 2)
         bench.wait_for_status("the parameter depth_scale")
         bench.wait_for_status(COLOUR, "is silent")
+
+
+@pytest.mark.parametrize("is_body", [True, False], ids=["x forward", "z forward"])
+def test_a_parked_simulators_frame_is_given_an_optical_one(is_body):
+    pose = camera_pose(down=15)
+    (frame,) = Sensor().film(SCENE, [pose])
+    mount = pose @ np.linalg.inv(T_BODY_OPTICAL) if is_body else pose
+    with AdapterBench() as bench:
+        static = []
+        bench.peer.create_subscription(TFMessage, "/tf_static", static.append, topics.HISTORY)
+        bench.calibrate(frame.camera)
+        bench.send_wire("/tf_static", wire.tf(0, ("base_link", "eye", mount)))
+        bench.until(lambda: "eye" in bench.node._tree)
+        stamps = count(10**9, 10**8)
+        while not bench.colours:
+            bench.send_pair(frame, next(stamps), frame_id="eye")
+        name = bench.colours[0].header.frame_id
+        assert name == "eye" + "_pvmap_optical" * is_body
+        bench.until(lambda: len(static) == 1 + is_body)
+    links = {each.child_frame_id: each for message in static for each in message.transforms}
+    turn = decode_pose(links[name].transform) if is_body else np.eye(4)
+    np.testing.assert_allclose(mount @ turn, pose, atol=1e-6)
+
+
+def test_a_matrix_of_another_size_is_named_and_unsynchronised_streams_are_paired(room_views):
+    frame = room_views[0].frame
+    with AdapterBench() as bench:
+        wrong = replace(frame.camera.resized(160, 120), width=320, height=240)
+        bench.send_wire(INFO, wire.info(wire.header(0), wrong), topics.LATCHED)
+        bench.until(lambda: "another image size" in bench.node._info_problem)
+        bench.calibrate(frame.camera)
+        for index in range(6):
+            bench.send_pair(frame, 10**9 + index * 66_000_000, lag_ns=30_000_000)
+        assert bench.node.meter.counts["frames"] >= 4 and not bench.node.problem()

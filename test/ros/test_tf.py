@@ -228,3 +228,35 @@ def test_another_slams_odometry_is_used_but_not_across_its_lost_marker(monkeypat
     bench.assert_halfway(bench.odometry[0], 1050, *BASE_PATH[:2])
     bench.assert_halfway(bench.odometry[1], 1350, *BASE_PATH[3:5])
     assert bench.node.meter.dropped == {"no pose": 2}
+
+
+@pytest.mark.parametrize("is_optical", [True, False])
+def test_the_relay_holds_back_poses_that_the_depth_contradicts(is_optical):
+    path = [camera_pose(left=14 * step, down=15) for step in range(5)]
+    axes = np.eye(4) if is_optical else np.linalg.inv(mounted(6 * [0]))
+    with TfBench(pose_relay.PoseRelayNode) as bench:
+        odometry, guard = bench.listen(topics.ODOM), bench.node._guard
+        for count, (frame, pose) in enumerate(zip(film(room(), path), path, strict=True), 1):
+            bench.send_wire("/tf", wire.tf(frame.stamp_ns, ("map", "optical", pose @ axes)))
+            header = messages.header(frame.stamp_ns, "optical")
+            bench.send(topics.CAMERA_DEPTH, messages.depth_image(header, frame.depth))
+            bench.send(topics.CAMERA_INFO, messages.camera_info(header, frame.camera))
+            bench.until(lambda count=count: len(guard._check.moving) == count - 1 and guard.info)
+        bench.until(lambda: len(odometry) + bench.node.meter.dropped.total() == len(path))
+        assert (len(odometry) == len(path)) == is_optical
+        assert ("fit as those of a body" in bench.node.problem()) != is_optical
+
+
+@pytest.mark.parametrize("imu_topic", ["imu", "''"])
+def test_slam_is_told_its_up_by_an_imu_or_the_base(imu_topic):
+    pose = camera_pose(down=10, roll=160)
+    with TfBench(tf_publisher.TfPublisherNode, imu_topic=imu_topic) as bench:
+        ups, stamps = bench.listen(topics.CAMERA_UP), iter(range(10**9, 10**12, 10**9))
+        bench.attach(("imu" if imu_topic == "imu" else "base_link", "optical", pose))
+        while not ups:
+            if imu_topic == "imu":
+                bench.send_wire("/imu", wire.imu(wire.header(0, "imu"), (0, 0, 9.81)))
+            header = messages.header(next(stamps), "optical")
+            bench.send(topics.CAMERA_INFO, messages.camera_info(header, CAMERA))
+            bench.until(lambda header=header: bench.node._age_ns == -decode_stamp(header))
+    np.testing.assert_allclose(messages.decode_up(ups[0]).direction, pose[2, :3], atol=1e-6)

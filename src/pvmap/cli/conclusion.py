@@ -1,7 +1,7 @@
 """The end of a run: judging whether its result is whole, writing its report, and summing up."""
 
 import signal
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,20 @@ from pvmap import outputs
 from pvmap.cli.terminal import print_summary, printable, stderr, stdout
 from pvmap.errors import InputError, diagnose
 from pvmap.geometry.corrections import MAIN_PIECE
+from pvmap.geometry.up import UNSURE, Z, degrees_between
 from pvmap.mapping.bookmark import ALREADY_MAPPED
+from pvmap.mapping.floor_plan import MAX_SLOPE_DEGREES, NoFloorError, NoGridError
 from pvmap.mapping.map_folder import BACKUP, FILES, REPORT, TRAJECTORY, MapFolder
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.outcome import Outcome
 from pvmap.recordings.stamped_lists import format_stamp, read_trajectory
 from pvmap.settings import Settings
+
+FLOOR_TOLERANCE_M = 0.1
+GUESSED_UP = (
+    "Which way is up is a guess, as the scene did not show it. If the result is not level, give "
+    "--mount."
+)
 
 
 def conclude_mapping(folder: MapFolder, name: str, settings: Settings, outcome: Outcome) -> None:
@@ -73,6 +81,7 @@ def _save_beside_map(
     if folder.database.exists():
         with StoredMap(folder.database) as stored:
             info, stamps_ns = stored.info(), stored.pieces()
+            outcome.notes = [*outcome.notes, *_notes_on_up(stored, settings)]
     outcome.counts["voxels"] = info["voxels"]
     if not info["voxels"]:
         raise _why_empty(outcome, settings, has_keyframes=bool(stamps_ns))
@@ -86,9 +95,28 @@ def _save_beside_map(
             file = outputs.piece_folder(folder.work, piece) / TRAJECTORY
             stamps_ns[piece] = read_trajectory(file).stamps_ns
     report = _report(name, settings, outcome, stamps_ns)
-    report |= {"device": outcome.device, "classes": info["classes"]}
+    report |= {"device": outcome.device, "up": info["up"], "classes": info["classes"]}
     outputs.save_report(folder.work, report)
     return report
+
+
+def _notes_on_up(stored: StoredMap, settings: Settings) -> Iterator[str]:
+    if (up := stored.up()).odds < UNSURE:
+        yield GUESSED_UP
+    is_levelled_by_scene = settings.slam.poses == "slam" and not settings.slam.mount
+    try:
+        floor_m = stored.floor_height_m()
+    except NoFloorError as error:
+        if is_levelled_by_scene:
+            yield "z = 0 is the lowest surface in view, which need not be the floor."
+        if settings.grid.find_floor:
+            yield str(error)
+    except NoGridError as error:
+        if settings.grid.find_floor or degrees_between(up.direction, Z) > MAX_SLOPE_DEGREES:
+            yield str(error)
+    else:
+        if is_levelled_by_scene and abs(floor_m) > FLOOR_TOLERANCE_M:
+            yield f"The floor lies at z = {floor_m:.2f} m, as little of it was seen at first."
 
 
 def _report(

@@ -2,10 +2,12 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from typer import Argument
 
 from pvmap.cli import options
 from pvmap.cli.terminal import print_classes, printable, stdout
+from pvmap.geometry.up import in_words
 from pvmap.mapping.map_folder import DATABASE
 from pvmap.settings import InputSettings
 
@@ -52,6 +54,7 @@ def _print_map(info: dict[str, Any]) -> None:
     )
     for axis, low, high in zip("xyz", *info["extent_m"] or ((), ()), strict=False):
         stdout.print(f"{axis} from {low:.2f} to {high:.2f} m")
+    stdout.print(f"Up is {in_words(np.array(info['up']))}")
     if info["unjoined_pieces"]:
         stdout.print(f"Pieces that have not joined it: {info['unjoined_pieces']}")
     print_classes(info["classes"])

@@ -5,8 +5,13 @@ from typer import Option
 
 from pvmap.cli import options
 from pvmap.files import check_folder
+from pvmap.geometry.up import UNSURE
 from pvmap.mapping.map_folder import FILES, PIECES, check_holds_no_map
 from pvmap.signals import stop_on_signals
+
+ASSUMED_UP = (
+    "z is up if the camera was about upright. For another, give --mount, or use 'pvmap map'."
+)
 
 
 def run(
@@ -49,4 +54,6 @@ def run(
         except Exception as error:
             failure = error
         outcome = outcome_of(recording, tracking, interrupted, failure)
+        if tracking.odometry and tracking.poses.up.odds < UNSURE:
+            outcome.notes.append(ASSUMED_UP)
         conclude_tracking(out, str(input), settings, outcome)

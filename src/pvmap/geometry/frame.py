@@ -11,6 +11,7 @@ import numpy as np
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.poses import Pose
+from pvmap.geometry.up import Up
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class Frame:
     depth: np.ndarray  # float32 metres along the optical axis; 0 is no reading
     camera: Camera  # of the colour image
     given_pose: Pose | None = None  # T_map_camera, where that comes with a recording
+    up: Up | None = None  # in the optical frame, where a sensor or an earlier stage has told it
 
     def __post_init__(self) -> None:
         (height, width), (rows, columns) = self.rgb.shape[:2], self.depth.shape

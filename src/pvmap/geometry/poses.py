@@ -18,6 +18,9 @@ def make_pose(position: Sequence[float] | np.ndarray, rotation: Rotation) -> Pos
     return pose
 
 
+T_BODY_OPTICAL = make_pose((0, 0, 0), R_BODY_OPTICAL)
+
+
 def mounted(origin: Sequence[float]) -> Pose:
     """T_base_optical of a camera at a URDF origin: x, y, z, roll, pitch and yaw."""
     return make_pose(origin[:3], Rotation.from_euler("xyz", origin[3:]) * R_BODY_OPTICAL)

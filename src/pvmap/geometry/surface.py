@@ -2,9 +2,16 @@
 
 import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
+
+from pvmap.geometry.frame import Frame
+from pvmap.geometry.poses import Pose, make_pose
+from pvmap.geometry.up import Z
 
 # Cameras on robots and in hands look down far more often than up.
 USUAL_UP = np.array([0, -np.cos(np.radians(20)), -np.sin(np.radians(20))])
+COARSE_PIXELS = 80 * 60
+SAME_PLANE = np.cos(np.radians(12))
 
 
 def surface_normals(points: np.ndarray) -> np.ndarray:
@@ -17,16 +24,43 @@ def surface_normals(points: np.ndarray) -> np.ndarray:
     return normals * (whole / np.maximum(length, np.float32(1e-12)))[..., None]
 
 
+def coarse_normals(frame: Frame) -> np.ndarray:
+    """A small image of smoothed normals. They are shorter than one where surfaces meet."""
+    points = frame.shrunk(frame.rgb.size, COARSE_PIXELS).points
+    return cv2.GaussianBlur(surface_normals(points), (0, 0), 0.8)
+
+
+def flat_normals(normals: np.ndarray) -> np.ndarray:
+    """As rows of unit length, without those that smoothing has shortened."""
+    normals = normals.reshape(-1, 3)
+    length = np.linalg.norm(normals, axis=1)
+    return normals[length > 0.7] / length[length > 0.7, None]
+
+
+def manhattan_axes(normals: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    """Three perpendicular rows that most surfaces face along. `guess` settles the rest."""
+    if not len(normals := flat_normals(normals)):
+        return levelling_rotation(guess)
+    tries = normals[:: len(normals) // 200 + 1]
+    first = tries[np.argmax(np.sum(np.abs(tries @ normals.T) > SAME_PLANE, axis=1))]
+    for _ in range(2):
+        alike = normals[np.abs(normals @ first) > SAME_PLANE]
+        first = np.linalg.eigh(alike.T @ alike)[1][:, 2]
+    around = levelling_rotation(first)
+    others = np.vstack([normals[np.abs(normals @ first) < 0.25], guess]) @ around[:2].T @ (1, 1j)
+    others[-1] *= (0.01 * len(normals)) ** 0.25
+    turn = np.angle(np.sum(others**4)) / 4  # the fourth power makes all four sides one
+    cos, sin = np.cos(turn), np.sin(turn)
+    return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]) @ around
+
+
 def up_direction(normals: np.ndarray, guess: np.ndarray = USUAL_UP) -> np.ndarray:
     """The axis near `guess` that most surfaces are level with or parallel to.
 
     After Gupta, Arbelaez and Malik (CVPR 2013), with a weak pull towards the guess, which decides
     what a single bare wall leaves open.
     """
-    normals = normals.reshape(-1, 3)
-    length = np.linalg.norm(normals, axis=1)
-    flat = length > 0.7  # smoothing shortens normals where they disagree
-    normals = normals[flat] / length[flat, None]
+    normals = flat_normals(normals)
     pull = 0.005 * max(len(normals), 1) * np.outer(guess, guess)
     up = guess
     for tolerance in np.radians([45, 45, 30, 30, 15, 15, 10]):
@@ -38,6 +72,17 @@ def up_direction(normals: np.ndarray, guess: np.ndarray = USUAL_UP) -> np.ndarra
         _, axes = np.linalg.eigh(upright.T @ upright - level.T @ level - pull)
         up = axes[:, 0] if axes[:, 0] @ guess > 0 else -axes[:, 0]
     return up
+
+
+def squareness(normals: np.ndarray, up: np.ndarray) -> float:
+    """The share of unit normals that are within 10 degrees of level or upright."""
+    along = np.abs(normals @ up)
+    return np.count_nonzero((along > 0.985) | (along < 0.174)) / max(len(normals), 1)
+
+
+def levelling_move(up: np.ndarray) -> Pose:
+    """The least turn that brings `up` onto z."""
+    return make_pose(np.zeros(3), Rotation.align_vectors(Z, up)[0])
 
 
 def levelling_rotation(up: np.ndarray) -> np.ndarray:

@@ -1,7 +1,9 @@
 """The map as Nav2 reads it: an occupancy grid, and a mask of places to keep out of."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -11,18 +13,25 @@ import yaml
 from pvmap.classes import ClassTable
 from pvmap.errors import InputError
 from pvmap.files import replacing
+from pvmap.geometry.up import Z, degrees_between, in_words
 from pvmap.mapping.voxels import Voxels
 from pvmap.recordings.images import write_image
 from pvmap.settings import GridSettings
 
 UNKNOWN, FREE, OCCUPIED = -1, 0, 100
 MAX_CELLS = 10**8
-MIN_FLOOR_VOXELS = 100
+MAX_TILT_DEGREES, MAX_SLOPE_DEGREES = 5, 15  # the latter if the user says where the floor is
+MIN_FLOOR_M2 = 0.1
+MAX_BELOW_FLOOR = 0.1  # of the voxels; otherwise it is the top of something
 MAX_FLOOR_SPREAD_M = 0.15  # between the quartiles of its height
 
 
-class NotLevelError(InputError):
-    pass
+class NoGridError(InputError):
+    """The map has no level floor to draw a grid on."""
+
+
+class NoFloorError(NoGridError):
+    """No floor has been seen."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,19 +61,37 @@ class FloorPlan:
                 partial.write_text(yaml.safe_dump(description, default_flow_style=None))
 
 
-def floor_height_m(sample: Voxels, classes: ClassTable) -> float:
-    """That of the voxels labelled as floor; zero if there are hardly any."""
-    ids = [id for id, name in classes.names.items() if name.casefold() == "floor"]
-    heights_m = sample.centres[np.isin(sample.labels, ids), 2]
-    if len(heights_m) < MIN_FLOOR_VOXELS:
-        return 0.0
-    low, middle, high = np.percentile(heights_m, [25, 50, 75])
-    if high - low > MAX_FLOOR_SPREAD_M:
-        raise NotLevelError(
-            "The floor is not level in this map, so it has no grid. Map with poses whose z is up, "
-            "or set grid.find_floor to false to take the plane z = 0 for the floor."
+def check_upright(up: np.ndarray, max_degrees: float) -> None:
+    """Nav2's grid lies in the xy plane of the map's frame."""
+    if degrees_between(up, Z) > max_degrees:
+        raise NoGridError(
+            f"The map's frame is not level: up is {in_words(up)}, so it has no grid for Nav2. For "
+            "one, map with poses whose z is up, or without --poses."
         )
-    return float(middle)
+
+
+def floor_height_m(sample: Voxels, area_each_m2: float, classes: ClassTable) -> float:
+    """That of the voxels labelled as floor."""
+    if not (ids := [id for id, name in classes.names.items() if name.casefold() == "floor"]):
+        _say_once("No class is named floor, so the grid takes the plane z = 0 for the floor.")
+        return 0.0
+    heights_m = sample.centres[np.isin(sample.labels, ids), 2]
+    remedy = "If the plane z = 0 is the floor, set grid.find_floor to false."
+    if len(heights_m) * area_each_m2 >= MIN_FLOOR_M2:
+        low, middle, high = np.percentile(heights_m, [25, 50, 75])
+        if high - low > MAX_FLOOR_SPREAD_M:
+            raise NoGridError(f"The floor is not level in this map, so it has no grid. {remedy}")
+        if np.mean(sample.centres[:, 2] < middle - MAX_FLOOR_SPREAD_M) < MAX_BELOW_FLOOR:
+            return float(middle)
+    raise NoFloorError(
+        "No floor has been seen at the bottom of the map, so its height is unknown, and the map "
+        f"has no grid. Let the camera see the floor. {remedy}"
+    )
+
+
+@cache
+def _say_once(words: str) -> None:
+    logging.getLogger(__name__).warning(words)
 
 
 def draw_floor_plan(

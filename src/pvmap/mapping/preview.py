@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from pvmap.classes import ClassTable
 from pvmap.geometry.poses import Pose
-from pvmap.geometry.surface import USUAL_UP, up_direction
+from pvmap.geometry.surface import levelling_rotation
 from pvmap.mapping.voxels import Voxels, cube_keys
 
 PANEL_WIDTH, PANEL_HEIGHT, LEGEND_WIDTH = 900, 720, 220
@@ -21,12 +21,16 @@ PATCH_VOXELS = 3  # the side of the cubes in which surfaces are judged
 
 
 def draw_preview(
-    voxels: Voxels, classes: ClassTable, camera_poses: Sequence[Pose], voxel_size_m: float
+    voxels: Voxels,
+    classes: ClassTable,
+    camera_poses: Sequence[Pose],
+    voxel_size_m: float,
+    up: np.ndarray,
 ) -> Image.Image:
     poses, patch_size_m = np.array(camera_poses), PATCH_VOXELS * voxel_size_m
     drawn = np.flatnonzero(_well_supported(voxels, patch_size_m))
     normals, to_camera = _surfaces(voxels.centres[drawn], poses[:, :3, 3], patch_size_m)
-    ahead, up = _viewpoint(poses[:, :3, :3], normals)
+    ahead = _heading(poses[:, :3, :3], up)
     right, forward = np.cross(ahead, up), np.cos(ELEVATION) * ahead - np.sin(ELEVATION) * up
     R_view_map = np.stack([right, np.cross(forward, right), forward])
     normals = normals @ R_view_map.T
@@ -78,13 +82,11 @@ def _patches(centres: np.ndarray, size_m: float) -> np.ndarray:
     return np.unique(cube_keys(centres, size_m), return_inverse=True)[1]
 
 
-def _viewpoint(camera_rotations: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The level direction that the camera mostly faced, and up. Given poses need not be z-up."""
-    guess = camera_rotations.mean(axis=0) @ USUAL_UP
-    up = up_direction(normals[::16], guess / np.linalg.norm(guess))
-    rights = camera_rotations[:, :, 0]
-    ahead = np.cross(up, rights.mean(axis=0) + 0.5 * rights[0])
-    return ahead / np.linalg.norm(ahead), up
+def _heading(camera_rotations: np.ndarray, up: np.ndarray) -> np.ndarray:
+    """The level direction that the camera mostly faced."""
+    headings = np.array([turn @ levelling_rotation(up @ turn)[0] for turn in camera_rotations])
+    ahead = headings.mean(axis=0) + 0.5 * headings[0]
+    return ahead / np.linalg.norm(ahead)
 
 
 def _nearest_at_each_pixel(points: np.ndarray, voxel_size_m: float) -> np.ndarray:

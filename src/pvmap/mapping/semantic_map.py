@@ -14,10 +14,13 @@ from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import Pose
+from pvmap.geometry.up import LEVELLED, SURE, Up, Z
 from pvmap.mapping.grid import Changes, Grid
+from pvmap.mapping.keyframe import Keyframe
 from pvmap.mapping.keyframe_log import KeyframeLog
 from pvmap.mapping.map_file import Header, MapFile
 from pvmap.mapping.map_folder import DATABASE
+from pvmap.mapping.map_up import store_up, stored_up
 from pvmap.mapping.objects import Objects
 from pvmap.mapping.observation import Observation
 from pvmap.mapping.pager import Pager
@@ -62,6 +65,8 @@ class SemanticMap:
         self._rebuild: Rebuild | None = None
         self._misplacement_m, self._has_stale_chunks = self.log.misplacement_m(), True
         self._saved_objects = self.objects
+        self._keeps_its_up = (up := stored_up(self.file)) is not None and up.odds >= SURE
+        self._ups: dict[int, tuple[Keyframe, Up]] = {}  # the latest of each piece, as it saw it
 
     def __enter__(self) -> Self:
         return self
@@ -80,7 +85,11 @@ class SemanticMap:
         """`jump_m` is how far a localiser has made the poses jump since the last keyframe."""
         self.check_reach(T_odom_camera)
         seen = Observation.of(labelled, self.settings.max_range_m, self._movers)
-        return self._add(labelled.frame.stamp_ns, seen, T_odom_camera, jump_m)
+        changes = self._add(labelled.frame.stamp_ns, seen, T_odom_camera, jump_m)
+        if labelled.frame.up and not self._keeps_its_up:
+            keyframe = self.log.keyframes[changes.keyframe]
+            self._ups[keyframe.piece] = keyframe, labelled.frame.up
+        return changes
 
     def correct(self, corrections: Corrections) -> None:
         """Moves the keyframes at once. The voxels follow as `follow_corrections` is called."""
@@ -114,6 +123,10 @@ class SemanticMap:
         if self.read_only:
             return
         self.log.write()
+        if in_map := [
+            (k.id, up.turned(k.T_map_camera)) for k, up in self._ups.values() if k.in_map
+        ]:
+            store_up(self.file, max(in_map, key=lambda each: each[0])[1])
         if self.objects is not self._saved_objects:
             self.file.put_fact("objects", self.objects.model_dump_json().encode())
             self._saved_objects = self.objects
@@ -144,6 +157,7 @@ class SemanticMap:
     def piece(self, number: int) -> "SemanticMap":
         """A temporary map of the keyframes of a piece that has not joined this one."""
         apart = SemanticMap(self.classes, self.settings)
+        store_up(apart.file, Up(Z, LEVELLED))  # only SLAM makes pieces
         for keyframe in self.log.keyframes.values():
             if keyframe.piece == number:
                 apart._add(

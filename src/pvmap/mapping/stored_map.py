@@ -12,16 +12,18 @@ import numpy as np
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
+from pvmap.geometry.up import Up
 from pvmap.mapping import floor_plan, objects
 from pvmap.mapping.bayes import posterior
 from pvmap.mapping.chunk import SIDE
 from pvmap.mapping.map_file import EVERYWHERE, FORMAT, MapFile
 from pvmap.mapping.map_folder import DATABASE
+from pvmap.mapping.map_up import up_of
 from pvmap.mapping.objects import MapObject, Objects
 from pvmap.mapping.voxels import Voxels
 from pvmap.settings import GridSettings
 
-PART_VOXELS = 200_000
+PART_VOXELS = SAMPLED_VOXELS = 200_000
 FAR_M = 1e7
 Point = Sequence[float] | np.ndarray
 
@@ -73,6 +75,7 @@ class StoredMap:
                 "keyframes": len(pieces),
                 "unjoined_pieces": len(set(pieces) - {0}),
                 "objects": len(self.objects()),
+                "up": self.up().direction.round(4).tolist(),
                 "extent_m": extent.round(3).tolist(),
                 "classes": {
                     self.classes.names[id]: int(counts[id])
@@ -157,13 +160,22 @@ class StoredMap:
         start = _checked(point).tolist()
         return min(self.objects(name), key=lambda thing: thing.distance_to(start), default=None)
 
+    def up(self) -> Up:
+        """Its `direction` is a unit vector in the map's frame."""
+        with self.snapshot():
+            return up_of(self._file)
+
     def floor_height_m(self) -> float:
-        sample = Voxels.joined(part[:: len(part) // 20_000 + 1] for part in self.parts())
-        return floor_plan.floor_height_m(sample, self.classes)
+        floor_plan.check_upright(self.up().direction, floor_plan.MAX_TILT_DEGREES)
+        step = self.count() // SAMPLED_VOXELS + 1
+        sample = Voxels.joined(part[::step] for part in self.parts())
+        return floor_plan.floor_height_m(sample, step * self.voxel_size_m**2, self.classes)
 
     def floor_plan(self, settings: GridSettings | None = None) -> floor_plan.FloorPlan:
         settings = settings or GridSettings()
         with self.snapshot():
+            if not settings.find_floor:
+                floor_plan.check_upright(self.up().direction, floor_plan.MAX_SLOPE_DEGREES)
             floor_m = self.floor_height_m() if settings.find_floor else 0.0
             return floor_plan.draw_floor_plan(
                 self.parts(), self.voxel_size_m, floor_m, self.classes, settings

@@ -49,9 +49,12 @@ class Viewer:
         with StoredMap(path) as stored, stored.snapshot():
             (voxels, cube_m), things = stored.overview(MAX_VOXELS), stored.objects()
             positions, classes = [pose[:3, 3] for pose in stored.camera_poses()], stored.classes
+            up = stored.up().direction
+        axis = np.abs(up).argmax()  # Rerun takes only an axis
+        axes = f"RIGHT_HAND_{'XYZ'[axis]}_{'UP' if up[axis] > 0 else 'DOWN'}"
         legend = [(id, name, classes.palette[id].tolist()) for id, name in classes.names.items()]
         shown: dict[str, list[Any]] = {
-            "/": [rerun.ViewCoordinates.RIGHT_HAND_Z_UP, rerun.AnnotationContext(legend)],
+            "/": [getattr(rerun.ViewCoordinates, axes), rerun.AnnotationContext(legend)],
             "labelled/voxels": [
                 rerun.Points3D(
                     voxels.centres, radii=0.6 * cube_m, class_ids=voxels.labels, show_labels=False

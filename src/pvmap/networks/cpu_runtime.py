@@ -41,6 +41,10 @@ class CpuNetwork:
         feed = dict(zip(names, [*self._trunk(image), cloud[None]], strict=True))
         return self._head.run(None, feed)[0][0]
 
+    def features(self, image: np.ndarray) -> np.ndarray:
+        """The trunk's deepest map."""
+        return self._trunk(image)[-1][0]
+
 
 def _export_trunk(weights: TrunkWeights) -> bytes:
     from pvmap.networks.onnx_export import export_trunk  # slow, and needed only once

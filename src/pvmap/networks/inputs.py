@@ -5,14 +5,18 @@ import numpy as np
 
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.surface import levelling_rotation, surface_normals, up_direction
+from pvmap.geometry.up import degrees_between
 from pvmap.networks.architecture import TrunkSpec
 
 # How many of `point_input`'s channels each kind of network reads.
 POINT_CHANNELS = {"none": 3, "position": 6, "surface": 16}
 NEAR_M, FAR_M = 0.2, 12.0
+MAX_REFINING_DEGREES = 15
 
 
-def image_input(frame: Frame, trunk: TrunkSpec) -> np.ndarray:
+def image_input(frame: Frame, trunk: TrunkSpec, pixels: float = 0) -> np.ndarray:
+    """With about so many `pixels`, in place of the trunk's usual number."""
+    trunk = trunk.model_copy(update={"image_pixels": pixels}) if pixels else trunk
     size = trunk.image_size(frame.camera.width, frame.camera.height)
     return cv2.resize(frame.rgb, size, interpolation=cv2.INTER_AREA)
 
@@ -30,7 +34,7 @@ def point_input(frame: Frame, side: int) -> np.ndarray:
     points = frame.camera.resized(side, side).back_project(depth)
     normals = cv2.GaussianBlur(surface_normals(points), (0, 0), 0.8) * measured[..., None]
     sparse = np.s_[:: side // 32 or 1, :: side // 32 or 1]
-    level = levelling_rotation(up_direction(normals[sparse])).astype(np.float32)
+    level = levelling_rotation(_up_in(frame, normals[sparse])).astype(np.float32)
     height_m, log_depth = points @ level[2], np.log(depth)
     channels = [
         colour * np.float32(1 / 64) - 2,
@@ -45,6 +49,14 @@ def point_input(frame: Frame, side: int) -> np.ndarray:
         _relief(log_depth, side // 4 + 1, gain=10),
     ]
     return np.dstack(channels).astype(np.float32, copy=False)
+
+
+def _up_in(frame: Frame, normals: np.ndarray) -> np.ndarray:
+    """By the frame's own surfaces, as in training, unless they lead far from what is known."""
+    if frame.up is None:
+        return up_direction(normals)
+    up = up_direction(normals, known := frame.up.direction)
+    return up if degrees_between(up, known) < MAX_REFINING_DEGREES else known
 
 
 def _filled(depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,9 @@
 """The stage that labels a frame."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -10,12 +12,18 @@ from pvmap.classes import ClassTable
 from pvmap.errors import MachineError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.labelled_frame import LabelledFrame
+from pvmap.geometry.surface import coarse_normals
+from pvmap.networks import up_probe
 from pvmap.networks.cpu_runtime import CpuNetwork
 from pvmap.networks.devices import Device, announced, resolve_device, usable_cores
 from pvmap.networks.inputs import image_input, point_input
 from pvmap.networks.model_file import Model
 from pvmap.networks.trunk_weights import find_trunk
+from pvmap.networks.upright import UprightView, roll_of
 from pvmap.settings import SegmenterSettings
+
+if TYPE_CHECKING:
+    from pvmap.networks.torch_runtime import CudaNetwork
 
 MAX_THREADS = 8  # more only wait for each other
 
@@ -50,21 +58,50 @@ class Segmenter:
         self.device = resolve_device(self._settings.device)
         # So many frames may be given at once, from different threads.
         self.at_once = self._threads if side_by_side and self.device.name == "cpu" else 1
-        self._network = self._load()
+        self._network, self._probe = self._load(), up_probe.UpProbe.for_trunk(self._trunk)
 
     def segment(self, frame: Frame) -> Segmentation:
-        inputs = image_input(frame, self._shape.trunk), point_input(frame, self._shape.point_grid)
+        """A frame that knows its up is turned upright for the network."""
+        view = UprightView(frame, roll_of(frame.up.direction) if frame.up else 0)
+        trunk = self._shape.trunk
+        image = image_input(view.frame, trunk, view.growth * trunk.image_pixels)
+        cloud = point_input(view.frame, self._shape.point_grid)
+        probabilities = self._run(lambda network: network(image, cloud))
+        return Segmentation(frame, view.turned_back(probabilities), self.classes)
+
+    def judge_up(self, frame: Frame, candidates: np.ndarray) -> np.ndarray:
+        """The log-likelihood that each candidate is up. Zeros if the trunk has no probe.
+
+        Each is judged on the picture as it would turn that: the trunk misreads a rolled scene.
+        """
+        if (probe := self._probe) is None:
+            return np.zeros(len(candidates))
+
+        def scores_at(degrees: int) -> np.ndarray:
+            view = UprightView(frame, degrees)
+            image = image_input(view.frame, self._shape.trunk, view.growth * up_probe.IMAGE_PIXELS)
+            features = self._run(lambda network: network.features(image))
+            normals, turned = coarse_normals(view.frame), candidates @ view.turn.T
+            cues = up_probe.cues_of(normals, view.frame.camera, features.shape[:2], turned)
+            scores = view.growth * probe.scores(features, cues)  # black corners say nothing
+            return scores - scores.mean()
+
+        rolls = [roll_of(candidate) for candidate in candidates]
+        with ThreadPoolExecutor(self.at_once) as threads:
+            scores = dict(zip(set(rolls), threads.map(scores_at, set(rolls)), strict=True))
+        return np.array([scores[roll][index] for index, roll in enumerate(rolls)])
+
+    def _run(self, job: Callable[["CpuNetwork | CudaNetwork"], np.ndarray]) -> np.ndarray:
         try:
-            probabilities = self._network(*inputs)
+            return job(self._network)
         except MachineError as error:
             if self._settings.device != "auto":
                 raise MachineError(f"{error}. If that recurs, use --device cpu.") from error
             self.device = announced(Device("cpu", str(error)))
             self._network = self._load()
-            probabilities = self._network(*inputs)
-        return Segmentation(frame, probabilities, self.classes)
+            return job(self._network)
 
-    def _load(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    def _load(self) -> "CpuNetwork | CudaNetwork":
         if self.device.name == "cpu":
             return CpuNetwork(self._model, self._trunk, self._threads // self.at_once)
         from pvmap.networks.torch_runtime import CudaNetwork

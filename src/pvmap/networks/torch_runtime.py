@@ -1,6 +1,7 @@
 """Running networks in torch, which is how they run on CUDA."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -52,14 +53,25 @@ class CudaNetwork:
         self._inputs: list[Tensor] = []
 
     def __call__(self, image: np.ndarray, cloud: np.ndarray) -> np.ndarray:
-        try:
-            with torch.cuda.device(self._device):
-                probabilities = self._replay([torch.tensor(x[None]) for x in (image, cloud)])
+        with self._on_gpu():
+            probabilities = self._replay([torch.tensor(x[None]) for x in (image, cloud)])
             if not np.isfinite(probabilities).all():
                 raise RuntimeError("half precision overflowed")
+        return probabilities
+
+    def features(self, image: np.ndarray) -> np.ndarray:
+        """The trunk's deepest map."""
+        with self._on_gpu():
+            trunk = self._network.to(self._device).trunk
+            return trunk(torch.tensor(image[None], device=self._device))[-1][0].cpu().numpy()
+
+    @contextmanager
+    def _on_gpu(self) -> Iterator[None]:
+        try:
+            with torch.cuda.device(self._device):
+                yield
         except RuntimeError as error:
             raise MachineError(f"the GPU failed ({first_line(error)})") from error
-        return probabilities
 
     def _replay(self, inputs: list[Tensor]) -> np.ndarray:
         if [tensor.shape for tensor in inputs] != [tensor.shape for tensor in self._inputs]:

@@ -11,7 +11,7 @@ from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.cloud import Cloud
 from pvmap.geometry.poses import Pose, make_pose
-from pvmap.recordings.calibration import ros_camera
+from pvmap.recordings.calibration import PLAINLY_OFF_CENTRE, ros_camera
 from pvmap.recordings.images import MAX_PIXELS
 
 Message = Any
@@ -49,6 +49,20 @@ def decode_camera(info: Message, rectified: bool = True) -> Camera:
         cy=(whole.cy - roi.y_offset) / y,
         skew=whole.skew / x,
     )
+
+
+def decode_driver_camera(info: Message, rectified: bool) -> Camera:
+    """Refuses the matrix of another image size, as a driver sends after its size was changed."""
+    camera, roi = decode_camera(info, rectified), info.roi
+    x = (camera.cx * max(info.binning_x, 1) + roi.x_offset) / info.width
+    y = (camera.cy * max(info.binning_y, 1) + roi.y_offset) / info.height
+    if max(abs(x - 0.5), abs(y - 0.5)) > PLAINLY_OFF_CENTRE:
+        raise InputError(
+            f"the calibration seems to be for another image size: its principal point, "
+            f"({x * info.width:g}, {y * info.height:g}), is far from the middle of "
+            f"{info.width}x{info.height}. Calibrate at this size."
+        )
+    return camera
 
 
 def decode_points(cloud: Message, *needed: str) -> np.ndarray:

@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
+from pvmap.geometry.poses import T_BODY_OPTICAL
+from pvmap.recordings.conventions import body_note
 from pvmap.recordings.images import POSSIBLE_DEPTH_M, ROOM_DEPTH_M, check_depth_scale
-from pvmap.recordings.pairing import UNPAIRED
-from pvmap.recordings.pose_check import check_against_depth
-from pvmap.recordings.recording import Shot, Source
+from pvmap.recordings.pairing import GAP_RANGE_S, UNPAIRED
+from pvmap.recordings.pose_check import PAIRS, PoseCheck, fit, misfit
+from pvmap.recordings.recording import PoseLog, Shot, Source
 from pvmap.recordings.registration import find_registration
 from pvmap.recordings.stamped_lists import format_stamp
 from pvmap.recordings.stamps import rising
@@ -42,7 +44,11 @@ class Playback:
         self.notes += [str(self.registration)] if self.registration else []
         self._poses = None if slam.poses == "slam" else source.pose_log(slam)
         if self._poses:
-            self._check_poses(slam)
+            self._poses = self._checked(self._poses, slam)
+        elif source.image_frame:
+            source.image_frame.judge(self.sample[0], None)
+        if source.image_frame and source.image_frame.is_body:
+            self.notes.append(body_note(source.image_frame.name))
 
     def __len__(self) -> int:
         times_s, settings = self.source.times_s(), self._settings
@@ -58,6 +64,8 @@ class Playback:
 
     def __iter__(self) -> Iterator[Frame]:
         self.dropped.clear()
+        image_frame = self.source.image_frame
+        up_at = image_frame.ups(by_tf=not self._poses) if image_frame else lambda _: None
         shots = self._excusing_slow_depth(self._in_range(self.dropped))
         for stamp_ns, shot in islice(shots, 0, None, self._settings.stride):
             if stamp_ns != shot.stamp_ns and RESTAMPED not in self.notes:
@@ -66,7 +74,7 @@ class Playback:
             if self._poses and pose is None:
                 self.dropped[NO_POSE] += 1
             elif frame := self._read(shot):
-                yield replace(frame, stamp_ns=stamp_ns, given_pose=pose)
+                yield replace(frame, stamp_ns=stamp_ns, given_pose=pose, up=up_at(shot.stamp_ns))
         if self._poses and self._poses.invalid:
             self.dropped[INVALID_POSE] = self._poses.invalid
 
@@ -122,23 +130,41 @@ class Playback:
             raise faults[0]
         if next(self.source.shots(Counter()), None) is None:
             raise InputError(
-                f"No depth image is within {self._settings.max_pair_gap_s:g} s of a colour image. "
-                "Check that both use one clock, or raise input.max_pair_gap_s in a --config file."
+                f"No depth image is within {self._settings.max_pair_gap_s or GAP_RANGE_S[0]:g} s "
+                "of a colour image. Check that both use one clock, or set "
+                "input.max_pair_gap_s in a --config file."
             )
         raise InputError("No frame has valid depth: every reading is 0, NaN or infinite.")
 
-    def _check_poses(self, slam: SlamSettings) -> None:
-        assert self._poses
-        pose_of, span_ns, _ = self._poses
+    def _checked(self, log: PoseLog, slam: SlamSettings) -> PoseLog:
+        """The poses of the optical frame."""
         shots = (shot for _, shot in self._in_range(Counter()))
-        posed = ((shot, pose) for shot in shots if (pose := pose_of(shot)) is not None)
-        if next(posed, None) is None:
-            first, last = map(format_stamp, span_ns)
+        posed = ((shot, pose) for shot in shots if (pose := log.pose_of(shot)) is not None)
+        if (first := next(posed, None)) is None:
+            start, end = map(format_stamp, log.span_ns)
             raise InputError(
                 f"The poses in {slam.poses} do not cover the time of any frame. They run from "
-                f"{first} to {last}, and the images start at "
+                f"{start} to {end}, and the images start at "
                 f"{format_stamp(self.sample[0].stamp_ns)}. They must be on the images' clock, and "
                 "at most half a second apart."
             )
-        if slam.check_poses:
-            check_against_depth(islice(posed, SAMPLED_SHOTS), slam.poses)
+        check = PoseCheck()
+        for shot, pose in islice(chain([first], posed), SAMPLED_SHOTS * slam.check_poses):
+            check.add(shot.read, pose)
+            if len(check.moving) + len(check.stuck) >= PAIRS:
+                break
+        pairs, T_given_optical = [*check.moving, *check.stuck], np.eye(4)
+        if image_frame := self.source.image_frame:
+            view = self._read(first[0]) or self.sample[0]
+            image_frame.judge(view, first[1] if log.is_by_tf else None)
+            if log.is_by_tf:
+                if fit(pairs) != (as_body := fit(pairs, T_BODY_OPTICAL)):  # motion tells for sure
+                    image_frame.is_body = as_body
+                T_given_optical = image_frame.T_frame_optical
+        if not fit(pairs, T_given_optical):
+            remedy = "For poses of a robot's base, give --mount or --pose-frame."
+            raise InputError(
+                f"{misfit(pairs, slam.poses, remedy)} To use them anyway, set slam.check_poses to "
+                "false in a --config file."
+            )
+        return log.carrying(T_given_optical)

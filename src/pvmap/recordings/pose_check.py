@@ -1,58 +1,87 @@
 """Noticing given poses that are not the camera's: inverted, of another frame, or in other units."""
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.poses import Pose, is_within, transform
-from pvmap.recordings.recording import Shot
+from pvmap.geometry.poses import T_BODY_OPTICAL, Pose, is_within, transform
 
 STEP_M, STEP_DEGREES = 0.25, 12.0
 PAIRS, MIN_PAIRS, SHOTS_AT_REST = 12, 2, 30
 POINTS, MIN_OVERLAP = 80 * 60, 0.1
 SAME_SURFACE = 0.04  # of the depth
 MIN_AGREEMENT = 0.5
+AS_GIVEN = np.eye(4)
 
 
-def check_against_depth(posed: Iterable[tuple[Shot, Pose]], name: str) -> None:
-    shares = list(islice(_agreements(posed), PAIRS))
-    if len(shares) >= MIN_PAIRS and np.median(shares) < MIN_AGREEMENT:
-        raise InputError(
-            f"The poses in {name} do not fit the depth images: at them, only "
-            f"{np.median(shares):.0%} of two neighbouring views coincide. They must take the "
-            "camera's optical frame (x right, y down, z forward) to the map, in metres. For "
-            "poses of a robot's base, give --mount or --pose-frame. Check --depth-scale too. "
-            "To use them anyway, set slam.check_poses to false in a --config file."
-        )
+class Pair(NamedTuple):
+    """Two views, each with its given pose."""
+
+    first: tuple[Frame, Pose]
+    second: tuple[Frame, Pose]
+
+    def agreement(self, T_given_optical: Pose = AS_GIVEN) -> float:
+        """The share of the first that lands on the second's surfaces."""
+        (first, start), (second, end) = self
+        step = np.linalg.inv(end @ T_given_optical) @ start @ T_given_optical
+        points = transform(step, first.points[first.depth > 0])
+        ahead = points[points[:, 2] > 0]
+        pixels = np.rint(second.depth_camera.project(ahead))
+        inside = ((pixels >= 0) & (pixels < second.depth.shape[::-1])).all(axis=1)
+        measured = second.depth[tuple(pixels[inside].astype(int).T[::-1])]
+        same = np.abs(measured - ahead[inside, 2]) < SAME_SURFACE * measured
+        return float(same.sum() / max(np.count_nonzero(measured), MIN_OVERLAP * len(points)))
 
 
-def _agreements(posed: Iterable[tuple[Shot, Pose]]) -> Iterator[float]:
-    """For pairs of views a step apart, the share of one that lands on the other's surfaces."""
-    last: tuple[Frame, Pose] | None = None
-    for index, (shot, pose) in enumerate(posed):
+class PoseCheck:
+    """Lays views that are a step apart over each other, at their given poses."""
+
+    def __init__(self) -> None:
+        self.moving = deque[Pair](maxlen=PAIRS)
+        # At rest, a good fit shows nothing, but a bad one may show poses that are stuck.
+        self.stuck = deque[Pair](maxlen=PAIRS)
+        self._last: tuple[Frame, Pose] | None = None
+        self._shots = 0
+
+    def add(self, read: Callable[[], Frame], pose: Pose) -> None:
+        """Only a few of the frames are read."""
+        last, self._shots = self._last, self._shots + 1
         has_moved = not (last and is_within(last[1], pose, STEP_M, STEP_DEGREES))
-        if not has_moved and index % SHOTS_AT_REST:
-            continue
+        if not has_moved and self._shots % SHOTS_AT_REST:
+            return
         with suppress(InputError):
-            if not (frame := shot.read().shrunk(POINTS, POINTS)).depth.any():
-                continue
-            share = _agreement(last[0], frame, np.linalg.inv(pose) @ last[1]) if last else 1.0
-            # At rest, a good fit shows nothing, but a bad one shows poses that are stuck.
-            if last and (has_moved or share < MIN_AGREEMENT):
-                yield share
-            if has_moved:
-                last = frame, pose
+            if not (frame := read().shrunk(POINTS, POINTS)).depth.any():
+                return
+            self._last = (frame, pose) if has_moved else last
+            if last and has_moved:
+                self.moving.append(Pair(last, (frame, pose)))
+            elif last and (pair := Pair(last, (frame, pose))).agreement() < MIN_AGREEMENT:
+                self.stuck.append(pair)
+            else:
+                self.stuck.clear()
 
 
-def _agreement(first: Frame, second: Frame, T_second_first: Pose) -> float:
-    points = transform(T_second_first, first.points[first.depth > 0])
-    ahead = points[points[:, 2] > 0]
-    pixels = np.rint(second.depth_camera.project(ahead))
-    inside = ((pixels >= 0) & (pixels < second.depth.shape[::-1])).all(axis=1)
-    measured = second.depth[tuple(pixels[inside].astype(int).T[::-1])]
-    same = np.abs(measured - ahead[inside, 2]) < SAME_SURFACE * measured
-    return float(same.sum() / max(np.count_nonzero(measured), MIN_OVERLAP * len(points)))
+def fit(pairs: Iterable[Pair], T_given_optical: Pose = AS_GIVEN) -> bool:
+    """True as well while there are too few to tell."""
+    shares = [pair.agreement(T_given_optical) for pair in pairs]
+    return len(shares) < MIN_PAIRS or bool(np.median(shares) >= MIN_AGREEMENT)
+
+
+def misfit(pairs: list[Pair], name: str, remedy_for_a_body: str) -> str:
+    """Why poses that do not fit are refused."""
+    share = np.median([pair.agreement() for pair in pairs])
+    cause = (
+        f"They fit as those of a body, with x forward and z up. {remedy_for_a_body}"
+        if fit(pairs, T_BODY_OPTICAL)
+        else "They must take the camera's optical frame (x right, y down, z forward) to the map, "
+        f"in metres and on the camera's clock. {remedy_for_a_body} Check --depth-scale too."
+    )
+    return (
+        f"The poses in {name} do not fit the depth images: at them, only {share:.0%} of two "
+        f"neighbouring views coincide. {cause}"
+    )

@@ -8,6 +8,7 @@ import numpy as np
 
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
+from pvmap.recordings.bags.image_frame import ImageFrame
 from pvmap.settings import SlamSettings
 
 
@@ -39,6 +40,7 @@ class PoseLog(NamedTuple):
     pose_of: Callable[[Shot], Pose | None]
     span_ns: tuple[int, int]
     invalid: int
+    is_by_tf: bool = False  # of the frame that the images name, which may not be optical
 
     def carrying(self, T_body_camera: Pose | Callable[[Shot], Pose | None]) -> "PoseLog":
         """From the poses of a body to those of a camera on it."""
@@ -57,13 +59,16 @@ class Source(Protocol):
     notes: list[str]
     usual_depth_m: tuple[float, float]  # a scene outside this means another depth scale
 
+    @property
+    def image_frame(self) -> ImageFrame | None:
+        """None if the images name none, or if a cloud shows its own axes."""
+
     def times_s(self) -> np.ndarray:
         """About when each colour image was taken, counted from the first."""
 
     def shots(self, dropped: Counter[str]) -> Iterator[Shot]: ...
 
-    def pose_log(self, settings: SlamSettings) -> PoseLog:
-        """Of the optical frame."""
+    def pose_log(self, settings: SlamSettings) -> PoseLog: ...
 
     def facts(self) -> dict[str, str]:
         """What was found, for people to read."""

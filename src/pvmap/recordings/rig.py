@@ -9,13 +9,14 @@ import numpy as np
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.poses import Pose
+from pvmap.geometry.poses import T_BODY_OPTICAL, Pose
 from pvmap.recordings.calibration import read_camera
 from pvmap.recordings.cloud_lens import CloudLens, find_lens
 from pvmap.recordings.lenses import Lenses, given_extrinsic
 from pvmap.recordings.messages import point_colours
 from pvmap.settings import RigSettings
 
+SAME_WAY = np.cos(np.radians(40))
 NO_CALIBRATION = (
     "The colour images have no calibration: no valid CameraInfo goes with them. Give a "
     "calibration file with --camera."
@@ -36,6 +37,7 @@ class Rig:
         self.cloud_lens: CloudLens | None = None
         self.lenses: Lenses | None = None
         self._settings, self._locate = settings, locate
+        self.names_a_body = False  # whether the colour's frame has x forward
         self._made_for: object = None
 
     def frame(self, stamp_ns: int, colour: Picture | None, depth: Picture) -> Frame:
@@ -47,7 +49,8 @@ class Rig:
             metres = self.cloud_lens.depth_of(depth.pixels, self._settings.depth_scale)
             depth = Picture(depth.frame_id, metres)
         assert colour
-        kind = [(p.frame_id, p.pixels.shape) for p in (colour, depth)], dict(self.calibrations)
+        shapes = [(picture.frame_id, picture.pixels.shape) for picture in (colour, depth)]
+        kind = shapes, dict(self.calibrations), self.names_a_body
         if self.lenses is None or kind != self._made_for:
             self.lenses, self._made_for = self._lenses_for(colour, depth), kind
         return self.lenses.frame(stamp_ns, colour.pixels, depth.pixels)
@@ -86,7 +89,17 @@ class Rig:
                 "registered, and TF has no transform between them. Provide /tf_static, or give "
                 "--extrinsic ('0 0 0 0 0 0' if they are registered after all)."
             )
-        return pose @ self.cloud_lens.T_cloud_optical if self.cloud_lens else pose
+        pose = pose @ self.cloud_lens.T_cloud_optical if self.cloud_lens else pose
+        # Either frame may have x forward. The lenses themselves face the same way.
+        turned = np.linalg.inv(T_BODY_OPTICAL) @ pose
+        usual = turned @ T_BODY_OPTICAL if self.names_a_body else pose
+        for T_colour_depth in usual, turned, pose @ T_BODY_OPTICAL:
+            if T_colour_depth[2, 2] > SAME_WAY:
+                return T_colour_depth
+        raise InputError(
+            f"By TF, '{depth_frame}' and '{colour_frame}' face different ways, so depth and colour "
+            "would not show the same scene. Mend TF, or give --extrinsic."
+        )
 
 
 def _in_one_frame(lenses: Lenses, depth: Picture) -> Lenses:

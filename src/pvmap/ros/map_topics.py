@@ -40,7 +40,9 @@ class MapTopics:
         self._labels.publish(messages.cloud(header, voxels.centres, class_colours, **labels))
         self._colours.publish(messages.cloud(header, voxels.centres, voxels.colours))
         self._objects.publish(String(data=objects.model_dump_json()))
-        self._markers.publish(markers(header, objects, voxels, stored.classes))
+        self._markers.publish(
+            markers(header, objects, voxels, stored.classes, stored.up().direction)
+        )
         self._publish_grid(stored, header)
         self._publish_path(stored, header)
 

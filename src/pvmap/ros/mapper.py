@@ -5,9 +5,10 @@ import secrets
 import time
 from collections import deque
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import PoseStamped, Vector3Stamped
 from nav_msgs.msg import Odometry
 from nav_msgs.msg import Path as PathMessage
 from sensor_msgs.msg import CameraInfo, PointCloud2
@@ -17,6 +18,7 @@ from pvmap.classes import ClassTable
 from pvmap.errors import InputError
 from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import Pose
+from pvmap.geometry.up import Up
 from pvmap.mapper import Mapper
 from pvmap.mapping.bookmark import ALREADY_MAPPED, Bookmark
 from pvmap.mapping.epoch import Epoch
@@ -25,7 +27,7 @@ from pvmap.mapping.scan_views import views_of
 from pvmap.mapping.semantic_map import load_kernels
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.recordings.messages import decode_camera, decode_pose, decode_stamp
-from pvmap.ros import keyframe_poses, labelled_points, topics
+from pvmap.ros import keyframe_poses, labelled_points, messages, topics
 from pvmap.ros.inputs import Input
 from pvmap.ros.map_topics import MapTopics
 from pvmap.ros.map_updates import MapUpdates
@@ -53,6 +55,7 @@ class MapperNode(StageNode):
         self._poses = keyframe_poses.Listener()
         self._waiting: deque[tuple[LabelledFrame, Pose]] = deque()
         self._classes: ClassTable | None = None  # the segmenter's
+        self._up: Up | None = None  # likewise, in the odom frame
         self._mapper: Mapper | None = None  # made once its classes are known
         self._interrupted: Epoch | None = None  # the stored map's, until the first Path is heard
         self._epoch, self._correction_problem, self._keyframes_at_chores = 0, "", 0
@@ -98,6 +101,7 @@ class MapperNode(StageNode):
 
     def _subscribe(self) -> None:
         self.subscribe(topics.CLASSES, self._on_classes)
+        self.subscribe(topics.LABELLED_UP, self._on_up, optional=True)
         self._from_camera = self.subscribe_joined(
             (topics.LABELLED_POINTS, topics.KEYFRAME_INFO, topics.KEYFRAME_POSE), self._on_keyframe
         )
@@ -152,6 +156,9 @@ class MapperNode(StageNode):
         except ValueError as error:
             raise InputError("The classes topic does not hold a class table.") from error
 
+    def _on_up(self, up: Vector3Stamped) -> None:
+        self._up = messages.decode_up(up)
+
     def _on_recording(self, fingerprint: String) -> None:
         self._recording = fingerprint.data
         if self._mapper:
@@ -174,6 +181,9 @@ class MapperNode(StageNode):
     def _on_keyframe(self, points: PointCloud2, info: CameraInfo, pose: PoseStamped) -> None:
         classes = self._classes_for(T_odom_camera := decode_pose(pose.pose))
         labelled = labelled_points.decode(points, decode_camera(info), classes)
+        if self._up:
+            frame = replace(labelled.frame, up=self._up.turned(T_odom_camera.T))
+            labelled = replace(labelled, frame=frame)
         self._waiting.append((labelled, T_odom_camera))
         self._fuse_waiting()
 

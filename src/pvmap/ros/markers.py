@@ -13,7 +13,9 @@ TEXT_M, LEGEND_TEXT_M = 0.12, 0.2
 LEGEND_SHARE = 0.002
 
 
-def markers(header: Header, objects: Objects, voxels: Voxels, classes: ClassTable) -> MarkerArray:
+def markers(
+    header: Header, objects: Objects, voxels: Voxels, classes: ClassTable, up: np.ndarray
+) -> MarkerArray:
     palette = classes.palette / 255
 
     def marker(group: str, id: int, label: int, at: np.ndarray, opacity: float = 1.0) -> Marker:
@@ -29,7 +31,7 @@ def markers(header: Header, objects: Objects, voxels: Voxels, classes: ClassTabl
     for thing in objects.objects:
         box = marker("boxes", thing.id, thing.label, np.array(thing.centre), opacity=0.3)
         box.type, box.scale = Marker.CUBE, Vector3(**dict(zip("xyz", thing.size, strict=True)))
-        above = np.add(thing.centre, (0, 0, thing.size[2] / 2 + TEXT_M))
+        above = thing.centre + up * (np.abs(up) @ thing.size / 2 + TEXT_M)
         name = text(
             f"{thing.name} {thing.id}", TEXT_M, marker("names", thing.id, thing.label, above)
         )
@@ -38,6 +40,6 @@ def markers(header: Header, objects: Objects, voxels: Voxels, classes: ClassTabl
     labels = [int(id) for id in np.argsort(counts) if counts[id] > LEGEND_SHARE * len(voxels)]
     corner = voxels.centres.min(axis=0, initial=0).astype(float)
     for row, label in enumerate(labels):
-        at = corner + np.array([-0.5, -0.5, 1.3 * LEGEND_TEXT_M * row])
+        at = corner - 0.5 * (1 - np.abs(up)) + up * 1.3 * LEGEND_TEXT_M * row
         shown.append(text(classes.names[label], LEGEND_TEXT_M, marker("legend", label, label, at)))
     return MarkerArray(markers=shown)

@@ -4,7 +4,14 @@ import array
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Point, Quaternion, Transform, TransformStamped, Vector3
+from geometry_msgs.msg import (
+    Point,
+    Quaternion,
+    Transform,
+    TransformStamped,
+    Vector3,
+    Vector3Stamped,
+)
 from geometry_msgs.msg import Pose as PoseMessage
 from nav_msgs.msg import OccupancyGrid, Odometry
 from scipy.spatial.transform import Rotation
@@ -14,6 +21,7 @@ from std_msgs.msg import Header
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
+from pvmap.geometry.up import Up
 from pvmap.recordings.messages import POINT_FIELD_TYPES
 
 UNKNOWN_VELOCITY = 1e3 * np.eye(6).ravel()  # zeros would tell a filter that we stand still
@@ -69,6 +77,17 @@ def poses(matrices: np.ndarray) -> list[PoseMessage]:
         )
         for position, turn in zip(matrices[:, :3, 3].tolist(), turns, strict=True)
     ]
+
+
+def up(header: Header, up: Up) -> Vector3Stamped:
+    """Its length is its odds."""
+    vector = (up.direction * max(up.odds, 1e-6)).tolist()
+    return Vector3Stamped(header=header, vector=Vector3(**dict(zip("xyz", vector, strict=True))))
+
+
+def decode_up(message: Vector3Stamped) -> Up:
+    up = Up.of_vector(np.array([message.vector.x, message.vector.y, message.vector.z]))
+    return up._replace(odds=round(up.odds, 6))
 
 
 def odometry(header: Header, child: str, T_parent_child: Pose) -> Odometry:

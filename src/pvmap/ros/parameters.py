@@ -59,6 +59,7 @@ class RelaySettings(Strict):
     cloud_topic: str = Field(
         "", description="A LiDAR's clouds, to pose in place of a camera's frames"
     )
+    check_poses: bool = shared.SlamSettings.model_fields["check_poses"]  # type: ignore[assignment]
 
     @model_validator(mode="after")
     def _refuse_own_slam(self) -> Self:
@@ -83,6 +84,7 @@ class TfSettings(Strict):
     transform_tolerance_s: float = Field(
         0.2, ge=0, le=10, description="How far ahead the transform from map to odom is dated"
     )
+    imu_topic: str = Field("", description="An IMU that TF ties to the camera, to tell SLAM its up")
 
 
 PARAMETERS: dict[str, tuple[type[Strict], ...]] = {

@@ -8,6 +8,7 @@ from std_msgs.msg import String
 
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
+from pvmap.geometry.up import IMU_DEGREES
 from pvmap.recordings.opening import open_recording
 from pvmap.ros import messages, topics
 from pvmap.ros.camera_topics import CameraTopics
@@ -43,6 +44,7 @@ class PlayerNode(StageNode):
         self._played: tuple[int, float] | None = None  # the last frame's stamp, and when it did
         self._camera, self._board = CameraTopics(self), StatusBoard(self)
         self._awaited = self._settings.wait_for.split()
+        self._up = self.advertise(topics.CAMERA_UP if poses.poses == "slam" else topics.UP)
         if poses.poses != "slam":
             self._odom = self.advertise(topics.ODOM._replace(qos=topics.HISTORY))
             self._awaited = [name for name in self._awaited if name != "slam"]
@@ -78,6 +80,11 @@ class PlayerNode(StageNode):
             header = messages.header(frame.stamp_ns, self._map_frame)
             self._odom.publish(messages.odometry(header, OPTICAL_FRAME, frame.given_pose))
             self.meter.counts["tracked"] += 1
+        if frame.up and frame.given_pose is not None:
+            up = frame.up.turned(frame.given_pose).snapped(IMU_DEGREES)
+            self._up.publish(messages.up(messages.header(frame.stamp_ns, self._map_frame), up))
+        elif frame.up:
+            self._up.publish(messages.up(messages.header(frame.stamp_ns, OPTICAL_FRAME), frame.up))
         self._camera.publish(frame, OPTICAL_FRAME)
 
     def _publish_clock(self) -> None:

@@ -16,6 +16,7 @@ from pvmap.ros.foreign_topic import ForeignTopic
 from pvmap.ros.node import StageNode, run
 from pvmap.ros.odometry_log import log_odometry
 from pvmap.ros.parameters import FrameSettings, RelaySettings
+from pvmap.ros.pose_guard import PoseGuard
 from pvmap.ros.robot_tree import RobotTree
 
 RETRY_S, PATIENCE_S = 0.02, 1.0  # the selector keeps a frame no longer
@@ -45,12 +46,19 @@ class PoseRelayNode(StageNode):
             ForeignTopic(self, [settings.cloud_topic], [PointCloud2], self._on_frame, depth=10)
         else:
             self.subscribe(topics.CAMERA_INFO._replace(qos=topics.RELIABLE), self._on_frame)
+        self._guard = PoseGuard(self, source, settings.check_poses and not settings.cloud_topic)
         self.every(RETRY_S, self._answer)
 
     def problem(self) -> str:
-        return (self._source and self._source.absence("poses")) or super().problem()
+        absence = self._source and self._source.absence("poses")
+        return absence or self._guard.problem or super().problem()
+
+    def warning(self) -> str:
+        return super().warning() or self._guard.warning
 
     def _on_frame(self, seen: CameraInfo | PointCloud2) -> None:
+        if isinstance(seen, CameraInfo):
+            self._guard.info = seen
         deadline_s = time.monotonic() + PATIENCE_S
         self._waiting.append(
             Request(decode_stamp(seen.header), frame_name(seen.header.frame_id), deadline_s)
@@ -68,6 +76,9 @@ class PoseRelayNode(StageNode):
             if (pose := self._pose(request)) is not None:
                 while self._waiting.popleft() is not request:
                     self.meter.dropped["no pose"] += 1
+                if not self._guard.admits(request.stamp_ns, pose):
+                    self.meter.dropped["the pose does not fit the depth"] += 1
+                    continue
                 header = messages.header(request.stamp_ns, self._frames.map_frame)
                 self._odom.publish(messages.odometry(header, request.sensor_frame, pose))
                 self.meter.counts["poses"] += 1

@@ -2,11 +2,12 @@
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
-from geometry_msgs.msg import PoseStamped, Twist, TwistWithCovariance, Vector3
+from geometry_msgs.msg import PoseStamped, Twist, TwistWithCovariance, Vector3, Vector3Stamped
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header, String
@@ -14,6 +15,8 @@ from std_msgs.msg import Header, String
 from pvmap.errors import InputError
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
 from pvmap.geometry.poses import Pose, rotation_of
+from pvmap.geometry.trajectory import MAX_GAP_NS
+from pvmap.geometry.up import Up, degrees_between
 from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.recordings.image_messages import decode_depth, decode_frame
@@ -40,7 +43,7 @@ class SlamNode(StageNode):
         folder = MapFolder(Path(file.out), file.overwrite, file.resume and bool(file.out))
         if known_map := folder.database if file.localise_only else folder.resumed:
             with StoredMap(known_map) as stored:
-                self._poses.remember(stored.keyframes())
+                self._poses.remember(stored.keyframes(), stored.up().direction)
         self._previous: tuple[int, Pose] | None = None
         self._state: State | None = None
         self._fix_state = State.LOST
@@ -50,12 +53,17 @@ class SlamNode(StageNode):
         self._path = self.advertise(topics.KEYFRAME_POSES)
         self._path_thread = ThreadPoolExecutor(1)  # a long path takes several frames' time
         self._sent: tuple[Corrections, Future[None]] | None = None
-        self._ticks = self._frames_at_tick = self._frames_at_finish = 0
+        self._first_ns = self._ticks = self._frames_at_tick = self._frames_at_finish = 0
         self._optical_frame, self._early_wheels = "", deque[Odometry](maxlen=50)
         self._wheels = self.subscribe(topics.WHEEL_ODOM, self._on_wheels, optional=True)
         self._origin = self.subscribe(topics.WHEEL_ORIGIN, self._on_wheel_origin, optional=True)
         if robot.wheel_odometry:
             self.unsubscribe(self._wheels)
+        self._up = self.advertise(topics.UP)
+        self._sent_up: Up | None = None
+        self._sensed: Vector3Stamped | None = None
+        self.subscribe(topics.CAMERA_UP, self._on_sensed_up, optional=True)
+        self.subscribe(topics.LABELLED_UP, self._on_found_up, optional=True)
         camera = topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO
         self.subscribe_joined([each._replace(qos=topics.SLACK) for each in camera], self._track)
         self.every(PATH_PERIOD_S, self._tick)
@@ -68,6 +76,22 @@ class SlamNode(StageNode):
         if self._state is State.LOST:
             return "Tracking is lost. Return to a place that is mapped, with some texture in view."
         return ""
+
+    def _on_sensed_up(self, up: Vector3Stamped) -> None:
+        self._sensed = up
+
+    def _on_found_up(self, message: Vector3Stamped) -> None:
+        up = messages.decode_up(message)
+        # What is levelled is only our own word, or that of the SLAM before us, coming back.
+        if self._previous and decode_stamp(message.header) >= self._first_ns and not up.is_levelled:
+            self._poses.set_up(up)
+            self._publish_up()
+
+    def _publish_up(self) -> None:
+        up, sent = self._poses.up, self._sent_up
+        if not sent or up.odds != sent.odds or degrees_between(up.direction, sent.direction) > 1:
+            self._sent_up = up
+            self._up.publish(messages.up(messages.header(self._first_ns, self._odom_frame), up))
 
     def _on_wheel_origin(self, origin: PoseStamped) -> None:
         self._poses.wheels.T_map_odom = decode_pose(origin.pose)
@@ -98,6 +122,8 @@ class SlamNode(StageNode):
 
     def _track(self, rgb: Image, depth: Image, info: CameraInfo) -> None:
         frame = decode_frame(rgb, decode_depth(depth), info)
+        if self._sensed and abs(decode_stamp(self._sensed.header) - frame.stamp_ns) <= MAX_GAP_NS:
+            frame = replace(frame, up=messages.decode_up(self._sensed))
         self._optical_frame = rgb.header.frame_id or "camera"
         while self._early_wheels:
             self._on_wheels(self._early_wheels.popleft())
@@ -110,6 +136,8 @@ class SlamNode(StageNode):
         if fix is None:
             return
         before, self._previous = self._previous, (frame.stamp_ns, fix.T_odom_camera)
+        self._first_ns = min(self._first_ns, frame.stamp_ns) if before else frame.stamp_ns
+        self._publish_up()
         if fix.jumped:  # the mapper must know before a keyframe of the new place reaches it
             self._publish_path().result()
         header = messages.header(frame.stamp_ns, self._odom_frame)

@@ -13,13 +13,14 @@ from sensor_msgs.msg import CameraInfo
 from tf2_ros import TransformBroadcaster
 
 from pvmap.errors import InputError
-from pvmap.geometry.poses import Pose, mounted
+from pvmap.geometry.poses import T_BODY_OPTICAL, Pose
 from pvmap.geometry.trajectory import MAX_GAP_NS
-from pvmap.recordings.messages import decode_pose, decode_stamp
+from pvmap.recordings.messages import decode_pose, decode_stamp, frame_name
 from pvmap.ros import messages, topics
 from pvmap.ros.node import StageNode, run
 from pvmap.ros.parameters import FrameSettings, TfSettings
 from pvmap.ros.robot_tree import RobotTree
+from pvmap.ros.up_sensor import UpSensor
 
 PERIOD_S = 0.05
 LISTENING_S = 2.0  # before the first transform, to learn what the robot publishes itself
@@ -57,6 +58,7 @@ class TfPublisherNode(StageNode):
         self._listen_until_s = time.monotonic() + LISTENING_S
         self.subscribe(topics.CAMERA_INFO, self._on_camera, optional=True)
         self.subscribe_joined((topics.ODOM._replace(is_steady=False), topics.POSE), self._on_fix)
+        self._up = UpSensor(self, self._tree, self._settings.imu_topic)
         self.every(PERIOD_S, self._tick)
 
     def problem(self) -> str:
@@ -78,6 +80,7 @@ class TfPublisherNode(StageNode):
 
     def _on_camera(self, info: CameraInfo) -> None:
         self._camera = info.header.frame_id or self._camera
+        self._up.tell(frame_name(self._camera), info.header)
         self._age_ns = self.get_clock().now().nanoseconds - decode_stamp(info.header)
 
     def _on_fix(self, odom: Odometry, in_map: PoseStamped) -> None:
@@ -157,11 +160,10 @@ class TfPublisherNode(StageNode):
         if self._base in self._tree:
             self._send(stamp_ns, self._odom, root, T_odom_camera @ T_camera_root)
         else:  # a camera by itself: the base is where it is, with x forward
-            T_base_camera = mounted(6 * [0])
             self._send(
-                stamp_ns, self._odom, self._base, T_odom_camera @ np.linalg.inv(T_base_camera)
+                stamp_ns, self._odom, self._base, T_odom_camera @ np.linalg.inv(T_BODY_OPTICAL)
             )
-            self._send(stamp_ns, self._base, root, T_base_camera @ T_camera_root)
+            self._send(stamp_ns, self._base, root, T_BODY_OPTICAL @ T_camera_root)
 
     def _send_wheels(self) -> None:
         """The robot's own odometry, as the camera's poses, for SLAM to lean on."""

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import PoseStamped, Vector3Stamped
 from nav_msgs.msg import OccupancyGrid, Odometry, Path
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
@@ -39,11 +39,13 @@ CAMERA_RGB = Topic("camera/rgb", Image, NEWEST, CAMERA, is_steady=True)
 CAMERA_DEPTH = Topic("camera/depth", Image, NEWEST, CAMERA, is_steady=True)
 CAMERA_INFO = Topic("camera/camera_info", CameraInfo, NEWEST, CAMERA, is_steady=True)
 CAMERA_POINTS = Topic("camera/points", PointCloud2, NEWEST, CAMERA)
+CAMERA_UP = Topic("camera/up", Vector3Stamped, LATCHED, "the TF publisher")
 ODOM = Topic("odom", Odometry, RELIABLE, POSES, is_steady=True)
 POSE = Topic("pose", PoseStamped, RELIABLE, SLAM)
 WHEEL_ODOM = Topic("wheel_odom", Odometry, ANY_PUBLISHER, "the robot's odometry")
 WHEEL_ORIGIN = Topic("wheel_origin", PoseStamped, LATCHED, "the TF publisher")
 TRACKING = Topic("tracking", String, LATCHED, SLAM)
+UP = Topic("up", Vector3Stamped, LATCHED, POSES)
 KEYFRAME_POSES = Topic("keyframe_poses", Path, LATCHED, SLAM)
 KEYFRAME_RGB = Topic("keyframe/rgb", Image, NEWEST, SELECTOR)
 KEYFRAME_POINTS = Topic("keyframe/points", PointCloud2, NEWEST, SELECTOR)
@@ -52,6 +54,7 @@ KEYFRAME_POSE = Topic("keyframe/pose", PoseStamped, RELIABLE, SELECTOR)
 KEYFRAME_DONE = Topic("keyframe/done", Header, RELIABLE, SEGMENTER)
 KEYFRAME_WANTED = Topic("keyframe/wanted", String, NEWEST, MAPPER)
 LABELLED_IMAGE = Topic("labelled/image", Image, NEWEST, SEGMENTER)
+LABELLED_UP = Topic("labelled/up", Vector3Stamped, RELIABLE, SEGMENTER)
 LABELLED_POINTS = Topic("labelled/points", PointCloud2, RELIABLE, SEGMENTER)
 LABELLED_CLOUD = Topic("labelled/cloud", PointCloud2, NEWEST, CLOUD_LABELLER)
 LABELLED_SCAN = Topic("labelled/scan", PointCloud2, RELIABLE, CLOUD_LABELLER)

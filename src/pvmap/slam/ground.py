@@ -1,10 +1,9 @@
 """Which way is up, and where the floor is, judged from the surfaces in some views."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from pvmap.geometry.poses import Pose
-from pvmap.geometry.surface import up_direction
+from pvmap.geometry.surface import levelling_move, up_direction
 from pvmap.slam.surfels import Surfels, joined
 
 # Up is taken to be within 45 degrees of this: from looking 15 degrees up to 75 down.
@@ -15,15 +14,17 @@ STRAY_PERCENT = 0.5  # of the points: reflections, and readings that are plain w
 FACING_UP = np.cos(np.radians(20))
 
 
-def grounding(views: list[tuple[Surfels, Pose]]) -> Pose:
-    """The least move of the poses' frame that makes z point up, with the floor at zero."""
+def grounding(views: list[tuple[Surfels, Pose]], guess: np.ndarray | None = None) -> Pose:
+    """The least move of the poses' frame that makes z point up, with the floor at zero.
+
+    Without a `guess` of up in that frame, the camera is taken to be about upright.
+    """
     scene = joined([surfels.moved(pose) for surfels, pose in views])
     if not len(scene.points):
-        return np.eye(4)
-    guess = sum(pose[:3, :3] @ LIKELY_UP for _, pose in views)
-    up = up_direction(scene.normals, guess / np.linalg.norm(guess))
-    move = np.eye(4)
-    move[:3, :3] = Rotation.align_vectors([0, 0, 1], up)[0].as_matrix()
+        return np.eye(4) if guess is None else levelling_move(guess)
+    if guess is None:
+        guess = np.sum([pose[:3, :3] @ LIKELY_UP for _, pose in views], axis=0)
+    move = levelling_move(up := up_direction(scene.normals, guess / np.linalg.norm(guess)))
     move[2, 3] = -_floor_height(scene.points @ up, scene.normals @ up > FACING_UP)
     return move
 

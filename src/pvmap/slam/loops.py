@@ -3,6 +3,8 @@
 import numpy as np
 
 from pvmap.geometry.poses import Pose, is_within, motion_between
+from pvmap.geometry.surface import levelling_move
+from pvmap.geometry.up import Z
 from pvmap.slam.alignment import CONVINCING_AGREEMENT, MIN_AGREEMENT, align
 from pvmap.slam.anchor import Anchor
 from pvmap.slam.atlas import Atlas, Tie
@@ -27,6 +29,7 @@ class LoopCloser:
     def __init__(self) -> None:
         self.atlas, self.loops = Atlas(), 0
         self.finds_ground = True  # until the robot tells where it is
+        self.is_upright = False  # whether z is known to be roughly up in every piece
         self._solver = shared_solver()
         self._ties: list[Tie] = []
         self._unconfirmed: list[Tie] = []
@@ -73,6 +76,13 @@ class LoopCloser:
         self._solved_at = len(self.atlas)
         if self.finds_ground and np.isfinite(self.atlas.weight_of(self.atlas.pieces[-1])):
             self._ground(self.atlas.pieces[-1])
+
+    def turn_upright(self, piece: int, up: np.ndarray) -> None:
+        """Makes that direction the piece's z."""
+        members, poses = self.atlas.pieces == piece, self.atlas.poses.copy()
+        poses[members] = levelling_move(up) @ poses[members]
+        self.atlas.poses = poses
+        self._ground(piece)
 
     def _loops(self, view: View, resembling: list[int], local: list[int]) -> list[Tie]:
         atlas, new = self.atlas, len(self.atlas) - 1
@@ -155,7 +165,8 @@ class LoopCloser:
         members = np.flatnonzero(atlas.pieces == piece)
         early = members[:GROUNDING_ANCHORS]
         views = early[:: len(early) // GROUNDING_VIEWS + 1]
-        move = grounding([(atlas.anchors[i].pyramid[-2], atlas.poses[i]) for i in views])
+        seen = [(atlas.anchors[i].pyramid[-2], atlas.poses[i]) for i in views]
+        move = grounding(seen, Z if self.is_upright else None)
         atlas.poses[members] = move @ atlas.poses[members]
 
 

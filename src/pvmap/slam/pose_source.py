@@ -4,9 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
+
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
+from pvmap.geometry.up import BY_CONVENTION, IMU_DEGREES, Up, Z
 from pvmap.meter import Meter
 from pvmap.recordings.stamped_lists import read_trajectory
 from pvmap.settings import RobotSettings, SensorSettings, SlamSettings
@@ -23,7 +26,14 @@ class PoseSource(Protocol):
     @property
     def counts(self) -> dict[str, int]: ...
 
-    def remember(self, keyframes: Iterable[tuple[Frame, Pose]]) -> None:
+    @property
+    def up(self) -> Up:
+        """As far as the source knows it, in the odom frame."""
+
+    def set_up(self, up: Up) -> None:
+        """What the scene has shown."""
+
+    def remember(self, keyframes: Iterable[tuple[Frame, Pose]], up: np.ndarray) -> None:
         """Those of a stored map, in whose frame the poses are to be."""
 
     def track(self, frame: Frame) -> Fix | None:
@@ -37,12 +47,20 @@ class GivenPoses:
     def __init__(self) -> None:
         self.corrections = Corrections()
         self.counts: dict[str, int] = {}
+        self.up = Up(Z, BY_CONVENTION)
 
-    def remember(self, keyframes: Iterable[tuple[Frame, Pose]]) -> None:
+    def set_up(self, up: Up) -> None:
+        pass
+
+    def remember(self, keyframes: Iterable[tuple[Frame, Pose]], up: np.ndarray) -> None:
         pass
 
     def track(self, frame: Frame) -> Fix | None:
-        return None if frame.given_pose is None else Fix(frame.given_pose)
+        if frame.given_pose is None:
+            return None
+        if frame.up:
+            self.up = frame.up.turned(frame.given_pose).snapped(IMU_DEGREES)
+        return Fix(frame.given_pose)
 
     def finish(self) -> None:
         pass

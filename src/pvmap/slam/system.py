@@ -10,6 +10,7 @@ from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose, carried_covariance
 from pvmap.geometry.surface import levelling_rotation
+from pvmap.geometry.up import LEVELLED, SENSED, SURE, Up, Z, degrees_between
 from pvmap.slam.alignment import Alignment, align
 from pvmap.slam.anchor import Anchor
 from pvmap.slam.atlas import Atlas, Tie
@@ -26,6 +27,7 @@ from pvmap.slam.view import View
 from pvmap.slam.wheels import Wheels
 
 PLACES_TRIED = 3
+MAX_TILT_DEGREES = 20  # a lesser one is mended by the surfaces alone
 PATIENCE_NS = 500_000_000  # of views with depth that fit no anchor, before one becomes an anchor
 PATIENCE_ON_WHEELS_NS = 3_000_000_000
 
@@ -44,6 +46,8 @@ class Slam:
         self._corrections: Corrections | None = None
         self._unplaced_since_ns: int | None = None
         self._drift = np.zeros((6, 6))  # of odometry, as a motion of the odom frame
+        self._stored_up, self._up_odds = Z, 0.0  # the odds that z is up in a new piece
+        self._sensed_up: Up | None = None  # in the present frame
         _load_kernels()
 
     @property
@@ -56,8 +60,35 @@ class Slam:
         self._corrections = self._corrections or corrections_from(self._legs, self._atlas)
         return self._corrections
 
-    def remember(self, keyframes: Iterable[tuple[Frame, Pose]]) -> None:
+    @property
+    def up(self) -> Up:
+        """In the odom frame, once a frame has been tracked."""
+        piece = self._atlas.pieces[self._legs[-1].anchor]
+        is_stored = self._atlas.settled and piece == 0
+        up = Up(self._stored_up, LEVELLED) if is_stored else Up(Z, self._up_odds)
+        return up.turned(np.linalg.inv(self._T_map_odom))
+
+    def set_up(self, up: Up) -> None:
+        """Takes in what the scene's looks have shown. The map turns; the odom frame stays."""
+        is_wrong = degrees_between(up.direction, self.up.direction) > MAX_TILT_DEGREES
+        if self.up.is_levelled or not (is_wrong or up.odds >= SURE):
+            return
+        self.finish()
+        closer, leg = self._back_end.closer, self._legs[-1]
+        closer.is_upright, self._up_odds = True, LEVELLED if up.odds >= SURE else self._up_odds
+        if is_wrong:
+            # Earlier pieces have no other tie to up than how the camera is mounted.
+            in_camera = up.turned(leg.T_odom_camera.T)
+            starts = {int(self._atlas.pieces[each.anchor]): each for each in self._legs}
+            for piece, last in starts.items():
+                if np.isfinite(self._atlas.weight_of(piece)):
+                    T_piece_camera = self._atlas.poses[last.anchor] @ last.T_anchor_camera
+                    closer.turn_upright(piece, in_camera.turned(T_piece_camera).direction)
+            self._adopt(closer.atlas.copy())
+
+    def remember(self, keyframes: Iterable[tuple[Frame, Pose]], up: np.ndarray = Z) -> None:
         """Before tracking: takes a stored map's views as anchors, to find and build on."""
+        self._stored_up = up
         for frame, pose in keyframes:
             _, changes = self._atlas.by_view_change(np.arange(len(self._atlas)), pose)
             if (
@@ -71,7 +102,7 @@ class Slam:
         """None while lost."""
         if atlas := self._back_end.news():
             self._adopt(atlas)
-        view = View(frame, self._blinkers)
+        view, self._sensed_up = View(frame, self._blinkers), frame.up
         if not self._legs:
             return self._begin(view)
         predicted, T_map_odom = self._motion.predict(view.stamp_ns), self._T_map_odom
@@ -182,13 +213,27 @@ class Slam:
         pose = self.wheels.T_base_camera if by_wheels is None else by_wheels
         self._back_end.closer.finds_ground &= pose is None
         if pose is None:
-            pose = grounding([(anchor.pyramid[0], np.eye(4))])
+            pose = grounding([(anchor.pyramid[0], np.eye(4))], self._expected_up())
             pose[:3, :3] = levelling_rotation(up=pose[2, :3])
+        else:
+            odds = SENSED if self.wheels.T_base_camera is None else LEVELLED
+            self._up_odds = max(self._up_odds, odds)
         T_odom_camera = pose if T_odom_camera is None else T_odom_camera
         self._jump(self._add(anchor, pose, view), view, pose, T_odom_camera)
         own = own_fit.covariance if own_fit else np.zeros((6, 6))
         drift = carried_covariance(np.linalg.inv(T_odom_camera), self._drift)
         return Fix(T_odom_camera, State.TRACKING, True, drift + own, own)
+
+    def _expected_up(self) -> np.ndarray | None:
+        """In the camera's frame: as a sensor tells, or as it was when it was last known."""
+        closer = self._back_end.closer
+        if self._sensed_up:
+            closer.is_upright, self._up_odds = True, max(self._up_odds, self._sensed_up.odds)
+            return self._sensed_up.direction
+        if self._legs and (closer.is_upright or self.up.is_levelled):
+            closer.is_upright, self._up_odds = True, max(self._up_odds, self.up.odds)
+            return self.up.turned(self._legs[-1].T_odom_camera.T).direction
+        return None
 
     def _add(self, anchor: Anchor, origin: Tie | Pose, view: View) -> int:
         self._atlas.add(anchor, origin)

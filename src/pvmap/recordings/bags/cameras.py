@@ -10,7 +10,7 @@ from pvmap.geometry.camera import Camera
 from pvmap.recordings.bags.storage import Bag
 from pvmap.recordings.bags.streams import TRIES, Kind, Stream
 from pvmap.recordings.image_messages import UNORDERED_ENCODINGS
-from pvmap.recordings.messages import Message, decode_camera, frame_name
+from pvmap.recordings.messages import Message, decode_camera, decode_driver_camera, frame_name
 from pvmap.recordings.topic_names import camera_namespace, names_rectified_images, shared_names
 from pvmap.settings import RigSettings
 
@@ -86,7 +86,7 @@ def find_calibration(bag: Bag, stream: Stream) -> tuple[str, Camera] | None:
             if not (is_beside or _describes(info, stream)):
                 break
             try:
-                return topic, decode_camera(info, names_rectified_images(stream.topic))
+                return topic, decode_driver_camera(info, names_rectified_images(stream.topic))
             except InputError as error:
                 fault = error
         if fault:

@@ -27,15 +27,16 @@ def pose_choices(bag: Bag) -> list[str]:
 
 
 class BagPoses:
-    def __init__(self, bag: Bag, frame: str, T_frame_optical: Pose, settings: SlamSettings) -> None:
-        """`frame` is the one that the pictures are stamped with."""
-        self._bag, self._frame, self._settings = bag, frame, settings
-        self._T_frame_optical = T_frame_optical
+    def __init__(self, bag: Bag, topic: str, frame: str, settings: SlamSettings) -> None:
+        """`frame` is the one that the pictures on `topic` are stamped with."""
+        self._bag, self._topic, self._frame, self._settings = bag, topic, frame, settings
         self._pose_frame = frame_name(settings.pose_frame)
 
     def log(self) -> PoseLog:
+        """Of the pictures' frame; or of the optical one, if no frame is named or --mount is."""
         body, log = self._of_a_body()
-        return log.carrying(self._camera_on(body))
+        is_by_tf = bool(body) and not self._settings.mount
+        return log.carrying(self._camera_on(body))._replace(is_by_tf=is_by_tf)
 
     def _of_a_body(self) -> tuple[str, PoseLog]:
         name = self._settings.poses
@@ -57,7 +58,7 @@ class BagPoses:
             raise InputError(
                 "With --poses tf, --mount needs --pose-frame: the frame that it is on."
             )
-        transforms = Transforms(self._bag, [frame])
+        transforms = Transforms(self._bag, [frame], self._topic)
         world, links = transforms.world_of(frame)
         return frame, PoseLog(
             lambda shot: transforms.at(world, frame, shot.stamp_ns, shot.logged_ns),
@@ -84,12 +85,14 @@ class BagPoses:
         return self._pose_frame or child, log
 
     def _camera_on(self, body: str) -> Pose | Callable[[Shot], Pose | None]:
-        """T_body_optical. Poses that name no body are the optical frame's."""
+        """Poses that name no body are the camera's own."""
         if self._settings.mount:
             return mounted(self._settings.mount_values)
         if not body:
             return np.eye(4)
-        transforms = Transforms(self._bag, [body, self._frame])
+        if body == self._frame:
+            return np.eye(4)
+        transforms = Transforms(self._bag, [body, self._frame], self._topic)
         if (pose := transforms.fixed(body, self._frame)) is None:
             raise InputError(
                 f"The poses are those of '{body}', and the bag's TF does not tie that to the "
@@ -98,7 +101,6 @@ class BagPoses:
             )
 
         def on_a_joint(shot: Shot) -> Pose | None:
-            now = transforms.at(body, self._frame, shot.stamp_ns, shot.logged_ns)
-            return None if now is None else now @ self._T_frame_optical
+            return transforms.at(body, self._frame, shot.stamp_ns, shot.logged_ns)
 
-        return on_a_joint if transforms.moves(body, self._frame) else pose @ self._T_frame_optical
+        return on_a_joint if transforms.moves(body, self._frame) else pose

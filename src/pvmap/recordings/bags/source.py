@@ -10,6 +10,7 @@ import numpy as np
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.recordings.bags.cameras import choose_camera, find_calibration
+from pvmap.recordings.bags.image_frame import ImageFrame
 from pvmap.recordings.bags.poses import BagPoses, pose_choices
 from pvmap.recordings.bags.storage import Bag
 from pvmap.recordings.bags.streams import Stream, find_streams
@@ -30,7 +31,16 @@ class BagSource:
         self._bag, self._settings, self.notes = bag, settings, list(bag.notes)
         self._colour, self._depth = choose_camera(bag, find_streams(bag), settings)
         self.notes += colour_notes(self._colour.form) if self._colour else []
-        self._rig = Rig(settings, cache(lambda a, b: Transforms(bag, [a, b]).fixed(a, b)))
+        self._pictures = pictures = self._colour or self._depth
+        self._rig = Rig(
+            settings, cache(lambda a, b: Transforms(bag, [a, b], pictures.topic).fixed(a, b))
+        )
+        self._is_in_clouds_frame = (
+            self._depth.is_cloud and pictures.frame_id == self._depth.frame_id
+        )
+        self.image_frame = (
+            None if self._is_in_clouds_frame else ImageFrame(bag, pictures.topic, pictures.frame_id)
+        )
         self._calibrations = [file for file in (settings.camera, settings.depth_camera) if file]
         if self._colour and not settings.camera:
             self._calibrate("colour", self._colour)
@@ -43,7 +53,7 @@ class BagSource:
                 self._calibrate("depth", self._depth)
 
     def times_s(self) -> np.ndarray:
-        count = self._bag.topics[(self._colour or self._depth).topic].count
+        count = self._bag.topics[self._pictures.topic].count
         return np.linspace(0, self._bag.duration_s, count)
 
     def shots(self, dropped: Counter[str]) -> Iterator[Shot]:
@@ -57,11 +67,10 @@ class BagSource:
             yield Shot(stamp_ns, logged_ns, partial(self._read, stamp_ns, colour, depth))
 
     def pose_log(self, settings: SlamSettings) -> PoseLog:
-        frame, cloud = (self._colour or self._depth).frame_id, self._rig.cloud_lens
-        T_frame_optical = (
-            cloud.T_cloud_optical if cloud and frame == self._depth.frame_id else np.eye(4)
-        )
-        return BagPoses(self._bag, frame, T_frame_optical, settings).log()
+        log = BagPoses(self._bag, self._pictures.topic, self._pictures.frame_id, settings).log()
+        if log.is_by_tf and self._is_in_clouds_frame and self._rig.cloud_lens:
+            return log.carrying(self._rig.cloud_lens.T_cloud_optical)
+        return log
 
     def facts(self) -> dict[str, str]:
         return {
@@ -92,4 +101,5 @@ class BagSource:
         scale, stream = self._settings.depth_scale, self._depth
         readings = decode_points(depth) if stream.is_cloud else decode_depth(depth, scale)
         photo = Picture(self._colour.frame_id, decode_colour(colour)) if self._colour else None
+        self._rig.names_a_body = bool(self.image_frame and self.image_frame.is_body)
         return self._rig.frame(stamp_ns, photo, Picture(stream.frame_id, readings))

@@ -18,23 +18,36 @@ KEPT_OF_OTHER_LINKS = 100  # they may yet turn out to lead to the camera
 
 
 class Transforms:
-    def __init__(self, bag: Bag, frames: Collection[str]) -> None:
+    def __init__(
+        self, bag: Bag, frames: Collection[str], camera_topic: str = "", static_only: bool = False
+    ) -> None:
         """Keeps the history of the links above `frames`. All of the bag is read, from its start."""
         self.parents: dict[str, str] = {}
         self.links: dict[str, Link] = {}  # by child
-        self.invalid, self._frames = 0, frames
-        self._bag, topics = bag, bag.topics_of(*TF_TYPES)
-        self._unread = [topic for topic in topics if not topic.endswith("tf_static")]
+        self.invalid, self._frames, self._is_strict = 0, frames, not static_only
+        self._bag, topics = bag, _tf_topics(bag, camera_topic, must_choose=not static_only)
+        static = [topic for topic in topics if topic.endswith("tf_static")]
+        self._unread = [] if static_only else [topic for topic in topics if topic not in static]
         self._static: set[str] = set()
-        for _, _, message in bag.messages(set(topics) - set(self._unread)):
-            for transform in message.transforms:
-                self._add(transform, 0, is_static=True)
+        self._namespaces: dict[str, str] = {}  # by child: that of the topic which gives its link
+        self._read(static, is_static=True)
 
     def read_all(self) -> None:
-        for _, logged_ns, message in self._bag.messages(self._unread):
-            for transform in message.transforms:
-                self._add(transform, logged_ns, is_static=False)
+        self._read(self._unread, is_static=False)
         self._unread = []
+
+    def _read(self, topics: list[str], is_static: bool) -> None:
+        """Where the robot's own topic and the global one give the same frame, its own counts."""
+        for topic, logged_ns, message in self._bag.messages(topics) if topics else ():
+            for transform in message.transforms:
+                child, ours = frame_name(transform.child_frame_id), _namespace(topic)
+                if len(known := self._namespaces.setdefault(child, ours)) < len(ours):
+                    for table in self.parents, self.links:
+                        table.pop(child, None)
+                    self._static.discard(child)
+                    self._namespaces[child] = ours
+                if len(known) <= len(ours):
+                    self._add(transform, 0 if is_static else logged_ns, is_static)
 
     def fixed(self, target: str, source: str) -> Pose | None:
         """T_target_source of two frames on one rigid body."""
@@ -106,7 +119,7 @@ class Transforms:
         except InputError:
             self.invalid += is_ours
             return
-        if self.parents.setdefault(child, parent) != parent and is_ours:
+        if self.parents.setdefault(child, parent) != parent and is_ours and self._is_strict:
             raise InputError(
                 f"In {self._bag.name}, TF gives '{child}' two parents, '{self.parents[child]}' "
                 f"and '{parent}', so its pose is ambiguous."
@@ -117,3 +130,22 @@ class Transforms:
             self.links[child] = Link()
         if is_static or child not in self._static:
             self.links[child].add(decode_stamp(transform.header), logged_ns, numbers)
+
+
+def _tf_topics(bag: Bag, camera_topic: str, must_choose: bool) -> list[str]:
+    """Robots that share a bag have the same frames, each on the topics of its own namespace."""
+    topics = bag.topics_of(*TF_TYPES)
+    named = {_namespace(topic) for topic in topics} - {"/"}
+    above = {space for space in named if f"/{camera_topic.lstrip('/')}".startswith(space)}
+    if not above and not any(_namespace(topic) == "/" for topic in topics):
+        if len(named) > 1 and must_choose:
+            raise InputError(
+                f"{bag.name} has TF in {' and '.join(sorted(named))}, and the camera's topics lie "
+                "in none of those. Give --poses the robot's Odometry topic or a file, and --mount."
+            )
+        above = named if len(named) == 1 else set()
+    return [topic for topic in topics if _namespace(topic) in ("/", *above)]
+
+
+def _namespace(topic: str) -> str:
+    return f"/{topic.lstrip('/')}".rpartition("/")[0] + "/"

@@ -26,6 +26,8 @@ POSE_FILES = ("groundtruth.txt", "traj.txt", "odometry.csv", "trajectory.log", "
 
 
 class FolderSource:
+    image_frame = None
+
     def __init__(self, layout: Layout, settings: InputSettings) -> None:
         self.layout, self._settings = layout, settings
         self.notes: list[str] = []

@@ -1,0 +1,61 @@
+"""What TF's frames say about a camera, by the conventions of REP 103, 105 and 145.
+
+Bags and running robots share these rules.
+"""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from pvmap.geometry.frame import Frame
+from pvmap.geometry.frame_tree import lineage
+from pvmap.geometry.poses import T_BODY_OPTICAL, Pose, is_within
+from pvmap.geometry.surface import USUAL_UP, coarse_normals, flat_normals, squareness
+from pvmap.geometry.up import SENSED, Up
+
+LEVEL_FRAMES = ("base_link", "base_footprint", "odom", "map", "world")
+GRAVITY_M_S2 = 9.81
+
+Locate = Callable[[str, str], Pose | None]  # T_a_b
+
+
+def is_named_optical(frame: str) -> bool:
+    return "optical" in frame.lower()
+
+
+def body_note(frame: str) -> str:
+    return (
+        f"The images name the frame '{frame}', which has x forward, as a simulator's often does. "
+        "It has been turned into an optical frame."
+    )
+
+
+def level_pose(frame: str, parents: Mapping[str, str], locate: Locate) -> Pose | None:
+    """The frame in the highest one above it that has z up by its name."""
+    for name in reversed(lineage(parents, frame)[1:]):
+        if name.endswith(LEVEL_FRAMES) and (pose := locate(name, frame)) is not None:
+            return pose
+    return None
+
+
+def has_optical_child(frame: str, parents: Mapping[str, str], locate: Locate) -> bool:
+    below = (name for name in list(parents) if frame in lineage(parents, name)[1:])
+    poses = (locate(frame, name) for name in below if is_named_optical(name))
+    return any(pose is not None and is_within(pose, T_BODY_OPTICAL, 0.1, 5) for pose in poses)
+
+
+def has_body_axes(view: Frame, T_level_frame: Pose) -> bool:
+    """Whether the frame that a view names has x forward. The camera need not move."""
+    normals = flat_normals(coarse_normals(view))
+    as_optical, as_body = T_level_frame[2, :3], (T_level_frame @ T_BODY_OPTICAL)[2, :3]
+    optical, body = squareness(normals, as_optical), squareness(normals, as_body)
+    if abs(body - optical) > 0.2 and max(body, optical) > 0.5:  # only one makes the scene level
+        return body > optical
+    return bool(as_body @ USUAL_UP > 0.7)  # or else the camera would be facing the ceiling
+
+
+def up_by_imu(accelerations: np.ndarray, T_optical_imu: Pose) -> Up | None:
+    """At rest an IMU feels an acceleration upwards. None if the mean is not like gravity."""
+    felt = Up.of_vector(np.mean(accelerations, axis=0))
+    is_gravity = any(0.8 < felt.odds / unit < 1.2 for unit in (GRAVITY_M_S2, 1))  # or it is in g
+    return Up(felt.direction, SENSED).turned(T_optical_imu) if is_gravity else None
