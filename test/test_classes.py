@@ -29,6 +29,17 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
     assert classes.translation_to(nyu40())[[2, 9]].tolist() == [5, 0]
 
 
+def test_names_match_whatever_their_case_and_separators(tmp_path):
+    classes = table(tmp_path, "id,name\n1,Night_Stand\n2,floormat\n3,book-shelf\n4,walls\n")
+    assert classes.translation_to(nyu40())[1:5].tolist() == [32, 20, 10, 0]
+    assert nyu40().nearest_name("walls") == "wall"
+
+
+def test_names_that_differ_only_in_separators_stay_apart(tmp_path):
+    classes = table(tmp_path, "id,name\n1,a-b\n2,a b\n3,ab\n")
+    assert classes.translation_to(classes)[1:4].tolist() == [1, 2, 3]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -3,6 +3,7 @@
 import colorsys
 import csv
 import difflib
+import re
 from collections import Counter
 from itertools import zip_longest
 from pathlib import Path
@@ -75,9 +76,13 @@ class ClassTable(BaseModel):
     def channel_named(self, name: str) -> int:
         names = [entry.name.casefold() for entry in self.classes]
         if (wanted := name.strip().casefold()) not in names:
-            nearest = difflib.get_close_matches(wanted, names, n=1, cutoff=0)[0]
+            nearest = self.nearest_name(name)
             raise InputError(f"There is no class '{name.strip()}'; the nearest is '{nearest}'.")
         return names.index(wanted)
+
+    def nearest_name(self, name: str) -> str:
+        names = {_bare(entry.name): entry.name for entry in self.classes}
+        return names[difflib.get_close_matches(_bare(name), names, n=1, cutoff=0)[0]]
 
     def channels_named(self, names: str, usual: tuple[str, ...] = ()) -> list[int]:
         """From a list with commas. The `usual` names are a default, which a table may lack."""
@@ -86,10 +91,15 @@ class ClassTable(BaseModel):
         return [self.channel_named(name) for name in wanted if name and name not in lacking]
 
     def translation_to(self, other: "ClassTable") -> np.ndarray:
-        """By our class id, the id that has the same name in `other`, or 0."""
-        id_of_name = {entry.name.casefold(): entry.id for entry in other.classes}
+        """By our class id, the id that has the same name in `other`, or 0.
+
+        Case does not count. Spaces, hyphens and underscores only decide between two such names.
+        """
         translation = np.zeros(256, np.uint8)
-        translation[self.ids] = [id_of_name.get(e.name.casefold(), UNKNOWN) for e in self.classes]
+        for spelling in (_bare, str.casefold):
+            id_of_name = {spelling(entry.name): entry.id for entry in other.classes}
+            for entry in self.classes:
+                translation[entry.id] = id_of_name.get(spelling(entry.name), translation[entry.id])
         return translation
 
 
@@ -142,6 +152,10 @@ def read_class_rows(path: Path) -> list[dict[str, str]]:
                     dict(zip_longest(header, map(str.strip, row), fillvalue="")) for row in filled
                 ]
     raise InputError(f"{path} needs a header row with the columns id and name.")
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.casefold())
 
 
 def _spread_colour(index: int) -> str:

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from pvmap.cli import options
-from pvmap.cli.terminal import METRICS, print_table, progress, stdout
+from pvmap.cli.terminal import METRICS, print_table, printable, progress, stdout
 from pvmap.files import check_folder
 from pvmap.mapping.map_folder import REPORT, MapFolder, check_holds_no_map
 from pvmap.settings import Settings
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from pvmap.classes import ClassTable
     from pvmap.networks.model_file import Model
 
 
@@ -47,6 +50,7 @@ def run(
         reports = {"single frames": _score_frames(scored, dataset, split, settings)}
     for title, report in reports.items():
         _print_report(title, report)
+    _print_missing(report["missing_classes"], "points" if "clouds" in reports else "pixels")
     if out:
         save_report(out, reports)
 
@@ -58,6 +62,7 @@ def _score_frames(model: "Model", folder: Path, split: str, settings: Settings) 
 
     dataset = open_dataset(folder, settings.input)
     samples = dataset.split(split)
+    _check_classes(model, dataset.classes, map(dataset.labels, samples))
     segmenter = Segmenter(model, settings.segmenter)
     frames = ((dataset.frame(s), dataset.labels(s)) for s in progress(samples, "Scoring"))
     return evaluate(segmenter, frames, dataset.classes)
@@ -69,8 +74,11 @@ def _score_clouds(model: "Model", folder: Path, split: str, settings: Settings) 
     from pvmap.training.clouds.evaluation import evaluate
 
     dataset = open_cloud_dataset(folder, settings.input)
+    scenes = dataset.split(split)
+    truths = (part.labels for scene in scenes for part in dataset.parts(scene))
+    _check_classes(model, dataset.classes, truths)
     labeller = CloudLabeller(model, settings.segmenter.device)
-    return evaluate(labeller, dataset, progress(dataset.split(split), "Scoring"))
+    return evaluate(labeller, dataset, progress(scenes, "Scoring"))
 
 
 def _score_recording(model: "Model", folder: Path, settings: Settings) -> dict[str, Any]:
@@ -83,6 +91,7 @@ def _score_recording(model: "Model", folder: Path, settings: Settings) -> dict[s
 
     recording = open_recording(folder, settings.input, settings.slam)
     truth = TumLabels(recording)
+    _check_classes(model, truth.classes, (truth.of(frame) for frame in recording))
     segmenter = Segmenter(model, settings.segmenter)
     with (
         TemporaryDirectory() as scratch,
@@ -92,6 +101,35 @@ def _score_recording(model: "Model", folder: Path, settings: Settings) -> dict[s
         for frame in progress(recording, "Mapping"):
             pipeline.process(frame)
         return score_through_map(pipeline, progress(recording, "Scoring"), truth.of, truth.classes)
+
+
+def _check_classes(
+    model: "Model", classes: "ClassTable", truths: Iterable["np.ndarray | None"]
+) -> None:
+    """Before the network runs. The labels are read only if the model lacks a name."""
+    from pvmap.training.missing_classes import MissingClasses
+
+    if missing := MissingClasses(model.card.classes, classes):
+        for truth in progress(truths, "Reading labels"):
+            if truth is not None:
+                missing.add(truth)
+        missing.refuse_if_most()
+
+
+def _print_missing(missing: Mapping[str, Any], things: str) -> None:
+    if missing:
+        total = sum(entry["percent"] for entry in missing.values())
+        stdout.print(
+            f"\nThe model lacks these classes, so {total:.3g} % of the labelled {things} "
+            "count as wrong:"
+        )
+        print_table(
+            ("labelled class", "share", "nearest name in the model"),
+            (
+                (printable(name), f"{entry['percent']:.3g} %", printable(entry["nearest"]))
+                for name, entry in missing.items()
+            ),
+        )
 
 
 def _print_report(title: str, report: Mapping[str, Any]) -> None:

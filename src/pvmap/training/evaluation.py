@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pvmap.classes import ClassTable
+from pvmap.classes import ClassTable, nyu40
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.networks.segmenter import Segmenter
 from pvmap.training.metrics import Tally, near_boundaries
+from pvmap.training.missing_classes import MissingClasses
 
 
 class Evaluation:
@@ -20,10 +21,15 @@ class Evaluation:
         self._translation = predicted_classes.translation_to(true_classes)
         if not self._translation.any():
             raise InputError("The model and the labels have no class name in common.")
+        self._missing = MissingClasses(predicted_classes, true_classes)
+        as_nyu = true_classes.translation_to(nyu40())[true_classes.ids]
+        if as_nyu.tolist() == true_classes.ids.tolist() == nyu40().ids.tolist():
+            true_classes = nyu40()  # however it is spelt, so that the 37 and 13 are scored too
         self._all, self._boundary = Tally(true_classes), Tally(true_classes)
 
     def add(self, truth: np.ndarray, labels: np.ndarray, confidence: np.ndarray) -> None:
         self._all.add(truth, self._translation[labels], confidence)
+        self._missing.add(truth)
         if truth.ndim == 2:  # a cloud's points have no neighbouring pixels
             self._boundary.add(near_boundaries(truth), self._translation[labels], confidence)
 
@@ -33,6 +39,7 @@ class Evaluation:
         boundary = self._boundary.scores_by_class_set() if self._boundary else {}
         return {
             "calibration_error": self._all.calibration_error,
+            "missing_classes": self._missing.report(),
             "classes": {
                 name: asdict(scores)
                 | {"boundary_iou": boundary[name].mean_iou if name in boundary else None}
