@@ -1,6 +1,7 @@
 """Reading a cloud from a file, part by part."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import laspy
@@ -19,6 +20,7 @@ from pvmap.recordings.clouds.tables import (
 )
 from pvmap.recordings.messages import point_colours
 
+LAS_SUFFIXES = (".las", ".laz")
 TABLES = {".ply": ply_records, ".pcd": pcd_records, ".bin": kitti_records}
 COLOUR_NAMES = (
     ("red", "green", "blue"),
@@ -36,18 +38,26 @@ FAULTS = (
 )
 
 
-def cloud_parts(path: Path, label_field: str = "") -> Iterator[Cloud]:
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns the readers' faults into refusals."""
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
     try:
-        if (suffix := path.suffix.lower()) in (".las", ".laz"):
+        yield
+    except FAULTS as error:
+        raise InputError(f"{path} is damaged, or is not a {path.suffix} file: {error}") from error
+
+
+def cloud_parts(path: Path, label_field: str = "") -> Iterator[Cloud]:
+    """In the file's own axes and units."""
+    with reading(path):
+        if (suffix := path.suffix.lower()) in LAS_SUFFIXES:
             yield from _las_parts(path)
         elif suffix in TABLES:
             yield from (_cloud_of(records, path, label_field) for records in TABLES[suffix](path))
         else:
             raise InputError(f"{path} is not a .ply, .pcd, .las, .laz or KITTI .bin file.")
-    except FAULTS as error:
-        raise InputError(f"{path} is damaged, or is not a {path.suffix} file: {error}") from error
 
 
 def _cloud_of(records: np.ndarray, path: Path, label_field: str) -> Cloud:
