@@ -1,0 +1,64 @@
+"""A bounded sample of a cloud, taken while the cloud is read for something else."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from pvmap.geometry.cloud import Cloud
+
+SPREAD_POINTS, NEARBY_POINTS = 200_000, 20_000
+
+
+class Sample:
+    """Points from all over, and all those round one spot, since a vast cloud leaves the first
+    too sparse. Both are measured from that spot, and come in random order."""
+
+    def __init__(self) -> None:
+        self._random, self._spot = np.random.default_rng(0), np.zeros(0)
+        self._spread, self._nearby = _Least(SPREAD_POINTS), _Least(NEARBY_POINTS)
+
+    def watching(self, parts: Iterable[Cloud]) -> Iterator[Cloud]:
+        for part in parts:
+            self.add(part.points)
+            yield part
+
+    def add(self, points: np.ndarray) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            lengths = np.einsum("ij,ij->i", points, points)
+        # Scanners write zeros for no reading.
+        if not (valid := np.isfinite(lengths) & (lengths > 0)).all():
+            points = points[valid]
+        if len(points):
+            if not len(self._spot):
+                some = points[:: max(len(points) // 1000, 1)].astype(float)
+                self._spot = some[np.abs(some - np.median(some, axis=0)).sum(axis=1).argmin()]
+            offsets = points - self._spot
+            self._spread.add(offsets, self._random.random(len(offsets)))
+            self._nearby.add(offsets, np.einsum("ij,ij->i", offsets, offsets))
+
+    @property
+    def spread(self) -> np.ndarray:
+        return self._spread.shuffled()
+
+    @property
+    def nearby(self) -> np.ndarray:
+        return self._nearby.shuffled()
+
+
+class _Least:
+    """The points with the least keys."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._limit = size, np.inf
+        self._points, self._keys = np.zeros((0, 3)), np.zeros(0)
+
+    def add(self, points: np.ndarray, keys: np.ndarray) -> None:
+        low = keys < self._limit
+        points, keys = np.vstack([self._points, points[low]]), np.append(self._keys, keys[low])
+        if len(keys) > self._size:
+            rows = np.argpartition(keys, self._size)[: self._size]
+            points, keys, self._limit = points[rows], keys[rows], keys[rows].max()
+        self._points, self._keys = points, keys
+
+    def shuffled(self) -> np.ndarray:
+        return self._points[np.random.default_rng(0).permutation(len(self._points))]
