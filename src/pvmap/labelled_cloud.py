@@ -1,6 +1,7 @@
 """A cloud's file, written anew as PLY with a label for each point."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,11 +9,23 @@ import numpy as np
 
 from pvmap.files import replacing
 from pvmap.geometry.cloud import Cloud, as_records
+from pvmap.geometry.surface import levelling_rotation
 from pvmap.mapping.point_files import COLOUR, POSITION, write_records
-from pvmap.networks.spherical.cubes import naming
+from pvmap.networks.spherical.cubes import CloudError, Cubes, ScaleError, naming
 from pvmap.networks.spherical.labeller import CloudLabeller
+from pvmap.networks.upright.choice import (
+    find_reading,
+    in_words,
+    is_same,
+    name_of_unit,
+    name_of_up,
+    usual_reading,
+)
+from pvmap.networks.upright.sample import Sample
+from pvmap.networks.upright.search import Reading
 from pvmap.progress import Progress
 from pvmap.recordings.clouds.files import cloud_parts
+from pvmap.recordings.clouds.units import declared_units_m
 
 # Rows that make a right-handed frame with z up.
 UPRIGHT = {
@@ -23,26 +36,70 @@ UPRIGHT = {
 
 
 def label_file(
-    source: Path, target: Path, labeller: CloudLabeller, up: str, progress: Progress
+    source: Path,
+    target: Path,
+    labeller: CloudLabeller,
+    up: np.ndarray | None,
+    unit_m: float | None,
+    progress: Progress,
+    say: Callable[[str], None],
 ) -> int:
-    """Returns the number of points. The source is read twice, and never held whole."""
+    """Returns the number of points. An `up` or a unit that nothing states is found from the cloud.
 
-    def upright(part: Cloud) -> Cloud:
-        with np.errstate(invalid="ignore", over="ignore"):
-            return replace(part, points=part.points @ UPRIGHT[up].T)
+    The source is never held whole. It is read twice, and once more if it needs another reading.
+    """
+    if declared_m := None if unit_m else declared_units_m(source):
+        unit_m, across, heights = declared_m[0], *map(name_of_unit, declared_m)
+        say(f"{source} declares {across}" + f", with z in {heights}" * (heights != across))
+    # It gives z the unit of x and y.
+    stretch = np.diag([1, 1, declared_m[1] / declared_m[0] if declared_m else 1])
+    reading = usual = usual_reading(up, unit_m)
 
+    def parts() -> Iterator[Cloud]:
+        read = progress(cloud_parts(source), "Reading")
+        return (_transformed(part, stretch) for part in read)
+
+    def cubes_of(parts: Iterable[Cloud]) -> Cubes:
+        return Cubes((_transformed(p, _matrix_of(reading)) for p in parts), labeller.shape.cube_m)
+
+    cubes = None
     with naming(source):
-        parts = progress(cloud_parts(source), "Reading")
-        labelling = labeller.label(map(upright, parts), progress)
+        if up is None or unit_m is None:
+            sample = Sample()
+            with suppress(ScaleError):  # in its true unit it may fit
+                cubes = cubes_of(sample.watching(parts()))
+            reading, is_sure = find_reading(sample, up, unit_m)
+            note = "" if is_sure else ". Its shape does not confirm that; --up and --unit change it"
+            say(f"Reading {source} with {in_words(reading)}{note}")
+            if not is_same(reading, usual):
+                cubes = None
+        try:
+            labelling = labeller.label_cubes(cubes or cubes_of(parts()), progress)
+        except ScaleError as error:
+            unit = name_of_unit(reading.unit_m)
+            raise CloudError(f"{error} It was read in {unit}; --unit names another.") from error
 
     def records() -> Iterator[np.ndarray]:
         for part in progress(cloud_parts(source), "Writing"):
             columns = dict(zip(POSITION, part.points.T, strict=True))
             if part.colours is not None:
                 columns |= dict(zip(COLOUR, part.colours.T, strict=True))
-            columns["label"], columns["confidence"] = labelling.at(upright(part).points).best()
+            upright = _transformed(_transformed(part, stretch), _matrix_of(reading))
+            columns["label"], columns["confidence"] = labelling.at(upright.points).best()
             yield as_records(columns)
 
     with replacing(target) as partial:
         write_records(partial, records(), labelling.cubes.points_read)
     return labelling.cubes.points_read
+
+
+def _matrix_of(reading: Reading) -> np.ndarray:
+    """Into metres, with z up."""
+    return reading.unit_m * UPRIGHT.get(name_of_up(reading.up), levelling_rotation(reading.up))
+
+
+def _transformed(part: Cloud, matrix: np.ndarray) -> Cloud:
+    if np.array_equal(matrix, np.eye(3)):
+        return replace(part, points=part.points.astype(float, copy=False))
+    with np.errstate(invalid="ignore", over="ignore"):
+        return replace(part, points=part.points @ matrix.T)

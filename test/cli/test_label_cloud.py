@@ -1,5 +1,7 @@
+import laspy
 import numpy as np
 import pytest
+from pyproj import CRS
 from support import in_process, read_vertices
 
 from pvmap.errors import InputError
@@ -75,3 +77,30 @@ def test_no_cloud_or_result_is_lost(tmp_path):
         with pytest.raises(InputError, match=cause):
             in_process("label-cloud", *arguments)
     assert all(file.read_bytes() == data for file, data in before.items())
+
+
+def test_up_and_unit_are_found_declared_or_given(room_views, tmp_path):
+    frame, pose = room_views[0].frame, room_views[0].pose
+    optical = frame.points[frame.depth > 0][::7].astype(float)
+    points = transform(pose, optical)
+    las = laspy.create(point_format=6)
+    las.header.add_crs(CRS("EPSG:2992+5703"))  # feet, with heights in metres
+    las.header.scales = np.full(3, 1e-5)
+    las.x, las.y, las.z = (points / (0.3048, 0.3048, 1)).T
+    las.write(tmp_path / "declared.las")
+    clouds = {"plain": points, "found": 100 * points[:, [1, 2, 0]], "tilted": optical}
+    files = [written(tmp_path / f"{name}.ply", cloud) for name, cloud in clouds.items()]
+    out = tmp_path / "out"
+    said = in_process("label-cloud", *files, tmp_path / "declared.las", "--out", out).stdout
+    assert "found.ply with y up, in cm\n" in said
+    assert "declared.las declares ft, with z in m\n" in said
+    given, up = written(tmp_path / "given.ply", optical / 0.0254), ",".join(map(str, pose[2, :3]))
+    in_process("label-cloud", given, "--up", up, "--unit", "in", "--out", out)
+
+    plain = read_vertices(out / "plain.ply")["label"]
+    for name in ("found", "tilted", "declared", "given"):
+        assert np.mean(read_vertices(out / f"{name}.ply")["label"] == plain) > 0.8, name
+    np.testing.assert_array_equal(read_vertices(out / "found.ply")["y"], 100 * points[:, 2])
+    with pytest.raises(InputError, match=r"m apart.*read in m; --unit"):
+        millimetres = written(tmp_path / "obeyed.ply", 1000 * points)
+        in_process("label-cloud", millimetres, "--up", "z", "--unit", "m", "--out", out)

@@ -11,17 +11,28 @@ from pvmap.errors import InputError
 from pvmap.mapping.map_folder import COMPANIONS, check_holds_no_map
 
 
-class Up(StrEnum):
-    X, Y, Z, MINUS_X, MINUS_Y, MINUS_Z = "x", "y", "z", "-x", "-y", "-z"
+class Unit(StrEnum):
+    M, CM, MM, FT, IN = "m", "cm", "mm", "ft", "in"
 
 
 def run(
     clouds: Annotated[
-        list[Path], Argument(metavar="CLOUD...", help="PLY, PCD, LAS, LAZ or KITTI .bin, in metres")
+        list[Path], Argument(metavar="CLOUD...", help="PLY, PCD, LAS, LAZ or KITTI .bin")
     ],
     out: options.Out,
     cloud_model: options.CloudModel = "sphere",
-    up: Annotated[Up, Option(help="The axis that points up")] = Up.Z,
+    up: Annotated[
+        str | None,
+        Option(
+            metavar="AXIS",
+            help="What points up: x, y, z, -x, -y, -z, or a direction X,Y,Z",
+            show_default="found from the cloud",
+        ),
+    ] = None,
+    unit: Annotated[
+        Unit | None,
+        Option(help="Of the coordinates", show_default="the file's, or found from the cloud"),
+    ] = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -30,9 +41,12 @@ def run(
     from pvmap.labelled_cloud import label_file
     from pvmap.networks.model_file import read_cloud_model
     from pvmap.networks.spherical.labeller import CloudLabeller
+    from pvmap.networks.upright.choice import UNITS_M, up_named
     from pvmap.recordings.clouds.files import cloud_parts
+    from pvmap.recordings.clouds.units import declared_units_m
 
     settings = options.settings_from(device=device).segmenter
+    direction, unit_m = None if up is None else up_named(up), UNITS_M[unit] if unit else None
     targets = [out / f"{cloud.stem}.ply" for cloud in clouds]
     if (most := Counter(targets).most_common(1)[0])[1] > 1:
         raise InputError(f"Two clouds would both be written to {most[0]}. Label them apart.")
@@ -43,7 +57,9 @@ def run(
     check_folder(out, overwrite, names=tuple(target.name for target in targets))
     for cloud in clouds[1:]:  # so that a wrong name or header is refused before hours of work
         next(cloud_parts(cloud), None)
+        if not unit:
+            declared_units_m(cloud)
     labeller = CloudLabeller(read_cloud_model(cloud_model), settings.device)
     for cloud, target in zip(clouds, targets, strict=True):
-        count = label_file(cloud, target, labeller, up.value, progress)
+        count = label_file(cloud, target, labeller, direction, unit_m, progress, stdout.print)
         stdout.print(f"Wrote {count:,} points to {target}")

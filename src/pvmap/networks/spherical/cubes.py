@@ -20,6 +20,10 @@ class CloudError(InputError):
     """The fault is in the points, wherever they came from."""
 
 
+class ScaleError(CloudError):
+    """A wrong unit would explain it."""
+
+
 @contextmanager
 def naming(source: object) -> Iterator[None]:
     try:
@@ -70,9 +74,9 @@ class Cubes:
             middle = np.arange(len(self))[max(len(self) // 2 - TILE_CUBES // 20, 0) :]
             points = self.points(middle[: TILE_CUBES // 10])
             if (gap_m := np.median(KDTree(points).query(points, [2])[0])) > max_gap_m:
-                raise CloudError(
+                raise ScaleError(
                     f"The cloud's points lie {gap_m:.1f} m apart, too far for this model. "
-                    "Check that it is in metres."
+                    "If its unit is right, it needs a model with a larger cell radius."
                 )
 
     def tiles(self, margin_m: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -121,9 +125,9 @@ class Cubes:
                 if 4 * sum(len(each.keys) for each in sums[1:]) > len(sums[0].keys):
                     sums = [_added(sums[0], _merged(sums[1:]))]
         if strays > MAX_STRAYS * self.points_read:
-            raise CloudError(
-                f"The cloud spans over {REACH * self._edge_m / 1000:.0f} km. Check that it is in "
-                "metres, and has no stray points."
+            raise ScaleError(
+                f"The cloud spans over {REACH * self._edge_m / 1000:.0f} km. Check its unit, "
+                "and that it has no stray points."
             )
         if not sums:
             raise CloudError("The cloud has no finite point.")

@@ -48,7 +48,9 @@ class CloudLabeller:
 
     def label(self, parts: Iterable[Cloud], progress: Progress = silently) -> Labelling:
         """From the parts of one cloud, with z up."""
-        cubes = Cubes(parts, self.shape.cube_m)
+        return self.label_cubes(Cubes(parts, self.shape.cube_m), progress)
+
+    def label_cubes(self, cubes: Cubes, progress: Progress = silently) -> Labelling:
         cubes.check_density(self.shape.level_spacings_m[-2])
         likeliest = Likeliest.unknown(len(cubes), self.classes)
         for rows, own in progress(list(cubes.tiles(self.shape.margin_m)), "Labelling"):
