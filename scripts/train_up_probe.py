@@ -16,13 +16,14 @@ import torch
 from safetensors.numpy import save_file
 from scipy.spatial.transform import Rotation
 
+from pvmap.geometry.axes import dominant_axes
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.poses import make_pose
 from pvmap.geometry.surface import (
     USUAL_UP,
     coarse_normals,
+    flat_normals,
     levelling_rotation,
-    manhattan_axes,
     up_direction,
 )
 from pvmap.networks import up_probe
@@ -79,7 +80,7 @@ def example(trunk, frame, up, kind):
     )
     rgb = cv2.resize(frame.rgb, (320, 240), interpolation=cv2.INTER_AREA)
     rgb = cv2.blur(warped(rgb, border), random.choice([1, 1, 1, 2, 4], 2).tolist())
-    axes = manhattan_axes(normals, up)
+    axes = dominant_axes(flat_normals(normals))
     side = np.cross(up, axes[np.abs(axes @ up).argmin()])
     axes = np.array([up, side := side / np.linalg.norm(side), np.cross(up, side)])
     features = trunk(rgb)[-1][0]

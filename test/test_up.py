@@ -10,7 +10,7 @@ from support import in_process, pvmap, read_vertices, report_in, same_labels_nea
 from pvmap.errors import InputError
 from pvmap.geometry.up import LEVELLED, Up, Z, degrees_between
 from pvmap.mapping.stored_map import StoredMap
-from pvmap.networks.upright import UprightView, roll_of
+from pvmap.networks.upright_view import UprightView, roll_of
 from pvmap.recordings.room import DemoRoom
 from pvmap.recordings.stamped_lists import read_trajectory
 

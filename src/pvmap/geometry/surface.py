@@ -11,7 +11,6 @@ from pvmap.geometry.up import Z
 # Cameras on robots and in hands look down far more often than up.
 USUAL_UP = np.array([0, -np.cos(np.radians(20)), -np.sin(np.radians(20))])
 COARSE_PIXELS = 80 * 60
-SAME_PLANE = np.cos(np.radians(12))
 
 
 def surface_normals(points: np.ndarray) -> np.ndarray:
@@ -35,23 +34,6 @@ def flat_normals(normals: np.ndarray) -> np.ndarray:
     normals = normals.reshape(-1, 3)
     length = np.linalg.norm(normals, axis=1)
     return normals[length > 0.7] / length[length > 0.7, None]
-
-
-def manhattan_axes(normals: np.ndarray, guess: np.ndarray) -> np.ndarray:
-    """Three perpendicular rows that most surfaces face along. `guess` settles the rest."""
-    if not len(normals := flat_normals(normals)):
-        return levelling_rotation(guess)
-    tries = normals[:: len(normals) // 200 + 1]
-    first = tries[np.argmax(np.sum(np.abs(tries @ normals.T) > SAME_PLANE, axis=1))]
-    for _ in range(2):
-        alike = normals[np.abs(normals @ first) > SAME_PLANE]
-        first = np.linalg.eigh(alike.T @ alike)[1][:, 2]
-    around = levelling_rotation(first)
-    others = np.vstack([normals[np.abs(normals @ first) < 0.25], guess]) @ around[:2].T @ (1, 1j)
-    others[-1] *= (0.01 * len(normals)) ** 0.25
-    turn = np.angle(np.sum(others**4)) / 4  # the fourth power makes all four sides one
-    cos, sin = np.cos(turn), np.sin(turn)
-    return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]) @ around
 
 
 def up_direction(normals: np.ndarray, guess: np.ndarray = USUAL_UP) -> np.ndarray:

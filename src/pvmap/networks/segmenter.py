@@ -19,7 +19,7 @@ from pvmap.networks.devices import Device, announced, resolve_device, usable_cor
 from pvmap.networks.inputs import image_input, point_input
 from pvmap.networks.model_file import Model
 from pvmap.networks.trunk_weights import find_trunk
-from pvmap.networks.upright import UprightView, roll_of
+from pvmap.networks.upright_view import UprightView, roll_of
 from pvmap.settings import SegmenterSettings
 
 if TYPE_CHECKING:

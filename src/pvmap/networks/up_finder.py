@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pvmap.geometry.axes import dominant_axes
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.surface import (
     USUAL_UP,
     coarse_normals,
     flat_normals,
-    manhattan_axes,
+    levelling_rotation,
     squareness,
     up_direction,
 )
@@ -50,7 +51,10 @@ class UpFinder:
         if self._found.odds < SURE:
             self._usual = turn @ USUAL_UP if self._usual is None else self._usual
             prior = belief.odds * belief.direction + USUAL_ODDS * self._usual
-            axes = manhattan_axes(self._normals, Up.of_vector(prior).direction)
+            # These few settle what a single bare plane leaves open.
+            expected = levelling_rotation(Up.of_vector(prior).direction)
+            padding = np.tile(expected, (len(self._normals) // 300 + 1, 1))
+            axes = dominant_axes(np.vstack([self._normals, padding]))
             candidates = np.vstack([axes, -axes])
             self._votes.append((candidates, self._judge(keyframe, candidates @ turn)))
             self._found = self._elected(candidates, prior)
