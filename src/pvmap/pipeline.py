@@ -17,7 +17,7 @@ from pvmap.geometry.frame import Frame
 from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.geometry.up import EXACT_DEGREES, SURE, Up, Z
+from pvmap.geometry.up import SURE, Up, Z
 from pvmap.mapper import Mapper
 from pvmap.mapping.bookmark import ALREADY_MAPPED, Bookmark
 from pvmap.mapping.jumps import Jumps
@@ -110,9 +110,7 @@ class Pipeline:
         self, keyframe: Frame, pose: Pose, jump_m: float, mark_progress: Callable[[], None]
     ) -> None:
         poses = self.tracking.poses
-        # Snapped, so that a resumed run, which measures it anew, gives the very same labels.
-        up = poses.up if poses.up.is_levelled else self._up.snapped(EXACT_DEGREES)
-        corrections = poses.corrections
+        up, corrections = poses.up if poses.up.is_levelled else self._up, poses.corrections
         labelling = self._labelling.submit(self._label, replace(keyframe, up=up.turned(pose.T)))
 
         def fuse() -> None:

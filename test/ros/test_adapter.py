@@ -95,7 +95,7 @@ def test_distorted_depth_from_another_lens_waits_for_tf_and_is_then_registered()
 
 def test_pairs_far_apart_are_dropped_and_a_looping_bag_goes_on(room_views):
     frame = room_views[0].frame.shrunk(80 * 60, 80 * 60)
-    with AdapterBench() as bench:
+    with AdapterBench(max_pair_gap_s=0.02) as bench:
         bench.calibrate(frame.camera)
         for index in range(12):
             bench.send_pair(frame, (100 + index) * 10**9, lag_ns=154_000_000)

@@ -12,7 +12,7 @@ BY_CONVENTION = 5.0  # the z of given poses
 SENSED = 8.0  # by an IMU, or by TF
 SURE = 16.0  # no more evidence is sought
 LEVELLED = 1000.0  # by a mount, or by whoever made the frame level, and keeps it so
-EXACT_DEGREES = 4  # a few views measure it no better, so within this the poses' z is believed
+EXACT_DEGREES = 3  # the scene shows it no better, so within this the poses' z is believed
 IMU_DEGREES = 20  # an IMU also feels the motion, so it overrules the poses' z only beyond this
 
 

@@ -37,4 +37,4 @@ def up_of(file: MapFile) -> Up:
         for each in keyframes[:: len(keyframes) // SAMPLED_KEYFRAMES + 1]
     ]
     usual = Up.of_vector(np.asarray(guess)).snapped(60).direction
-    return Up(up_direction(np.vstack(normals), usual), UNSURE).snapped(EXACT_DEGREES)
+    return Up(up_direction(np.vstack(normals), usual), UNSURE).snapped(2 * EXACT_DEGREES)

@@ -16,10 +16,11 @@ from pvmap.geometry.surface import (
     squareness,
     up_direction,
 )
-from pvmap.geometry.up import BY_CONVENTION, SENSED, SURE, Up, degrees_between
+from pvmap.geometry.up import BY_CONVENTION, EXACT_DEGREES, SENSED, SURE, Up, degrees_between
 
 USUAL_ODDS = 2.0  # for a camera that is held as most are
 NORMALS_A_FRAME, KEPT_NORMALS = 300, 6000
+ONE_VIEW_DEGREES = 6  # by which depth's distortion and a sloping surface may tilt its up
 MAX_VOTES = 50
 MIN_SQUARENESS = 0.5  # of a scene that is a measure of up
 
@@ -65,10 +66,11 @@ class UpFinder:
     def _restart(self) -> None:
         self._normals, self._found = np.empty((0, 3)), Up(USUAL_UP, 0.0)
         self._votes: list[tuple[np.ndarray, np.ndarray]] = []
-        self._usual, self._thinning = None, 1
+        self._usual, self._thinning, self._keyframes = None, 1, 0
 
     def _pool(self, normals: np.ndarray) -> None:
         """Each keyframe keeps about the same share, however many come."""
+        self._keyframes += 1
         step = self._thinning * (len(normals) // NORMALS_A_FRAME + 1)
         self._normals = np.vstack([self._normals, normals[step // 2 :: step]])
         if len(self._normals) > KEPT_NORMALS:
@@ -90,7 +92,11 @@ class UpFinder:
     def _refined(self, belief: Up) -> Up:
         up = up_direction(self._normals, self._found.direction)
         is_measured = squareness(self._normals, up) > MIN_SQUARENESS
-        is_believed = belief.odds >= BY_CONVENTION and degrees_between(up, belief.direction) < 45
-        return self._found._replace(
-            direction=belief.direction if is_believed and not is_measured else up
-        )
+        error_degrees = EXACT_DEGREES + ONE_VIEW_DEGREES / self._keyframes**0.5
+        tolerance_degrees = error_degrees if is_measured else 45
+        if (
+            belief.odds >= BY_CONVENTION
+            and degrees_between(up, belief.direction) < tolerance_degrees
+        ):
+            up = belief.direction
+        return self._found._replace(direction=up)
