@@ -14,4 +14,5 @@ rm -r source
 export PYTHONPATH="$work/site"
 "$python" -c 'import os, pvmap; assert os.path.samefile(pvmap.__path__[0], "site/pvmap")'
 "$python" -m pvmap demo
+grep -q '"notes": \[\]' pvmap_demo/report.json  # without the probe, up would be a guess
 "$python" -m pvmap refine pvmap_demo

@@ -18,10 +18,11 @@ import psutil
 from support import PVMAP, files_in, in_process, read_vertices, report_in, write_recording
 
 from pvmap.errors import Fault
-from pvmap.mapping.map_folder import BACKUP, FILES, UNFINISHED, MapFolder
+from pvmap.mapping.folder_layout import BACKUP, FILES, UNFINISHED
+from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.stored_map import StoredMap
 
-SEED, AT_ONCE, LIVE_SHARE = 14, 3, 0.1
+SEED, AT_ONCE, LIVE_SHARE = 14, 3, 0.04
 FAULTS = ("Ctrl-C", "SIGTERM", "kill -9", "a node's death", "a full disk")
 # What shows that the run has come so far, and how much later the fault may strike.
 MOMENTS = {

@@ -6,21 +6,20 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pvmap.errors import InputError
-from pvmap.files import check_folder, remove, remove_abandoned, replacing, sync, temporary
-from pvmap.mapping.map_folder import (
-    COMPANIONS,
+from pvmap.files import check_folder, remove, replacing, sync, temporary
+from pvmap.mapping.folder_layout import (
     DATABASE,
     EXPORT,
     EXPORTED,
     EXPORTS,
+    STAGING,
     check_holds_no_map,
     export_in,
 )
 from pvmap.mapping.point_files import write_mesh, write_pcd, write_ply
 from pvmap.mapping.stored_map import StoredMap
+from pvmap.mapping.swapping import remove_abandoned_exports
 from pvmap.settings import GridSettings
-
-STAGING = "export"
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +49,7 @@ def export(
         raise InputError(f"The map in {stored.path} is empty.")
     refusals = []
     with temporary(out / STAGING) as staging:
-        remove_abandoned(out, {STAGING, *COMPANIONS})
+        remove_abandoned_exports(out)
         staging.mkdir()
         for format in formats:
             try:

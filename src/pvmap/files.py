@@ -35,12 +35,10 @@ def temporary(path: Path) -> Iterator[Path]:
         remove(partial)
 
 
-def remove_abandoned(folder: Path, names: Collection[str]) -> None:
-    """What killed processes had begun to write under `temporary`."""
-    for path in folder.glob(".*"):
-        found = re.fullmatch(r"\.(\d+)\.(.*)", path.name)
-        if found and found[2] in names and not Path("/proc", found[1]).exists():
-            remove(path)
+def temporaries(folder: Path, names: Collection[str]) -> dict[Path, int]:
+    """What `temporary` has made for these names, each with its process's id."""
+    found = {path: re.fullmatch(r"\.(\d+)\.(.*)", path.name) for path in folder.glob(".*")}
+    return {path: int(match[1]) for path, match in found.items() if match and match[2] in names}
 
 
 def remove(path: Path) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from pvmap.files import replacing
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.mapping.map_folder import MAP, PIECES, PREVIEW, REPORT, TRAJECTORY
+from pvmap.mapping.folder_layout import MAP, PIECES, PREVIEW, REPORT, TRAJECTORY
 from pvmap.mapping.point_files import write_ply
 from pvmap.mapping.preview import draw_preview
 from pvmap.mapping.semantic_map import SemanticMap

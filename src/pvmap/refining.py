@@ -11,8 +11,9 @@ from pvmap.geometry.cloud import Cloud
 from pvmap.geometry.surface import levelling_move
 from pvmap.likeliest import Likeliest
 from pvmap.mapper import Mapper
+from pvmap.mapping.folder_layout import DATABASE
 from pvmap.mapping.map_file import MapFile
-from pvmap.mapping.map_folder import DATABASE, MapFolder
+from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.refinement import Refinement, waiting_file
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.networks.spherical.labeller import CloudLabeller

@@ -13,7 +13,7 @@ from support import in_process, pvmap, read_vertices, report_in, write_recording
 from pvmap.errors import InputError
 from pvmap.geometry.poses import motion_between
 from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
-from pvmap.mapping.map_folder import FILES
+from pvmap.mapping.folder_layout import FILES
 from pvmap.recordings.stamped_lists import read_trajectory
 
 

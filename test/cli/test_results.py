@@ -10,6 +10,7 @@ from scenes import Sensor, camera_pose, room
 from support import files_in, in_process, pvmap, read_vertices, report_in, write_recording
 
 from pvmap.errors import InputError
+from pvmap.pipeline import Pipeline
 from pvmap.recordings.images import write_image
 from pvmap.recordings.opening import open_recording
 from pvmap.recordings.stamped_lists import read_trajectory
@@ -91,8 +92,6 @@ def test_depth_that_only_comes_less_often_than_colour_is_no_loss(room_views, tmp
 def test_an_interrupted_replacement_is_resumed_and_then_takes_the_old_maps_place(
     room_folder, out, mapping, tmp_path, monkeypatch
 ):
-    from pvmap.pipeline import Pipeline
-
     def unplugged(self, frame, process=Pipeline.process):
         if self.meter.counts["frames"] == 12:
             raise InputError("unplugged")

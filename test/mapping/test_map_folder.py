@@ -10,7 +10,8 @@ from scenes import camera_pose, room
 from support import files_in, in_process
 
 from pvmap.errors import InputError
-from pvmap.mapping.map_folder import BACKUP, EXPORT, UNFINISHED, MapFolder
+from pvmap.mapping.folder_layout import BACKUP, EXPORT, UNFINISHED
+from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.stored_map import StoredMap
 
 CHANGES = ("os.rename", "os.link", "os.remove", "os.rmdir", "os.mkdir")
@@ -99,7 +100,7 @@ def test_a_kill_at_any_step_of_a_swap_loses_nothing_and_mixes_nothing(results, o
 
 def test_restoring_twice_undoes_it(results, out):
     before = files_in(out)
-    assert "undoes this" in in_process("restore", out).stdout
+    assert "To undo this" in in_process("restore", out).stdout
     assert files_in(out) == holding(results["oldest"], results["old"])
     in_process("restore", out / "map.db")
     assert files_in(out) == before
@@ -165,7 +166,7 @@ def test_a_map_that_was_set_aside_comes_back_with_its_files(results, out):
         kept = folder.set_aside()
         shutil.copytree(results["new"], out, dirs_exist_ok=True)
     assert kept.read_bytes() == (results["old"] / "map.db").read_bytes()
-    undoing = in_process("restore", kept).stdout.split("'")[1].split()[-1]
+    undoing = in_process("restore", kept).stdout.split()[-1]
     assert holding(results["old"], results["oldest"]).items() < files_in(out).items()
     in_process("restore", undoing)
     assert holding(results["new"], results["oldest"]).items() < files_in(out).items()

@@ -1,6 +1,7 @@
 """No fault stops the nodes for good, and each kind of fault is told apart."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -15,10 +16,11 @@ from support import PVMAP, files_in, in_process, pvmap, report_in, write_recordi
 from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.recordings.stamped_lists import read_trajectory
-from pvmap.ros import messages, topics
+from pvmap.ros import messages, ring, topics
 from pvmap.ros.keyframe_selector import KeyframeSelectorNode
 from pvmap.ros.mapper import MapperNode
 from pvmap.ros.segmenter import SegmenterNode
+from pvmap.ros.supervision import Supervisor
 
 QUICK = {"model": "fast", "voxel_size_m": 0.1}
 OPTIONS = ("--model", "fast", "--voxel-size", "0.1")
@@ -119,8 +121,6 @@ node.run({"fail" if when == "start" else "later"})
 
 
 def test_only_a_node_that_may_do_better_next_time_is_started_again():
-    from pvmap.ros.supervision import Supervisor
-
     robot, replay = Supervisor(is_replay=False), Supervisor(is_replay=True)
     assert [robot.restarts("slam", status) for status in (1, 74)] == [False, False]
     assert all(robot.restarts("slam", status) for status in 3 * (70, 75, -9, -11, 0))
@@ -151,3 +151,17 @@ def test_a_replay_waits_for_killed_nodes_and_a_second_one_fuses_nothing_twice(
     pvmap(*command, "--resume", "--end", 2)
     assert report_in(tmp_path)["counts"]["keyframes"] == 0
     assert report_in(tmp_path)["dropped"]["already in the map"]
+
+
+def test_a_node_that_hangs_is_started_again(monkeypatch):
+    monkeypatch.setattr(ring, "HUNG_S", 3.0)
+    monkeypatch.setattr(ring, "DISCOVERY_S", 0)
+    with ring.running_ring({"keyframe_selector": {}}, "hung") as nodes:
+        processes, deadline_s = nodes._processes, time.monotonic() + 60
+        first = processes["keyframe_selector"]
+        while processes["keyframe_selector"] is first:
+            assert time.monotonic() < deadline_s
+            nodes.watch()
+            if nodes.tally.board["keyframe_selector"].heard_s:
+                first.send_signal(signal.SIGSTOP)
+    assert first.returncode == -signal.SIGKILL and not nodes.failure

@@ -69,7 +69,7 @@ def test_a_node_has_the_listed_parameters_and_publishes_only_the_listed_topics(
     (kind,) = (
         k
         for k in vars(import_module(f"pvmap.ros.{name}")).values()
-        if k in StageNode.__subclasses__()
+        if isinstance(k, type) and k in StageNode.__subclasses__()
     )
     with Bench(kind, input=room_folder, out=tmp_path, colour_topic="a", depth_topic="b") as bench:
         declared = set(bench.node.get_parameters_by_prefix("")) & ALL_NAMES

@@ -12,6 +12,7 @@ from support import in_process, read_vertices, write_recording
 
 from pvmap.geometry.poses import make_pose, motion_between
 from pvmap.geometry.trajectory import Trajectory
+from pvmap.geometry.up import SURE, Up, Z, degrees_between
 from pvmap.recordings.images import write_image
 from pvmap.recordings.stamped_lists import read_trajectory, write_trajectory
 from pvmap.settings import SensorSettings
@@ -146,3 +147,13 @@ def test_after_a_restart_on_new_ground_the_wheels_put_the_camera_in_the_stored_m
     T_map_odom, piece = slam.corrections.at(frames[-1].stamp_ns)
     assert piece == 0
     np.testing.assert_allclose(T_map_odom @ fix.T_odom_camera, path[-1], atol=0.01)
+
+
+@pytest.mark.parametrize(("degrees", "is_turned"), [(30, False), (90, True)])
+def test_a_slope_in_view_does_not_tilt_a_map_that_the_wheels_have_levelled(degrees, is_turned):
+    slam, pose = Slam(), camera_pose(down=15)
+    (frame,) = film(room(), [pose])
+    slam.wheels.add_camera(frame.stamp_ns, pose)
+    slam.track(frame)
+    slam.set_up(Up(camera_pose(down=90 - degrees)[:3, 2] * (1, 1, -1), SURE))
+    assert (degrees_between(slam.up.direction, Z) > 1) == is_turned

@@ -9,13 +9,14 @@ from typing import Any
 import typer
 
 from pvmap import outputs
-from pvmap.cli.terminal import print_summary, printable, stderr, stdout
+from pvmap.cli.terminal import print_restoring, print_summary, printable, stderr
 from pvmap.errors import InputError, diagnose
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.up import UNSURE, Z, degrees_between
 from pvmap.mapping.bookmark import ALREADY_MAPPED
 from pvmap.mapping.floor_plan import MAX_SLOPE_DEGREES, NoFloorError, NoGridError
-from pvmap.mapping.map_folder import BACKUP, FILES, REPORT, TRAJECTORY, MapFolder
+from pvmap.mapping.folder_layout import BACKUP, DATABASE, FILES, REPORT, TRAJECTORY
+from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.outcome import Outcome
 from pvmap.recordings.stamped_lists import format_stamp, read_trajectory
@@ -40,8 +41,8 @@ def conclude_mapping(folder: MapFolder, name: str, settings: Settings, outcome: 
         replaces = folder.is_apart
         folder.commit()
         print_summary(report, (folder.path / name for name in FILES))
-        if replaces and (folder.path / BACKUP / FILES[0]).exists():
-            stdout.print(printable(f"'pvmap restore {folder.path}' brings the earlier map back."))
+        if replaces and (folder.path / BACKUP / DATABASE).exists():
+            print_restoring("To bring the earlier map back", folder.path)
         return
     print_summary(report, (folder.work / name for name in FILES))
     if folder.is_apart:

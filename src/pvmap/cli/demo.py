@@ -17,7 +17,7 @@ def run(
     """Map the built-in, synthetic room with the real tracker and network."""
     from pvmap.cli.runs import map_recording
     from pvmap.files import check_folder
-    from pvmap.mapping.map_folder import RESULTS
+    from pvmap.mapping.folder_layout import RESULTS
     from pvmap.recordings.room import DemoRoom
 
     settings = options.settings_from(model=model, trunk=trunk, device=device)

@@ -8,7 +8,8 @@ from typer import Argument, Option
 from pvmap.cli import options
 from pvmap.cli.terminal import METRICS, print_table, printable, progress, stdout
 from pvmap.files import check_folder
-from pvmap.mapping.map_folder import REPORT, MapFolder, check_holds_no_map
+from pvmap.mapping.folder_layout import REPORT, check_holds_no_map
+from pvmap.mapping.map_folder import MapFolder
 from pvmap.settings import Settings
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typer import Argument
 from pvmap.cli import options
 from pvmap.cli.terminal import print_classes, printable, stdout
 from pvmap.geometry.up import in_words
-from pvmap.mapping.map_folder import DATABASE
+from pvmap.mapping.folder_layout import DATABASE
 from pvmap.settings import InputSettings
 
 

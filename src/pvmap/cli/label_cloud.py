@@ -8,7 +8,7 @@ from typer import Argument, Option
 from pvmap.cli import options
 from pvmap.cli.terminal import progress, stdout
 from pvmap.errors import InputError
-from pvmap.mapping.map_folder import COMPANIONS, check_holds_no_map
+from pvmap.mapping.folder_layout import COMPANIONS, check_holds_no_map
 
 
 class Unit(StrEnum):

@@ -11,8 +11,9 @@ from pvmap.cli.conclusion import conclude_mapping, conclude_tracking
 from pvmap.cli.runs import salvage, viewing
 from pvmap.cli.terminal import progress_bars, stderr
 from pvmap.errors import InputError
+from pvmap.mapping.folder_layout import dated_folder
 from pvmap.mapping.map_file import MapFile
-from pvmap.mapping.map_folder import MapFolder, dated_folder
+from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.semantic_map import header_for
 from pvmap.networks.model_file import read_model
 from pvmap.networks.trunk_weights import find_trunk

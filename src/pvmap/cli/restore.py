@@ -3,10 +3,11 @@ from typing import Annotated
 
 from typer import Argument
 
-from pvmap.cli.terminal import printable, stdout
+from pvmap.cli.terminal import print_restoring, printable, stdout
 from pvmap.errors import InputError
 from pvmap.files import check_folder
-from pvmap.mapping.map_folder import BACKUP, DATABASE, KEPT, MapFolder
+from pvmap.mapping.folder_layout import BACKUP, DATABASE, KEPT
+from pvmap.mapping.map_folder import MapFolder
 
 
 def run(
@@ -37,4 +38,4 @@ def run(
             undoing = path if (path / BACKUP / DATABASE).exists() else None
     stdout.print(printable(f"Restored a map of {voxels:,} voxels in {path}."))
     if undoing:
-        stdout.print(printable(f"'pvmap restore {undoing}' undoes this."))
+        print_restoring("To undo this", undoing)

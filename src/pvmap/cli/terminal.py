@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,10 @@ def print_drops(dropped: Mapping[str, int], notes: Iterable[str]) -> None:
         stdout.print(f"Dropped {count:,}: {reason}")
     for note in notes:
         stdout.print(printable(note))
+
+
+def print_restoring(purpose: str, path: Path) -> None:
+    stdout.print(printable(f"{purpose}: pvmap restore {shlex.quote(str(path))}"))
 
 
 def print_summary(report: Mapping[str, Any], files: Iterable[Path]) -> None:

@@ -6,7 +6,7 @@ from typer import Option
 from pvmap.cli import options
 from pvmap.files import check_folder
 from pvmap.geometry.up import UNSURE
-from pvmap.mapping.map_folder import FILES, PIECES, check_holds_no_map
+from pvmap.mapping.folder_layout import FILES, PIECES, check_holds_no_map
 from pvmap.signals import stop_on_signals
 
 ASSUMED_UP = (

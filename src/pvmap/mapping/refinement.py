@@ -17,7 +17,7 @@ from pvmap.files import replacing
 from pvmap.likeliest import Likeliest
 from pvmap.mapping import bayes
 from pvmap.mapping.chunk import CERTAIN, SIDE, Chunk, Key
-from pvmap.mapping.map_folder import REFINEMENT
+from pvmap.mapping.folder_layout import REFINEMENT
 from pvmap.mapping.packing import pack, unpack
 from pvmap.mapping.voxels import cube_keys
 

@@ -15,11 +15,11 @@ from pvmap.geometry.frame import Frame
 from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import LEVELLED, SURE, Up, Z
+from pvmap.mapping.folder_layout import DATABASE
 from pvmap.mapping.grid import Changes, Grid
 from pvmap.mapping.keyframe import Keyframe
 from pvmap.mapping.keyframe_log import KeyframeLog
 from pvmap.mapping.map_file import Header, MapFile
-from pvmap.mapping.map_folder import DATABASE
 from pvmap.mapping.map_up import store_up, stored_up
 from pvmap.mapping.objects import Objects
 from pvmap.mapping.observation import Observation
@@ -65,7 +65,8 @@ class SemanticMap:
         self._rebuild: Rebuild | None = None
         self._misplacement_m, self._has_stale_chunks = self.log.misplacement_m(), True
         self._saved_objects = self.objects
-        self._keeps_its_up = (up := stored_up(self.file)) is not None and up.odds >= SURE
+        is_sure = (up := stored_up(self.file)) is not None and up.odds >= SURE
+        self._keyframes_of_up = len(self.log.keyframes) * is_sure
         self._ups: dict[int, tuple[Keyframe, Up]] = {}  # the latest of each piece, as it saw it
 
     def __enter__(self) -> Self:
@@ -86,9 +87,9 @@ class SemanticMap:
         self.check_reach(T_odom_camera)
         seen = Observation.of(labelled, self.settings.max_range_m, self._movers)
         changes = self._add(labelled.frame.stamp_ns, seen, T_odom_camera, jump_m)
-        if labelled.frame.up and not self._keeps_its_up:
+        if (up := labelled.frame.up) and not self._keeps_its_up(up):
             keyframe = self.log.keyframes[changes.keyframe]
-            self._ups[keyframe.piece] = keyframe, labelled.frame.up
+            self._ups[keyframe.piece] = keyframe, up
         return changes
 
     def correct(self, corrections: Corrections) -> None:
@@ -180,6 +181,11 @@ class SemanticMap:
             return Changes(keyframe.id)
         keyframe.T_grid_camera = keyframe.T_map_camera
         return self.grid.fuse(seen, keyframe)
+
+    def _keeps_its_up(self, new: Up) -> bool:
+        """What earlier runs were sure of stands, until this one has measured more."""
+        has_seen_more = len(self.log.keyframes) > 2 * self._keyframes_of_up
+        return bool(self._keyframes_of_up) and (new.is_levelled or not has_seen_more)
 
     def _keep_to_budget(self) -> None:
         if self._nbytes + self.log.unsaved_bytes > self.settings.memory_mb * 1e6:

@@ -72,3 +72,14 @@ def move(path: Path, to: Path) -> None:
     for file, target in zip([path, *logs_of(path)], [to, *logs_of(to)], strict=True):
         if file.exists():
             file.replace(target)
+
+
+def has_rows(database: Path, table: str) -> bool:
+    """Whether the table has a row. True for a damaged file, which must not be thrown away."""
+    if not database.exists():
+        return False
+    is_alone = not has_pending_log(database) or has_foreign_log(database)
+    options = WITHOUT_LOGS if is_alone else "mode=ro"
+    with suppress(sqlite3.Error), closing(connect(database, options)) as db:
+        return db.execute(f"SELECT EXISTS (SELECT * FROM {table})").fetchone()[0]
+    return True

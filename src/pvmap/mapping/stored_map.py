@@ -16,8 +16,8 @@ from pvmap.geometry.up import Up
 from pvmap.mapping import floor_plan, objects
 from pvmap.mapping.bayes import posterior
 from pvmap.mapping.chunk import SIDE
+from pvmap.mapping.folder_layout import DATABASE
 from pvmap.mapping.map_file import EVERYWHERE, FORMAT, MapFile
-from pvmap.mapping.map_folder import DATABASE
 from pvmap.mapping.map_up import up_of
 from pvmap.mapping.objects import MapObject, Objects
 from pvmap.mapping.voxels import Voxels

@@ -22,7 +22,8 @@ from pvmap.geometry.up import Up
 from pvmap.mapper import Mapper
 from pvmap.mapping.bookmark import ALREADY_MAPPED, Bookmark
 from pvmap.mapping.epoch import Epoch
-from pvmap.mapping.map_folder import MapFolder, dated_folder
+from pvmap.mapping.folder_layout import dated_folder
+from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.scan_views import views_of
 from pvmap.mapping.semantic_map import load_kernels
 from pvmap.mapping.stored_map import StoredMap

@@ -43,6 +43,7 @@ class Ring:
         self._node, self._parameters = node, parameters
         self._supervisor, self._reporter = Supervisor(is_replay=True), Reporter(node)
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._watched_s = self._awake_s = 0.0
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
 
@@ -62,8 +63,12 @@ class Ring:
     def watch(self) -> None:
         """Waits briefly for news."""
         self._executor.spin_once(timeout_sec=0.1)
+        if (now_s := time.monotonic()) > self._watched_s + HUNG_S / 10:  # as after Ctrl-Z
+            self._awake_s = now_s
+        self._watched_s = now_s
         for name, process in self._processes.items():
-            if 0 < self.tally.board[name].heard_s < time.monotonic() - HUNG_S:
+            heard_s = self.tally.board[name].heard_s
+            if heard_s and max(heard_s, self._awake_s) < now_s - HUNG_S:
                 logger.warning("The %s node has been silent for %g s.", name, HUNG_S)
                 process.kill()
                 process.wait()

@@ -28,6 +28,7 @@ from pvmap.slam.wheels import Wheels
 
 PLACES_TRIED = 3
 MAX_TILT_DEGREES = 20  # a lesser one is mended by the surfaces alone
+MAX_SLOPE_DEGREES = 50  # against a robot's own odometry, a lesser one is a ramp or stairs
 PATIENCE_NS = 500_000_000  # of views with depth that fit no anchor, before one becomes an anchor
 PATIENCE_ON_WHEELS_NS = 3_000_000_000
 
@@ -70,11 +71,12 @@ class Slam:
 
     def set_up(self, up: Up) -> None:
         """Takes in what the scene's looks have shown. The map turns; the odom frame stays."""
-        is_wrong = degrees_between(up.direction, self.up.direction) > MAX_TILT_DEGREES
+        closer, leg = self._back_end.closer, self._legs[-1]
+        limit_degrees = MAX_TILT_DEGREES if closer.finds_ground else MAX_SLOPE_DEGREES
+        is_wrong = degrees_between(up.direction, self.up.direction) > limit_degrees
         if self.up.is_levelled or not (is_wrong or up.odds >= SURE):
             return
         self.finish()
-        closer, leg = self._back_end.closer, self._legs[-1]
         closer.is_upright, self._up_odds = True, LEVELLED if up.odds >= SURE else self._up_odds
         if is_wrong:
             # Earlier pieces have no other tie to up than how the camera is mounted.

@@ -1,0 +1,55 @@
+"""The names in a map's folder. The launch files use them too, so this needs no library."""
+
+import json
+import re
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from pvmap.errors import InputError
+
+DATABASE, MAP, PREVIEW = "map.db", "map.ply", "preview.png"
+TRAJECTORY, REPORT, PIECES = "trajectory.txt", "report.json", "pieces"
+FILES = (DATABASE, MAP, PREVIEW, TRAJECTORY, REPORT)
+EXPORT = "pvmap_export.json"  # says which files were exported, and of which map
+EXPORTS = {
+    "ply": (MAP,),
+    "pcd": ("map.pcd",),
+    "mesh": ("mesh.ply",),
+    "objects": ("objects.json",),
+    "nav2": ("grid.yaml", "grid.pgm", "keepout.yaml", "keepout.pgm"),
+}
+EXPORTED = sum(EXPORTS.values(), ())
+RESULTS = (*FILES, PIECES, *EXPORTED)  # a folder with any of these is taken
+STAGING = "export"  # the temporary folder of an export
+REFINEMENT = "map.refinement"
+COMPANIONS = {*RESULTS, EXPORT, REFINEMENT} - {DATABASE}
+
+UNFINISHED, BACKUP = "map.unfinished", "map.backup"
+INCOMING, OUTGOING = "map.incoming", "map.outgoing"  # exist only while maps change places
+RECORDING = ".recording"  # what an unfinished map is being made of
+KEPT = re.compile(r"map_[\d-]{10}_[\d-]{15}")  # the dated name of what is kept for good
+
+
+def dated_folder(name: str = "pvmap") -> Path:
+    return Path(f"{name}_{datetime.now():%Y-%m-%d_%H-%M-%S}")
+
+
+def check_holds_no_map(folder: Path) -> None:
+    """For results that are not the map's own, and would be taken for that."""
+    if (folder / DATABASE).exists():
+        raise InputError(f"{folder} holds a map, and only its files belong there. Choose another.")
+
+
+def export_in(folder: Path) -> tuple[str, set[str]]:
+    """The identity of the map that was exported there, and which of those files are left."""
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        about = json.loads((folder / EXPORT).read_bytes())
+        return about["map"], {n for n in EXPORTED if n in about["files"] and (folder / n).exists()}
+    return "", set()
+
+
+def dated_name(folder: Path) -> Path:
+    """In the map's own folder, even for a mapper that was given the unfinished one."""
+    folder = folder.parent if folder.name == UNFINISHED else folder
+    return folder / f"map_{datetime.now():%Y-%m-%d_%H-%M-%S-%f}"
