@@ -79,12 +79,24 @@ def streets(folder):
         yield f"street {scan.parts[-3]} ahead", Cloud(points[points[:, 0] > np.abs(points[:, 1])])
 
 
+def close_ups(clouds):
+    """About 2 m across, without the floor."""
+    random = np.random.default_rng(1)
+    for name, cloud in clouds:
+        high = cloud.points[cloud.points[:, 2] > np.percentile(cloud.points[:, 2], 1) + 0.4]
+        if len(high) >= 1000:
+            centre = high[random.integers(len(high))]
+            near = high[np.linalg.norm(high - centre, axis=1) < random.uniform(0.7, 1.3)]
+            if len(near) > 2000:
+                yield f"{name} close", Cloud(near)
+
+
 def for_tuning(data):
     yield from generated()
-    yield from recorded(data / "tum_fr1_rpy", 12)
-    yield from recorded(data / "redkitchen", 7)
-    yield from single_frames(data / "nyuv2")
+    yield from (walks := [*recorded(data / "tum_fr1_rpy", 12), *recorded(data / "redkitchen", 7)])
+    yield from (frames := list(single_frames(data / "nyuv2")))
     yield from streets(data / "semantickitti")
+    yield from close_ups(walks + frames[::3])
 
 
 def held_out(data):

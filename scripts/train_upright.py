@@ -25,7 +25,7 @@ from pvmap.recordings.room import DemoRoom
 from pvmap.training.clouds.datasets import levelling_of
 from pvmap.training.datasets import open_dataset
 
-FRAMES, SCENES, IMAGES, EPOCHS, BATCH = 700, 2000, 24, 24, 16
+FRAMES, SCENES, IMAGES, EPOCHS, BATCH = 700, 3000, 24, 24, 16
 random = np.random.default_rng(0)
 
 
@@ -62,6 +62,20 @@ def joined_views(views):
         turn = turn_about_z(side * np.pi / 2) @ patches.squaring_turn()
         parts.append((points - corner) @ turn.T)
     return np.vstack(parts)
+
+
+def close_up(points):
+    """What lies round a desk, a counter or another level surface above the floor."""
+    points = points[random.permutation(len(points))]
+    patches = Region.around(points, points[0]).patches
+    places = patches.points + points[0]
+    raised = places[:, 2] > np.percentile(points[:, 2], 1) + 0.4
+    tops = places[raised & (np.abs(patches.normals[:, 2]) > 0.95)]
+    centre = random.choice(tops) if len(tops) > 20 else points[0]
+    near = np.linalg.norm((points - centre)[:, :2], axis=1) < random.uniform(0.6, 1.6)
+    near &= points[:, 2] < centre[2] + random.uniform(0.3, 1.2)
+    near &= points[:, 2] > centre[2] - random.uniform(0.1, 1.5)
+    return points[near] if near.sum() > 700 else points
 
 
 def building(rooms):
@@ -139,20 +153,27 @@ def scenes(folder):
         return np.vstack([walk[i] for i in random.permutation(24)[: random.integers(1, 12)]])
 
     makers = {
-        lambda: one_view(views, narrow=0.35): 0.52,
-        lambda: joined_views(views): 0.22,
-        demo: 0.05,
-        lambda: building(demo if chance(0.4) else lambda: joined_views(views)): 0.05,
-        open_scene: 0.16,
+        lambda: one_view(views, narrow=0.35): 0.38,
+        lambda: close_up(one_view(views)): 0.25,
+        lambda: joined_views(views): 0.16,
+        demo: 0.04,
+        lambda: building(demo if chance(0.4) else lambda: joined_views(views)): 0.04,
+        open_scene: 0.13,
     }
     for maker in random.choice(list(makers), SCENES, p=list(makers.values())):
         points = maker()
-        if maker is not open_scene and chance(0.2):
-            points = points[
-                points[:, 2] < np.percentile(points[:, 2], 1) + random.uniform(1.4, 2.3)
-            ]
+        if maker is not open_scene:
+            heights = points[:, 2] - np.percentile(points[:, 2], 1)
+            kept = (heights < random.uniform(1.4, 2.3)) | chance(0.8)
+            kept &= (heights > random.uniform(0.1, 0.7)) | chance(0.8)
+            points = points[kept] if kept.sum() > 1000 else points
         points = points[random.permutation(len(points))[:100_000]] * random.uniform(0.88, 1.12)
         points += random.normal(0, random.uniform(0, 0.015), points.shape)
+        if chance(0.3):  # views that were fused with poor poses
+            points += random.normal(0, 0.02, (3, 3))[random.integers(3, size=len(points))]
+        if chance(0.3):  # where the sensor had no reading
+            waves = np.sin(points @ random.normal(0, 3, (3, 6)) + random.uniform(0, 6.3, 6))
+            points = points[waves.sum(axis=1) < np.percentile(waves.sum(axis=1), 75)]
         if chance(0.5):
             cells = np.floor(points / random.uniform(0.02, 0.11)).astype(np.int64)
             points = points[np.sort(np.unique(cells @ [1 << 40, 1 << 20, 1], True)[1])]

@@ -53,10 +53,14 @@ def test_what_is_given_stands(points):
 
 
 def test_other_clouds_keep_z_and_metres(points):
-    noise = np.random.default_rng(0).random((3000, 3))
     storeys = np.vstack([points + np.array([0, 0, z]) for z in (0, 3, 6)])
-    for cloud in (storeys, points[:500], points / 20, noise * (5, 0, 2.5), np.ones((2000, 3))):
+    for cloud in (storeys, points[:500], points / 20, np.ones((2000, 3))):
         assert is_same(found(cloud), USUAL)
+
+
+def test_a_bare_wall_is_refused_as_it_may_be_a_floor():
+    with pytest.raises(InputError, match="--up y"):
+        found(np.random.default_rng(0).random((3000, 3)) * (5, 0, 2.5))
 
 
 def test_a_street_stands_on_its_ground():
@@ -74,6 +78,20 @@ def test_an_open_case_is_refused_with_the_options():
     scores = [(4.0, Reading(AXES["y"], 0.01)), (3.0, Reading(AXES["-y"], 0.01)), (-9.0, USUAL)]
     with pytest.raises(InputError, match="'--up y --unit cm' or '--up -y --unit cm'"):
         choose(scores, USUAL, None)
+
+
+def test_an_unlikely_cloud_is_not_read_as_usual_if_another_reading_leads():
+    scores = [(-7.0, Reading(Z, 0.3048)), (-12.0, USUAL)]
+    with pytest.raises(InputError, match="'--up z --unit ft'"):
+        choose(scores, USUAL, None)
+
+
+def test_a_cameras_own_frame_is_not_read_upside_down(room_views):
+    frame = room_views[0].frame
+    optical = frame.points[frame.depth > 0][::7]
+    assert found(optical).up[1] < -0.5
+    with pytest.raises(InputError, match="--up"):
+        found(optical * (-1, -1, 1))
 
 
 def test_the_sample_is_bounded_and_from_all_parts(monkeypatch):

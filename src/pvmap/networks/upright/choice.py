@@ -17,7 +17,7 @@ AXES = {
     for sign, factor in (("", 1), ("-", -1))
 }
 # Log odds that a reading shows an upright scene in metres.
-CERTAIN, LIKELY, UNLIKELY, IMPLAUSIBLE = 1.0, -2.0, -6.0, -9.5
+CERTAIN, LIKELY = 1.0, 0.0
 LEAD = 3.0  # by which a reading must beat another
 ALIKE_DEGREES = 25  # two ups so near are one answer, and the better is the finer
 
@@ -33,7 +33,19 @@ def find_reading(
     usual = usual_reading(up, unit_m)
     if not (scores := scored_readings(sample, up, [unit_m] if unit_m else [*UNITS_M.values()])):
         return usual, False
-    return choose(scores, usual, up_from_ground(sample.spread * usual.unit_m))
+    points = sample.spread
+    reading, is_sure = choose(scores, usual, up_from_ground(points * usual.unit_m))
+    if up is None and reading.up[1] > 0.5 and _is_optical(points + sample.spot):
+        # A camera is seldom upside down, and a ceiling can pass for a floor.
+        raise _left_open(usual, [reading._replace(up=-reading.up), reading])
+    return reading, is_sure
+
+
+def _is_optical(points: np.ndarray) -> bool:
+    """Whether they surround the z axis, in front of the origin, as in a camera's own frame."""
+    across, depths = points[:, :2], points[:, 2:]
+    surround = (across.min(axis=0) < 0) & (across.max(axis=0) > 0)
+    return bool(surround.all() and (np.abs(across) < 1.5 * depths).all())
 
 
 def choose(scores: Scores, usual: Reading, ground: np.ndarray | None) -> tuple[Reading, bool]:
@@ -54,9 +66,7 @@ def choose(scores: Scores, usual: Reading, ground: np.ndarray | None) -> tuple[R
         return usual, leads and top >= LIKELY
     if leads and top >= LIKELY:
         return best, True
-    if top >= CERTAIN or (top >= UNLIKELY and own < IMPLAUSIBLE):
-        raise _left_open(usual, [best, *(each for _, each in rivals[:1])])
-    return usual, False  # like nothing that the network knows, such as a bare wall or an object
+    raise _left_open(usual, [best, *(each for _, each in rivals[:1])])
 
 
 def _left_open(usual: Reading, likeliest: list[Reading]) -> CloudError:

@@ -14,7 +14,7 @@ class Sample:
     too sparse. Both are measured from that spot, and come in random order."""
 
     def __init__(self) -> None:
-        self._random, self._spot = np.random.default_rng(0), np.zeros(0)
+        self._random, self.spot = np.random.default_rng(0), np.zeros(0)
         self._spread, self._nearby = _Least(SPREAD_POINTS), _Least(NEARBY_POINTS)
 
     def watching(self, parts: Iterable[Cloud]) -> Iterator[Cloud]:
@@ -29,10 +29,10 @@ class Sample:
         if not (valid := np.isfinite(lengths) & (lengths > 0)).all():
             points = points[valid]
         if len(points):
-            if not len(self._spot):
+            if not len(self.spot):
                 some = points[:: max(len(points) // 1000, 1)].astype(float)
-                self._spot = some[np.abs(some - np.median(some, axis=0)).sum(axis=1).argmin()]
-            offsets = points - self._spot
+                self.spot = some[np.abs(some - np.median(some, axis=0)).sum(axis=1).argmin()]
+            offsets = points - self.spot
             self._spread.add(offsets, self._random.random(len(offsets)))
             self._nearby.add(offsets, np.einsum("ij,ij->i", offsets, offsets))
 
