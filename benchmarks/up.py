@@ -4,7 +4,7 @@
 
 Each recording needs a groundtruth.txt whose z is up. Its frames are rolled about the optical axis,
 on a canvas of their own size. Up is sought in each run of 12 keyframes, with the true poses but
-without knowing their z.
+without knowing their z. With --labels, the first 36 are mapped.
 """
 
 import argparse
@@ -16,11 +16,11 @@ from measuring import print_table
 from scenes import rolled
 
 from pvmap.geometry.up import LEVELLED, Up, Z, degrees_between
+from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
-from pvmap.networks.up_finder import UpFinder
 from pvmap.recordings.opening import open_recording
-from pvmap.settings import SlamSettings
+from pvmap.settings import MapSettings, SlamSettings
 from pvmap.slam.keyframes import KeyframeSelector
 
 ROLLS, RUN = (0, 20, 45, 90, 135, 180), 12
@@ -35,23 +35,24 @@ def keyframes_of(folder):
 
 def errors_degrees(segmenter, keyframes, roll):
     for start in range(0, len(keyframes) - RUN + 1, RUN):
-        finder = UpFinder(segmenter.judge_up)
+        finder = segmenter.up_finder()
         for keyframe in keyframes[start : start + RUN]:
             up = finder.update(*rolled(*keyframe, roll), Up(Z, 0.0))
         yield degrees_between(up.direction, Z)
 
 
-def agreement(segmenter, frame, pose, roll):
-    """With the labels of the part of the unrolled frame that the rolled one still shows."""
+def voxels_of(segmenter, keyframes, roll):
+    with SemanticMap(segmenter.classes) as fused:
+        for frame, pose in (rolled(*keyframe, roll) for keyframe in keyframes[: 3 * RUN]):
+            fused.fuse(segmenter.segment(replace(frame, up=Up(pose[2, :3], LEVELLED))), pose)
+        with fused.stored() as stored:
+            return stored.voxels()
 
-    def labelled(frame, pose):
-        labels, _ = segmenter.segment(replace(frame, up=Up(pose[2, :3], LEVELLED))).label_image()
-        return replace(frame, rgb=np.dstack(3 * [labels]))
 
-    turned = rolled(frame, pose, roll)
-    back, _ = rolled(labelled(*turned), pose, -roll, blend=False)
-    upright = labelled(*rolled(*turned, -roll))
-    return np.mean((back.colours == upright.colours)[back.depth > 0])
+def agreement(ours, upright):
+    """Among the voxels that both maps have."""
+    labels, _ = upright.labels_at(ours.centres, MapSettings().voxel_size_m)
+    return np.mean(labels[labels > 0] == ours.labels[labels > 0])
 
 
 if __name__ == "__main__":
@@ -63,12 +64,11 @@ if __name__ == "__main__":
     segmenter, rows = Segmenter(read_model(options.model)), []
     for folder in options.recordings:
         keyframes = keyframes_of(folder)
-        rows.append([folder.name])
-        for roll in ROLLS:
-            if options.labels:
-                some = keyframes[:: len(keyframes) // 10]
-                rows[-1].append(f"{np.mean([agreement(segmenter, *k, roll) for k in some]):.0%}")
-            else:
-                errors = np.array(list(errors_degrees(segmenter, keyframes, roll)))
-                rows[-1].append(f"{sum(errors < 10)} of {len(errors)}; {np.median(errors):.1f}°")
+        if options.labels:
+            maps = [voxels_of(segmenter, keyframes, roll) for roll in ROLLS]
+            cells = [f"{100 * agreement(each, maps[0]):.0f} %" for each in maps]
+        else:
+            errors = [np.array([*errors_degrees(segmenter, keyframes, roll)]) for roll in ROLLS]
+            cells = [f"{sum(e < 10)} of {len(e)}; {np.median(e):.1f}°" for e in errors]
+        rows.append([f"`{folder.name}`", *cells])
     print_table(["Recording", *(f"Roll {roll}°" for roll in ROLLS)], rows)

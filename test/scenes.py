@@ -114,7 +114,7 @@ def scan(boxes, pose):
     return (rays * ranges[..., None]).reshape(-1, 3).astype(np.float32)
 
 
-def rolled(frame, pose, degrees, blend=True):
+def rolled(frame, pose, degrees):
     """The view and its pose after a turn about the optical axis. Only quarter turns show it all."""
     turn, camera = (
         make_pose((0, 0, 0), Rotation.from_euler("z", degrees, degrees=True)),
@@ -133,7 +133,7 @@ def rolled(frame, pose, degrees, blend=True):
         affine = new.matrix @ turn[:3, :3].T @ np.linalg.inv(old.matrix)
         return cv2.warpAffine(image, affine[:2], (new.width, new.height), flags=flags)
 
-    rgb = warped(frame.rgb, frame.camera, camera, cv2.INTER_LINEAR if blend else cv2.INTER_NEAREST)
+    rgb = warped(frame.rgb, frame.camera, camera, cv2.INTER_LINEAR)
     coarse = camera.subsampled(camera.width // step, camera.height // step)
     depth = warped(frame.depth, frame.depth_camera, coarse, cv2.INTER_NEAREST)
     return Frame(frame.stamp_ns, rgb, depth, camera), pose @ turn

@@ -4,24 +4,27 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scenes import FLOOR, camera_pose, rolled
+from mapping.maps import mapped, seen_from
+from scenes import FLOOR, box, camera_pose, film, rolled, room
 from support import in_process, pvmap, read_vertices, report_in, same_labels_nearby, write_recording
 
 from pvmap.errors import InputError
-from pvmap.geometry.up import LEVELLED, Up, Z, degrees_between
+from pvmap.geometry.up import LEVELLED, SENSED, Up, Z, degrees_between
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.networks.upright_view import UprightView, roll_of
 from pvmap.recordings.room import DemoRoom
 from pvmap.recordings.stamped_lists import read_trajectory
+from pvmap.settings import GridSettings
+from pvmap.slam.system import Slam
 
 QUICK = ("--model", "fast", "--voxel-size", 0.05)
 
 
 def record(folder, path, world=None):
     """The room along this path. Its true poses may be written in another frame."""
-    room = DemoRoom(len(path))
-    room.trajectory.poses = path
-    views = [room.view(index) for index in range(len(path))]
+    demo = DemoRoom(len(path))
+    demo.trajectory.poses = path
+    views = [demo.view(index) for index in range(len(path))]
     return write_recording(
         folder, [v if world is None else replace(v, pose=world @ v.pose) for v in views]
     )
@@ -130,3 +133,42 @@ def test_a_picture_is_turned_upright_and_its_answer_back(room_views, roll):
     )
     assert np.median(np.abs(ours - theirs)) < 0.02
     assert roll % 90 or np.array_equal(turned.frame.rgb, view.frame.rgb)
+
+
+def test_up_that_is_a_guess_gives_no_grid_unless_the_user_vouches_for_it():
+    (view, pose), *_ = seen_from(room(), [camera_pose(down=40)])
+    view = replace(view, frame=replace(view.frame, up=Up(pose[2, :3], 1.0)))
+    with mapped([(view, pose)]) as semantic_map, semantic_map.stored() as stored:
+        with pytest.raises(InputError, match="only a guess"):
+            stored.floor_plan()
+        assert (stored.floor_plan(GridSettings(find_floor=False)).occupancy == 0).any()
+
+
+def test_a_patch_of_wall_is_not_taken_for_the_floor():
+    scene = [*room(), box((1.95, 2), (-0.4, 0.4), (0.2, 0.45), FLOOR)]
+    with (
+        mapped(seen_from(scene, [camera_pose(z=1.1)]), voxel_size_m=0.025) as semantic_map,
+        pytest.raises(InputError, match="No floor"),
+    ):
+        semantic_map.stored().floor_plan()
+
+
+def test_a_tilted_map_from_before_up_was_stored_keeps_its_tilt_when_slam_resumes_it(tmp_path):
+    tilt = camera_pose(z=0, roll=15) @ np.linalg.inv(camera_pose(z=0))
+    views = [
+        (v, tilt @ p) for v, p in seen_from(room(), [camera_pose(down=25), camera_pose(left=30)])
+    ]
+    with mapped(views[:1], tmp_path / "map.db") as old:
+        old.save()
+    view, pose = views[1]
+    echo = replace(view.frame, up=Up(pose[:3, :3].T @ tilt[:3, 2], LEVELLED))
+    with mapped([(replace(view, frame=echo), pose)], tmp_path / "map.db") as resumed:
+        assert degrees_between(resumed.stored().up().direction, tilt[:3, 2]) < 1
+
+
+def test_one_view_does_not_tilt_the_up_that_tf_tells():
+    pose, slam = camera_pose(down=20), Slam()
+    (frame,) = film(room(), [pose @ np.linalg.inv(camera_pose(z=0)) @ camera_pose(z=0, down=6)])
+    slam.track(replace(frame, up=Up(pose[2, :3], SENSED)))
+    slam.finish()
+    np.testing.assert_allclose(slam.corrections.T_map_camera[0, 2, :3], pose[2, :3], atol=1e-6)

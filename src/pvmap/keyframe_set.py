@@ -11,7 +11,6 @@ from pvmap.errors import InputError
 from pvmap.files import check_folder
 from pvmap.geometry.frame import Frame
 from pvmap.networks.segmenter import Segmenter
-from pvmap.networks.up_finder import UpFinder
 from pvmap.recordings.calibration import write_camera
 from pvmap.recordings.images import MILLIMETRES, write_image, write_labels
 from pvmap.settings import Settings
@@ -33,7 +32,7 @@ def write_keyframes(
     folder: Path, frames: Iterable[Frame], segmenter: Segmenter, settings: Settings
 ) -> int:
     """The folder is a whole data set after each keyframe. Returns their number."""
-    tracking, finder, count = Tracking(settings), UpFinder(segmenter.judge_up), 0
+    tracking, finder, count = Tracking(settings), segmenter.up_finder(), 0
     selector = KeyframeSelector(settings.keyframes, Blinkers(settings.sensor))
     for frame in frames:
         pose = tracking.process(frame)

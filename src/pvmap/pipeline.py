@@ -23,7 +23,6 @@ from pvmap.mapping.bookmark import ALREADY_MAPPED, Bookmark
 from pvmap.mapping.jumps import Jumps
 from pvmap.mapping.packing import pack, unpack
 from pvmap.networks.segmenter import Segmenter
-from pvmap.networks.up_finder import UpFinder
 from pvmap.overlap import Lane
 from pvmap.settings import Settings
 from pvmap.slam.blinkers import Blinkers
@@ -56,7 +55,7 @@ class Pipeline:
         self._mapping = Lane("mapping", BACKLOG)
         self._jumps, self._poses_are_given = Jumps(), settings.slam.poses != "slam"
         self._bookmark = Bookmark(mapper.map.file, recording)
-        self._finder, self._up = UpFinder(segmenter.judge_up), Up(Z, 0.0)
+        self._finder, self._up = segmenter.up_finder(), Up(Z, 0.0)
         self._held, self._patience = deque[Held](), BACKLOG
         self._unmarked_ns: list[int] = []  # frames that the selector has had since its last choice
 

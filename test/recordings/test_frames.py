@@ -133,3 +133,11 @@ def test_frames_know_their_up_from_the_base_or_an_imu(tmp_path, source):
         assert not any(ups)
     else:
         assert max(degrees_between(up.direction, path[0][2, :3]) for up in ups) < 0.1
+
+
+@pytest.mark.parametrize("down", [0, 45])
+def test_a_parked_visual_slam_that_starts_in_its_optical_frame_is_not_turned(tmp_path, down):
+    stamps = range(10**9, 10**9 + 8 * 10**8, 10**8)
+    poses = (("/tf", at, wire.tf(at, ("map", "eye", np.eye(4)))) for at in stamps)
+    recording = opened(tmp_path, camera(path_of(False, down), "eye"), poses, poses="tf")
+    assert_posed(recording, 8 * [np.eye(4)])

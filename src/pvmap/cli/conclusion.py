@@ -12,9 +12,9 @@ from pvmap import outputs
 from pvmap.cli.terminal import print_restoring, print_summary, printable, stderr
 from pvmap.errors import InputError, diagnose
 from pvmap.geometry.corrections import MAIN_PIECE
-from pvmap.geometry.up import UNSURE, Z, degrees_between
+from pvmap.geometry.up import UNSURE
 from pvmap.mapping.bookmark import ALREADY_MAPPED
-from pvmap.mapping.floor_plan import MAX_SLOPE_DEGREES, NoFloorError, NoGridError
+from pvmap.mapping.floor_plan import NoFloorError, NoGridError, check_upright
 from pvmap.mapping.folder_layout import BACKUP, DATABASE, FILES, REPORT, TRAJECTORY
 from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.stored_map import StoredMap
@@ -22,11 +22,7 @@ from pvmap.outcome import Outcome
 from pvmap.recordings.stamped_lists import format_stamp, read_trajectory
 from pvmap.settings import Settings
 
-FLOOR_TOLERANCE_M = 0.1
-GUESSED_UP = (
-    "Which way is up is a guess, as the scene did not show it. If the result is not level, give "
-    "--mount."
-)
+FLOOR_TOLERANCE_M = 0.12
 
 
 def conclude_mapping(folder: MapFolder, name: str, settings: Settings, outcome: Outcome) -> None:
@@ -102,22 +98,19 @@ def _save_beside_map(
 
 
 def _notes_on_up(stored: StoredMap, settings: Settings) -> Iterator[str]:
-    if (up := stored.up()).odds < UNSURE:
-        yield GUESSED_UP
     is_levelled_by_scene = settings.slam.poses == "slam" and not settings.slam.mount
+    if (up := stored.up()).odds < UNSURE:
+        remedy = ", or give --mount" * is_levelled_by_scene
+        yield f"The views did not show which way is up. Let the camera see more{remedy}."
     try:
-        floor_m = stored.floor_height_m()
-    except NoFloorError as error:
-        if is_levelled_by_scene:
-            yield "z = 0 is the lowest surface in view, which need not be the floor."
-        if settings.grid.find_floor:
-            yield str(error)
+        if not settings.grid.find_floor:
+            check_upright(up, is_told=True)
+        elif abs(floor_m := stored.floor_height_m()) > FLOOR_TOLERANCE_M:
+            yield f"What looks like the floor lies at z = {floor_m:.2f} m. The grid stands on it."
     except NoGridError as error:
-        if settings.grid.find_floor or degrees_between(up.direction, Z) > MAX_SLOPE_DEGREES:
-            yield str(error)
-    else:
-        if is_levelled_by_scene and abs(floor_m) > FLOOR_TOLERANCE_M:
-            yield f"The floor lies at z = {floor_m:.2f} m, as little of it was seen at first."
+        if is_levelled_by_scene and isinstance(error, NoFloorError):
+            yield "z = 0 is the lowest surface in view, which need not be the floor."
+        yield str(error)
 
 
 def _report(

@@ -54,7 +54,7 @@ def _print_map(info: dict[str, Any]) -> None:
     )
     for axis, low, high in zip("xyz", *info["extent_m"] or ((), ()), strict=False):
         stdout.print(f"{axis} from {low:.2f} to {high:.2f} m")
-    stdout.print(f"Up is {in_words(np.array(info['up']))}")
+    stdout.print(f"Up is {in_words(np.array(info['up']))}" + ", at a guess" * info["up_is_a_guess"])
     if info["unjoined_pieces"]:
         stdout.print(f"Pieces that have not joined it: {info['unjoined_pieces']}")
     print_classes(info["classes"])

@@ -13,6 +13,7 @@ SENSED = 8.0  # by an IMU, or by TF
 SURE = 16.0  # no more evidence is sought
 LEVELLED = 1000.0  # by a mount, or by whoever made the frame level, and keeps it so
 EXACT_DEGREES = 3  # the scene shows it no better, so within this the poses' z is believed
+ONE_VIEW_DEGREES = 6
 IMU_DEGREES = 20  # an IMU also feels the motion, so it overrules the poses' z only beyond this
 
 
@@ -42,6 +43,11 @@ class Up(NamedTuple):
 
 def degrees_between(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.degrees(np.arccos(np.clip(first @ second, -1, 1))))
+
+
+def error_degrees(views: int) -> float:
+    """How far distorted depth and sloping surfaces may tilt the up that so many views show."""
+    return EXACT_DEGREES + ONE_VIEW_DEGREES / views**0.5
 
 
 def in_words(direction: np.ndarray) -> str:

@@ -13,7 +13,7 @@ import yaml
 from pvmap.classes import ClassTable
 from pvmap.errors import InputError
 from pvmap.files import replacing
-from pvmap.geometry.up import Z, degrees_between, in_words
+from pvmap.geometry.up import UNSURE, Up, Z, degrees_between, in_words
 from pvmap.mapping.voxels import Voxels
 from pvmap.recordings.images import write_image
 from pvmap.settings import GridSettings
@@ -22,6 +22,7 @@ UNKNOWN, FREE, OCCUPIED = -1, 0, 100
 MAX_CELLS = 10**8
 MAX_TILT_DEGREES, MAX_SLOPE_DEGREES = 5, 15  # the latter if the user says where the floor is
 MIN_FLOOR_M2 = 0.1
+FLOOR_CELL_M, MIN_FLOOR_CELLS = 0.1, 20
 MAX_BELOW_FLOOR = 0.1  # of the voxels; otherwise it is the top of something
 MAX_FLOOR_SPREAD_M = 0.15  # between the quartiles of its height
 
@@ -61,12 +62,19 @@ class FloorPlan:
                 partial.write_text(yaml.safe_dump(description, default_flow_style=None))
 
 
-def check_upright(up: np.ndarray, max_degrees: float) -> None:
-    """Nav2's grid lies in the xy plane of the map's frame."""
-    if degrees_between(up, Z) > max_degrees:
+def check_upright(up: Up, is_told: bool = False) -> None:
+    """Nav2's grid lies in the xy plane of the map's frame. The user may vouch for that."""
+    remedy = " If z is up, and the floor at zero, set grid.find_floor to false."
+    if is_told and up.odds <= UNSURE:
+        return
+    if up.odds < UNSURE:
+        raise NoGridError(f"Which way is up is only a guess, so the map has no grid.{remedy}")
+    if degrees_between(up.direction, Z) > (MAX_SLOPE_DEGREES if is_told else MAX_TILT_DEGREES):
         raise NoGridError(
-            f"The map's frame is not level: up is {in_words(up)}, so it has no grid for Nav2. For "
-            "one, map with poses whose z is up, or without --poses."
+            f"The map's frame is not level: up is {in_words(up.direction)}, so it has no grid for "
+            "Nav2. For one, map with poses whose z is up, or without --poses."
+            + remedy
+            * (up.odds <= UNSURE)
         )
 
 
@@ -75,9 +83,11 @@ def floor_height_m(sample: Voxels, area_each_m2: float, classes: ClassTable) -> 
     if not (ids := [id for id, name in classes.names.items() if name.casefold() == "floor"]):
         _say_once("No class is named floor, so the grid takes the plane z = 0 for the floor.")
         return 0.0
-    heights_m = sample.centres[np.isin(sample.labels, ids), 2]
+    floor = sample.centres[np.isin(sample.labels, ids)]
+    heights_m, cells = floor[:, 2], np.unique(np.floor(floor[:, :2] / FLOOR_CELL_M), axis=0)
     remedy = "If the plane z = 0 is the floor, set grid.find_floor to false."
-    if len(heights_m) * area_each_m2 >= MIN_FLOOR_M2:
+    is_spread = len(cells) >= MIN_FLOOR_CELLS  # a patch of a wall is not
+    if is_spread and len(floor) * area_each_m2 >= MIN_FLOOR_M2:
         low, middle, high = np.percentile(heights_m, [25, 50, 75])
         if high - low > MAX_FLOOR_SPREAD_M:
             raise NoGridError(f"The floor is not level in this map, so it has no grid. {remedy}")

@@ -7,11 +7,10 @@ from pvmap.geometry.up import EXACT_DEGREES, UNSURE, Up
 from pvmap.mapping.map_file import MapFile
 from pvmap.mapping.packing import pack, unpack
 
-LEVELLED_DEGREES = 20.0  # SLAM has levelled its frame anew since the keyframe
 SAMPLED_KEYFRAMES = 20
 
 
-def stored_up(file: MapFile) -> Up | None:
+def _stored(file: MapFile) -> Up | None:
     if not (packed := file.fact("up")):
         return None
     *direction, odds = unpack(packed)["up"].tolist()
@@ -19,14 +18,14 @@ def stored_up(file: MapFile) -> Up | None:
 
 
 def store_up(file: MapFile, up: Up) -> None:
-    up = up.snapped(LEVELLED_DEGREES if up.is_levelled else EXACT_DEGREES)
+    up = up.snapped(EXACT_DEGREES)
     if file.fact("up") != (packed := pack(up=np.append(up.direction, up.odds))):
         file.put_fact("up", packed)
 
 
 def up_of(file: MapFile) -> Up:
     """A map that has not stored it is judged by its surfaces, as seen by an upright camera."""
-    if up := stored_up(file):
+    if up := _stored(file):
         return up
     if not (keyframes := [keyframe for keyframe in file.keyframes() if keyframe.in_map]):
         return Up.of_vector(np.zeros(3))

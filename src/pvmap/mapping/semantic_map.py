@@ -14,13 +14,13 @@ from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import Pose
-from pvmap.geometry.up import LEVELLED, SURE, Up, Z
+from pvmap.geometry.up import LEVELLED, SURE, Up, Z, degrees_between
 from pvmap.mapping.folder_layout import DATABASE
 from pvmap.mapping.grid import Changes, Grid
 from pvmap.mapping.keyframe import Keyframe
 from pvmap.mapping.keyframe_log import KeyframeLog
 from pvmap.mapping.map_file import Header, MapFile
-from pvmap.mapping.map_up import store_up, stored_up
+from pvmap.mapping.map_up import store_up, up_of
 from pvmap.mapping.objects import Objects
 from pvmap.mapping.observation import Observation
 from pvmap.mapping.pager import Pager
@@ -32,6 +32,7 @@ from pvmap.settings import MapSettings
 REACH_VOXELS = 1 << 20  # from the origin; further out, float32 could not tell voxels apart
 # How far a correction may leave the scene from its place, in voxels, before the grid is rebuilt.
 TOLERANCE_WHILE_MAPPING, TOLERANCE_AT_REST = 2.0, 0.5
+LEVELLED_DEGREES = 20  # by which SLAM may have levelled its frame anew since a keyframe
 STALE_CHUNKS_A_STEP = 100
 USUAL_MOVERS = ("person",)
 
@@ -65,8 +66,7 @@ class SemanticMap:
         self._rebuild: Rebuild | None = None
         self._misplacement_m, self._has_stale_chunks = self.log.misplacement_m(), True
         self._saved_objects = self.objects
-        is_sure = (up := stored_up(self.file)) is not None and up.odds >= SURE
-        self._keyframes_of_up = len(self.log.keyframes) * is_sure
+        self._earlier_keyframes, self._earlier_up = len(self.log.keyframes), up_of(self.file)
         self._ups: dict[int, tuple[Keyframe, Up]] = {}  # the latest of each piece, as it saw it
 
     def __enter__(self) -> Self:
@@ -87,7 +87,7 @@ class SemanticMap:
         self.check_reach(T_odom_camera)
         seen = Observation.of(labelled, self.settings.max_range_m, self._movers)
         changes = self._add(labelled.frame.stamp_ns, seen, T_odom_camera, jump_m)
-        if (up := labelled.frame.up) and not self._keeps_its_up(up):
+        if up := labelled.frame.up:
             keyframe = self.log.keyframes[changes.keyframe]
             self._ups[keyframe.piece] = keyframe, up
         return changes
@@ -124,10 +124,7 @@ class SemanticMap:
         if self.read_only:
             return
         self.log.write()
-        if in_map := [
-            (k.id, up.turned(k.T_map_camera)) for k, up in self._ups.values() if k.in_map
-        ]:
-            store_up(self.file, max(in_map, key=lambda each: each[0])[1])
+        self._store_up()
         if self.objects is not self._saved_objects:
             self.file.put_fact("objects", self.objects.model_dump_json().encode())
             self._saved_objects = self.objects
@@ -182,10 +179,20 @@ class SemanticMap:
         keyframe.T_grid_camera = keyframe.T_map_camera
         return self.grid.fuse(seen, keyframe)
 
-    def _keeps_its_up(self, new: Up) -> bool:
+    def _store_up(self) -> None:
         """What earlier runs were sure of stands, until this one has measured more."""
-        has_seen_more = len(self.log.keyframes) > 2 * self._keyframes_of_up
-        return bool(self._keyframes_of_up) and (new.is_levelled or not has_seen_more)
+        if not (in_map := [(k.id, k, up) for k, up in self._ups.values() if k.in_map]):
+            return
+        _, keyframe, up = max(in_map, key=lambda each: each[0])
+        up, earlier = up.turned(keyframe.T_map_camera), self._earlier_up
+        if up.is_levelled:  # SLAM only repeats the up of a map that it has found itself in
+            is_repeated = degrees_between(up.direction, earlier.direction) < LEVELLED_DEGREES
+            up = (
+                earlier if self._earlier_keyframes and is_repeated else up.snapped(LEVELLED_DEGREES)
+            )
+        elif earlier.odds >= SURE and len(self.log.keyframes) <= 2 * self._earlier_keyframes:
+            up = earlier
+        store_up(self.file, up)
 
     def _keep_to_budget(self) -> None:
         if self._nbytes + self.log.unsaved_bytes > self.settings.memory_mb * 1e6:

@@ -12,7 +12,7 @@ import numpy as np
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
-from pvmap.geometry.up import Up
+from pvmap.geometry.up import UNSURE, Up
 from pvmap.mapping import floor_plan, objects
 from pvmap.mapping.bayes import posterior
 from pvmap.mapping.chunk import SIDE
@@ -75,7 +75,8 @@ class StoredMap:
                 "keyframes": len(pieces),
                 "unjoined_pieces": len(set(pieces) - {0}),
                 "objects": len(self.objects()),
-                "up": self.up().direction.round(4).tolist(),
+                "up": (up := self.up()).direction.round(4).tolist(),
+                "up_is_a_guess": up.odds < UNSURE,
                 "extent_m": extent.round(3).tolist(),
                 "classes": {
                     self.classes.names[id]: int(counts[id])
@@ -166,7 +167,7 @@ class StoredMap:
             return up_of(self._file)
 
     def floor_height_m(self) -> float:
-        floor_plan.check_upright(self.up().direction, floor_plan.MAX_TILT_DEGREES)
+        floor_plan.check_upright(self.up())
         step = self.count() // SAMPLED_VOXELS + 1
         sample = Voxels.joined(part[::step] for part in self.parts())
         return floor_plan.floor_height_m(sample, step * self.voxel_size_m**2, self.classes)
@@ -175,7 +176,7 @@ class StoredMap:
         settings = settings or GridSettings()
         with self.snapshot():
             if not settings.find_floor:
-                floor_plan.check_upright(self.up().direction, floor_plan.MAX_SLOPE_DEGREES)
+                floor_plan.check_upright(self.up(), is_told=True)
             floor_m = self.floor_height_m() if settings.find_floor else 0.0
             return floor_plan.draw_floor_plan(
                 self.parts(), self.voxel_size_m, floor_m, self.classes, settings

@@ -1,8 +1,10 @@
 """The stage that labels a frame."""
 
+import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import cv2
@@ -19,6 +21,7 @@ from pvmap.networks.devices import Device, announced, resolve_device, usable_cor
 from pvmap.networks.inputs import image_input, point_input
 from pvmap.networks.model_file import Model
 from pvmap.networks.trunk_weights import find_trunk
+from pvmap.networks.up_finder import UpFinder
 from pvmap.networks.upright_view import UprightView, roll_of
 from pvmap.settings import SegmenterSettings
 
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
     from pvmap.networks.torch_runtime import CudaNetwork
 
 MAX_THREADS = 8  # more only wait for each other
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +63,7 @@ class Segmenter:
         self.device = resolve_device(self._settings.device)
         # So many frames may be given at once, from different threads.
         self.at_once = self._threads if side_by_side and self.device.name == "cpu" else 1
-        self._network, self._probe = self._load(), up_probe.UpProbe.for_trunk(self._trunk)
+        self._network = self._load()
 
     def segment(self, frame: Frame) -> Segmentation:
         """A frame that knows its up is turned upright for the network."""
@@ -69,13 +74,19 @@ class Segmenter:
         probabilities = self._run(lambda network: network(image, cloud))
         return Segmentation(frame, view.turned_back(probabilities), self.classes)
 
-    def judge_up(self, frame: Frame, candidates: np.ndarray) -> np.ndarray:
-        """The log-likelihood that each candidate is up. Zeros if the trunk has no probe.
+    def up_finder(self) -> UpFinder:
+        if probe := up_probe.UpProbe.for_trunk(self._trunk):
+            return UpFinder(partial(self._judge_up, probe))
+        logger.info("This trunk cannot tell which way is up. Unless told, the camera is upright.")
+        return UpFinder(None)
+
+    def _judge_up(
+        self, probe: up_probe.UpProbe, frame: Frame, candidates: np.ndarray
+    ) -> np.ndarray:
+        """The log-likelihood that each candidate is up.
 
         Each is judged on the picture as it would turn that: the trunk misreads a rolled scene.
         """
-        if (probe := self._probe) is None:
-            return np.zeros(len(candidates))
 
         def scores_at(degrees: int) -> np.ndarray:
             view = UprightView(frame, degrees)

@@ -16,11 +16,18 @@ from pvmap.geometry.surface import (
     squareness,
     up_direction,
 )
-from pvmap.geometry.up import BY_CONVENTION, EXACT_DEGREES, SENSED, SURE, Up, degrees_between
+from pvmap.geometry.up import (
+    BY_CONVENTION,
+    SENSED,
+    SURE,
+    Up,
+    degrees_between,
+    error_degrees,
+)
 
 USUAL_ODDS = 2.0  # for a camera that is held as most are
 NORMALS_A_FRAME, KEPT_NORMALS = 300, 6000
-ONE_VIEW_DEGREES = 6  # by which depth's distortion and a sloping surface may tilt its up
+SHARPNESS = 8  # a belief backs a candidate that is 25 degrees from it half as much
 MAX_VOTES = 50
 MIN_SQUARENESS = 0.5  # of a scene that is a measure of up
 
@@ -36,7 +43,8 @@ class UpFinder:
     All directions are in the frame of the poses.
     """
 
-    def __init__(self, judge: Judge) -> None:
+    def __init__(self, judge: Judge | None) -> None:
+        """Without a judge, the belief decides, or else that the camera is about upright."""
         self._judge = judge
         self._found: Up
         self._usual: np.ndarray | None  # up, if the first camera was held as most are
@@ -57,8 +65,13 @@ class UpFinder:
             padding = np.tile(expected, (len(self._normals) // 300 + 1, 1))
             axes = dominant_axes(np.vstack([self._normals, padding]))
             candidates = np.vstack([axes, -axes])
-            self._votes.append((candidates, self._judge(keyframe, candidates @ turn)))
-            self._found = self._elected(candidates, prior)
+            backing = belief.odds * (candidates @ belief.direction).clip(min=0) ** SHARPNESS
+            scores = backing + USUAL_ODDS * candidates @ self._usual
+            if self._judge:
+                self._votes.append((candidates, self._judge(keyframe, candidates @ turn)))
+                self._found = self._elected(candidates, scores)
+            else:
+                self._found = Up(candidates[scores.argmax()], SURE)
             if belief.odds >= SENSED and self._contradicts(belief):
                 logger.warning("The scene contradicts the up of TF or the IMU, and is followed.")
         return self._refined(belief)
@@ -76,10 +89,9 @@ class UpFinder:
         if len(self._normals) > KEPT_NORMALS:
             self._normals, self._thinning = self._normals[::2], 2 * self._thinning
 
-    def _elected(self, candidates: np.ndarray, prior: np.ndarray) -> Up:
+    def _elected(self, candidates: np.ndarray, scores: np.ndarray) -> Up:
         """An earlier keyframe votes as it did for the nearest of its own candidates."""
         del self._votes[:-MAX_VOTES]
-        scores = candidates @ prior
         for theirs, votes in self._votes:
             scores += votes[np.argmax(candidates @ theirs.T, axis=1)]
         second, best = np.argsort(scores)[-2:]
@@ -92,8 +104,7 @@ class UpFinder:
     def _refined(self, belief: Up) -> Up:
         up = up_direction(self._normals, self._found.direction)
         is_measured = squareness(self._normals, up) > MIN_SQUARENESS
-        error_degrees = EXACT_DEGREES + ONE_VIEW_DEGREES / self._keyframes**0.5
-        tolerance_degrees = error_degrees if is_measured else 45
+        tolerance_degrees = error_degrees(self._keyframes) if is_measured else 45
         if (
             belief.odds >= BY_CONVENTION
             and degrees_between(up, belief.direction) < tolerance_degrees

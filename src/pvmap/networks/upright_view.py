@@ -8,7 +8,7 @@ import numpy as np
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
 
-STEP_DEGREES = 45  # the network copes with the roll that is left
+STEP_DEGREES = 15  # the network copes with so much roll, and a turned picture costs it more
 STEEPEST = 0.96  # the sine of a pitch beyond which a picture has no top
 
 
@@ -16,7 +16,10 @@ def roll_of(up: np.ndarray) -> int:
     """In degrees, and whole steps, from up in the optical frame."""
     if abs(up[2]) > STEEPEST:
         return 0
-    return round(np.degrees(np.arctan2(up[0], -up[1])) / STEP_DEGREES) * STEP_DEGREES % 360
+    degrees = np.degrees(np.arctan2(up[0], -up[1]))
+    quarter = 90 * round(degrees / 90)
+    is_square = abs(degrees - quarter) < STEP_DEGREES
+    return (quarter if is_square else STEP_DEGREES * round(degrees / STEP_DEGREES)) % 360
 
 
 class UprightView:

@@ -1,5 +1,6 @@
 """Camera calibration: from a file in any of the usual forms, or from a CameraInfo's fields."""
 
+import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,6 +22,8 @@ MAX_OFF_CENTRE = 0.055  # of the image; further off, a bare matrix is for anothe
 PLAINLY_OFF_CENTRE, SAME_RATIO = 0.1, 0.2  # for a matrix that comes with a size
 FOCAL_LENGTHS = (0.05, 100.0)  # in image widths: from 170 degrees to half of one
 
+logger = logging.getLogger(__name__)
+
 
 def read_camera(path: Path, size: Size | None = None) -> Camera:
     """A file that does not say for which images it is needs their width and height."""
@@ -40,6 +43,12 @@ def read_camera(path: Path, size: Size | None = None) -> Camera:
                 f"{path} is for another image size: its principal point, ({centre[0]:g}, "
                 f"{centre[1]:g}), is far from the middle of these {size[0]}x{size[1]} images. "
                 "If they were cropped, give a ROS YAML file, which states the size."
+            )
+        if abs(np.divide(centre, size) - 0.5).max() > PLAINLY_OFF_CENTRE:
+            logger.warning(
+                "%s has its principal point far from the middle. That is right for cropped images; "
+                "otherwise the file is for another image size.",
+                path,
             )
     try:
         return ros_camera(*size, lens.k, lens.model, lens.d)

@@ -138,7 +138,7 @@ def _with_usual_names(values: dict[str, Any]) -> dict[str, Any]:
 
 def _refuse_unread_distortion(values: dict[str, Any], source: str, *known: str) -> None:
     for name in set(map(str, values)) - {"distortion_model", *known}:
-        if re.search("dist(?!ance)(?!.*std_dev)", name.lower()):
+        if re.search(r"dist(?!ance)(?!.*std_dev)|^(d\d|kc|k[1-6]|p[12])$", name.lower()):
             raise InputError(
                 f"{source}: '{name}' is not read; call it distortion_model or {known[0]}."
             )

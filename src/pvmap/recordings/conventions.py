@@ -46,12 +46,15 @@ def has_optical_child(frame: str, parents: Mapping[str, str], locate: Locate) ->
 
 def has_body_axes(view: Frame, T_level_frame: Pose) -> bool:
     """Whether the frame that a view names has x forward. The camera need not move."""
+    if is_within(T_level_frame, np.eye(4), 0.05, 5):  # where a visual SLAM starts its optical frame
+        return False
     normals = flat_normals(coarse_normals(view))
     as_optical, as_body = T_level_frame[2, :3], (T_level_frame @ T_BODY_OPTICAL)[2, :3]
     optical, body = squareness(normals, as_optical), squareness(normals, as_body)
     if abs(body - optical) > 0.2 and max(body, optical) > 0.5:  # only one makes the scene level
         return body > optical
-    return bool(as_body @ USUAL_UP > 0.7)  # or else the camera would be facing the ceiling
+    would_face_the_ceiling = as_body @ USUAL_UP > 0.7
+    return bool(would_face_the_ceiling and body > 0.3)
 
 
 def up_by_imu(accelerations: np.ndarray, T_optical_imu: Pose) -> Up | None:

@@ -12,7 +12,6 @@ from pvmap.geometry.frame import Frame, depth_in_metres
 from pvmap.geometry.up import BY_CONVENTION, Up, Z
 from pvmap.networks.model_file import read_model
 from pvmap.networks.segmenter import Segmenter
-from pvmap.networks.up_finder import UpFinder
 from pvmap.recordings.image_messages import decode_frame
 from pvmap.recordings.messages import decode_points, decode_pose, decode_stamp
 from pvmap.ros import labelled_points, messages, topics
@@ -31,7 +30,7 @@ class SegmenterNode(StageNode):
             (topics.LABELLED_POINTS, topics.LABELLED_IMAGE, topics.KEYFRAME_DONE, topics.CLASSES),
         )
         self._finder, self._up = (
-            UpFinder(self._segmenter.judge_up),
+            self._segmenter.up_finder(),
             self.advertise(topics.LABELLED_UP),
         )
         self._belief = Up(Z, BY_CONVENTION)  # until the source of the poses says more

@@ -4,6 +4,7 @@ import numpy as np
 
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.surface import levelling_move, up_direction
+from pvmap.geometry.up import degrees_between, error_degrees
 from pvmap.slam.surfels import Surfels, joined
 
 # Up is taken to be within 45 degrees of this: from looking 15 degrees up to 75 down.
@@ -14,17 +15,23 @@ STRAY_PERCENT = 0.5  # of the points: reflections, and readings that are plain w
 FACING_UP = np.cos(np.radians(20))
 
 
-def grounding(views: list[tuple[Surfels, Pose]], guess: np.ndarray | None = None) -> Pose:
+def grounding(
+    views: list[tuple[Surfels, Pose]], guess: np.ndarray | None = None, is_sensed: bool = False
+) -> Pose:
     """The least move of the poses' frame that makes z point up, with the floor at zero.
 
-    Without a `guess` of up in that frame, the camera is taken to be about upright.
+    Without a `guess` of up in that frame, the camera is taken to be about upright. One that
+    `is_sensed` stands, unless the surfaces differ from it by more than they may be wrong.
     """
     scene = joined([surfels.moved(pose) for surfels, pose in views])
     if not len(scene.points):
         return np.eye(4) if guess is None else levelling_move(guess)
     if guess is None:
         guess = np.sum([pose[:3, :3] @ LIKELY_UP for _, pose in views], axis=0)
-    move = levelling_move(up := up_direction(scene.normals, guess / np.linalg.norm(guess)))
+    up = up_direction(scene.normals, guess := guess / np.linalg.norm(guess))
+    if is_sensed and degrees_between(up, guess) < error_degrees(len(views)):
+        up = guess
+    move = levelling_move(up)
     move[2, 3] = -_floor_height(scene.points @ up, scene.normals @ up > FACING_UP)
     return move
 

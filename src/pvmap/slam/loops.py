@@ -30,6 +30,7 @@ class LoopCloser:
         self.atlas, self.loops = Atlas(), 0
         self.finds_ground = True  # until the robot tells where it is
         self.is_upright = False  # whether z is known to be roughly up in every piece
+        self.is_sensed = False  # whether TF or an IMU has told that
         self._solver = shared_solver()
         self._ties: list[Tie] = []
         self._unconfirmed: list[Tie] = []
@@ -166,7 +167,7 @@ class LoopCloser:
         early = members[:GROUNDING_ANCHORS]
         views = early[:: len(early) // GROUNDING_VIEWS + 1]
         seen = [(atlas.anchors[i].pyramid[-2], atlas.poses[i]) for i in views]
-        move = grounding(seen, Z if self.is_upright else None)
+        move = grounding(seen, Z if self.is_upright else None, self.is_sensed)
         atlas.poses[members] = move @ atlas.poses[members]
 
 

@@ -79,6 +79,7 @@ class Slam:
         self.finish()
         closer.is_upright, self._up_odds = True, LEVELLED if up.odds >= SURE else self._up_odds
         if is_wrong:
+            closer.is_sensed = False
             # Earlier pieces have no other tie to up than how the camera is mounted.
             in_camera = up.turned(leg.T_odom_camera.T)
             starts = {int(self._atlas.pieces[each.anchor]): each for each in self._legs}
@@ -215,7 +216,8 @@ class Slam:
         pose = self.wheels.T_base_camera if by_wheels is None else by_wheels
         self._back_end.closer.finds_ground &= pose is None
         if pose is None:
-            pose = grounding([(anchor.pyramid[0], np.eye(4))], self._expected_up())
+            views = [(anchor.pyramid[0], np.eye(4))]
+            pose = grounding(views, self._expected_up(), is_sensed=bool(self._sensed_up))
             pose[:3, :3] = levelling_rotation(up=pose[2, :3])
         else:
             odds = SENSED if self.wheels.T_base_camera is None else LEVELLED
@@ -230,7 +232,8 @@ class Slam:
         """In the camera's frame: as a sensor tells, or as it was when it was last known."""
         closer = self._back_end.closer
         if self._sensed_up:
-            closer.is_upright, self._up_odds = True, max(self._up_odds, self._sensed_up.odds)
+            closer.is_upright = closer.is_sensed = True
+            self._up_odds = max(self._up_odds, self._sensed_up.odds)
             return self._sensed_up.direction
         if self._legs and (closer.is_upright or self.up.is_levelled):
             closer.is_upright, self._up_odds = True, max(self._up_odds, self.up.odds)
