@@ -67,8 +67,11 @@ if __name__ == "__main__":
         if options.labels:
             maps = [voxels_of(segmenter, keyframes, roll) for roll in ROLLS]
             cells = [f"{100 * agreement(each, maps[0]):.0f} %" for each in maps]
+            cut = [rolled(*rolled(*keyframe, 45), -45) for keyframe in keyframes]
+            cells.append(f"{100 * agreement(voxels_of(segmenter, cut, 0), maps[0]):.0f} %")
         else:
             errors = [np.array([*errors_degrees(segmenter, keyframes, roll)]) for roll in ROLLS]
             cells = [f"{sum(e < 10)} of {len(e)}; {np.median(e):.1f}°" for e in errors]
         rows.append([f"`{folder.name}`", *cells])
-    print_table(["Recording", *(f"Roll {roll}°" for roll in ROLLS)], rows)
+    control = ["Upright, cut as at 45°"] * options.labels
+    print_table(["Recording", *(f"Roll {roll}°" for roll in ROLLS), *control], rows)

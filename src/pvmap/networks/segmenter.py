@@ -66,10 +66,9 @@ class Segmenter:
         self._network = self._load()
 
     def segment(self, frame: Frame) -> Segmentation:
-        """A frame that knows its up is turned upright for the network."""
+        """A frame that knows its up is turned upright for the network, at the usual cost."""
         view = UprightView(frame, roll_of(frame.up.direction) if frame.up else 0)
-        trunk = self._shape.trunk
-        image = image_input(view.frame, trunk, view.growth * trunk.image_pixels)
+        image = image_input(view.frame, self._shape.trunk)
         cloud = point_input(view.frame, self._shape.point_grid)
         probabilities = self._run(lambda network: network(image, cloud))
         return Segmentation(frame, view.turned_back(probabilities), self.classes)

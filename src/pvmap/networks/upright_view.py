@@ -8,7 +8,7 @@ import numpy as np
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
 
-STEP_DEGREES = 15  # the network copes with so much roll, and a turned picture costs it more
+STEP_DEGREES = 15  # the network copes with so much roll, and a turned picture loses resolution
 STEEPEST = 0.96  # the sine of a pitch beyond which a picture has no top
 
 
