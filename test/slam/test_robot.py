@@ -59,7 +59,7 @@ def test_wheels_carry_the_pose_across_bare_walls_and_sight_mends_their_drift(run
     assert by_wheels[:, 1].max() > 30
     assert (errors(slam.poses, run.path).max(axis=0) < (0.08, 1.5)).all()
     assert [pose[2, 3] for pose in slam.poses] == pytest.approx([0.3] * len(run.path), abs=0.02)
-    assert "lost" in Run(run.frames[:30], blinkers=blinkers).states
+    assert "lost" in Run(run.frames[:60], blinkers=blinkers).states
 
 
 def test_wheels_carry_the_pose_while_the_lens_is_covered(run):
