@@ -7,11 +7,12 @@ from scipy.spatial.transform import Rotation
 from pvmap.errors import InputError
 from pvmap.geometry.axes import dominant_axes
 from pvmap.geometry.poses import transform
+from pvmap.geometry.up import Z
 from pvmap.networks.upright import sample as sampling
 from pvmap.networks.upright.choice import AXES, choose, find_reading, is_same, up_named
 from pvmap.networks.upright.ground import up_from_ground
 from pvmap.networks.upright.sample import Sample
-from pvmap.networks.upright.search import Reading, Z
+from pvmap.networks.upright.search import Reading
 
 TILT = Rotation.from_euler("zxy", [35, 115, 20], degrees=True).as_matrix()
 Y_UP, USUAL = np.roll(np.eye(3), -1, axis=0), Reading(Z, 1.0)

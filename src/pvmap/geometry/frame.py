@@ -11,7 +11,7 @@ import numpy as np
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.poses import Pose
-from pvmap.geometry.up import Up
+from pvmap.geometry.up import IMU_DEGREES, Up
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,13 @@ class Frame:
     def depth_camera(self) -> Camera:
         height, width = self.depth.shape
         return self.camera.subsampled(width, height)
+
+    @property
+    def given_up(self) -> Up | None:
+        """The sensed up in the frame of the given pose, where the frame has both."""
+        if self.up is None or self.given_pose is None:
+            return None
+        return self.up.turned(self.given_pose).snapped(IMU_DEGREES)
 
     @property
     def fingerprint(self) -> str:

@@ -8,7 +8,6 @@ from std_msgs.msg import String
 
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.up import IMU_DEGREES
 from pvmap.recordings.opening import open_recording
 from pvmap.ros import messages, topics
 from pvmap.ros.camera_topics import CameraTopics
@@ -80,8 +79,7 @@ class PlayerNode(StageNode):
             header = messages.header(frame.stamp_ns, self._map_frame)
             self._odom.publish(messages.odometry(header, OPTICAL_FRAME, frame.given_pose))
             self.meter.counts["tracked"] += 1
-        if frame.up and frame.given_pose is not None:
-            up = frame.up.turned(frame.given_pose).snapped(IMU_DEGREES)
+        if up := frame.given_up:
             self._up.publish(messages.up(messages.header(frame.stamp_ns, self._map_frame), up))
         elif frame.up:
             self._up.publish(messages.up(messages.header(frame.stamp_ns, OPTICAL_FRAME), frame.up))

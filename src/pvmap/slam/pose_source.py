@@ -9,7 +9,7 @@ import numpy as np
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
-from pvmap.geometry.up import BY_CONVENTION, IMU_DEGREES, Up, Z
+from pvmap.geometry.up import BY_CONVENTION, Up, Z
 from pvmap.meter import Meter
 from pvmap.recordings.stamped_lists import read_trajectory
 from pvmap.settings import RobotSettings, SensorSettings, SlamSettings
@@ -56,11 +56,8 @@ class GivenPoses:
         pass
 
     def track(self, frame: Frame) -> Fix | None:
-        if frame.given_pose is None:
-            return None
-        if frame.up:
-            self.up = frame.up.turned(frame.given_pose).snapped(IMU_DEGREES)
-        return Fix(frame.given_pose)
+        self.up = frame.given_up or self.up
+        return None if frame.given_pose is None else Fix(frame.given_pose)
 
     def finish(self) -> None:
         pass

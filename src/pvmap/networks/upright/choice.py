@@ -5,10 +5,11 @@ from math import isclose
 import numpy as np
 
 from pvmap.errors import InputError
+from pvmap.geometry.up import Z
 from pvmap.networks.spherical.cubes import CloudError
 from pvmap.networks.upright.ground import up_from_ground
 from pvmap.networks.upright.sample import Sample
-from pvmap.networks.upright.search import Reading, Scores, Z, scored_readings
+from pvmap.networks.upright.search import Reading, Scores, scored_readings
 
 UNITS_M = {"m": 1.0, "ft": 0.3048, "in": 0.0254, "cm": 0.01, "mm": 0.001}
 AXES = {

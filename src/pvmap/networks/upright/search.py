@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from pvmap.geometry.axes import dominant_axes
+from pvmap.geometry.up import Z
 from pvmap.networks.upright.network import UprightNet
 from pvmap.networks.upright.sample import Sample
 from pvmap.networks.upright.spin_images import Region, patches_of
@@ -15,7 +16,6 @@ from pvmap.paths import MODELS
 WEIGHTS = MODELS / "upright.npz"
 MIN_POINTS, MIN_SIZE_M = 1000, 0.7  # less is no scene
 REGIONS, IMAGES, SPARSE_PATCHES = 3, 48, 1000
-Z = np.array([0, 0, 1.0])
 # So near to one of the file's own axes, up is that axis. Ground slopes, so z has more leeway.
 LEEWAY_DEGREES = np.array([4, 4, 10])
 
