@@ -51,7 +51,7 @@ setup(
     },
     entry_points={
         "console_scripts": [
-            "pvmap = pvmap.cli:main",
+            "pvmap = pvmap.__main__:main",
             *(f"pvmap_{node} = pvmap.ros.entry_points:{node}" for node in NODES),
         ]
     },

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pvmap.networks.cpu_runtime import CpuTrunk
 from pvmap.networks.model_file import read_model
-from pvmap.networks.segmenter import Segmentation
-from pvmap.networks.torch_runtime import Head
-from pvmap.networks.trunk_weights import find_trunk
+from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
+from pvmap.networks.pixel_voxel.cpu_runtime import CpuBackbone
+from pvmap.networks.pixel_voxel.segmenter import Segmentation
+from pvmap.networks.pixel_voxel.torch_runtime import Head
 from pvmap.settings import SegmenterSettings
 from pvmap.training.batches import load_batch
 from pvmap.training.datasets import open_dataset
@@ -42,14 +42,14 @@ VARIANTS = {
 def held_out_report(dataset, recipe, model):
     """As `pvmap eval` scores, but on the trunk's cached features."""
     shape, head = model.card.architecture, Head(model)
-    weights = find_trunk(shape.trunk)
+    weights = find_backbone(shape.trunk)
     examples = Examples(
-        dataset, shape.point_grid, recipe.augmentation, weights, CpuTrunk(weights, 1)
+        dataset, shape.point_grid, recipe.augmentation, weights, CpuBackbone(weights, 1)
     )
     evaluation = Evaluation(dataset.classes, dataset.classes)
     for sample in hold_out(dataset.split("train"), recipe.held_out)[1]:
         batch = load_batch([examples.prepare(sample, 0)], dataset.classes, torch.device("cpu"))
-        probabilities = head(batch.trunk_maps, batch.cloud)[0].numpy()
+        probabilities = head(batch.backbone_maps, batch.cloud)[0].numpy()
         segmentation = Segmentation(dataset.frame(sample), probabilities, dataset.classes)
         evaluation.add(dataset.labels(sample), *segmentation.label_image())
     return evaluation.report()

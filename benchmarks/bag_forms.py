@@ -17,8 +17,8 @@ from recordings.bag_writer import CONTAINERS, camera_messages, write_bag
 from support import in_process, read_vertices, same_labels_nearby
 
 from pvmap.geometry.trajectory import absolute_trajectory_error
+from pvmap.io.stamped_lists import read_trajectory
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.stamped_lists import read_trajectory
 from pvmap.settings import InputSettings
 
 LOSSY = {

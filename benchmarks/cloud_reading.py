@@ -19,12 +19,12 @@ from scipy.spatial.transform import Rotation
 
 from pvmap.errors import InputError
 from pvmap.geometry.cloud import Cloud
-from pvmap.labelled_cloud import UPRIGHT
+from pvmap.networks.cloud_up.choice import UNITS_M, find_reading
+from pvmap.networks.cloud_up.sample import Sample
+from pvmap.networks.cloud_up.search import Reading
 from pvmap.networks.model_file import read_cloud_model
 from pvmap.networks.spherical.cubes import Cubes
-from pvmap.networks.upright.choice import UNITS_M, find_reading
-from pvmap.networks.upright.sample import Sample
-from pvmap.networks.upright.search import Reading
+from pvmap.pipeline.labelled_cloud import UPRIGHT
 
 SHAPE = read_cloud_model("sphere").card.architecture
 OUTCOMES = ("Right", "Refused", "Wrong, with a note", "Wrong")

@@ -7,10 +7,10 @@ import numpy as np
 from pvmap.geometry.cloud import Cloud
 from pvmap.geometry.poses import transform
 from pvmap.geometry.surface import levelling_rotation, surface_normals, up_direction
-from pvmap.recordings.clouds.files import cloud_parts
+from pvmap.io.clouds.files import cloud_parts
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.room import DemoRoom
 from pvmap.settings import SlamSettings
+from pvmap.simulation.demo_room import DemoRoom
 from pvmap.training.clouds.datasets import levelling_of
 from pvmap.training.datasets import open_dataset
 

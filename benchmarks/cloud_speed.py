@@ -17,10 +17,12 @@ import torch
 from measuring import print_table, pvmap
 from network_speed import VGG16, milliseconds
 
+from pvmap.export.point_files import COLOUR, POSITION, write_records
 from pvmap.geometry.cloud import Cloud, as_records
 from pvmap.geometry.poses import transform
-from pvmap.mapping.point_files import COLOUR, POSITION, write_records
 from pvmap.networks.model_file import read_cloud_model
+from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
+from pvmap.networks.pixel_voxel.backbones import Backbone
 from pvmap.networks.spherical.architecture import CloudArchitecture
 from pvmap.networks.spherical.blocks import block_of
 from pvmap.networks.spherical.cubes import Cubes
@@ -28,9 +30,7 @@ from pvmap.networks.spherical.labeller import CloudLabeller
 from pvmap.networks.spherical.sampling import farthest_points
 from pvmap.networks.spherical.unet import network_for
 from pvmap.networks.spherical.windows import Patches, window_around
-from pvmap.networks.trunk_weights import find_trunk
-from pvmap.networks.trunks import Trunk
-from pvmap.recordings.room import DemoRoom
+from pvmap.simulation.demo_room import DemoRoom
 
 POINTS, ROUNDS, ROOM_POINTS = 8192, 9, 500_000
 
@@ -56,7 +56,7 @@ def block_for(cloud, shape):
 
 @torch.no_grad()
 def compare(cloud):
-    vgg = Trunk(VGG16, find_trunk(VGG16).folder).body.features
+    vgg = Backbone(VGG16, find_backbone(VGG16).folder).body.features
     jobs = {"A VGG-16 trunk at 512x512": partial(vgg, torch.rand(1, 3, 512, 512))}
     _, block = block_for(cloud, CloudArchitecture())
     for kernel, density in (("cubic", False), ("sphere", False), ("cubic", True), ("sphere", True)):

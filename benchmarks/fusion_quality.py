@@ -11,15 +11,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from pvmap.geometry.poses import transform
+from pvmap.keyframes.selector import KeyframeSelector
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.networks.model_file import read_model
-from pvmap.networks.segmenter import Segmenter
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
+from pvmap.pipeline.tracking import Tracking
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.room import DemoRoom
 from pvmap.settings import MapSettings, Settings
-from pvmap.slam.keyframes import KeyframeSelector
-from pvmap.tracking import Tracking
-from pvmap.training.metrics import Tally
+from pvmap.simulation.demo_room import DemoRoom
+from pvmap.training.metrics import ConfusionMatrix
 
 STARE_EVERY, STARE_VIEWS = 8, 20
 
@@ -37,16 +37,16 @@ def compare(title, keyframes, truths):
             for keyframe in keyframes:
                 semantic_map.fuse(*keyframe)
             with semantic_map.stored() as stored:
-                voxels, tally = stored.voxels(), Tally(classes)
+                voxels, confusion = stored.voxels(), ConfusionMatrix(classes)
         for frame, pose, truth in truths:
             points = transform(pose, frame.points[frame.depth > 0])
             labels, confidence = voxels.labels_at(points, stored.voxel_size_m)
-            tally.add(
+            confusion.add(
                 truth[frame.depth > 0][labels > 0], labels[labels > 0], confidence[labels > 0]
             )
-        scores = tally.scores_by_class_set()["40"]
+        scores = confusion.scores_by_class_set()["40"]
         cells.append(
-            f"{scores.pixel_accuracy:.1f} / {scores.mean_iou:.1f} / {tally.calibration_error:.3f}"
+            f"{scores.pixel_accuracy:.1f} / {scores.mean_iou:.1f} / {confusion.calibration_error:.3f}"
         )
     print(f"| {title} | {' | '.join(cells)} |", flush=True)
 

@@ -20,16 +20,16 @@ import numpy as np
 import open3d as o3d
 from measuring import Contender, print_table
 
-from pvmap.classes import nyu40
-from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import transform
+from pvmap.io.stamped_lists import read_trajectory
+from pvmap.keyframes.selector import KeyframeSelector
 from pvmap.mapping.semantic_map import SemanticMap, load_kernels
 from pvmap.networks.model_file import read_model
-from pvmap.networks.segmenter import Segmenter
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.stamped_lists import read_trajectory
+from pvmap.semantics.classes import nyu40
+from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.settings import MapSettings
-from pvmap.slam.keyframes import KeyframeSelector
 
 SETTINGS = MapSettings(voxel_size_m=0.02)
 TRUNCATION_VOXELS = 4.0  # with blocks of 8, this halves the time of Open3D's usual settings
@@ -53,11 +53,11 @@ class Ours:
 
 class BlockGrid:
     def __init__(self):
-        self.grid = None
+        self.volume = None
 
     def prepare(self, frame, _, pose):
         floats = [o3d.core.float32] * 3
-        self.grid = self.grid or o3d.t.geometry.VoxelBlockGrid(
+        self.volume = self.volume or o3d.t.geometry.VoxelBlockGrid(
             ("tsdf", "weight", "color"), floats, (1, 1, 3), SETTINGS.voxel_size_m, 8, 5000
         )
         self.images = [*map(o3d.t.geometry.Image, ((frame.depth * 1000).astype("u2"), frame.rgb))]
@@ -65,8 +65,8 @@ class BlockGrid:
         self.rest = (*matrices, 1000.0, SETTINGS.max_range_m, TRUNCATION_VOXELS)
 
     def fuse(self):
-        blocks = self.grid.compute_unique_block_coordinates(self.images[0], *self.rest)
-        self.grid.integrate(blocks, *self.images, *self.rest)
+        blocks = self.volume.compute_unique_block_coordinates(self.images[0], *self.rest)
+        self.volume.integrate(blocks, *self.images, *self.rest)
 
 
 class Octree:

@@ -14,7 +14,7 @@ import numpy as np
 from live_runs import watch
 from measuring import print_table
 
-from pvmap.recordings.stamped_lists import format_stamp, read_image_list
+from pvmap.io.stamped_lists import format_stamp, read_image_list
 
 RATE_HZ, PARTS, SAME_TIME_NS = 30, 6, 20_000_000
 

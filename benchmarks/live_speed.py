@@ -20,10 +20,10 @@ import numpy as np
 from live_runs import watch
 from measuring import print_table
 
-from pvmap.recordings.calibration import write_camera
-from pvmap.recordings.images import write_image
+from pvmap.io.calibration import write_camera
+from pvmap.io.images import write_image
+from pvmap.io.stamped_lists import format_stamp
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.stamped_lists import format_stamp
 
 WIDTH, HEIGHT, TUM_UNITS, RUNS = 960, 540, 5000, 3
 HEADING = "Input", "Tracked", "Keyframes", "Median delay", "95th percentile", "Peak memory"

@@ -18,7 +18,7 @@ from ros.bench import Bench
 from scenes import Sensor, camera_pose, flat
 
 from pvmap.geometry.corrections import Corrections
-from pvmap.ros.mapper import MapperNode
+from pvmap.ros.nodes.mapper import MapperNode
 
 VOXELS, ROOM_M = 10_000_000, 4
 
@@ -59,9 +59,9 @@ if __name__ == "__main__":
         report(f"all topics made in {timed(bench.until, lambda: not mapper.is_busy):.1f} s")
         report(f"save_map answered in {timed(bench.call, 'save_map'):.1f} s")
 
-        grid, delays_s, start = fused.grid, [], time.perf_counter()
+        volume, delays_s, start = fused.volume, [], time.perf_counter()
         node._poses._corrections = Corrections(T_map_camera=np.eye(4)[None] + 0.5 * np.eye(4, k=3))
-        while fused.grid is grid:
+        while fused.volume is volume:
             delays_s.append(timed(bench.executor.spin_once, 0.005))
         report(
             f"corrected in {time.perf_counter() - start:.0f} s, during which a keyframe would wait "

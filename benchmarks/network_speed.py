@@ -15,16 +15,16 @@ from statistics import median
 
 from measuring import Contender, print_table
 
-from pvmap.networks.architecture import TrunkSpec
-from pvmap.networks.inputs import image_input, point_input
 from pvmap.networks.model_file import read_model
-from pvmap.networks.segmenter import Segmenter
-from pvmap.networks.trunk_weights import find_trunk
+from pvmap.networks.pixel_voxel.architecture import BackboneSpec
+from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
+from pvmap.networks.pixel_voxel.inputs import image_input, point_input
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
 from pvmap.recordings.opening import open_recording
 from pvmap.settings import SegmenterSettings
 
 ROUNDS, FRAMES = 5, 4
-VGG16 = TrunkSpec(family="vgg16", repository="timm/vgg16.tv_in1k", taps=(2, 3, 4, 5))
+VGG16 = BackboneSpec(family="vgg16", repository="timm/vgg16.tv_in1k", taps=(2, 3, 4, 5))
 
 
 def milliseconds(function, *arguments):
@@ -45,13 +45,13 @@ class Paper:
     def __init__(self):
         import torch
 
-        from pvmap.networks.pixel_voxel import PixelVoxelNet
-        from pvmap.networks.trunks import Trunk
+        from pvmap.networks.pixel_voxel.backbones import Backbone
+        from pvmap.networks.pixel_voxel.network import PixelVoxelNet
         from pvmap.training.recipe import read_recipe
 
         torch.set_grad_enabled(False)
         self.torch, self.shape = torch, read_recipe("paper_vgg16").architecture
-        self.trunk = Trunk(VGG16, find_trunk(VGG16).folder)
+        self.trunk = Backbone(VGG16, find_backbone(VGG16).folder)
         self.head = PixelVoxelNet(self.shape, (128, 256, 512, 512), 40).eval()
 
     def label(self, frame):
@@ -60,7 +60,7 @@ class Paper:
         self.head(self.trunk(image), cloud)[-1].softmax(dim=-1)
 
 
-class PlainTrunk(Paper):
+class PlainBackbone(Paper):
     def label(self, frame):
         self.trunk.body.features(self.torch.rand(1, 3, 512, 512))
 
@@ -69,7 +69,7 @@ def main(recording):
     frames = list(islice(open_recording(Path(recording)), 0, 10 * FRAMES, 10))
     systems = {f"`{name}`": Contender(Shipped, name) for name in ("fast", "default", "accurate")}
     systems["The paper's, on VGG-16"] = Contender(Paper)
-    systems[base := "A VGG-16 trunk at 512x512"] = Contender(PlainTrunk)
+    systems[base := "A VGG-16 trunk at 512x512"] = Contender(PlainBackbone)
     times = {name: [] for name in systems}
     for _ in range(ROUNDS):
         for name, system in systems.items():

@@ -20,12 +20,12 @@ import numpy as np
 from measuring import print_table, pvmap
 from scipy.spatial import KDTree
 
+from pvmap.io.stamped_lists import read_trajectory
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.networks.model_file import read_model
-from pvmap.networks.segmenter import Segmenter
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.stamped_lists import read_trajectory
 from pvmap.settings import MapSettings
 
 

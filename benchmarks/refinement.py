@@ -14,20 +14,20 @@ from pathlib import Path
 import numpy as np
 from fusion_quality import keyframes_of
 
-from pvmap.classes import nyu40
 from pvmap.cli.refine import WEIGHT
 from pvmap.errors import InputError
 from pvmap.geometry.poses import transform
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.networks.model_file import read_cloud_model, read_model
-from pvmap.networks.segmenter import Segmenter
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
 from pvmap.networks.spherical.labeller import CloudLabeller
-from pvmap.recordings.room import DemoRoom
-from pvmap.refining import refinement_of
+from pvmap.pipeline.refining import refinement_of
+from pvmap.semantics.classes import nyu40
 from pvmap.settings import MapSettings
+from pvmap.simulation.demo_room import DemoRoom
 from pvmap.training.clouds.datasets import levelling_of
 from pvmap.training.datasets import open_dataset
-from pvmap.training.metrics import Tally
+from pvmap.training.metrics import ConfusionMatrix
 from pvmap.training.recipe import read_recipe
 from pvmap.training.validation import hold_out
 
@@ -35,7 +35,10 @@ SETTINGS = MapSettings(moving_classes="")
 
 
 def score(title, scenes, weights):
-    labeller, tallies = CloudLabeller(read_cloud_model("sphere")), [Tally(nyu40()) for _ in weights]
+    labeller, tallies = (
+        CloudLabeller(read_cloud_model("sphere")),
+        [ConfusionMatrix(nyu40()) for _ in weights],
+    )
     for keyframes, truths in scenes:
         with SemanticMap(nyu40(), SETTINGS) as fused:
             for keyframe in keyframes:
@@ -46,24 +49,24 @@ def score(title, scenes, weights):
                 except InputError as refusal:
                     print(f"Left out: {refusal}", file=sys.stderr)
                     continue
-            for weight, tally in zip(weights, tallies, strict=True):
+            for weight, confusion in zip(weights, tallies, strict=True):
                 replace(found, weight=weight, edition=fused.file.edition).leave_beside(fused.path)
-                fused.settle()
+                fused.flush()
                 with fused.stored() as stored:
-                    add_scores(stored.voxels(), truths, tally)
-    for weight, tally in zip(weights, tallies, strict=True):
-        scores = tally.scores_by_class_set()
+                    add_scores(stored.voxels(), truths, confusion)
+    for weight, confusion in zip(weights, tallies, strict=True):
+        scores = confusion.scores_by_class_set()
         figures = (scores["40"].pixel_accuracy, scores["13"].mean_iou, scores["40"].mean_iou)
         cells = " | ".join(f"{figure:.1f}" for figure in figures)
-        print(f"| {title} | {weight:g} | {cells} | {tally.calibration_error:.3f} |", flush=True)
+        print(f"| {title} | {weight:g} | {cells} | {confusion.calibration_error:.3f} |", flush=True)
 
 
-def add_scores(voxels, truths, tally):
+def add_scores(voxels, truths, confusion):
     for frame, pose, truth in truths:
         step, seen = len(truth) // len(frame.depth), frame.depth > 0
         points = transform(pose, frame.points[seen])
         labels, confidence = voxels.labels_at(points, SETTINGS.voxel_size_m)
-        tally.add(truth[::step, ::step][seen] * (labels > 0), labels, confidence)
+        confusion.add(truth[::step, ::step][seen] * (labels > 0), labels, confidence)
 
 
 def real_frames(dataset, samples, segmenter):

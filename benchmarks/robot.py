@@ -20,10 +20,10 @@ from ros.driver import Robot
 from ros.workspace import Workspace, kill_node
 
 from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
-from pvmap.mapping.map_file import MapFile
+from pvmap.io.stamped_lists import read_trajectory
+from pvmap.mapping.store.map_file import MapFile
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.stamped_lists import read_trajectory
 
 ROBOT, SERVER = "pvmap_robot", "pvmap_server"
 NODES = ("mapper", "keyframe_selector", "segmenter", "adapter", "tf_publisher", "slam")

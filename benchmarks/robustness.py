@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from pvmap.networks.model_file import read_model
-from pvmap.networks.segmenter import Segmenter
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
 from pvmap.training.augmentation import motion_blurred, reframed, with_holes
 from pvmap.training.datasets import open_dataset
 from pvmap.training.evaluation import Evaluation

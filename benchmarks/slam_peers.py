@@ -9,9 +9,9 @@ import open3d as o3d
 
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.recordings.stamped_lists import read_trajectory
+from pvmap.io.stamped_lists import read_trajectory
+from pvmap.pipeline.tracking import Tracking
 from pvmap.settings import Settings
-from pvmap.tracking import Tracking
 
 
 class Ours:

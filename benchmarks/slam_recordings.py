@@ -19,8 +19,8 @@ from evo.tools.file_interface import read_tum_trajectory_file
 from measuring import Contender, print_table
 from slam_peers import DenseSlam, OrbSlam, Ours
 
+from pvmap.io.stamped_lists import write_trajectory
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.stamped_lists import write_trajectory
 
 ROUND_FRAMES = 50
 PEERS = {"Open3D": DenseSlam} | ({"ORB-SLAM3": OrbSlam} if find_spec("pyorbslam3") else {})

@@ -16,12 +16,12 @@ from measuring import print_table
 from scenes import rolled
 
 from pvmap.geometry.up import LEVELLED, Up, Z, degrees_between
+from pvmap.keyframes.selector import KeyframeSelector
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.networks.model_file import read_model
-from pvmap.networks.segmenter import Segmenter
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
 from pvmap.recordings.opening import open_recording
 from pvmap.settings import MapSettings, SlamSettings
-from pvmap.slam.keyframes import KeyframeSelector
 
 ROLLS, RUN = (0, 20, 45, 90, 135, 180), 12
 

@@ -26,11 +26,11 @@ from pvmap.geometry.surface import (
     levelling_rotation,
     up_direction,
 )
-from pvmap.networks import up_probe
-from pvmap.networks.cpu_runtime import CpuTrunk
+from pvmap.networks.image_up import probe
 from pvmap.networks.model_file import read_model
-from pvmap.networks.trunk_weights import find_trunk
-from pvmap.recordings.room import DemoRoom
+from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
+from pvmap.networks.pixel_voxel.cpu_runtime import CpuBackbone
+from pvmap.simulation.demo_room import DemoRoom
 from pvmap.training.datasets import open_dataset
 
 ROOM_VIEWS, WIDTH, EPOCHS, BATCH = 400, 64, 25, 32
@@ -84,7 +84,7 @@ def example(trunk, frame, up, kind):
     side = np.cross(up, axes[np.abs(axes @ up).argmin()])
     axes = np.array([up, side := side / np.linalg.norm(side), np.cross(up, side)])
     features = trunk(rgb)[-1][0]
-    cues = up_probe.cues_of(
+    cues = probe.cues_of(
         warped(normals, cv2.BORDER_CONSTANT) @ turn.astype("f4"),
         camera,
         features.shape[:2],
@@ -142,8 +142,8 @@ def fitted(features, cues, held_out):
 
 
 if __name__ == "__main__":
-    weights = find_trunk(read_model(sys.argv[2]).card.architecture.trunk)
-    trunk = CpuTrunk(weights, torch.get_num_threads())
+    weights = find_backbone(read_model(sys.argv[2]).card.architecture.trunk)
+    trunk = CpuBackbone(weights, torch.get_num_threads())
     views = [
         example(trunk, *view)
         for source in (renderings(), photographs(Path(sys.argv[1])))
@@ -151,5 +151,5 @@ if __name__ == "__main__":
     ]
     columns = (torch.from_numpy(np.array(column)) for column in zip(*views, strict=True))
     hidden, output = fitted(*columns, held_out=(len(views) - ROOM_VIEWS) // 10)
-    up_probe.FOLDER.mkdir(exist_ok=True)
-    save_file({"hidden": hidden, "output": output}, up_probe.FOLDER / up_probe.file_name(weights))
+    probe.FOLDER.mkdir(exist_ok=True)
+    save_file({"hidden": hidden, "output": output}, probe.FOLDER / probe.file_name(weights))

@@ -17,11 +17,11 @@ from scipy.spatial.transform import Rotation
 from torch.nn import functional
 
 from pvmap.geometry.poses import transform
+from pvmap.networks.cloud_up.network import UprightNet
+from pvmap.networks.cloud_up.search import axes_of
+from pvmap.networks.cloud_up.spin_images import Region
 from pvmap.networks.spherical.windows import turn_about_z
-from pvmap.networks.upright.network import UprightNet
-from pvmap.networks.upright.search import axes_of
-from pvmap.networks.upright.spin_images import Region
-from pvmap.recordings.room import DemoRoom
+from pvmap.simulation.demo_room import DemoRoom
 from pvmap.training.clouds.datasets import levelling_of
 from pvmap.training.datasets import open_dataset
 

@@ -7,6 +7,7 @@ import pytest
 # Set before pvmap or ROS is imported. A cache of their own makes the tests a first start.
 _cache = tempfile.TemporaryDirectory(prefix="pvmap-test-")
 os.environ.setdefault("PVMAP_CACHE", _cache.name)
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
 
@@ -21,7 +22,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def room():
-    from pvmap.recordings.room import DemoRoom
+    from pvmap.simulation.demo_room import DemoRoom
 
     return DemoRoom()
 
@@ -49,13 +50,13 @@ def room_dataset(room_views, tmp_path_factory):
 @pytest.fixture(scope="session")
 def segmenter():
     from pvmap.networks.model_file import read_model
-    from pvmap.networks.segmenter import Segmenter
+    from pvmap.networks.pixel_voxel.segmenter import Segmenter
 
     return Segmenter(read_model("default"))
 
 
 @pytest.fixture(scope="session")
-def tiny_trunk(tmp_path_factory):
+def tiny_backbone(tmp_path_factory):
     """A real DINOv2 with random weights, small enough to train on in seconds."""
     import torch
     from transformers import Dinov2Config, Dinov2Model

@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 
 from pvmap.cli import app
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.recordings.calibration import write_camera
-from pvmap.recordings.images import write_image
-from pvmap.recordings.stamped_lists import format_stamp, write_trajectory
+from pvmap.io.calibration import write_camera
+from pvmap.io.images import write_image
+from pvmap.io.stamped_lists import format_stamp, write_trajectory
 
 PVMAP = [sys.executable, "-m", "pvmap"]
 

@@ -1,5 +1,14 @@
-"""For launchers that take a module, such as torchrun."""
+"""Starts the `pvmap` command, also as `python -m pvmap` for launchers such as torchrun."""
 
-from pvmap.cli import main
+from pvmap.common.threads import use_one_blas_thread
 
-main()
+
+def main() -> None:
+    use_one_blas_thread()
+    from pvmap import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

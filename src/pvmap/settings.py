@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from pvmap.text_files import Strict
+from pvmap.common.text_files import Strict
 
 # Text, as ROS parameters are. No shell expands ~ in a settings file or a launch argument.
 PathText = Annotated[str, AfterValidator(lambda text: expanduser(text))]  # noqa: PTH111

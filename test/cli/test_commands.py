@@ -13,8 +13,8 @@ from support import in_process, pvmap, read_vertices, report_in, write_recording
 from pvmap.errors import InputError
 from pvmap.geometry.poses import motion_between
 from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
-from pvmap.mapping.folder_layout import FILES
-from pvmap.recordings.stamped_lists import read_trajectory
+from pvmap.io.stamped_lists import read_trajectory
+from pvmap.mapping.store.folder_layout import FILES
 
 
 def test_the_demo_finds_the_furniture_and_says_that_it_is_synthetic(tmp_path, room):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from support import in_process, report_in, write_dataset, write_recording
 
-from pvmap.classes import nyu40
 from pvmap.errors import InputError
+from pvmap.semantics.classes import nyu40
 from pvmap.training.evaluation import Evaluation
 
 BED = 4
@@ -46,7 +46,7 @@ def test_another_spelling_of_nyu40_changes_no_score():
 def test_mostly_other_names_are_refused_before_a_network_loads(
     room_views, tmp_path, monkeypatch, write, model
 ):
-    monkeypatch.setattr("pvmap.networks.segmenter.Segmenter", None)
+    monkeypatch.setattr("pvmap.networks.pixel_voxel.segmenter.Segmenter", None)
     monkeypatch.setattr("pvmap.networks.spherical.labeller.CloudLabeller", None)
     folder = with_names(write(tmp_path, room_views[:2]), lambda n: n if n == "lamp" else f"{n}s")
     with pytest.raises(InputError, match=r"'walls' \([\d.]+ %; its nearest name is 'wall'\)"):

@@ -5,9 +5,9 @@ from pyproj import CRS
 from support import in_process, read_vertices
 
 from pvmap.errors import InputError
+from pvmap.export.point_files import write_records
 from pvmap.geometry.cloud import as_records
 from pvmap.geometry.poses import transform
-from pvmap.mapping.point_files import write_records
 
 WALL, FLOOR, BED = 1, 2, 4
 

@@ -10,10 +10,10 @@ from scenes import Sensor, camera_pose, room
 from support import files_in, in_process, pvmap, read_vertices, report_in, write_recording
 
 from pvmap.errors import InputError
-from pvmap.pipeline import Pipeline
-from pvmap.recordings.images import write_image
+from pvmap.io.images import write_image
+from pvmap.io.stamped_lists import read_trajectory
+from pvmap.pipeline.chain import Pipeline
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.stamped_lists import read_trajectory
 from pvmap.settings import InputSettings
 
 QUICK = ("--model", "fast", "--voxel-size", 0.1)
@@ -128,7 +128,7 @@ def test_an_export_never_lies_beside_another_maps(made, tmp_path):
     tilted, out = tmp_path / "tilted", tmp_path / "export"
     views = seen_from(room(), [camera_pose(down=40)])
     with mapped([(view, camera_pose(roll=60)) for view, _ in views], tilted / "map.db") as gridless:
-        gridless.settle()
+        gridless.flush()
     in_process("export", made, "--out", out)
     in_process("export", made, "--out", out, "--format", "nav2", "--overwrite")
     assert (out / "mesh.ply").exists()
@@ -159,7 +159,7 @@ def test_the_bookmark_of_a_released_map_still_counts(room_folder, mapping, tmp_p
         seen_from(room(), [camera_pose()]), tmp_path / "out/map.db", voxel_size_m=0.1
     ) as old:
         frames = list(open_recording(room_folder))
-        old.file.put_fact(f"bookmark {frames[0].fingerprint}", b"%d" % frames[10].stamp_ns)
+        old.file.put_metadata(f"bookmark {frames[0].fingerprint}", b"%d" % frames[10].stamp_ns)
         old.save()
     assert mapping("--start", 1)["dropped"] == {"already in the map": 6}
 

@@ -4,10 +4,10 @@ import numpy as np
 from scenes import Sensor
 from scipy.spatial import KDTree
 
-from pvmap.classes import nyu40
 from pvmap.geometry.camera import Camera
-from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.semantics.classes import nyu40
+from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.settings import MapSettings
 
 CLASSES = nyu40()

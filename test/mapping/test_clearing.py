@@ -6,9 +6,9 @@ import pytest
 from mapping.maps import ANSWERS, labelled, mapped, seen_from, voxels_of
 from scenes import BOX, CHAIR, PERSON, WALL, Sensor, box, camera_pose, room
 
-from pvmap.geometry.labelled_frame import LabelledFrame
+from pvmap.keyframes.selector import KeyframeSelector
 from pvmap.mapping.jumps import Jumps
-from pvmap.slam.keyframes import KeyframeSelector
+from pvmap.semantics.labelled_frame import LabelledFrame
 
 ROOM, HERE, FULL = room(), camera_pose(down=20), Sensor()
 CRATE = box((1.4, 1.8), (-0.25, 0.25), (0, 0.6))

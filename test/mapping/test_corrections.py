@@ -43,7 +43,7 @@ def test_a_loop_closure_moves_the_labels_and_the_objects_keep_their_ids(keyframe
     before = {thing.id: thing for thing in semantic_map.objects.objects}
 
     semantic_map.correct(corrections(drifted))
-    semantic_map.settle()
+    semantic_map.flush()
     assert share_in_place(voxels_of(semantic_map), rebuilt) > 0.999
     assert share_in_place(rebuilt, voxels_of(semantic_map)) > 0.999
     after = semantic_map.objects.objects
@@ -58,7 +58,7 @@ def test_keyframes_are_fused_while_the_map_is_being_corrected(keyframes, drifted
     for keyframe in drifted[20:]:
         assert semantic_map.follow_corrections()
         assert semantic_map.fuse(*keyframe).seen
-    semantic_map.settle()
+    semantic_map.flush()
     assert share_in_place(voxels_of(semantic_map), voxels_of(mapped(keyframes))) > 0.999
 
 
@@ -70,7 +70,7 @@ def test_a_correction_that_was_cut_short_is_finished_on_resuming(keyframes, drif
             semantic_map.follow_corrections()
         assert_same(voxels_of(semantic_map), before)
     with mapped([], tmp_path / "map.db") as resumed:
-        resumed.settle()
+        resumed.flush()
         assert share_in_place(voxels_of(resumed), voxels_of(mapped(keyframes))) > 0.999
 
 
@@ -84,7 +84,7 @@ def test_a_piece_is_kept_out_of_the_map_until_it_joins(keyframes):
         share_in_place(voxels_of(semantic_map.piece(1)), voxels_of(mapped(keyframes[6:12]))) > 0.999
     )
     semantic_map.correct(corrections(keyframes[:12]))
-    semantic_map.settle()
+    semantic_map.flush()
     assert share_in_place(voxels_of(mapped(keyframes[:12])), voxels_of(semantic_map)) > 0.999
 
 
@@ -92,9 +92,9 @@ def test_paging_keeps_to_the_budget_and_changes_nothing(keyframes):
     paged, peak = mapped([], memory_mb=2), 0
     for keyframe in keyframes:
         paged.fuse(*keyframe)
-        peak = max(peak, paged.grid.chunks.nbytes)
+        peak = max(peak, paged.volume.chunks.nbytes)
     whole = mapped(keyframes)
-    assert peak < 0.5 * whole.grid.chunks.nbytes
+    assert peak < 0.5 * whole.volume.chunks.nbytes
     assert_same(voxels_of(paged), voxels_of(whole))
 
 
@@ -108,5 +108,5 @@ def test_what_is_hidden_from_a_parked_robot_outlives_a_correction():
     semantic_map = mapped(seen_from(room(), [here]) + seen_from([*room(), screen], [here] * 12, 1))
     behind = ((1.9, -0.4, 0.8), (2.2, 0.4, 1.6))
     semantic_map.correct(Corrections(T_map_camera=np.eye(4)[None] + 0.05 * np.eye(4, k=3)))
-    semantic_map.settle()
+    semantic_map.flush()
     assert len(voxels_of(semantic_map, behind)) > 250

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from pvmap.classes import ClassTable
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame, depth_in_metres
-from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import make_pose, transform
 from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.semantics.classes import ClassTable
+from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.settings import MapSettings
 
 SPOT = np.array([0.05, 0.05, 0.05])

@@ -6,15 +6,15 @@ from mapping.maps import CLASSES, assert_same, mapped, seen_from, voxels_of
 from scenes import CABINET, CEILING, FLOOR, TABLE, WALL, box, camera_pose, room
 from support import in_process, read_vertices
 
-from pvmap import refining
 from pvmap.errors import InputError
-from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.up import SURE, Up
-from pvmap.likeliest import Likeliest
-from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.refinement import Refinement
 from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.mapping.stored_map import StoredMap
+from pvmap.pipeline import refining
+from pvmap.semantics.labelled_frame import LabelledFrame
+from pvmap.semantics.top_k import TopK
 
 SCENE = [*room(), box((1.4, 2), (-0.5, 0.5), (0, 1), CABINET)]
 VIEWS = seen_from(SCENE, [camera_pose(left=left, down=25) for left in (-30, 30)])
@@ -25,14 +25,14 @@ def leave_word_of_tables(semantic_map, weight):
         centres, edition = stored.voxels().centres, stored.edition()
     answers = np.full((len(centres), 40), 0.2 / 39, np.float32)
     answers[centres[:, 1] > 0, TABLE - 1] = answers[centres[:, 1] <= 0, CEILING - 1] = 0.8
-    Refinement(edition, weight, 0.05, centres, Likeliest.of(answers, CLASSES)).leave_beside(
+    Refinement(edition, weight, 0.05, centres, TopK.of(answers, CLASSES)).leave_beside(
         semantic_map.path
     )
 
 
 def refined(semantic_map, weight):
     leave_word_of_tables(semantic_map, weight)
-    semantic_map.settle()
+    semantic_map.flush()
     return voxels_of(semantic_map)
 
 
@@ -56,7 +56,7 @@ def test_mapping_goes_on_meanwhile_and_a_kill_leaves_the_map_as_it_was(tmp_path)
             assert semantic_map.follow_corrections()
         assert TABLE not in voxels_of(semantic_map).labels
         semantic_map.fuse(*seen_from(SCENE, [camera_pose(left=180)], first=5)[0])
-        semantic_map.settle()
+        semantic_map.flush()
         voxels = voxels_of(semantic_map)
     assert set(voxels.labels[voxels.centres[:, 0] < -1]) <= {WALL, FLOOR}
     assert set(voxels.labels[voxels.centres[:, 0] > 1.5]) == {TABLE, CEILING}
@@ -72,7 +72,7 @@ def test_no_voxel_is_lost_with_a_keyframe_that_was_not_kept_nor_to_a_reader(tmp_
             assert_same(after := refined(writer, 3), before, ("centres", "colours"))
             assert 0.1 < np.mean(after.labels != before.labels) < 0.5
             reader.follow_corrections()
-            chunks = reader.grid.chunks
+            chunks = reader.volume.chunks
             assert sum(chunks.peek(key).size for key in chunks.sizes) == len(before)
 
 
@@ -81,7 +81,7 @@ def test_evidence_about_a_map_that_has_moved_is_not_added():
         leave_word_of_tables(semantic_map, 3)
         semantic_map.log.keyframes[0].T_map_camera = camera_pose(0.3, left=-30, down=25)
         semantic_map._misplacement_m = 0.3
-        semantic_map.settle()
+        semantic_map.flush()
         assert TABLE not in voxels_of(semantic_map).labels
 
 
@@ -91,7 +91,7 @@ def test_the_command_finds_floor_and_wall_where_the_camera_was_unsure(tmp_path, 
     views = [(LabelledFrame(view.frame, unsure), pose) for view, pose in VIEWS]
     with MapFolder(tmp_path), mapped(views, tmp_path / "map.db") as running:
         assert set(voxels_of(running).labels) == {TABLE}
-        monkeypatch.setattr(refining.time, "sleep", lambda _: running.settle())
+        monkeypatch.setattr(refining.time, "sleep", lambda _: running.flush())
         in_process("refine", tmp_path)
         assert not (tmp_path / "map.ply").exists()
         live = voxels_of(running)

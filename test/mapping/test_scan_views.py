@@ -3,9 +3,9 @@ from mapping.maps import ANSWERS, mapped, voxels_of
 from scenes import BOX, WALL, box, lidar_pose, room, scan
 from scipy.spatial import KDTree
 
-from pvmap.geometry.labelled_frame import LabelledScan
 from pvmap.geometry.poses import transform
 from pvmap.mapping.scan_views import views_of
+from pvmap.semantics.labelled_frame import LabelledScan
 from pvmap.settings import MapSettings
 
 SETTINGS = MapSettings(voxel_size_m=0.1, max_range_m=10)

@@ -15,7 +15,7 @@ from support import in_process, read_vertices
 
 from pvmap.errors import InputError
 from pvmap.geometry.poses import make_pose
-from pvmap.mapping.floor_plan import FREE, OCCUPIED, UNKNOWN
+from pvmap.mapping.layers.grid import FREE, OCCUPIED, UNKNOWN
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.settings import GridSettings
 
@@ -38,7 +38,7 @@ PATH = [
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     with mapped(seen_from(SCENE, PATH), tmp_path_factory.mktemp("map") / "map.db") as semantic_map:
-        semantic_map.settle()
+        semantic_map.flush()
     return semantic_map.path.parent
 
 
@@ -62,7 +62,7 @@ def test_two_chairs_keep_two_ids_as_the_map_grows_and_is_resumed(folder, tmp_pat
     third = box((0.8, 1.1), (-0.1, 0.2), (0, 0.5), CHAIR)
     path = shutil.copy(folder / "map.db", tmp_path)
     with mapped(seen_from([*SCENE, third], PATH[:3]), tmp_path / "map.db") as resumed:
-        resumed.settle()
+        resumed.flush()
     assert [StoredMap(path).nearest("chair", chair.centre).id for chair in chairs] == [
         c.id for c in chairs
     ]

@@ -9,7 +9,7 @@ import torch
 from pvmap.errors import Fault, InputError, diagnose
 from pvmap.networks import devices
 from pvmap.networks.model_file import read_model
-from pvmap.networks.segmenter import Segmenter
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
 from pvmap.settings import SegmenterSettings
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")

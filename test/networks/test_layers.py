@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from pvmap.networks.fusion import SoftmaxFusion
-from pvmap.networks.upsampling import GuidedUpsampling
+from pvmap.networks.pixel_voxel.fusion import SoftmaxFusion
+from pvmap.networks.pixel_voxel.upsampling import GuidedUpsampling
 from pvmap.networks.voxelnet import VoxelNet
 
 

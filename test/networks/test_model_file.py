@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from pvmap.classes import nyu40
+from pvmap.common.paths import MODELS
 from pvmap.errors import InputError
 from pvmap.networks import model_file
 from pvmap.networks.model_file import read_cloud_model, read_model, write_model
-from pvmap.networks.pixel_voxel import PixelVoxelNet
-from pvmap.paths import MODELS
+from pvmap.networks.pixel_voxel.network import PixelVoxelNet
+from pvmap.semantics.classes import nyu40
 
 SHIPPED = [MODELS / f"{name}.safetensors" for name in ("accurate", "default", "fast")]
 

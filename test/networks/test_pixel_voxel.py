@@ -8,11 +8,11 @@ from transformers import ResNetConfig, ResNetModel
 
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
-from pvmap.networks.architecture import TrunkSpec
-from pvmap.networks.inputs import POINT_CHANNELS, point_input
-from pvmap.networks.pixel_voxel import PixelVoxelNet
-from pvmap.networks.trunk_weights import find_trunk
-from pvmap.networks.trunks import Trunk
+from pvmap.networks.pixel_voxel.architecture import BackboneSpec
+from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
+from pvmap.networks.pixel_voxel.backbones import Backbone
+from pvmap.networks.pixel_voxel.inputs import POINT_CHANNELS, point_input
+from pvmap.networks.pixel_voxel.network import PixelVoxelNet
 from pvmap.training.recipe import RECIPES, read_recipe
 
 VGG16_CONVOLUTIONS = {0: 64, 2: 64, 5: 128, 7: 128, 10: 256, 12: 256, 14: 256}
@@ -42,7 +42,7 @@ def save_resnet101(folder):
 def test_the_papers_networks_have_the_papers_shapes(recipe, save, channels, tmp_path):
     shape = read_recipe(recipe).architecture
     save(tmp_path)
-    maps = Trunk(shape.trunk, tmp_path)(torch.zeros((1, 128, 128, 3), dtype=torch.uint8))
+    maps = Backbone(shape.trunk, tmp_path)(torch.zeros((1, 128, 128, 3), dtype=torch.uint8))
     assert [m.shape[1:] for m in maps] == [(32 >> i, 32 >> i, c) for i, c in enumerate(channels)]
     net = PixelVoxelNet(shape, channels, 13).eval()
     assert [stack[0].weight.shape for stack in net.context.layers] == [(512, 512, 5, 5)] * 6
@@ -90,13 +90,13 @@ def test_missing_depth_gives_finite_input(room_views, valid):
 
 @pytest.mark.parametrize("size", [(640, 480), (960, 540), (480, 640), (1920, 1080)])
 def test_pictures_are_not_stretched(size):
-    width, height = TrunkSpec().image_size(*size)
+    width, height = BackboneSpec().image_size(*size)
     assert width / height == pytest.approx(size[0] / size[1], rel=0.03)
-    assert width * height == pytest.approx(TrunkSpec().image_pixels, rel=0.1)
+    assert width * height == pytest.approx(BackboneSpec().image_pixels, rel=0.1)
 
 
-def test_a_folder_with_another_network_is_not_used_with_random_weights(tiny_trunk):
+def test_a_folder_with_another_network_is_not_used_with_random_weights(tiny_backbone):
     with pytest.raises(InputError, match="VGG-16"):
-        Trunk(TrunkSpec(family="vgg16"), tiny_trunk)
+        Backbone(BackboneSpec(family="vgg16"), tiny_backbone)
     with pytest.raises(InputError, match="is not the facebook/dinov2-small"):
-        find_trunk(TrunkSpec(sha256="0" * 64), str(tiny_trunk))
+        find_backbone(BackboneSpec(sha256="0" * 64), str(tiny_backbone))

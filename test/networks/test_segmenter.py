@@ -8,11 +8,11 @@ import torch
 from support import pvmap
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from pvmap.networks.inputs import image_input, point_input
 from pvmap.networks.model_file import read_model
-from pvmap.networks.segmenter import Segmenter
-from pvmap.networks.torch_runtime import WholeNetwork
-from pvmap.networks.trunk_weights import find_trunk
+from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
+from pvmap.networks.pixel_voxel.inputs import image_input, point_input
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
+from pvmap.networks.pixel_voxel.torch_runtime import WholeNetwork
 from pvmap.settings import SegmenterSettings
 
 
@@ -25,7 +25,7 @@ def model():
 def in_torch(model, room_views):
     frame, shape = room_views[0].frame, model.card.architecture
     inputs = image_input(frame, shape.trunk), point_input(frame, shape.point_grid)
-    return WholeNetwork(model, find_trunk(shape.trunk)), [torch.tensor(x[None]) for x in inputs]
+    return WholeNetwork(model, find_backbone(shape.trunk)), [torch.tensor(x[None]) for x in inputs]
 
 
 def assert_alike(probabilities, reference):
@@ -96,6 +96,6 @@ def test_an_offline_robot_needs_the_trunk_as_a_folder(model, room_dataset, tmp_p
         "cpu",
     ]
     assert "--trunk" in pvmap(*command, env=offline, succeeds=False).stderr
-    shutil.copytree(find_trunk(model.card.architecture.trunk).folder, tmp_path / "trunk")
+    shutil.copytree(find_backbone(model.card.architecture.trunk).folder, tmp_path / "trunk")
     pvmap(*command, "--trunk", tmp_path / "trunk", env=offline)
     assert len(list((tmp_path / "out").glob("*.png"))) == 12

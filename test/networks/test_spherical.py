@@ -5,7 +5,6 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist, pdist
 
-from pvmap.classes import nyu40
 from pvmap.errors import InputError
 from pvmap.geometry.cloud import Cloud
 from pvmap.networks.model_file import CloudCard, Model
@@ -17,6 +16,7 @@ from pvmap.networks.spherical.labeller import CloudLabeller
 from pvmap.networks.spherical.neighbours import ball_query, members
 from pvmap.networks.spherical.sampling import farthest_points
 from pvmap.networks.spherical.unet import network_for
+from pvmap.semantics.classes import nyu40
 
 R = 0.3
 CPU = torch.device("cpu")
@@ -175,9 +175,9 @@ def test_overlapping_windows_and_tiles_label_every_point(shape, monkeypatch):
     monkeypatch.setattr(cubes, "TILE_CUBES", 400)
     points = scattered(700) * (9, 1, 0.1)
     points[4], points[5], points[6] = 1e30, np.nan, (500, 0, 0)
-    likeliest = untrained(block_points=256, **shape).label([Cloud(points)]).at(points)
-    assert np.flatnonzero(likeliest.best()[1] == 0).tolist() == [4, 5]
-    assert np.flatnonzero(likeliest.best()[0] == 0).tolist() == [4, 5]
+    top_k = untrained(block_points=256, **shape).label([Cloud(points)]).at(points)
+    assert np.flatnonzero(top_k.best()[1] == 0).tolist() == [4, 5]
+    assert np.flatnonzero(top_k.best()[0] == 0).tolist() == [4, 5]
 
 
 @pytest.mark.parametrize("points", [np.ones((1, 3)), np.ones((50, 3)), np.eye(3)])

@@ -15,8 +15,8 @@ from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.recordings.bags.files import bag_files
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.pairing import UNSYNCHRONISED, Stamped, paired
 from pvmap.recordings.topic_names import names_infrared, names_no_photo
+from pvmap.sensors.pairing import UNSYNCHRONISED, Stamped, paired
 from pvmap.settings import InputSettings
 
 MS = 1_000_000
@@ -109,7 +109,7 @@ def test_an_rgbd_message_gives_its_frames(tmp_path, kind, packing, container):
 def test_an_rgbd_topic_beside_the_cameras_own_is_no_second_camera(tmp_path, named):
     messages = [*camera_messages(FRAMES), *combined(RTABMAP, topic="/rgbd_image")]
     assert_all_frames(recording := opened(tmp_path, messages, depth_topic=named))
-    assert recording.source.facts()["colour"].startswith(named or COLOUR)
+    assert recording.source.describe()["colour"].startswith(named or COLOUR)
 
 
 def test_two_rgbd_topics_are_two_cameras(tmp_path):

@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
-from pvmap.recordings.calibration import write_camera
-from pvmap.recordings.images import write_image
+from pvmap.io.calibration import write_camera
+from pvmap.io.images import write_image
 from pvmap.recordings.opening import open_recording
 from pvmap.settings import InputSettings, SlamSettings
 

@@ -8,11 +8,11 @@ import pytest
 from support import in_process, write_recording
 
 from pvmap.errors import InputError
-from pvmap.recordings.calibration import read_camera, write_camera
+from pvmap.io.calibration import read_camera, write_camera
+from pvmap.io.images import write_image
 from pvmap.recordings.folders.layouts import stamped_by_name
-from pvmap.recordings.images import write_image
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.pairing import Stamped, paired
+from pvmap.sensors.pairing import Stamped, paired
 from pvmap.settings import InputSettings, SlamSettings
 from pvmap.training.datasets import open_dataset
 

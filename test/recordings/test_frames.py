@@ -13,8 +13,8 @@ from pvmap.geometry.camera import Camera
 from pvmap.geometry.poses import T_BODY_OPTICAL, mounted
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.geometry.up import degrees_between
+from pvmap.io.stamped_lists import write_trajectory
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.stamped_lists import write_trajectory
 from pvmap.settings import InputSettings, SlamSettings
 
 LENS = Camera(160, 120, 130, 130, 79.5, 59.5)

@@ -13,12 +13,12 @@ from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.poses import mounted
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.recordings import pose_check
+from pvmap.io.stamped_lists import read_trajectory, write_trajectory
 from pvmap.recordings.bags.storage import Bag
 from pvmap.recordings.bags.transforms import Transforms
 from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.stamped_lists import read_trajectory, write_trajectory
+from pvmap.sensors import pose_check
 from pvmap.settings import InputSettings, SlamSettings
 
 MOUNT = "0.1 0 0.8 0 0.2 0"

@@ -15,24 +15,24 @@ from recordings.bag_writer import ROS2, built, camera_messages, write_bag
 from scenes import Sensor, camera_pose, room
 from scipy.spatial.transform import Rotation
 
-from pvmap.classes import NYU40, read_class_table
+from pvmap.common.text_files import read_yaml
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.poses import make_pose
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.recordings.calibration import read_camera, write_camera
-from pvmap.recordings.cloud_lens import find_lens
+from pvmap.io.calibration import read_camera, write_camera
+from pvmap.io.stamped_lists import read_image_list, read_trajectory, write_trajectory
 from pvmap.recordings.image_messages import decode_colour, decode_depth
 from pvmap.recordings.messages import decode_camera, decode_points, point_colours
 from pvmap.recordings.opening import open_recording
-from pvmap.recordings.pairing import Stamped, paired
 from pvmap.recordings.pose_files import file_pose_log
-from pvmap.recordings.recording import Shot
+from pvmap.recordings.recording import LazyFrame
 from pvmap.recordings.rvl import decode_rvl
-from pvmap.recordings.stamped_lists import read_image_list, read_trajectory, write_trajectory
 from pvmap.recordings.stamps import rising
+from pvmap.semantics.classes import NYU40, read_class_table
+from pvmap.sensors.cloud_lens import find_lens
+from pvmap.sensors.pairing import Stamped, paired
 from pvmap.settings import InputSettings, Settings, SlamSettings
-from pvmap.text_files import read_yaml
 
 TRIALS = 30 * int(os.environ.get("PVMAP_FUZZ", 1))
 CAMERA = Camera(32, 24, 26, 26, 15.5, 11.5)
@@ -136,7 +136,10 @@ def test_streams_pair_as_a_search_of_all_would():
 def test_stamps_rise_and_each_shot_is_given_or_counted():
     for random in trials():
         steps_ms = random.choice([33, 33, 33, 0, -20, -5000, 9000], 40)
-        shots, dropped = [Shot(int(at) * 10**6, 0, None) for at in np.cumsum(steps_ms)], Counter()
+        shots, dropped = (
+            [LazyFrame(int(at) * 10**6, 0, None) for at in np.cumsum(steps_ms)],
+            Counter(),
+        )
         stamps = [stamp for stamp, _ in rising(shots, dropped)]
         assert all(earlier < later for earlier, later in pairwise(stamps))
         assert len(stamps) + dropped.total() == len(shots)

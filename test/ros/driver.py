@@ -13,7 +13,7 @@ from sensor_msgs.msg import CameraInfo, Image
 
 from pvmap.geometry.poses import mounted
 from pvmap.ros import topics
-from pvmap.ros.diagnostics import StatusBoard
+from pvmap.ros.base.diagnostics import StatusBoard
 
 
 def rclpy_message(kind, fields):

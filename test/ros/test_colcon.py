@@ -8,7 +8,7 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from ros.workspace import CHECKOUT, Workspace
 
-from pvmap.ros.diagnostics import StatusBoard
+from pvmap.ros.base.diagnostics import StatusBoard
 from pvmap.ros.parameters import PARAMETERS
 
 
@@ -18,7 +18,9 @@ def test_colcon_installs_everything_and_an_installed_node_runs(request, tmp_path
     shared = [*CHECKOUT.glob("launch/*.py"), *CHECKOUT.glob("config/*/*"), CHECKOUT / "package.xml"]
     assert all((built.prefix / "share/pvmap" / f.relative_to(CHECKOUT)).is_file() for f in shared)
     assert all((built.prefix / f"lib/pvmap/pvmap_{name}").is_file() for name in PARAMETERS)
-    program = "from pvmap.paths import *; print(CONFIG / 'classes', *MODELS.glob('*.safetensors'))"
+    program = (
+        "from pvmap.common.paths import *; print(CONFIG / 'classes', *MODELS.glob('*.safetensors'))"
+    )
     found = subprocess.check_output(built.command(sys.executable, "-c", program), text=True).split()
     assert len(found) == 5
     assert all(path.startswith(str(built.folder)) and Path(path).exists() for path in found)

@@ -6,7 +6,7 @@ from ros.bench import Bench
 from ros.workspace import CHECKOUT
 
 from pvmap.ros import topics
-from pvmap.ros.node import StageNode
+from pvmap.ros.base.node import StageNode
 
 DRIVER = """
 import array, itertools, time, rclpy, rclpy.qos

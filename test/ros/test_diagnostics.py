@@ -5,9 +5,10 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from ros.bench import Bench
 
 from pvmap.errors import InputError
-from pvmap.ros import inputs, messages, topics
-from pvmap.ros.keyframe_selector import KeyframeSelectorNode
-from pvmap.ros.node import StageNode
+from pvmap.ros import messages, topics
+from pvmap.ros.base import inputs
+from pvmap.ros.base.node import StageNode
+from pvmap.ros.nodes.keyframe_selector import KeyframeSelectorNode
 
 
 def listening_node():

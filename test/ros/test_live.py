@@ -17,8 +17,8 @@ from support import (
 )
 
 from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
+from pvmap.io.stamped_lists import read_trajectory
 from pvmap.recordings.messages import decode_points
-from pvmap.recordings.stamped_lists import read_trajectory
 from pvmap.ros import topics
 
 

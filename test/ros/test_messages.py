@@ -3,16 +3,16 @@ import pytest
 from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import Image
 
-from pvmap.classes import ClassTable
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.labelled_frame import LabelledFrame
+from pvmap.keyframes.selector import MAX_POINTS, KeyframeSelector
 from pvmap.recordings.image_messages import decode_colour, decode_depth, decode_frame
 from pvmap.recordings.messages import decode_points, decode_pose
 from pvmap.ros import labelled_points, messages
-from pvmap.ros.join import MAX_WAITING, StampJoin
-from pvmap.slam.keyframes import MAX_POINTS, KeyframeSelector
+from pvmap.ros.base.join import MAX_WAITING, StampJoin
+from pvmap.semantics.classes import ClassTable
+from pvmap.semantics.labelled_frame import LabelledFrame
 
 HEADER = messages.header(1305031229_528748123, "optical")
 

@@ -14,12 +14,13 @@ from ros.bench import Bench
 from support import PVMAP, files_in, in_process, pvmap, report_in, write_recording
 
 from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
+from pvmap.io.stamped_lists import read_trajectory
 from pvmap.mapping.stored_map import StoredMap
-from pvmap.recordings.stamped_lists import read_trajectory
-from pvmap.ros import messages, ring, topics
-from pvmap.ros.keyframe_selector import KeyframeSelectorNode
-from pvmap.ros.mapper import MapperNode
-from pvmap.ros.segmenter import SegmenterNode
+from pvmap.ros import messages, topics
+from pvmap.ros.live import processes
+from pvmap.ros.nodes.keyframe_selector import KeyframeSelectorNode
+from pvmap.ros.nodes.mapper import MapperNode
+from pvmap.ros.nodes.segmenter import SegmenterNode
 from pvmap.ros.supervision import Supervisor
 
 QUICK = {"model": "fast", "voxel_size_m": 0.1}
@@ -54,7 +55,7 @@ def test_a_parked_robot_is_mapped_by_a_late_mapper_and_after_a_reset(room_views,
 
 
 def test_a_mapper_that_gets_poses_but_no_keyframe_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr("pvmap.ros.mapper.PATIENCE_S", 0)
+    monkeypatch.setattr("pvmap.ros.nodes.mapper.PATIENCE_S", 0)
     with Bench(MapperNode, SegmenterNode, out=tmp_path, **QUICK) as bench:
         bench.until(lambda: bench.node._mapper)
         assert not bench.node.warning()
@@ -106,7 +107,7 @@ def test_a_mapper_by_itself_replaces_the_map_when_it_is_stopped_or_saves(room_vi
 def test_a_nodes_last_words_and_status_say_whose_fault_it_was(error, when, status, words):
     program = f"""
 from pvmap.errors import InputError
-from pvmap.ros import node
+from pvmap.ros.base import node
 def fail():
     raise {error}
 def later():
@@ -154,14 +155,14 @@ def test_a_replay_waits_for_killed_nodes_and_a_second_one_fuses_nothing_twice(
 
 
 def test_a_node_that_hangs_is_started_again(monkeypatch):
-    monkeypatch.setattr(ring, "HUNG_S", 3.0)
-    monkeypatch.setattr(ring, "DISCOVERY_S", 0)
-    with ring.running_ring({"keyframe_selector": {}}, "hung") as nodes:
-        processes, deadline_s = nodes._processes, time.monotonic() + 60
-        first = processes["keyframe_selector"]
-        while processes["keyframe_selector"] is first:
+    monkeypatch.setattr(processes, "HUNG_S", 3.0)
+    monkeypatch.setattr(processes, "DISCOVERY_S", 0)
+    with processes.running_nodes({"keyframe_selector": {}}, "hung") as nodes:
+        running, deadline_s = nodes._processes, time.monotonic() + 60
+        first = running["keyframe_selector"]
+        while running["keyframe_selector"] is first:
             assert time.monotonic() < deadline_s
             nodes.watch()
-            if nodes.tally.board["keyframe_selector"].heard_s:
+            if nodes.monitor.board["keyframe_selector"].heard_s:
                 first.send_signal(signal.SIGSTOP)
     assert first.returncode == -signal.SIGKILL and not nodes.failure

@@ -12,7 +12,7 @@ from ros.edge import needs
 from ros.workspace import CHECKOUT
 
 from pvmap.ros import topics
-from pvmap.ros.node import StageNode
+from pvmap.ros.base.node import StageNode
 from pvmap.ros.parameters import ALL_NAMES, PARAMETERS
 
 TOPICS = {each.name: each for each in vars(topics).values() if isinstance(each, topics.Topic)}
@@ -68,7 +68,7 @@ def test_a_node_has_the_listed_parameters_and_publishes_only_the_listed_topics(
     monkeypatch.setattr(os, "nice", lambda _: None)  # it would last for all later tests
     (kind,) = (
         k
-        for k in vars(import_module(f"pvmap.ros.{name}")).values()
+        for k in vars(import_module(f"pvmap.ros.nodes.{name}")).values()
         if isinstance(k, type) and k in StageNode.__subclasses__()
     )
     with Bench(kind, input=room_folder, out=tmp_path, colour_topic="a", depth_topic="b") as bench:

@@ -6,11 +6,11 @@ from scenes import Sensor, camera_pose, film, flat, room, round_the_flat
 from slam.runs import Run, assert_follows, errors
 
 from pvmap.geometry.poses import motion_between
-from pvmap.slam.atlas import Tie
-from pvmap.slam.features import Features
-from pvmap.slam.loops import LoopCloser
-from pvmap.slam.places import Places
-from pvmap.slam.pose_graph import shared_solver
+from pvmap.slam.backend.loop_closure import LoopCloser
+from pvmap.slam.backend.place_recognition import PlaceRecogniser
+from pvmap.slam.backend.pose_graph import shared_solver
+from pvmap.slam.frontend.atlas import Edge
+from pvmap.slam.frontend.features import Features
 from pvmap.slam.system import Slam
 
 PATH = round_the_flat(step_m=0.15, step_degrees=9)
@@ -49,18 +49,20 @@ def test_a_false_loop_does_not_bend_the_map(lap, witnessed):
     closer = lap.slam._back_end.closer
     poses, new = closer.atlas.poses.copy(), len(closer.atlas) - 1
     old = new // 2
-    loops = [Tie(old, new, np.eye(4), SURE)]
+    loops = [Edge(old, new, np.eye(4), SURE)]
     if witnessed:
-        loops.append(Tie(old + 1, new, np.linalg.inv(poses[old + 1]) @ poses[old], SURE))
+        loops.append(Edge(old + 1, new, np.linalg.inv(poses[old + 1]) @ poses[old], SURE))
     assert not closer.close(loops)
-    closer.settle()
+    closer.optimise()
     np.testing.assert_allclose(closer.atlas.poses, poses, atol=0.003)
 
 
 def test_a_false_tie_that_got_into_the_graph_is_outvoted():
     poses = np.array([camera_pose(0.3 * i) for i in range(30)])
-    ties = [(i, i + 1, np.linalg.inv(poses[i]) @ poses[i + 1], 25 * SURE) for i in range(29)]
-    solved, _ = shared_solver().solve(poses, [0], [*ties, (2, 25, np.eye(4), 25 * SURE)], trusted=0)
+    edges = [(i, i + 1, np.linalg.inv(poses[i]) @ poses[i + 1], 25 * SURE) for i in range(29)]
+    solved, _ = shared_solver().solve(
+        poses, [0], [*edges, (2, 25, np.eye(4), 25 * SURE)], trusted=0
+    )
     np.testing.assert_allclose(solved, poses, atol=0.01)
 
 
@@ -87,7 +89,7 @@ def test_live_tracking_does_not_wait_for_loop_closure(monkeypatch):
 
 
 def test_a_place_is_recognised_among_two_thousand():
-    random, places = np.random.default_rng(0), Places()
+    random, places = np.random.default_rng(0), PlaceRecogniser()
     seen = random.integers(256, size=(2000, 200, 32), dtype=np.uint8)
     for descriptors in seen:
         places.add(Features(np.zeros((200, 3)), descriptors))

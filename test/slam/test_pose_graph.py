@@ -6,8 +6,8 @@ from scenes import camera_pose, film, room
 from support import in_process, read_vertices, report_in
 
 from pvmap.errors import MachineError
-from pvmap.recordings.stamped_lists import read_trajectory
-from pvmap.slam import pose_graph
+from pvmap.io.stamped_lists import read_trajectory
+from pvmap.slam.backend import pose_graph
 from pvmap.slam.system import Slam
 
 

@@ -13,12 +13,12 @@ from support import in_process, read_vertices, write_recording
 from pvmap.geometry.poses import make_pose, motion_between
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.geometry.up import SURE, Up, Z, degrees_between
-from pvmap.recordings.images import write_image
-from pvmap.recordings.stamped_lists import read_trajectory, write_trajectory
+from pvmap.io.images import write_image
+from pvmap.io.stamped_lists import read_trajectory, write_trajectory
+from pvmap.sensors.self_filter import SelfFilter
 from pvmap.settings import SensorSettings
-from pvmap.slam.blinkers import Blinkers
+from pvmap.slam.frontend.wheel_odometry import WheelOdometry
 from pvmap.slam.system import Slam
-from pvmap.slam.wheels import Wheels
 
 MOUNT = [0.1, 0, 0.3, 0, 0.26, 0]
 T_BASE_CAMERA = make_pose(MOUNT[:3], Rotation.from_euler("y", MOUNT[4]) * LOOKING_ALONG_X)
@@ -52,19 +52,19 @@ def run():
 
 
 def test_wheels_carry_the_pose_across_bare_walls_and_sight_mends_their_drift(run):
-    blinkers = Blinkers(SensorSettings(min_depth_m=0.46))
-    slam = Run(run.frames, blinkers=blinkers, wheels=Wheels(MOUNT, run.wheels))
+    self_filter = SelfFilter(SensorSettings(min_depth_m=0.46))
+    slam = Run(run.frames, self_filter=self_filter, wheels=WheelOdometry(MOUNT, run.wheels))
     assert set(slam.states) == {"tracking", "carried"}
     by_wheels = errors([pose @ T_BASE_CAMERA for pose in run.wheels.poses], run.path)
     assert by_wheels[:, 1].max() > 30
     assert (errors(slam.poses, run.path).max(axis=0) < (0.08, 1.5)).all()
     assert [pose[2, 3] for pose in slam.poses] == pytest.approx([0.3] * len(run.path), abs=0.02)
-    assert "lost" in Run(run.frames[:60], blinkers=blinkers).states
+    assert "lost" in Run(run.frames[:60], self_filter=self_filter).states
 
 
 def test_wheels_carry_the_pose_while_the_lens_is_covered(run):
     frames = [*run.frames[:2], *map(covered, run.frames[2:8]), *run.frames[8:10]]
-    slam = Run(frames, wheels=Wheels(MOUNT, run.wheels))
+    slam = Run(frames, wheels=WheelOdometry(MOUNT, run.wheels))
     assert set(slam.states[2:8]) == {"carried"}
     assert errors(slam.poses, run.path[:10])[:, 1].max() < 5
     assert np.trace(slam.fixes[7].covariance) > 10 * np.trace(slam.fixes[1].covariance)
@@ -76,7 +76,7 @@ def parked(steps, scenes):
     frames = [
         frame if scene else covered(frame) for frame, scene in zip(frames, scenes, strict=True)
     ]
-    return Run(frames, wheels=Wheels(MOUNT, Trajectory([f.stamp_ns for f in frames], steps)))
+    return Run(frames, wheels=WheelOdometry(MOUNT, Trajectory([f.stamp_ns for f in frames], steps)))
 
 
 def at(x=0.0, degrees=0.0):
@@ -109,7 +109,7 @@ def test_wheels_keep_a_like_room_from_passing_for_the_first():
 
 
 def test_odometry_that_is_a_little_late_is_carried_on_and_a_reset_is_survived():
-    wheels = Wheels(MOUNT)
+    wheels = WheelOdometry(MOUNT)
     for step in range(10):
         wheels.add(step * 20_000_000, make_pose((0.01 * step, 0, 0), Rotation.identity()))
     assert wheels.camera_at(220_000_000)[0, 3] == pytest.approx(0.11 + MOUNT[0])
@@ -137,7 +137,7 @@ def test_a_mask_keeps_the_chassis_out_of_tracking_and_map(run, tmp_path, monkeyp
 
 def test_after_a_restart_on_new_ground_the_wheels_put_the_camera_in_the_stored_map():
     before, path = camera_pose(down=15), [camera_pose(left=180 + 3 * i, down=15) for i in range(4)]
-    frames, wheels = film(room(), path, first=100), Wheels()
+    frames, wheels = film(room(), path, first=100), WheelOdometry()
     wheels.T_map_odom = camera_pose(1, 2, 3, left=40)
     for frame, pose in zip(frames, path, strict=True):
         wheels.add_camera(frame.stamp_ns, np.linalg.inv(wheels.T_map_odom) @ pose)

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy.io import savemat
 
 from pvmap.errors import InputError
-from pvmap.recordings.images import write_image
+from pvmap.io.images import write_image
 from pvmap.settings import InputSettings
 from pvmap.training.datasets import open_dataset
 

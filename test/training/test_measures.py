@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 import torch
 
-from pvmap.classes import nyu40
+from pvmap.semantics.classes import nyu40
 from pvmap.training.loss import UNLABELLED, class_weights, weighted_loss
-from pvmap.training.metrics import Tally, near_boundaries
+from pvmap.training.metrics import ConfusionMatrix, near_boundaries
 from pvmap.training.schedule import rate_factor
 from pvmap.training.validation import fit_temperature, hold_out
 
 WALL, FLOOR, DOOR, PROP = 1, 2, 8, 40
 
 
-def tally(truth, labels, confidence=1.0):
-    result = Tally(nyu40())
+def confusion(truth, labels, confidence=1.0):
+    result = ConfusionMatrix(nyu40())
     result.add(np.array(truth), np.array(labels), np.broadcast_to(confidence, len(truth)))
     return result
 
@@ -22,7 +22,7 @@ def tally(truth, labels, confidence=1.0):
 def test_the_three_metrics_on_40_37_and_13_classes():
     truth = [WALL, WALL, WALL, WALL, FLOOR, DOOR, PROP, PROP, 0]
     labels = [WALL, WALL, WALL, PROP, FLOOR, WALL, PROP, FLOOR, WALL]
-    scores = tally(truth, labels).scores_by_class_set()
+    scores = confusion(truth, labels).scores_by_class_set()
     assert scores["40"].pixel_accuracy == pytest.approx(100 * 5 / 8)
     assert scores["40"].mean_accuracy == pytest.approx((75 + 100 + 0 + 50) / 4)
     assert scores["40"].mean_iou == pytest.approx((60 + 50 + 0 + 100 / 3) / 4)
@@ -31,7 +31,7 @@ def test_the_three_metrics_on_40_37_and_13_classes():
 
 
 def test_over_and_underconfidence_do_not_cancel():
-    result = tally([WALL] * 4, [WALL, FLOOR, WALL, WALL], np.array([0.9, 0.9, 0.7, 0.7]))
+    result = confusion([WALL] * 4, [WALL, FLOOR, WALL, WALL], np.array([0.9, 0.9, 0.7, 0.7]))
     assert result.calibration_error == pytest.approx((0.4 + 0.3) / 2)
 
 

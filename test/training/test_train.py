@@ -10,11 +10,11 @@ import yaml
 from PIL import Image
 from support import in_process
 
-from pvmap.classes import ClassTable
 from pvmap.errors import InputError
+from pvmap.io.images import write_image
 from pvmap.networks.model_file import read_model
-from pvmap.networks.pixel_voxel import PixelVoxelNet
-from pvmap.recordings.images import write_image
+from pvmap.networks.pixel_voxel.network import PixelVoxelNet
+from pvmap.semantics.classes import ClassTable
 from pvmap.settings import SegmenterSettings
 from pvmap.training.datasets import open_dataset
 from pvmap.training.fine_tuning import inherit
@@ -40,8 +40,8 @@ class Killed(Exception):
     pass
 
 
-def test_a_killed_run_resumes_to_the_same_weights(room_dataset, tiny_trunk, tmp_path):
-    dataset, settings = open_dataset(room_dataset), SegmenterSettings(trunk=str(tiny_trunk))
+def test_a_killed_run_resumes_to_the_same_weights(room_dataset, tiny_backbone, tmp_path):
+    dataset, settings = open_dataset(room_dataset), SegmenterSettings(trunk=str(tiny_backbone))
     epochs = []
 
     def run(out, kill_in="", **changes):
@@ -59,10 +59,10 @@ def test_a_killed_run_resumes_to_the_same_weights(room_dataset, tiny_trunk, tmp_
 
     assert run("whole")["after"]["40"]["pixel_accuracy"] > 55
     with pytest.raises(Killed):
-        run("resumed", kill_in="Epoch 4/5")
+        run("resumed", kill_in="Session 4/5")
     epochs.clear()
     run("resumed")
-    assert [name for name in epochs if "Epoch" in name] == ["Epoch 4/5", "Epoch 5/5"]
+    assert [name for name in epochs if "Session" in name] == ["Session 4/5", "Session 5/5"]
     whole, resumed = (read_model(str(tmp_path / out / FILES[0])) for out in ("whole", "resumed"))
     assert whole.digest == resumed.digest
     assert all((tmp_path / "resumed" / name).exists() for name in FILES)
@@ -73,7 +73,7 @@ def test_a_killed_run_resumes_to_the_same_weights(room_dataset, tiny_trunk, tmp_
         run("whole")
 
 
-def test_the_papers_schedule_trains_each_part_in_its_turn(room_dataset, tiny_trunk, tmp_path):
+def test_the_papers_schedule_trains_each_part_in_its_turn(room_dataset, tiny_backbone, tmp_path):
     paper = read_recipe("paper_vgg16").model_dump()
     paper["stages"] = [stage | {"epochs": 1} for stage in paper["stages"]]
     recipe = Recipe(
@@ -86,7 +86,7 @@ def test_the_papers_schedule_trains_each_part_in_its_turn(room_dataset, tiny_tru
             trained_before.append(set(torch.load(path)["inherited"]))
         return items
 
-    dataset, settings = open_dataset(room_dataset), SegmenterSettings(trunk=str(tiny_trunk))
+    dataset, settings = open_dataset(room_dataset), SegmenterSettings(trunk=str(tiny_backbone))
     train(dataset, dataset.split("all"), recipe, tmp_path, settings, None, progress)
     parts = ["context.score", "voxelnets.2.score", "fusions.0.correlate", "fusions.1.correlate"]
     for stage, trained in enumerate(trained_before, start=1):
@@ -94,13 +94,13 @@ def test_the_papers_schedule_trains_each_part_in_its_turn(room_dataset, tiny_tru
     assert len(trained_before) == 4
 
 
-def test_two_processes_train_one_model_in_mixed_precision(room_dataset, tiny_trunk, tmp_path):
+def test_two_processes_train_one_model_in_mixed_precision(room_dataset, tiny_backbone, tmp_path):
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(TINY | {"precision": "bfloat16"}))
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
     launcher += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
     command = ["train", room_dataset, "--out", "out", "--recipe", "recipe.yaml", "--device", "cpu"]
     result = subprocess.run(
-        [sys.executable, *launcher, "-m", "pvmap", *command, "--trunk", tiny_trunk],
+        [sys.executable, *launcher, "-m", "pvmap", *command, "--trunk", tiny_backbone],
         cwd=tmp_path, capture_output=True, text=True, timeout=300,
     )  # fmt: skip
     assert result.returncode == 0, result.stderr

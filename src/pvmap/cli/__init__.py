@@ -23,8 +23,8 @@ from pvmap.cli import (
     view,
 )
 from pvmap.cli.terminal import LogPrinter, printable, stderr
+from pvmap.common.signals import interrupt_on_signals
 from pvmap.errors import Fault, NodeError, diagnose
-from pvmap.signals import interrupt_on_signals
 
 app = typer.Typer(
     help="Dense semantic mapping from an RGB-D camera.",

@@ -8,18 +8,18 @@ from typing import Any
 
 import typer
 
-from pvmap import outputs
 from pvmap.cli.terminal import print_restoring, print_summary, printable, stderr
 from pvmap.errors import InputError, diagnose
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.up import UNSURE
-from pvmap.mapping.bookmark import ALREADY_MAPPED
-from pvmap.mapping.floor_plan import NoFloorError, NoGridError, check_upright
-from pvmap.mapping.folder_layout import BACKUP, DATABASE, FILES, REPORT, TRAJECTORY
-from pvmap.mapping.map_folder import MapFolder
+from pvmap.io.stamped_lists import format_stamp, read_trajectory
+from pvmap.mapping.layers.grid import NoFloorError, NoGridError, check_upright
+from pvmap.mapping.store.folder_layout import BACKUP, DATABASE, FILES, REPORT, TRAJECTORY
+from pvmap.mapping.store.map_folder import MapFolder
+from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED
 from pvmap.mapping.stored_map import StoredMap
-from pvmap.outcome import Outcome
-from pvmap.recordings.stamped_lists import format_stamp, read_trajectory
+from pvmap.pipeline import outputs
+from pvmap.pipeline.outcome import Outcome
 from pvmap.settings import Settings
 
 FLOOR_TOLERANCE_M = 0.12

@@ -16,9 +16,9 @@ def run(
 ) -> None:
     """Map the built-in, synthetic room with the real tracker and network."""
     from pvmap.cli.runs import map_recording
-    from pvmap.files import check_folder
-    from pvmap.mapping.folder_layout import RESULTS
-    from pvmap.recordings.room import DemoRoom
+    from pvmap.common.files import check_folder
+    from pvmap.mapping.store.folder_layout import RESULTS
+    from pvmap.simulation.demo_room import DemoRoom
 
     settings = options.settings_from(model=model, trunk=trunk, device=device)
     check_folder(out, overwrite or out == OWN_FOLDER, RESULTS)

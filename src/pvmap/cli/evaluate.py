@@ -7,16 +7,16 @@ from typer import Argument, Option
 
 from pvmap.cli import options
 from pvmap.cli.terminal import METRICS, print_table, printable, progress, stdout
-from pvmap.files import check_folder
-from pvmap.mapping.folder_layout import REPORT, check_holds_no_map
-from pvmap.mapping.map_folder import MapFolder
+from pvmap.common.files import check_folder
+from pvmap.mapping.store.folder_layout import REPORT, check_holds_no_map
+from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.settings import Settings
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from pvmap.classes import ClassTable
     from pvmap.networks.model_file import Model
+    from pvmap.semantics.classes import ClassTable
 
 
 def run(
@@ -36,7 +36,7 @@ def run(
 ) -> None:
     """Score a model on labelled frames; on a labelled recording, through the map as well."""
     from pvmap.networks.model_file import CloudCard, read_any_model
-    from pvmap.outputs import save_report
+    from pvmap.pipeline.outputs import save_report
 
     settings = options.settings_among(locals())
     if out:
@@ -57,7 +57,7 @@ def run(
 
 
 def _score_frames(model: "Model", folder: Path, split: str, settings: Settings) -> dict[str, Any]:
-    from pvmap.networks.segmenter import Segmenter
+    from pvmap.networks.pixel_voxel.segmenter import Segmenter
     from pvmap.training.datasets import open_dataset
     from pvmap.training.evaluation import evaluate
 
@@ -83,10 +83,10 @@ def _score_clouds(model: "Model", folder: Path, split: str, settings: Settings) 
 
 
 def _score_recording(model: "Model", folder: Path, settings: Settings) -> dict[str, Any]:
-    from pvmap.mapper import Mapper
-    from pvmap.multi_view import score_through_map
-    from pvmap.networks.segmenter import Segmenter
-    from pvmap.pipeline import Pipeline
+    from pvmap.networks.pixel_voxel.segmenter import Segmenter
+    from pvmap.pipeline.chain import Pipeline
+    from pvmap.pipeline.mapper import Mapper
+    from pvmap.pipeline.multi_view import score_through_map
     from pvmap.recordings.folders.labels import TumLabels
     from pvmap.recordings.opening import open_recording
 

@@ -54,9 +54,9 @@ def run(
 
 def _export_keyframes(input: Path, out: Path, settings: Settings) -> None:
     from pvmap.cli.terminal import print_drops, progress
-    from pvmap.keyframe_set import check_unused, write_keyframes
     from pvmap.networks.model_file import read_model
-    from pvmap.networks.segmenter import Segmenter
+    from pvmap.networks.pixel_voxel.segmenter import Segmenter
+    from pvmap.pipeline.keyframe_dataset import check_unused, write_keyframes
     from pvmap.recordings.opening import open_recording
 
     recording = open_recording(input, settings.input, settings.slam)
@@ -70,7 +70,7 @@ def _export_keyframes(input: Path, out: Path, settings: Settings) -> None:
 def _export_map(
     map: Path, out: Path, formats: list[Format] | None, settings: Settings, overwrite: bool
 ) -> None:
-    from pvmap.exporting import export
+    from pvmap.export.folder import export
     from pvmap.mapping.stored_map import StoredMap
 
     with StoredMap(map) as stored, stored.snapshot():

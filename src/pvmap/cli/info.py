@@ -8,7 +8,7 @@ from typer import Argument
 from pvmap.cli import options
 from pvmap.cli.terminal import print_classes, printable, stdout
 from pvmap.geometry.up import in_words
-from pvmap.mapping.folder_layout import DATABASE
+from pvmap.mapping.store.folder_layout import DATABASE
 from pvmap.settings import InputSettings
 
 
@@ -42,9 +42,9 @@ def _about_map(path: Path) -> dict[str, Any]:
 
 
 def _about_recording(path: Path, settings: InputSettings) -> dict[str, Any]:
-    from pvmap.recordings.survey import survey
+    from pvmap.recordings.summary import summarise
 
-    return survey(path, settings)
+    return summarise(path, settings)
 
 
 def _print_map(info: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from pvmap.cli import options
 from pvmap.cli.terminal import progress, stdout
 from pvmap.errors import InputError
-from pvmap.mapping.folder_layout import COMPANIONS, check_holds_no_map
+from pvmap.mapping.store.folder_layout import COMPANIONS, check_holds_no_map
 
 
 class Unit(StrEnum):
@@ -37,13 +37,13 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Label point clouds: writes the same points in the same order, with a class id each."""
-    from pvmap.files import check_folder
-    from pvmap.labelled_cloud import label_file
+    from pvmap.common.files import check_folder
+    from pvmap.io.clouds.files import cloud_parts
+    from pvmap.io.clouds.units import declared_units_m
+    from pvmap.networks.cloud_up.choice import UNITS_M, up_named
     from pvmap.networks.model_file import read_cloud_model
     from pvmap.networks.spherical.labeller import CloudLabeller
-    from pvmap.networks.upright.choice import UNITS_M, up_named
-    from pvmap.recordings.clouds.files import cloud_parts
-    from pvmap.recordings.clouds.units import declared_units_m
+    from pvmap.pipeline.labelled_cloud import label_file
 
     settings = options.settings_from(device=device).segmenter
     direction, unit_m = None if up is None else up_named(up), UNITS_M[unit] if unit else None

@@ -8,7 +8,7 @@ from typer import Option
 
 from pvmap.cli import options
 from pvmap.errors import InputError
-from pvmap.mapping.folder_layout import dated_folder
+from pvmap.mapping.store.folder_layout import dated_folder
 
 
 def run(

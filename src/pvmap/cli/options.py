@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from pvmap.common.text_files import read_yaml, validated
 from pvmap.settings import Settings
-from pvmap.text_files import read_yaml, validated
 
 SECTION_OF = {
     name: (section, field)

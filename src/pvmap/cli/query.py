@@ -75,8 +75,8 @@ def _listed(stored: "StoredMap", name: str, box: Box | None) -> dict[str, Any]:
 def _print(answer: dict[str, Any]) -> None:
     if voxel := answer.get("voxel"):
         stdout.print(f"{voxel['name']} at {_metres(voxel['centre'])}")
-        likeliest = list(voxel["probabilities"].items())[:SHOWN_CLASSES]
-        print_table(("class", "probability"), ((name, f"{p:.3f}") for name, p in likeliest))
+        top_k = list(voxel["probabilities"].items())[:SHOWN_CLASSES]
+        print_table(("class", "probability"), ((name, f"{p:.3f}") for name, p in top_k))
     elif things := answer.get("objects"):
         print_table(
             ("class", "id", "centre", "size", "confidence"),

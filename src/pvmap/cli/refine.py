@@ -19,7 +19,7 @@ def run(
     """Correct a map's labels from its 3D shape. The map may be that of a running mapper."""
     from pvmap.networks.model_file import read_cloud_model
     from pvmap.networks.spherical.labeller import CloudLabeller
-    from pvmap.refining import refine
+    from pvmap.pipeline.refining import refine
 
     settings = options.settings_from(device=device).segmenter
     refine(map, CloudLabeller(read_cloud_model(cloud_model), settings.device), weight, progress)

@@ -10,19 +10,19 @@ from typing import Any
 from pvmap.cli.conclusion import conclude_mapping, conclude_tracking
 from pvmap.cli.runs import salvage, viewing
 from pvmap.cli.terminal import progress_bars, stderr
+from pvmap.common.signals import stop_on_signals
 from pvmap.errors import InputError
-from pvmap.mapping.folder_layout import dated_folder
-from pvmap.mapping.map_file import MapFile
-from pvmap.mapping.map_folder import MapFolder
 from pvmap.mapping.semantic_map import header_for
+from pvmap.mapping.store.folder_layout import dated_folder
+from pvmap.mapping.store.map_file import MapFile
+from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.networks.model_file import read_model
-from pvmap.networks.trunk_weights import find_trunk
-from pvmap.outcome import Outcome
+from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
+from pvmap.pipeline.outcome import Outcome
 from pvmap.recordings.recording import Recording
-from pvmap.ros.ring import Ring, running_ring
+from pvmap.ros.live.processes import NodeProcesses, running_nodes
 from pvmap.ros.supervision import map_parameters, mapping_nodes
 from pvmap.settings import Settings
-from pvmap.signals import stop_on_signals
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Replay:
 
     def map(self, folder: MapFolder, view: bool) -> None:
         card, pieces_before = read_model(self.settings.segmenter.model).card, 0
-        find_trunk(card.architecture.trunk, self.settings.segmenter.trunk)  # refuses it in time
+        find_backbone(card.architecture.trunk, self.settings.segmenter.trunk)  # refuses it in time
         with folder, viewing(folder, view), stop_on_signals() as stop:
             if folder.database.exists():
                 with closing(MapFile(folder.database)) as file:
@@ -60,16 +60,16 @@ class Replay:
             conclude_tracking(results, self.input, self.settings, outcome)
 
     def _play(self, folder: Path, stop: Event, localise_only: bool) -> Outcome:
-        with running_ring(self._parameters(folder, localise_only), self.namespace) as ring:
-            self._follow(ring, stop)
-            interrupted = not ring.finished and stop.is_set()
-            if self.hold and ring.finished:
+        with running_nodes(self._parameters(folder, localise_only), self.namespace) as nodes:
+            self._follow(nodes, stop)
+            interrupted = not nodes.finished and stop.is_set()
+            if self.hold and nodes.finished:
                 stderr.print("The recording is over and the map stays published. Ctrl-C saves it.")
-                while not (stop.is_set() or ring.failure):
-                    ring.watch()
-        outcome = ring.tally.outcome()
+                while not (stop.is_set() or nodes.failure):
+                    nodes.watch()
+        outcome = nodes.monitor.outcome()
         outcome.notes[:0] = self.recording.notes
-        outcome.interrupted, outcome.failure = interrupted, ring.failure or outcome.failure
+        outcome.interrupted, outcome.failure = interrupted, nodes.failure or outcome.failure
         return outcome
 
     def _parameters(self, folder: Path, localise_only: bool) -> dict[str, dict[str, Any]]:
@@ -85,14 +85,14 @@ class Replay:
         }
         return {name: parameters[name] for name in ("player", *names)}
 
-    def _follow(self, ring: Ring, stop: Event) -> None:
-        board, device = ring.tally.board, ""
+    def _follow(self, nodes: NodeProcesses, stop: Event) -> None:
+        board, device = nodes.monitor.board, ""
         with progress_bars() as bars:
             bar = bars.add_task("Starting", total=len(self.recording))
-            while not (ring.finished or ring.failure or stop.is_set()):
-                ring.watch()
+            while not (nodes.finished or nodes.failure or stop.is_set()):
+                nodes.watch()
                 if (said := board["segmenter"].values.get("about/device", device)) != device:
                     logger.info("%s", device := said)
-                awaited = ", ".join(ring.waiting_for)
+                awaited = ", ".join(nodes.waiting_for)
                 state = f"Waiting for {awaited}" if awaited else "Playing"
                 bars.update(bar, description=state, completed=board["player"].count("frames"))

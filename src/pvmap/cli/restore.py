@@ -4,10 +4,10 @@ from typing import Annotated
 from typer import Argument
 
 from pvmap.cli.terminal import print_restoring, printable, stdout
+from pvmap.common.files import check_folder
 from pvmap.errors import InputError
-from pvmap.files import check_folder
-from pvmap.mapping.folder_layout import BACKUP, DATABASE, KEPT
-from pvmap.mapping.map_folder import MapFolder
+from pvmap.mapping.store.folder_layout import BACKUP, DATABASE, KEPT
+from pvmap.mapping.store.map_folder import MapFolder
 
 
 def run(

@@ -7,19 +7,19 @@ from threading import Event
 
 from pvmap.cli.conclusion import conclude_mapping
 from pvmap.cli.terminal import progress, stderr
+from pvmap.common.signals import stop_on_signals
+from pvmap.common.threads import read_ahead
+from pvmap.export.viewer import Viewer
 from pvmap.geometry.frame import Frame
-from pvmap.mapper import Mapper
-from pvmap.mapping.map_folder import MapFolder
-from pvmap.mapping.viewer import Viewer
+from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.networks.model_file import read_model
-from pvmap.networks.segmenter import Segmenter
-from pvmap.outcome import Outcome
-from pvmap.overlap import read_ahead
-from pvmap.pipeline import Pipeline
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
+from pvmap.pipeline.chain import Pipeline
+from pvmap.pipeline.mapper import Mapper
+from pvmap.pipeline.outcome import Outcome
+from pvmap.pipeline.tracking import Tracking
 from pvmap.recordings.recording import Recording
 from pvmap.settings import Settings
-from pvmap.signals import stop_on_signals
-from pvmap.tracking import Tracking
 
 
 def map_recording(

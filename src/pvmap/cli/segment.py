@@ -14,10 +14,10 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Label single frames: writes an image of class ids for each."""
-    from pvmap.files import check_folder
+    from pvmap.common.files import check_folder
+    from pvmap.io.images import write_image
     from pvmap.networks.model_file import read_model
-    from pvmap.networks.segmenter import Segmenter
-    from pvmap.recordings.images import write_image
+    from pvmap.networks.pixel_voxel.segmenter import Segmenter
     from pvmap.training.datasets import open_dataset
 
     settings = options.settings_among(locals())

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
-from pvmap.progress import Item
+from pvmap.common.progress import Item
 
 # Without markup, a folder or class named [red] is printed as it is.
 stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)

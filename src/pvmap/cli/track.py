@@ -4,10 +4,10 @@ from typing import Annotated
 from typer import Option
 
 from pvmap.cli import options
-from pvmap.files import check_folder
+from pvmap.common.files import check_folder
+from pvmap.common.signals import stop_on_signals
 from pvmap.geometry.up import UNSURE
-from pvmap.mapping.folder_layout import FILES, PIECES, check_holds_no_map
-from pvmap.signals import stop_on_signals
+from pvmap.mapping.store.folder_layout import FILES, PIECES, check_holds_no_map
 
 ASSUMED_UP = (
     "z is up if the camera was about upright. For another, give --mount, or use 'pvmap map'."
@@ -39,8 +39,8 @@ def run(
     """Track the camera through a recording, without labelling or mapping."""
     from pvmap.cli.conclusion import conclude_tracking
     from pvmap.cli.runs import outcome_of, play
+    from pvmap.pipeline.tracking import Tracking
     from pvmap.recordings.opening import open_recording
-    from pvmap.tracking import Tracking
 
     settings = options.settings_among(locals() | {"poses": "slam"})
     recording = open_recording(input, settings.input, settings.slam)

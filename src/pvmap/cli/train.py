@@ -31,7 +31,7 @@ def run(
     device: options.Device = None,
 ) -> None:
     """Train or fine-tune a model. After a kill, the same command goes on where it was."""
-    from pvmap.files import check_folder
+    from pvmap.common.files import check_folder
     from pvmap.networks.model_file import read_model
     from pvmap.training.clouds import run as cloud_run
     from pvmap.training.clouds.datasets import open_cloud_dataset

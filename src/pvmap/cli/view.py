@@ -14,9 +14,9 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Look at a map in Rerun."""
-    from pvmap.files import check_folder
+    from pvmap.common.files import check_folder
+    from pvmap.export.viewer import Viewer
     from pvmap.mapping.stored_map import StoredMap
-    from pvmap.mapping.viewer import Viewer
 
     StoredMap(map).close()  # refuses before a window opens
     if save:

@@ -16,3 +16,12 @@ class Cloud:
 def as_records(columns: Mapping[str, np.ndarray]) -> np.ndarray:
     layout = np.dtype([(name, column.dtype) for name, column in columns.items()])
     return np.rec.fromarrays(list(columns.values()), layout)
+
+
+def point_colours(records: np.ndarray) -> np.ndarray | None:
+    """RGB from a field that packs it as PCL does, if there is one."""
+    for name in ("rgb", "rgba"):
+        if name in (records.dtype.names or ()) and records.dtype[name].itemsize == 4:
+            packed = records[name].astype(records[name].dtype.newbyteorder("<"))
+            return packed.view("u1").reshape(*records.shape, 4)[..., 2::-1].copy()
+    return None

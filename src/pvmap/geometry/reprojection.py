@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from pvmap.compiling import jit
+from pvmap.common.compiling import jit
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.poses import Pose
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
 from pvmap.geometry.poses import Pose
-from pvmap.mapping.epoch import Epoch
-from pvmap.mapping.keyframe import Jump, Keyframe
-from pvmap.mapping.map_file import MapFile
-from pvmap.mapping.observation import Observation
+from pvmap.mapping.store.keyframe import Jump, Keyframe
+from pvmap.mapping.store.map_file import MapFile
+from pvmap.mapping.store.observation import Observation
+from pvmap.mapping.store.session import Session
 
 # Of keyframes from one spot and direction only a few stay, so that the log follows the
 # space covered and not the time spent.
@@ -30,7 +30,7 @@ class KeyframeLog:
         self._unsaved: dict[int, Observation] = {}
         self._changed: set[int] = set()
         self._by_pose: defaultdict[Hashable, list[int]] = defaultdict(list)
-        self.start_epoch()
+        self.start_session()
         self.placed()
 
     @property
@@ -43,7 +43,7 @@ class KeyframeLog:
             s.costs.nbytes + s.colours.nbytes + s.depth_mm.nbytes for s in self._unsaved.values()
         )
 
-    def start_epoch(self) -> None:
+    def start_session(self) -> None:
         """Corrections speak of one odom frame and one clock, so earlier keyframes stay put."""
         self._in_odom: dict[int, Pose] = {}
         self._corrections = Corrections()
@@ -51,17 +51,17 @@ class KeyframeLog:
         self.pieces_before = max((k.piece for k in self.keyframes.values()), default=0)
         self._first_id = self.latest.id + 1 if self.latest else 0
 
-    def stored_epoch(self) -> Epoch | None:
+    def stored_session(self) -> Session | None:
         """The last one of the process that wrote the file."""
-        return Epoch.unpacked(packed) if (packed := self._file.fact("epoch")) else None
+        return Session.unpacked(packed) if (packed := self._file.metadata("epoch")) else None
 
-    def rejoin(self, epoch: Epoch) -> None:
+    def rejoin(self, session: Session) -> None:
         """Lets its keyframes follow corrections again, since their SLAM has run on meanwhile."""
         for id, keyframe in self.keyframes.items():
-            if epoch.first_id <= id < self._first_id:
-                T_map_odom, _ = epoch.corrections.at(keyframe.stamp_ns)
+            if session.first_id <= id < self._first_id:
+                T_map_odom, _ = session.corrections.at(keyframe.stamp_ns)
                 self._in_odom[id] = np.linalg.inv(T_map_odom) @ keyframe.T_map_camera
-        self._first_id, self.pieces_before = epoch.first_id, epoch.pieces_before
+        self._first_id, self.pieces_before = session.first_id, session.pieces_before
 
     def add(self, stamp_ns: int, seen: Observation, T_odom_camera: Pose, jump_m: float) -> Keyframe:
         latest, (T_map_odom, piece) = self.latest, self._corrections.at(stamp_ns)
@@ -96,19 +96,19 @@ class KeyframeLog:
         return bool(moved.any())
 
     def misplacement_m(self) -> float:
-        """How far the grid has any keyframe's scene from where it belongs."""
-        if any(k.in_map != (k.T_grid_camera is not None) for k in self.keyframes.values()):
+        """How far the volume has any keyframe's scene from where it belongs."""
+        if any(k.in_map != (k.T_volume_camera is not None) for k in self.keyframes.values()):
             return np.inf
-        pairs = [(k.T_map_camera, k.T_grid_camera) for k in self.keyframes.values() if k.in_map]
+        pairs = [(k.T_map_camera, k.T_volume_camera) for k in self.keyframes.values() if k.in_map]
         return float(displacements_m(*np.array(pairs).swapaxes(0, 1)).max()) if pairs else 0.0
 
-    def placed(self, in_grid: dict[int, Pose] | None = None) -> None:
-        """Notes the poses at which a new grid has taken in the keyframes."""
+    def placed(self, in_volume: dict[int, Pose] | None = None) -> None:
+        """Notes the poses at which a new volume has taken in the keyframes."""
         self._by_pose.clear()
         for id, keyframe in self.keyframes.items():
             self._by_pose[_coarse_pose(keyframe)].append(id)
-            if in_grid is not None:
-                keyframe.T_grid_camera = in_grid.get(id)
+            if in_volume is not None:
+                keyframe.T_volume_camera = in_volume.get(id)
                 self._changed.add(id)
 
     def observation(self, id: int) -> Observation:
@@ -116,8 +116,8 @@ class KeyframeLog:
 
     def write(self) -> None:
         if self._in_odom and self._corrections is not self._saved_corrections:
-            epoch = Epoch(self._first_id, self.pieces_before, self._corrections)
-            self._file.put_fact("epoch", epoch.packed())
+            session = Session(self._first_id, self.pieces_before, self._corrections)
+            self._file.put_metadata("epoch", session.packed())
             self._saved_corrections = self._corrections
         for id in self._changed:
             if id in self.keyframes:

@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from pvmap.common.packing import pack, unpack
 from pvmap.geometry.surface import USUAL_UP, coarse_normals, flat_normals, up_direction
 from pvmap.geometry.up import EXACT_DEGREES, UNSURE, Up
-from pvmap.mapping.map_file import MapFile
-from pvmap.mapping.packing import pack, unpack
+from pvmap.mapping.store.map_file import MapFile
 
 SAMPLED_KEYFRAMES = 20
 
 
 def _stored(file: MapFile) -> Up | None:
-    if not (packed := file.fact("up")):
+    if not (packed := file.metadata("up")):
         return None
     *direction, odds = unpack(packed)["up"].tolist()
     return Up(np.array(direction), odds)
@@ -19,8 +19,8 @@ def _stored(file: MapFile) -> Up | None:
 
 def store_up(file: MapFile, up: Up) -> None:
     up = up.snapped(EXACT_DEGREES)
-    if file.fact("up") != (packed := pack(up=np.append(up.direction, up.odds))):
-        file.put_fact("up", packed)
+    if file.metadata("up") != (packed := pack(up=np.append(up.direction, up.odds))):
+        file.put_metadata("up", packed)
 
 
 def up_of(file: MapFile) -> Up:

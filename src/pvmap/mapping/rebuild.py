@@ -1,21 +1,21 @@
-"""Making the grid anew from the keyframes, one at a time, after a correction or to refine it."""
+"""Making the volume anew from the keyframes, one at a time, after a correction or to refine it."""
 
 from dataclasses import replace
 from itertools import islice
 
 from pvmap.geometry.poses import Pose
-from pvmap.mapping.chunk import Key
-from pvmap.mapping.grid import Grid
-from pvmap.mapping.keyframe import Keyframe
 from pvmap.mapping.keyframe_log import KeyframeLog
 from pvmap.mapping.refinement import Refinement
+from pvmap.mapping.store.keyframe import Keyframe
+from pvmap.mapping.volume import Volume
+from pvmap.mapping.voxels.chunk import Key
 
 CHUNKS_A_STEP = 10
 
 
 class Rebuild:
-    def __init__(self, grid: Grid, log: KeyframeLog) -> None:
-        self.grid, self._log = grid, log
+    def __init__(self, volume: Volume, log: KeyframeLog) -> None:
+        self.volume, self._log = volume, log
         self.poses: dict[int, Pose] = {}  # at which it has taken in each keyframe
         self._next_id = 0
 
@@ -27,7 +27,7 @@ class Rebuild:
             self._next_id += 1
             if keyframe and (pose := self._pose_of(keyframe)) is not None:
                 seen = self._log.observation(keyframe.id)
-                self.grid.fuse(seen, replace(keyframe, T_map_camera=pose))
+                self.volume.fuse(seen, replace(keyframe, T_map_camera=pose))
                 self.poses[keyframe.id] = pose
                 return True
         return False
@@ -37,21 +37,23 @@ class Rebuild:
 
 
 class Refining(Rebuild):
-    """Ends with the very voxels of the old grid. Only their evidence is made anew, and added to."""
+    """Keeps exactly the old volume's voxels, and makes only their class evidence anew."""
 
-    def __init__(self, grid: Grid, log: KeyframeLog, old: Grid, refinement: Refinement) -> None:
-        super().__init__(grid, log)
+    def __init__(
+        self, volume: Volume, log: KeyframeLog, old: Volume, refinement: Refinement
+    ) -> None:
+        super().__init__(volume, log)
         self._old, self._refinement = old, refinement
         self._done: set[Key] = set()
 
     def step(self) -> bool:
         if super().step():
             return True
-        left = (self.grid.chunks.sizes.keys() | self._old.chunks.sizes.keys()) - self._done
+        left = (self.volume.chunks.sizes.keys() | self._old.chunks.sizes.keys()) - self._done
         for key in islice(left, CHUNKS_A_STEP):
-            self.grid.refine(key, self._old.chunks.peek(key), self._refinement)
+            self.volume.refine(key, self._old.chunks.peek(key), self._refinement)
             self._done.add(key)
         return bool(left)
 
     def _pose_of(self, keyframe: Keyframe) -> Pose | None:
-        return keyframe.T_grid_camera
+        return keyframe.T_volume_camera

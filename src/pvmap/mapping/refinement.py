@@ -11,31 +11,31 @@ from typing import Self
 
 import numpy as np
 
-from pvmap.classes import ClassTable
-from pvmap.compiling import jit
-from pvmap.files import replacing
-from pvmap.likeliest import Likeliest
-from pvmap.mapping import bayes
-from pvmap.mapping.chunk import CERTAIN, SIDE, Chunk, Key
-from pvmap.mapping.folder_layout import REFINEMENT
-from pvmap.mapping.packing import pack, unpack
-from pvmap.mapping.voxels import cube_keys
+from pvmap.common.compiling import jit
+from pvmap.common.files import replacing
+from pvmap.common.packing import pack, unpack
+from pvmap.mapping.store.folder_layout import REFINEMENT
+from pvmap.mapping.voxels import bayes
+from pvmap.mapping.voxels.arrays import cube_keys
+from pvmap.mapping.voxels.chunk import CERTAIN, SIDE, Chunk, Key
+from pvmap.semantics.classes import ClassTable
+from pvmap.semantics.top_k import TopK
 
 
 @dataclass(frozen=True, eq=False)
 class Refinement:
-    edition: tuple[int, int]  # of the grid that was looked at
+    edition: tuple[int, int]  # of the volume that was looked at
     weight: float  # the probabilities' exponent
     voxel_size_m: float
     centres: np.ndarray  # in the order in which a map lists its voxels
-    likeliest: Likeliest
+    top_k: TopK
 
     def leave_beside(self, map_path: Path) -> None:
         packed = pack(
             edition=np.array(self.edition, np.uint64),
             numbers=np.array([self.weight, self.voxel_size_m], float),
             centres=self.centres,
-            **self.likeliest._asdict(),
+            **self.top_k._asdict(),
         )
         with replacing(waiting_file(map_path)) as partial:
             partial.write_bytes(packed)
@@ -46,8 +46,8 @@ class Refinement:
         file.unlink()
         parts = unpack(packed)
         edition, (weight, size_m) = tuple(parts["edition"].tolist()), parts["numbers"].tolist()
-        likeliest = Likeliest(parts["labels"], parts["shares"])
-        return cls(edition, weight, size_m, parts["centres"], likeliest)
+        top_k = TopK(parts["labels"], parts["shares"])
+        return cls(edition, weight, size_m, parts["centres"], top_k)
 
     def refined(self, old: Chunk, anew: Chunk, key: Key, classes: ClassTable) -> Chunk:
         """A voxel that the kept keyframes do not show stays as it is."""
@@ -59,7 +59,7 @@ class Refinement:
         shared = (chunk.rows[cells] > 0) & (anew.rows[cells] > 0)
         rows = chunk.rows[cells[shared]] - 1
         chunk.costs[rows] = anew.costs[anew.rows[cells[shared]] - 1]
-        seen = self.likeliest.at(ours).at(shared).probabilities(classes)
+        seen = self.top_k.at(ours).at(shared).probabilities(classes)
         _add(chunk.voxels, chunk.costs, rows, bayes.view_costs(seen), self.weight)
         return chunk
 

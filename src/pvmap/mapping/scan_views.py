@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.labelled_frame import LabelledFrame, LabelledScan
 from pvmap.geometry.poses import R_BODY_OPTICAL, Pose, make_pose
+from pvmap.semantics.labelled_frame import LabelledFrame, LabelledScan
 from pvmap.settings import MapSettings
 
 YAWS_AND_PITCHES = [(0, 0), (90, 0), (180, 0), (270, 0), (0, 90), (0, -90)]

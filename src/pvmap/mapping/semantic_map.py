@@ -7,30 +7,30 @@ from typing import Self
 
 import numpy as np
 
-from pvmap.classes import ClassTable, nyu40
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.labelled_frame import LabelledFrame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import LEVELLED, SURE, Up, Z, degrees_between
-from pvmap.mapping.folder_layout import DATABASE
-from pvmap.mapping.grid import Changes, Grid
-from pvmap.mapping.keyframe import Keyframe
 from pvmap.mapping.keyframe_log import KeyframeLog
-from pvmap.mapping.map_file import Header, MapFile
+from pvmap.mapping.layers.objects import Objects
 from pvmap.mapping.map_up import store_up, up_of
-from pvmap.mapping.objects import Objects
-from pvmap.mapping.observation import Observation
-from pvmap.mapping.pager import Pager
 from pvmap.mapping.rebuild import Rebuild, Refining
 from pvmap.mapping.refinement import Refinement, waiting_file
+from pvmap.mapping.store.folder_layout import DATABASE
+from pvmap.mapping.store.keyframe import Keyframe
+from pvmap.mapping.store.map_file import Header, MapFile
+from pvmap.mapping.store.observation import Observation
+from pvmap.mapping.store.pager import Pager
 from pvmap.mapping.stored_map import StoredMap
+from pvmap.mapping.volume import Changes, Volume
+from pvmap.semantics.classes import ClassTable, nyu40
+from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.settings import MapSettings
 
 REACH_VOXELS = 1 << 20  # from the origin; further out, float32 could not tell voxels apart
-# How far a correction may leave the scene from its place, in voxels, before the grid is rebuilt.
+# How far a correction may leave the scene from its place, in voxels, before the volume is rebuilt.
 TOLERANCE_WHILE_MAPPING, TOLERANCE_AT_REST = 2.0, 0.5
 LEVELLED_DEGREES = 20  # by which SLAM may have levelled its frame anew since a keyframe
 STALE_CHUNKS_A_STEP = 100
@@ -42,7 +42,7 @@ def header_for(classes: ClassTable, settings: MapSettings) -> Header:
 
 
 class SemanticMap:
-    """The keyframes are the evidence, and the grid of voxels is what they give at their poses."""
+    """The keyframes are the evidence, and the volume of voxels is what they give at their poses."""
 
     def __init__(
         self,
@@ -60,8 +60,8 @@ class SemanticMap:
             header = header_for(classes, self.settings)
             self.file = MapFile(path) if read_only else MapFile.for_writing(path, header)
             held.enter_context(closing(self.file))
-            self.log, self.grid = KeyframeLog(self.file), self._grid(self.file.generation)
-            self.objects = Objects.model_validate_json(self.file.fact("objects") or "{}")
+            self.log, self.volume = KeyframeLog(self.file), self._volume(self.file.generation)
+            self.objects = Objects.model_validate_json(self.file.metadata("objects") or "{}")
             self._held = held.pop_all()
         self._rebuild: Rebuild | None = None
         self._misplacement_m, self._has_stale_chunks = self.log.misplacement_m(), True
@@ -76,7 +76,7 @@ class SemanticMap:
         self.close()
 
     def __len__(self) -> int:
-        return self.grid.chunks.voxels
+        return self.volume.chunks.voxels
 
     @property
     def path(self) -> Path:
@@ -107,14 +107,14 @@ class SemanticMap:
         if self._rebuild:
             self._keep_to_budget()
             if not self._rebuild.step():
-                self._replace_grid(self._rebuild)
+                self._replace_volume(self._rebuild)
         elif self._has_stale_chunks:
             self._has_stale_chunks = self.file.delete_stale_chunks(STALE_CHUNKS_A_STEP)
         elif self._misplacement_m > tolerance_voxels * self.settings.voxel_size_m:
-            self._rebuild = Rebuild(self._next_grid(), self.log)
+            self._rebuild = Rebuild(self._next_volume(), self.log)
         elif (file := waiting_file(self.path)).exists():
             if (refinement := Refinement.taken_from(file)).edition == self.file.edition:
-                self._rebuild = Refining(self._next_grid(), self.log, self.grid, refinement)
+                self._rebuild = Refining(self._next_volume(), self.log, self.volume, refinement)
         else:
             return False
         return True
@@ -126,7 +126,7 @@ class SemanticMap:
         self.log.write()
         self._store_up()
         if self.objects is not self._saved_objects:
-            self.file.put_fact("objects", self.objects.model_dump_json().encode())
+            self.file.put_metadata("objects", self.objects.model_dump_json().encode())
             self._saved_objects = self.objects
         for pager in self._pagers:
             pager.write()
@@ -144,7 +144,7 @@ class SemanticMap:
         with self.stored() as stored:
             self.objects = stored.find_objects(self.objects)
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         """Finishes all work, so that the file holds the final map and its objects."""
         self.save()
         while self.follow_corrections(at_rest=True):
@@ -169,15 +169,15 @@ class SemanticMap:
 
     @property
     def _pagers(self) -> list[Pager]:
-        return [self.grid.chunks, *([self._rebuild.grid.chunks] if self._rebuild else [])]
+        return [self.volume.chunks, *([self._rebuild.volume.chunks] if self._rebuild else [])]
 
     def _add(self, stamp_ns: int, seen: Observation, T_odom_camera: Pose, jump_m: float) -> Changes:
         self._keep_to_budget()
         keyframe = self.log.add(stamp_ns, seen, T_odom_camera, jump_m)
         if not keyframe.in_map:
             return Changes(keyframe.id)
-        keyframe.T_grid_camera = keyframe.T_map_camera
-        return self.grid.fuse(seen, keyframe)
+        keyframe.T_volume_camera = keyframe.T_map_camera
+        return self.volume.fuse(seen, keyframe)
 
     def _store_up(self) -> None:
         """What earlier runs were sure of stands, until this one has measured more."""
@@ -202,31 +202,31 @@ class SemanticMap:
     def _nbytes(self) -> int:
         return sum(pager.nbytes for pager in self._pagers)
 
-    def _grid(self, generation: int) -> Grid:
-        return Grid(Pager(self.file, generation), self.file.header)
+    def _volume(self, generation: int) -> Volume:
+        return Volume(Pager(self.file, generation), self.file.header)
 
-    def _next_grid(self) -> Grid:
-        return self._grid(self.grid.chunks.generation + 1)
+    def _next_volume(self) -> Volume:
+        return self._volume(self.volume.chunks.generation + 1)
 
     def _follow_file(self) -> None:
-        """Another process may have made the grid anew, and deleted the one that we read."""
+        """Another process may have made the volume anew, and deleted the one that we read."""
         with self.file.snapshot():
-            if self.file.generation != self.grid.chunks.generation:
-                self.grid = self._grid(self.file.generation)
+            if self.file.generation != self.volume.chunks.generation:
+                self.volume = self._volume(self.file.generation)
 
-    def _replace_grid(self, rebuilt: Rebuild) -> None:
+    def _replace_volume(self, rebuilt: Rebuild) -> None:
         moves = {
             id: pose @ np.linalg.inv(before)
             for id, pose in rebuilt.poses.items()
             if id in self.log.keyframes
-            and (before := self.log.keyframes[id].T_grid_camera) is not None
+            and (before := self.log.keyframes[id].T_volume_camera) is not None
         }
         self.objects = self.objects.moved(moves)
         self.log.placed(rebuilt.poses)
-        self.file.put_fact("generation", b"%d" % rebuilt.grid.chunks.generation)
+        self.file.put_metadata("generation", b"%d" % rebuilt.volume.chunks.generation)
         if isinstance(rebuilt, Refining):
-            self.file.put_fact("refined", b"%d" % rebuilt.grid.chunks.generation)
-        self.grid, self._rebuild, self._has_stale_chunks = rebuilt.grid, None, True
+            self.file.put_metadata("refined", b"%d" % rebuilt.volume.chunks.generation)
+        self.volume, self._rebuild, self._has_stale_chunks = rebuilt.volume, None, True
         self._misplacement_m = self.log.misplacement_m()
 
     def check_reach(self, poses: np.ndarray) -> None:

@@ -13,14 +13,14 @@ from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import UNSURE, Up
-from pvmap.mapping import floor_plan, objects
-from pvmap.mapping.bayes import posterior
-from pvmap.mapping.chunk import SIDE
-from pvmap.mapping.folder_layout import DATABASE
-from pvmap.mapping.map_file import EVERYWHERE, FORMAT, MapFile
+from pvmap.mapping.layers import grid, objects
+from pvmap.mapping.layers.objects import MapObject, Objects
 from pvmap.mapping.map_up import up_of
-from pvmap.mapping.objects import MapObject, Objects
-from pvmap.mapping.voxels import Voxels
+from pvmap.mapping.store.folder_layout import DATABASE
+from pvmap.mapping.store.map_file import EVERYWHERE, FORMAT, MapFile
+from pvmap.mapping.voxels.arrays import Voxels
+from pvmap.mapping.voxels.bayes import posterior
+from pvmap.mapping.voxels.chunk import SIDE
 from pvmap.settings import GridSettings
 
 PART_VOXELS = SAMPLED_VOXELS = 200_000
@@ -167,20 +167,18 @@ class StoredMap:
             return up_of(self._file)
 
     def floor_height_m(self) -> float:
-        floor_plan.check_upright(self.up())
+        grid.check_upright(self.up())
         step = self.count() // SAMPLED_VOXELS + 1
         sample = Voxels.joined(part[::step] for part in self.parts())
-        return floor_plan.floor_height_m(sample, step * self.voxel_size_m**2, self.classes)
+        return grid.floor_height_m(sample, step * self.voxel_size_m**2, self.classes)
 
-    def floor_plan(self, settings: GridSettings | None = None) -> floor_plan.FloorPlan:
+    def floor_plan(self, settings: GridSettings | None = None) -> grid.Grid:
         settings = settings or GridSettings()
         with self.snapshot():
             if not settings.find_floor:
-                floor_plan.check_upright(self.up(), is_told=True)
+                grid.check_upright(self.up(), is_told=True)
             floor_m = self.floor_height_m() if settings.find_floor else 0.0
-            return floor_plan.draw_floor_plan(
-                self.parts(), self.voxel_size_m, floor_m, self.classes, settings
-            )
+            return grid.draw_grid(self.parts(), self.voxel_size_m, floor_m, self.classes, settings)
 
     def keyframes(self) -> Iterator[tuple[Frame, Pose]]:
         """The pictures that the map was made of, each with its T_map_camera."""
@@ -208,7 +206,7 @@ class StoredMap:
         return [keyframe.T_map_camera for keyframe in self._file.keyframes() if keyframe.in_map]
 
     def object_list(self) -> Objects:
-        return Objects.model_validate_json(self._file.fact("objects") or "{}")
+        return Objects.model_validate_json(self._file.metadata("objects") or "{}")
 
     def find_objects(self, before: Objects) -> Objects:
         """Anew from the voxels, which the mapper does from time to time."""

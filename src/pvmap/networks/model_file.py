@@ -12,13 +12,13 @@ from pydantic import Field
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from pvmap.classes import ClassTable
+from pvmap.common.files import replacing
+from pvmap.common.paths import MODELS, shipped_or_given
+from pvmap.common.text_files import Strict, validated
 from pvmap.errors import InputError
-from pvmap.files import replacing
-from pvmap.networks.architecture import Architecture
+from pvmap.networks.pixel_voxel.architecture import Architecture
 from pvmap.networks.spherical.architecture import CloudArchitecture
-from pvmap.paths import MODELS, shipped_or_given
-from pvmap.text_files import Strict, validated
+from pvmap.semantics.classes import ClassTable
 
 FORMAT = 1
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame, depth_in_metres
-from pvmap.recordings.images import AS_TAKEN, check_size, decode_image, depth_from
+from pvmap.io.images import AS_TAKEN, check_size, decode_image, depth_from
 from pvmap.recordings.messages import Message, decode_camera, decode_grid, decode_stamp
 from pvmap.recordings.rvl import decode_rvl
 from pvmap.recordings.video_codecs import codec_of, video_refusal

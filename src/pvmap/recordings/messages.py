@@ -9,10 +9,10 @@ from scipy.spatial.transform import Rotation
 
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
-from pvmap.geometry.cloud import Cloud
+from pvmap.geometry.cloud import Cloud, point_colours
 from pvmap.geometry.poses import Pose, make_pose
-from pvmap.recordings.calibration import PLAINLY_OFF_CENTRE, ros_camera
-from pvmap.recordings.images import MAX_PIXELS
+from pvmap.io.calibration import PLAINLY_OFF_CENTRE, ros_camera
+from pvmap.io.images import MAX_PIXELS
 
 Message = Any
 
@@ -92,15 +92,6 @@ def decode_cloud(message: Message) -> Cloud:
     records = decode_points(message).ravel()
     points = np.column_stack([records[axis] for axis in "xyz"]).astype(np.float32)
     return Cloud(points, point_colours(records))
-
-
-def point_colours(records: np.ndarray) -> np.ndarray | None:
-    """RGB from a field that packs it as PCL does, if there is one."""
-    for name in ("rgb", "rgba"):
-        if name in (records.dtype.names or ()) and records.dtype[name].itemsize == 4:
-            packed = records[name].astype(records[name].dtype.newbyteorder("<"))
-            return packed.view("u1").reshape(*records.shape, 4)[..., 2::-1].copy()
-    return None
 
 
 def decode_grid(message: Message, item: np.dtype, row_bytes: int, rows: int = 0) -> np.ndarray:

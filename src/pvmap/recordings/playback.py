@@ -10,14 +10,14 @@ import numpy as np
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import T_BODY_OPTICAL
-from pvmap.recordings.conventions import body_note
-from pvmap.recordings.images import POSSIBLE_DEPTH_M, ROOM_DEPTH_M, check_depth_scale
-from pvmap.recordings.pairing import GAP_RANGE_S, UNPAIRED
-from pvmap.recordings.pose_check import PAIRS, PoseCheck, fit, misfit
-from pvmap.recordings.recording import PoseLog, Shot, Source
-from pvmap.recordings.registration import find_registration
-from pvmap.recordings.stamped_lists import format_stamp
+from pvmap.io.images import POSSIBLE_DEPTH_M, ROOM_DEPTH_M, check_depth_scale
+from pvmap.io.stamped_lists import format_stamp
+from pvmap.recordings.recording import LazyFrame, PoseLog, Source
 from pvmap.recordings.stamps import rising
+from pvmap.sensors.conventions import body_note
+from pvmap.sensors.pairing import GAP_RANGE_S, UNPAIRED
+from pvmap.sensors.pose_check import PAIRS, PoseCheck, fit, misfit
+from pvmap.sensors.registration import find_registration
 from pvmap.settings import InputSettings, SlamSettings
 
 SAMPLED_SHOTS, SAMPLES, MAX_FAULTS = 1000, 10, 100
@@ -78,7 +78,9 @@ class Playback:
         if self._poses and self._poses.invalid:
             self.dropped[INVALID_POSE] = self._poses.invalid
 
-    def _excusing_slow_depth(self, shots: Iterable[tuple[int, Shot]]) -> Iterator[tuple[int, Shot]]:
+    def _excusing_slow_depth(
+        self, shots: Iterable[tuple[int, LazyFrame]]
+    ) -> Iterator[tuple[int, LazyFrame]]:
         self._unpaired_in_passing, last_ns, before = 0, -np.inf, 0
         for stamp_ns, shot in shots:
             if stamp_ns - last_ns <= MAX_PAUSE_NS:
@@ -86,7 +88,7 @@ class Playback:
             last_ns, before = stamp_ns, self.dropped[UNPAIRED]
             yield stamp_ns, shot
 
-    def _read(self, shot: Shot) -> Frame | None:
+    def _read(self, shot: LazyFrame) -> Frame | None:
         try:
             frame = shot.read()
         except InputError:
@@ -97,7 +99,7 @@ class Playback:
             return None
         return self.registration.applied_to(frame) if self.registration else frame
 
-    def _in_range(self, dropped: Counter[str]) -> Iterator[tuple[int, Shot]]:
+    def _in_range(self, dropped: Counter[str]) -> Iterator[tuple[int, LazyFrame]]:
         start_s, end_s = self._settings.start_s, self._settings.end_s
         first_ns, seconds = None, 0.0
         for stamp_ns, shot in rising(self.source.shots(dropped), dropped):

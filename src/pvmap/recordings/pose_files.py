@@ -9,11 +9,11 @@ from scipy.spatial.transform import Rotation
 from pvmap.errors import InputError
 from pvmap.geometry.poses import make_pose
 from pvmap.geometry.trajectory import Trajectory
+from pvmap.io.number_rows import field_rows, number_rows, read_matrix
+from pvmap.io.pose_columns import named_columns
+from pvmap.io.stamped_lists import NUMBER, read_trajectory
 from pvmap.recordings.folders.layouts import stamped_by_name
-from pvmap.recordings.number_rows import field_rows, number_rows, read_matrix
-from pvmap.recordings.pose_columns import named_columns
 from pvmap.recordings.recording import PoseLog
-from pvmap.recordings.stamped_lists import NUMBER, read_trajectory
 
 MATRIX_SIZES = (12, 16)
 

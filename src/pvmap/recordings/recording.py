@@ -28,7 +28,7 @@ class Recording(Protocol):
         """Rectified frames in order of time, read one by one."""
 
 
-class Shot(NamedTuple):
+class LazyFrame(NamedTuple):
     """A frame that has not been decoded yet."""
 
     stamp_ns: int
@@ -37,15 +37,15 @@ class Shot(NamedTuple):
 
 
 class PoseLog(NamedTuple):
-    pose_of: Callable[[Shot], Pose | None]
+    pose_of: Callable[[LazyFrame], Pose | None]
     span_ns: tuple[int, int]
     invalid: int
     is_by_tf: bool = False  # of the frame that the images name, which may not be optical
 
-    def carrying(self, T_body_camera: Pose | Callable[[Shot], Pose | None]) -> "PoseLog":
+    def carrying(self, T_body_camera: Pose | Callable[[LazyFrame], Pose | None]) -> "PoseLog":
         """From the poses of a body to those of a camera on it."""
 
-        def pose_of(shot: Shot) -> Pose | None:
+        def pose_of(shot: LazyFrame) -> Pose | None:
             offset = T_body_camera(shot) if callable(T_body_camera) else T_body_camera
             body = self.pose_of(shot)
             return None if body is None or offset is None else body @ offset
@@ -66,9 +66,9 @@ class Source(Protocol):
     def times_s(self) -> np.ndarray:
         """About when each colour image was taken, counted from the first."""
 
-    def shots(self, dropped: Counter[str]) -> Iterator[Shot]: ...
+    def shots(self, dropped: Counter[str]) -> Iterator[LazyFrame]: ...
 
     def pose_log(self, settings: SlamSettings) -> PoseLog: ...
 
-    def facts(self) -> dict[str, str]:
+    def describe(self) -> dict[str, str]:
         """What was found, for people to read."""

@@ -10,10 +10,10 @@ from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import T_BODY_OPTICAL, Pose
-from pvmap.recordings.calibration import read_camera
-from pvmap.recordings.cloud_lens import CloudLens, find_lens
-from pvmap.recordings.lenses import Lenses, given_extrinsic
+from pvmap.io.calibration import read_camera
 from pvmap.recordings.messages import point_colours
+from pvmap.sensors.cloud_lens import CloudLens, find_lens
+from pvmap.sensors.lenses import Lenses, given_extrinsic
 from pvmap.settings import RigSettings
 
 SAME_WAY = np.cos(np.radians(40))

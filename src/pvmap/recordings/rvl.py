@@ -4,9 +4,9 @@ import struct
 
 import numpy as np
 
-from pvmap.compiling import jit
+from pvmap.common.compiling import jit
 from pvmap.errors import InputError
-from pvmap.recordings.images import check_size
+from pvmap.io.images import check_size
 
 SIZE = struct.Struct("<II")  # columns, rows
 MAX_SHIFT = 30

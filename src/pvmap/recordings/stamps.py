@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise
 
 from pvmap.geometry.trajectory import CLOCK_RESET_NS
-from pvmap.recordings.recording import Shot
+from pvmap.recordings.recording import LazyFrame
 
 PAUSE_NS = 1_000_000_000  # put between two rounds, so that no motion is assumed across them
 
 
-def rising(shots: Iterable[Shot], dropped: Counter[str]) -> Iterator[tuple[int, Shot]]:
+def rising(shots: Iterable[LazyFrame], dropped: Counter[str]) -> Iterator[tuple[int, LazyFrame]]:
     """Each good shot with its stamp, which goes on counting when the clock has been set back."""
     last_ns, shift_ns = None, 0
     first = list(islice(shots := iter(shots), 3))

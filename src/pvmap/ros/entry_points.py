@@ -4,12 +4,14 @@ import sys
 from functools import partial
 from importlib import import_module
 
+from pvmap.common.threads import use_one_blas_thread
 from pvmap.errors import Fault
 
 
 def start(node: str) -> None:
+    use_one_blas_thread()
     try:
-        module = import_module(f"pvmap.ros.{node}")
+        module = import_module(f"pvmap.ros.nodes.{node}")
     except ImportError as error:
         if (error.name or "").partition(".")[0] == "pvmap":
             raise

@@ -16,7 +16,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from pvmap.errors import NodeError
-from pvmap.mapping.folder_layout import DATABASE, dated_folder
+from pvmap.mapping.store.folder_layout import DATABASE, dated_folder
 from pvmap.ros import dds
 from pvmap.ros.supervision import Supervisor, map_parameters, mapping_nodes
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from pvmap import settings as shared
+from pvmap.common.text_files import Strict
 from pvmap.settings import PathText
-from pvmap.text_files import Strict
 
 FrameName = Annotated[str, Field(pattern=r"^[^/\s]\S*$")]
 

@@ -6,17 +6,17 @@ from typing import Protocol
 
 import numpy as np
 
+from pvmap.common.meter import Meter
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import BY_CONVENTION, Up, Z
-from pvmap.meter import Meter
-from pvmap.recordings.stamped_lists import read_trajectory
+from pvmap.io.stamped_lists import read_trajectory
+from pvmap.sensors.self_filter import SelfFilter
 from pvmap.settings import RobotSettings, SensorSettings, SlamSettings
-from pvmap.slam.blinkers import Blinkers
-from pvmap.slam.fix import Fix, State
+from pvmap.slam.estimate import PoseEstimate, State
+from pvmap.slam.frontend.wheel_odometry import WheelOdometry
 from pvmap.slam.system import Slam
-from pvmap.slam.wheels import Wheels
 
 
 class PoseSource(Protocol):
@@ -36,7 +36,7 @@ class PoseSource(Protocol):
     def remember(self, keyframes: Iterable[tuple[Frame, Pose]], up: np.ndarray) -> None:
         """Those of a stored map, in whose frame the poses are to be."""
 
-    def track(self, frame: Frame) -> Fix | None:
+    def track(self, frame: Frame) -> PoseEstimate | None:
         """None if the pose is not known."""
 
     def finish(self) -> None:
@@ -55,9 +55,9 @@ class GivenPoses:
     def remember(self, keyframes: Iterable[tuple[Frame, Pose]], up: np.ndarray) -> None:
         pass
 
-    def track(self, frame: Frame) -> Fix | None:
+    def track(self, frame: Frame) -> PoseEstimate | None:
         self.up = frame.given_up or self.up
-        return None if frame.given_pose is None else Fix(frame.given_pose)
+        return None if frame.given_pose is None else PoseEstimate(frame.given_pose)
 
     def finish(self) -> None:
         pass
@@ -69,10 +69,10 @@ def pose_source(settings: SlamSettings, sensor: SensorSettings) -> PoseSource:
 
 def slam_for(robot: RobotSettings, sensor: SensorSettings, live: bool = False) -> Slam:
     log = read_trajectory(Path(robot.wheel_odometry)) if robot.wheel_odometry else None
-    return Slam(Blinkers(sensor), Wheels(robot.mount_values, log), live)
+    return Slam(SelfFilter(sensor), WheelOdometry(robot.mount_values, log), live)
 
 
-def track(source: PoseSource, frame: Frame, meter: Meter) -> Fix | None:
+def track(source: PoseSource, frame: Frame, meter: Meter) -> PoseEstimate | None:
     """With the counts that a report gives."""
     meter.counts["frames"] += 1
     with meter.timing("track"):

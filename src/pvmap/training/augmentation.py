@@ -5,9 +5,9 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 from scipy.spatial.transform import Rotation
 
+from pvmap.common.text_files import Strict
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
-from pvmap.text_files import Strict
 
 
 class Augmentation(Strict):

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pvmap.classes import ClassTable
+from pvmap.semantics.classes import ClassTable
 from pvmap.training.examples import Example
 from pvmap.training.recipe import Stage
 
 
 @dataclass(frozen=True)
 class Batch:
-    trunk_maps: list[Tensor]
+    backbone_maps: list[Tensor]
     cloud: Tensor
     targets: Tensor  # channels, not class ids
     guessed: Tensor  # where the target is an earlier model's answer
@@ -22,7 +22,7 @@ class Batch:
     def through(self, net: torch.nn.Module, stage: Stage | None = None) -> list[Tensor]:
         """The scores at each scale, from the part of the network that the stage trains."""
         part = (stage.scales, stage.branch, stage.fusions) if stage else ()
-        return net(self.trunk_maps, self.cloud, *part)
+        return net(self.backbone_maps, self.cloud, *part)
 
 
 def load_batch(examples: Sequence[Example], classes: ClassTable, device: torch.device) -> Batch:

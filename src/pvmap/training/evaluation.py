@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pvmap.classes import ClassTable, nyu40
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
-from pvmap.networks.segmenter import Segmenter
-from pvmap.training.metrics import Tally, near_boundaries
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
+from pvmap.semantics.classes import ClassTable, nyu40
+from pvmap.training.metrics import ConfusionMatrix, near_boundaries
 from pvmap.training.missing_classes import MissingClasses
 
 
@@ -25,7 +25,7 @@ class Evaluation:
         as_nyu = true_classes.translation_to(nyu40())[true_classes.ids]
         if as_nyu.tolist() == true_classes.ids.tolist() == nyu40().ids.tolist():
             true_classes = nyu40()  # however it is spelt, so that the 37 and 13 are scored too
-        self._all, self._boundary = Tally(true_classes), Tally(true_classes)
+        self._all, self._boundary = ConfusionMatrix(true_classes), ConfusionMatrix(true_classes)
 
     def add(self, truth: np.ndarray, labels: np.ndarray, confidence: np.ndarray) -> None:
         self._all.add(truth, self._translation[labels], confidence)

@@ -11,10 +11,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save_file
 
-from pvmap.files import replacing
-from pvmap.networks.inputs import image_input, point_input
-from pvmap.networks.trunk_weights import TrunkWeights
-from pvmap.paths import CACHE
+from pvmap.common.files import replacing
+from pvmap.common.paths import CACHE
+from pvmap.networks.pixel_voxel.backbone_weights import BackboneWeights
+from pvmap.networks.pixel_voxel.inputs import image_input, point_input
 from pvmap.training.augmentation import Augmentation, augmented, reframed
 from pvmap.training.datasets import Dataset, Sample
 
@@ -45,20 +45,22 @@ class Examples:
     dataset: Dataset
     point_grid: int
     augmentation: Augmentation
-    trunk_weights: TrunkWeights
+    backbone_weights: BackboneWeights
     trunk: Callable[[np.ndarray], Sequence[np.ndarray]]
 
     @property
-    def _trunk_key(self) -> tuple[str, str]:
-        return self.trunk_weights.key, type(self.trunk).__name__  # 8-bit and float features differ
+    def _backbone_key(self) -> tuple[str, str]:
+        return self.backbone_weights.key, type(
+            self.trunk
+        ).__name__  # 8-bit and float features differ
 
     def prepare(self, sample: Sample, view: int) -> Example:
         """Files are named by what they are made of, so an edited frame or mask is never stale."""
         points_file = _named_by(
             [(path.resolve(), path.stat().st_mtime_ns) for path in sample.files if path.exists()],
             (sample.name, sample.units_per_metre, self.dataset.camera),
-            self._trunk_key,
-            self.trunk_weights.spec.image_pixels,
+            self._backbone_key,
+            self.backbone_weights.spec.image_pixels,
             self.point_grid,
             view and (view, self.augmentation.model_dump(exclude={"views"})),
         )
@@ -71,7 +73,7 @@ class Examples:
         """Returns the name of the features' file."""
         frame, labels = self.dataset.frame(sample), self.dataset.labels(sample)
         spec, usual = (
-            self.trunk_weights.spec,
+            self.backbone_weights.spec,
             (self.dataset.camera.width, self.dataset.camera.height),
         )
         if spec.image_size(*labels.shape[::-1]) != spec.image_size(*usual):
@@ -80,7 +82,7 @@ class Examples:
             rng = np.random.default_rng([zlib.crc32(sample.name.encode()), view])
             frame, labels = augmented(frame, labels, self.augmentation, view % 2 == 1, rng)
         image = image_input(frame, spec)
-        features_file = _named_by(self._trunk_key, hashlib.sha1(image.tobytes()).digest())
+        features_file = _named_by(self._backbone_key, hashlib.sha1(image.tobytes()).digest())
         if metadata_of(features_file) is None:
             maps = {
                 str(tap): map[0].astype(np.float16) for tap, map in enumerate(self.trunk(image))

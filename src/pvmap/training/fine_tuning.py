@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from pvmap.classes import ClassTable
 from pvmap.networks.model_file import Model
-from pvmap.networks.pixel_voxel import PixelVoxelNet
+from pvmap.networks.pixel_voxel.network import PixelVoxelNet
+from pvmap.semantics.classes import ClassTable
 from pvmap.training.batches import load_batch
 from pvmap.training.examples import Example
 

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
+from pvmap.common.progress import Progress
 from pvmap.errors import InputError
-from pvmap.networks.cpu_runtime import CpuTrunk
 from pvmap.networks.devices import resolve_device
-from pvmap.networks.trunk_weights import TrunkWeights
-from pvmap.progress import Progress
+from pvmap.networks.pixel_voxel.backbone_weights import BackboneWeights
+from pvmap.networks.pixel_voxel.cpu_runtime import CpuBackbone
 from pvmap.settings import SegmenterSettings
 from pvmap.training.datasets import Sample
 from pvmap.training.examples import Example, Examples
@@ -37,14 +37,14 @@ def accelerator_for(recipe: Recipe, settings: SegmenterSettings) -> Accelerator:
     return accelerator
 
 
-def trunk_on(
-    weights: TrunkWeights, device: torch.device
+def backbone_on(
+    weights: BackboneWeights, device: torch.device
 ) -> Callable[[np.ndarray], Sequence[np.ndarray]]:
     if device.type == "cpu":
-        return CpuTrunk(weights, torch.get_num_threads())
-    from pvmap.networks.torch_runtime import TorchTrunk
+        return CpuBackbone(weights, torch.get_num_threads())
+    from pvmap.networks.pixel_voxel.torch_runtime import TorchBackbone
 
-    return TorchTrunk(weights, str(device))
+    return TorchBackbone(weights, str(device))
 
 
 def cached_in_parallel(

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pvmap.classes import NYU40, SUN_RGBD_CLASSES, UNKNOWN, ClassTable, nyu40, read_class_rows
+from pvmap.semantics.classes import (
+    NYU40,
+    SUN_RGBD_CLASSES,
+    UNKNOWN,
+    ClassTable,
+    nyu40,
+    read_class_rows,
+)
 
 CALIBRATION_BINS = 15
 BOUNDARY_REACH = 1 / 160  # of the image's width: 4 pixels at 640
@@ -34,7 +41,7 @@ def near_boundaries(truth: np.ndarray) -> np.ndarray:
     return truth * (lowest != highest)
 
 
-class Tally:
+class ConfusionMatrix:
     """Counts predicted class ids against true ones, where the truth is known."""
 
     def __init__(self, classes: ClassTable) -> None:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from pvmap.classes import UNKNOWN, ClassTable
 from pvmap.errors import InputError
+from pvmap.semantics.classes import UNKNOWN, ClassTable
 
 MAX_PERCENT = 50
 NAMED = 5  # in a refusal

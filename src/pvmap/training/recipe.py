@@ -4,11 +4,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from pvmap.common.paths import CONFIG, shipped_or_given
+from pvmap.common.text_files import Strict, read_mapping, validated
 from pvmap.errors import InputError
-from pvmap.networks.architecture import Architecture
+from pvmap.networks.pixel_voxel.architecture import Architecture
 from pvmap.networks.spherical.architecture import CloudArchitecture
-from pvmap.paths import CONFIG, shipped_or_given
-from pvmap.text_files import Strict, read_mapping, validated
 from pvmap.training.augmentation import Augmentation
 
 RECIPES = CONFIG / "recipes"

@@ -10,18 +10,18 @@ from typing import Any
 
 import torch
 
-from pvmap.classes import ClassTable
+from pvmap.common.progress import Progress, silently
 from pvmap.errors import InputError
-from pvmap.networks.architecture import Architecture
 from pvmap.networks.model_file import Model, ModelCard, write_model
-from pvmap.networks.pixel_voxel import PixelVoxelNet
-from pvmap.networks.trunk_weights import find_trunk
-from pvmap.progress import Progress, silently
+from pvmap.networks.pixel_voxel.architecture import Architecture
+from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
+from pvmap.networks.pixel_voxel.network import PixelVoxelNet
+from pvmap.semantics.classes import ClassTable
 from pvmap.settings import SegmenterSettings
 from pvmap.training.datasets import Dataset, Sample
 from pvmap.training.examples import Example, Examples
 from pvmap.training.fine_tuning import inherit, with_guesses
-from pvmap.training.hardware import accelerator_for, cached_in_parallel, trunk_on
+from pvmap.training.hardware import accelerator_for, backbone_on, cached_in_parallel
 from pvmap.training.plots import plot_curves, plot_samples
 from pvmap.training.recipe import Recipe
 from pvmap.training.trainer import Trainer
@@ -48,8 +48,8 @@ def train(
     progress = progress if accelerator.is_main_process else silently
     shape, classes = base.card.architecture if base else recipe.architecture, dataset.classes
     with accelerator.main_process_first():
-        weights = find_trunk(shape.trunk, settings.trunk)
-        trunk = trunk_on(weights, accelerator.device)
+        weights = find_backbone(shape.trunk, settings.trunk)
+        trunk = backbone_on(weights, accelerator.device)
     shape = shape.model_copy(update={"trunk": weights.spec})
 
     source = Examples(dataset, shape.point_grid, recipe.augmentation, weights, trunk)

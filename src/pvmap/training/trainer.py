@@ -10,11 +10,11 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from pvmap.classes import UNKNOWN, ClassTable
+from pvmap.common.files import replacing
+from pvmap.common.progress import Progress
 from pvmap.errors import InputError
-from pvmap.files import replacing
-from pvmap.networks.pixel_voxel import PixelVoxelNet
-from pvmap.progress import Progress
+from pvmap.networks.pixel_voxel.network import PixelVoxelNet
+from pvmap.semantics.classes import UNKNOWN, ClassTable
 from pvmap.training.batches import load_batch, shuffled_batches
 from pvmap.training.examples import Example
 from pvmap.training.loss import class_weights, weighted_loss
@@ -71,7 +71,7 @@ class Trainer:
                 self._step(
                     examples, optimiser, stage, (step + (i + 0.5) / len(batches)) / stage.epochs
                 )
-                for i, examples in enumerate(progress(batches, f"Epoch {epoch + 1}/{len(plan)}"))
+                for i, examples in enumerate(progress(batches, f"Session {epoch + 1}/{len(plan)}"))
             ]
             if not np.isfinite(losses).all():
                 raise InputError("Training diverged. Lower the recipe's learning_rate.")
@@ -93,7 +93,7 @@ class Trainer:
         accelerator = self.accelerator
         ours = examples[accelerator.process_index :: accelerator.num_processes]
         batch = load_batch(ours, self.classes, accelerator.device)
-        for features in batch.trunk_maps:
+        for features in batch.backbone_maps:
             torch.nn.functional.dropout2d(
                 features.permute(0, 3, 1, 2), self.recipe.feature_dropout, inplace=True
             )

@@ -8,12 +8,12 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.nn import functional
 
-from pvmap.classes import ClassTable
 from pvmap.networks.layers import resized
+from pvmap.semantics.classes import ClassTable
 from pvmap.training.batches import load_batch
 from pvmap.training.examples import Example
 from pvmap.training.loss import UNLABELLED
-from pvmap.training.metrics import Scores, Tally
+from pvmap.training.metrics import ConfusionMatrix, Scores
 from pvmap.training.recipe import Stage
 
 Item = TypeVar("Item")
@@ -52,15 +52,15 @@ def score(
     predicted: Predictions, classes: ClassTable, net_classes: ClassTable | None = None
 ) -> dict[str, Scores]:
     """By the number of classes. A network with other classes is matched to the truth by name."""
-    net_classes, tally = net_classes or classes, Tally(classes)
+    net_classes, confusion = net_classes or classes, ConfusionMatrix(classes)
     id_of_channel = net_classes.translation_to(classes)[net_classes.ids]
     for scores, targets in predicted:
         known = targets != UNLABELLED
         confidence, channel = (
             values.numpy() for values in scores[known].softmax(dim=-1).max(dim=-1)
         )
-        tally.add(classes.ids[targets[known].numpy()], id_of_channel[channel], confidence)
-    return tally.scores_by_class_set()
+        confusion.add(classes.ids[targets[known].numpy()], id_of_channel[channel], confidence)
+    return confusion.scores_by_class_set()
 
 
 def fit_temperature(predicted: Predictions) -> float:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from pvmap.text_files import Strict
+from pvmap.common.text_files import Strict
 
 Width = Annotated[int, Field(ge=1, le=2048)]
 Widths = tuple[Width, Width, Width, Width, Width]  # from the finest level to the coarsest

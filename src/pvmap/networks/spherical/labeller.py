@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from pvmap.classes import ClassTable
+from pvmap.common.progress import Progress, silently
 from pvmap.geometry.cloud import Cloud
-from pvmap.likeliest import Likeliest
 from pvmap.networks.devices import resolve_device
 from pvmap.networks.model_file import CloudCard, Model
 from pvmap.networks.spherical.blocks import block_of
@@ -17,7 +16,8 @@ from pvmap.networks.spherical.cubes import Cubes
 from pvmap.networks.spherical.sampling import farthest_points
 from pvmap.networks.spherical.unet import CloudNet, network_for
 from pvmap.networks.spherical.windows import Patches, window_around
-from pvmap.progress import Progress, silently
+from pvmap.semantics.classes import ClassTable
+from pvmap.semantics.top_k import TopK
 
 WELL_INSIDE = 0.15  # a weight that a point has within 80 % of a window's radius
 # The network looks twice, at another sample and from another side.
@@ -29,13 +29,13 @@ BLENDED, BLUR = 4, 0.2
 class Labelling:
     cubes: Cubes
     classes: ClassTable
-    likeliest: Likeliest  # for each cube
+    top_k: TopK  # for each cube
 
-    def at(self, points: np.ndarray) -> Likeliest:
+    def at(self, points: np.ndarray) -> TopK:
         """For points of the cloud. One that is not finite, or a stray, has the class 0."""
         held = self.cubes.holds(points)
-        found = Likeliest.unknown(len(points), self.classes)
-        found.put(held, self.likeliest.at(self.cubes.rows_of(points[held])))
+        found = TopK.unknown(len(points), self.classes)
+        found.put(held, self.top_k.at(self.cubes.rows_of(points[held])))
         return found
 
 
@@ -52,11 +52,11 @@ class CloudLabeller:
 
     def label_cubes(self, cubes: Cubes, progress: Progress = silently) -> Labelling:
         cubes.check_density(self.shape.level_spacings_m[-2])
-        likeliest = Likeliest.unknown(len(cubes), self.classes)
+        top_k = TopK.unknown(len(cubes), self.classes)
         for rows, own in progress(list(cubes.tiles(self.shape.margin_m)), "Labelling"):
             found = self._label_tile(cubes.points(rows), cubes.looks[rows], own)
-            likeliest.put(rows[own], Likeliest.of(found, self.classes))
-        return Labelling(cubes, self.classes, likeliest)
+            top_k.put(rows[own], TopK.of(found, self.classes))
+        return Labelling(cubes, self.classes, top_k)
 
     def _label_tile(self, points: np.ndarray, looks: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         samples = [farthest_points(points @ turn.T, self.shape.spacing_m) for turn in TURNS]

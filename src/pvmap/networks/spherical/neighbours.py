@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pvmap.compiling import jit
+from pvmap.common.compiling import jit
 
 COINCIDENT = 1e-4  # of r squared: a point at a cell's very centre has a large, finite weight
 

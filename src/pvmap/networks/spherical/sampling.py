@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pvmap.compiling import jit
+from pvmap.common.compiling import jit
 
 LEAF = 64
 

@@ -8,11 +8,11 @@ import numpy as np
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import T_BODY_OPTICAL, Pose
 from pvmap.geometry.up import SENSED, Up
-from pvmap.recordings import conventions
 from pvmap.recordings.bags.storage import Bag
 from pvmap.recordings.bags.transforms import Transforms
 from pvmap.recordings.messages import decode_stamp, frame_name
 from pvmap.recordings.topic_names import shared_names
+from pvmap.sensors import conventions
 
 IMU_TYPE = "sensor_msgs/msg/Imu"
 IMU_WINDOW_NS = 250_000_000  # to each side of a frame

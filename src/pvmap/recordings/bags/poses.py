@@ -12,7 +12,7 @@ from pvmap.recordings.bags.storage import TF_TYPES, Bag
 from pvmap.recordings.bags.transforms import Transforms
 from pvmap.recordings.messages import decode_stamp, frame_name, is_lost, pose_numbers
 from pvmap.recordings.pose_files import file_pose_log
-from pvmap.recordings.recording import PoseLog, Shot
+from pvmap.recordings.recording import LazyFrame, PoseLog
 from pvmap.settings import SlamSettings
 
 POSE_TYPES = (
@@ -84,7 +84,7 @@ class BagPoses:
         log = PoseLog(lambda shot: link.at(shot.stamp_ns, shot.logged_ns), link.span_ns, invalid)
         return self._pose_frame or child, log
 
-    def _camera_on(self, body: str) -> Pose | Callable[[Shot], Pose | None]:
+    def _camera_on(self, body: str) -> Pose | Callable[[LazyFrame], Pose | None]:
         """Poses that name no body are the camera's own."""
         if self._settings.mount:
             return mounted(self._settings.mount_values)
@@ -100,7 +100,7 @@ class BagPoses:
                 f"--pose-frame {self._frame} if they are the same."
             )
 
-        def on_a_joint(shot: Shot) -> Pose | None:
+        def on_a_joint(shot: LazyFrame) -> Pose | None:
             return transforms.at(body, self._frame, shot.stamp_ns, shot.logged_ns)
 
         return on_a_joint if transforms.moves(body, self._frame) else pose

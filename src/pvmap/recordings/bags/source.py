@@ -9,6 +9,7 @@ import numpy as np
 
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
+from pvmap.io.images import POSSIBLE_DEPTH_M
 from pvmap.recordings.bags.cameras import choose_camera, find_calibration
 from pvmap.recordings.bags.image_frame import ImageFrame
 from pvmap.recordings.bags.poses import BagPoses, pose_choices
@@ -16,11 +17,10 @@ from pvmap.recordings.bags.storage import Bag
 from pvmap.recordings.bags.streams import Stream, find_streams
 from pvmap.recordings.bags.transforms import Transforms
 from pvmap.recordings.image_messages import colour_notes, decode_colour, decode_depth
-from pvmap.recordings.images import POSSIBLE_DEPTH_M
 from pvmap.recordings.messages import Message, decode_points, decode_stamp
-from pvmap.recordings.pairing import Stamped, paired
-from pvmap.recordings.recording import PoseLog, Shot
+from pvmap.recordings.recording import LazyFrame, PoseLog
 from pvmap.recordings.rig import NO_CALIBRATION, Picture, Rig
+from pvmap.sensors.pairing import Stamped, paired
 from pvmap.settings import InputSettings, SlamSettings
 
 
@@ -56,7 +56,7 @@ class BagSource:
         count = self._bag.topics[self._pictures.topic].count
         return np.linspace(0, self._bag.duration_s, count)
 
-    def shots(self, dropped: Counter[str]) -> Iterator[Shot]:
+    def shots(self, dropped: Counter[str]) -> Iterator[LazyFrame]:
         arrivals = self._arrivals(dropped)
         pairs = (
             paired(arrivals, self._settings.max_pair_gap_s, dropped, notes=self.notes)
@@ -64,7 +64,7 @@ class BagSource:
             else ((cloud.stamp_ns, cloud.content, cloud.content) for cloud in arrivals)
         )
         for stamp_ns, (logged_ns, colour), (_, depth) in pairs:
-            yield Shot(stamp_ns, logged_ns, partial(self._read, stamp_ns, colour, depth))
+            yield LazyFrame(stamp_ns, logged_ns, partial(self._read, stamp_ns, colour, depth))
 
     def pose_log(self, settings: SlamSettings) -> PoseLog:
         log = BagPoses(self._bag, self._pictures.topic, self._pictures.frame_id, settings).log()
@@ -72,7 +72,7 @@ class BagSource:
             return log.carrying(self._rig.cloud_lens.T_cloud_optical)
         return log
 
-    def facts(self) -> dict[str, str]:
+    def describe(self) -> dict[str, str]:
         return {
             "colour": self._colour.topic if self._colour else "the cloud's own",
             "depth": self._depth.topic,

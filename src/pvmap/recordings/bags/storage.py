@@ -14,8 +14,8 @@ from backports import zstd
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
+from pvmap.common.paths import CACHE
 from pvmap.errors import InputError
-from pvmap.paths import CACHE
 from pvmap.recordings.bags.combined import COMBINED_TYPES, part_topics, split
 from pvmap.recordings.bags.files import kind_of, missing_parts
 from pvmap.recordings.bags.parts import SalvagedPart, open_part

@@ -9,7 +9,6 @@ import numpy as np
 
 from pvmap.errors import InputError
 from pvmap.recordings.bags.storage import Bag
-from pvmap.recordings.cloud_lens import find_lens
 from pvmap.recordings.image_messages import decode_colour, decode_depth, is_compressed
 from pvmap.recordings.messages import (
     Message,
@@ -20,6 +19,7 @@ from pvmap.recordings.messages import (
 )
 from pvmap.recordings.topic_names import names_infrared, names_no_photo
 from pvmap.recordings.video_codecs import VIDEO_TYPES, codec_of, video_refusal
+from pvmap.sensors.cloud_lens import find_lens
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 CLOUD_TYPE = "sensor_msgs/msg/PointCloud2"

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from pvmap.classes import class_table_in
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame, rectified_picks
+from pvmap.io.images import read_labels
+from pvmap.io.stamped_lists import read_image_list
 from pvmap.recordings.folders.source import FolderSource
-from pvmap.recordings.images import read_labels
 from pvmap.recordings.playback import Playback
-from pvmap.recordings.stamped_lists import read_image_list
+from pvmap.semantics.classes import class_table_in
 
 
 class TumLabels:

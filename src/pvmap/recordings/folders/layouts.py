@@ -7,13 +7,13 @@ from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
 
+from pvmap.common.text_files import MAX_LIST_BYTES, read_text
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
-from pvmap.recordings.depth_files import FLOAT_SUFFIXES, is_depth
-from pvmap.recordings.images import COLOUR_SUFFIXES, MILLIMETRES, POSSIBLE_DEPTH_M, ROOM_DEPTH_M
-from pvmap.recordings.stamped_lists import nanoseconds_of, read_frame_stamps, read_image_list
+from pvmap.io.depth_files import FLOAT_SUFFIXES, is_depth
+from pvmap.io.images import COLOUR_SUFFIXES, MILLIMETRES, POSSIBLE_DEPTH_M, ROOM_DEPTH_M
+from pvmap.io.stamped_lists import nanoseconds_of, read_frame_stamps, read_image_list
 from pvmap.settings import InputSettings
-from pvmap.text_files import MAX_LIST_BYTES, read_text
 
 Listing = list[tuple[int, Path]]  # by stamp
 

@@ -10,15 +10,15 @@ import numpy as np
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import mounted
-from pvmap.recordings.calibration import read_camera
-from pvmap.recordings.depth_files import read_raw_depth
+from pvmap.io.calibration import read_camera
+from pvmap.io.depth_files import read_raw_depth
+from pvmap.io.images import POSSIBLE_DEPTH_M, depth_from, read_colour, read_image
 from pvmap.recordings.folders.layouts import Layout
 from pvmap.recordings.folders.video import Video
-from pvmap.recordings.images import POSSIBLE_DEPTH_M, depth_from, read_colour, read_image
-from pvmap.recordings.lenses import Lenses, given_extrinsic
-from pvmap.recordings.pairing import Stamped, paired
 from pvmap.recordings.pose_files import file_pose_log
-from pvmap.recordings.recording import PoseLog, Shot
+from pvmap.recordings.recording import LazyFrame, PoseLog
+from pvmap.sensors.lenses import Lenses, given_extrinsic
+from pvmap.sensors.pairing import Stamped, paired
 from pvmap.settings import InputSettings, SlamSettings
 
 SCANNET_DEPTH_CAMERA = "intrinsic/intrinsic_depth.txt"
@@ -47,13 +47,13 @@ class FolderSource:
         stamps_ns = np.array([stamp_ns for stamp_ns, _ in self.layout.colour])
         return (stamps_ns - stamps_ns[0]) / 1e9
 
-    def shots(self, dropped: Counter[str]) -> Iterator[Shot]:
+    def shots(self, dropped: Counter[str]) -> Iterator[LazyFrame]:
         files = [Stamped(stamp, True, path) for stamp, path in self.layout.colour]
         files += [Stamped(stamp, False, path) for stamp, path in self.layout.depth]
         files.sort(key=lambda file: file.stamp_ns)
         pairs = paired(files, self._settings.max_pair_gap_s, dropped, notes=self.notes)
         for stamp_ns, colour, depth in pairs:
-            yield Shot(stamp_ns, stamp_ns, partial(self._read, stamp_ns, colour, depth))
+            yield LazyFrame(stamp_ns, stamp_ns, partial(self._read, stamp_ns, colour, depth))
 
     def pose_log(self, settings: SlamSettings) -> PoseLog:
         if settings.pose_frame or (settings.poses == "tf" and not Path("tf").exists()):
@@ -66,7 +66,7 @@ class FolderSource:
         log = file_pose_log(path, stamps_ns, self._settings.frame_rate_hz)
         return log.carrying(mounted(settings.mount_values)) if settings.mount else log
 
-    def facts(self) -> dict[str, str]:
+    def describe(self) -> dict[str, str]:
         layout = self.layout
         poses = [file for name in POSE_FILES if (file := layout.folder / name).exists()]
         poses += [layout.folder] if any(layout.folder.glob("*.pose.txt")) else []

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from pvmap.errors import InputError
-from pvmap.recordings.images import check_size
+from pvmap.io.images import check_size
 
 FFMPEG_OPTIONS = "OPENCV_FFMPEG_CAPTURE_OPTIONS"  # the only way that OpenCV offers to set them
 

@@ -8,15 +8,15 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from pvmap.classes import ClassTable, nyu40, read_class_rows, read_class_table
+from pvmap.common.paths import CONFIG
+from pvmap.common.text_files import read_lines
 from pvmap.errors import InputError
 from pvmap.geometry.cloud import Cloud
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.surface import levelling_rotation, surface_normals, up_direction
-from pvmap.paths import CONFIG
-from pvmap.recordings.clouds.files import cloud_parts
+from pvmap.io.clouds.files import cloud_parts
+from pvmap.semantics.classes import ClassTable, nyu40, read_class_rows, read_class_table
 from pvmap.settings import InputSettings
-from pvmap.text_files import read_lines
 from pvmap.training.datasets import Dataset, Sample, open_dataset
 
 SEMANTIC_KITTI = CONFIG / "classes" / "semantic_kitti.csv"

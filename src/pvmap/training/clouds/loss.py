@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pvmap.classes import NYU40, ClassTable, nyu40, read_class_rows
 from pvmap.errors import InputError
+from pvmap.semantics.classes import NYU40, ClassTable, nyu40, read_class_rows
 from pvmap.training.loss import UNLABELLED
 
 COUNT_POWER = 0.6

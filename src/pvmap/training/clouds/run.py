@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from pvmap.classes import ClassTable
+from pvmap.common.files import replacing
+from pvmap.common.progress import Progress, silently
 from pvmap.errors import InputError
-from pvmap.files import replacing
 from pvmap.networks.devices import resolve_device
 from pvmap.networks.model_file import CloudCard, Model, write_model
 from pvmap.networks.spherical.labeller import probabilities
 from pvmap.networks.spherical.sampling import farthest_points
 from pvmap.networks.spherical.unet import CloudNet, network_for
-from pvmap.progress import Progress, silently
+from pvmap.semantics.classes import ClassTable
 from pvmap.training.clouds.datasets import CloudDataset
 from pvmap.training.clouds.examples import CUBES_A_POINT, drawn_block
 from pvmap.training.clouds.loss import CloudLoss
 from pvmap.training.clouds.tiles import Tile, tiles_of
 from pvmap.training.datasets import Sample
-from pvmap.training.metrics import Scores, Tally
+from pvmap.training.metrics import ConfusionMatrix, Scores
 from pvmap.training.plots import plot_curves
 from pvmap.training.recipe import CloudRecipe
 from pvmap.training.run import CURVES, MODEL, SCORES, state_file_in
@@ -69,7 +69,7 @@ def train(
         torch.manual_seed(int(random.integers(1 << 31)))
         batches = np.array_split(random.permutation(draws), len(draws) // recipe.batch_size)
         net.train()
-        for step, batch in enumerate(progress(batches, f"Epoch {epoch + 1}/{recipe.epochs}")):
+        for step, batch in enumerate(progress(batches, f"Session {epoch + 1}/{recipe.epochs}")):
             pairs = ((training[index], training[random.integers(len(training))]) for index in batch)
             blocks, truths = zip(
                 *(drawn_block(*pair, recipe, random) for pair in pairs), strict=True
@@ -118,12 +118,12 @@ def _optimisers(net: CloudNet, recipe: CloudRecipe) -> list[torch.optim.Optimize
 
 def _score(net: CloudNet, tiles: Sequence[Tile], classes: ClassTable) -> dict[str, Scores]:
     """Each sampled point counts for those in its cube."""
-    tally = Tally(classes)
+    confusion = ConfusionMatrix(classes)
     for tile in tiles:
         patches, truth = tile.load()
         picks, spacings_m = farthest_points(patches.points, net.shape.spacing_m)
         found, truth = probabilities(net, patches[picks], spacings_m, np.eye(3)), truth[picks]
         counts = truth["count"].astype(int)
         columns = truth["label"], classes.ids[found.argmax(axis=1)], found.max(axis=1)
-        tally.add(*(np.repeat(column, counts) for column in columns))
-    return tally.scores_by_class_set()
+        confusion.add(*(np.repeat(column, counts) for column in columns))
+    return confusion.scores_by_class_set()

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from pvmap.files import replacing
+from pvmap.common.files import replacing
+from pvmap.common.paths import CACHE
 from pvmap.geometry.cloud import as_records
 from pvmap.networks.spherical.architecture import CloudArchitecture
 from pvmap.networks.spherical.cubes import Cubes, naming
 from pvmap.networks.spherical.windows import Patches
-from pvmap.paths import CACHE
 from pvmap.training.clouds.datasets import CloudDataset
 from pvmap.training.datasets import Sample
 from pvmap.training.examples import metadata_of

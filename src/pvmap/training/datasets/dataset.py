@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from pvmap.classes import ClassTable
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
+from pvmap.semantics.classes import ClassTable
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pvmap.classes import ClassTable, class_table_in
+from pvmap.common.text_files import read_lines
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
-from pvmap.recordings.calibration import read_camera
-from pvmap.recordings.images import (
+from pvmap.io.calibration import read_camera
+from pvmap.io.images import (
     COLOUR_SUFFIXES,
     MILLIMETRES,
     POSSIBLE_DEPTH_M,
@@ -20,8 +20,8 @@ from pvmap.recordings.images import (
     read_depth,
     read_labels,
 )
+from pvmap.semantics.classes import ClassTable, class_table_in
 from pvmap.settings import InputSettings
-from pvmap.text_files import read_lines
 from pvmap.training.datasets.dataset import Sample
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pvmap.classes import nyu40
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame, depth_in_metres
+from pvmap.semantics.classes import nyu40
 from pvmap.training.datasets.dataset import Sample
 from pvmap.training.datasets.matlab import check_split, open_large, read_variable
 

@@ -4,10 +4,10 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from pvmap.classes import SUN_RGBD_CLASSES, ClassTable, nyu40
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame, depth_in_metres
-from pvmap.recordings.images import read_colour, read_image
+from pvmap.io.images import read_colour, read_image
+from pvmap.semantics.classes import SUN_RGBD_CLASSES, ClassTable, nyu40
 from pvmap.training.datasets.dataset import Sample
 from pvmap.training.datasets.matlab import check_split, open_large, read_variable
 

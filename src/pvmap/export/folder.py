@@ -1,0 +1,88 @@
+"""A map as files for other programs, in a folder that never mixes the files of two maps."""
+
+import json
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from pvmap.common.files import check_folder, remove, replacing, sync, temporary
+from pvmap.errors import InputError
+from pvmap.export.point_files import write_mesh, write_pcd, write_ply
+from pvmap.mapping.store.folder_layout import (
+    DATABASE,
+    EXPORT,
+    EXPORTED,
+    EXPORTS,
+    STAGING,
+    check_holds_no_map,
+    export_in,
+)
+from pvmap.mapping.store.swapping import remove_abandoned_exports
+from pvmap.mapping.stored_map import StoredMap
+from pvmap.settings import GridSettings
+
+logger = logging.getLogger(__name__)
+
+
+def export(
+    stored: StoredMap, out: Path, formats: Iterable[str], grid: GridSettings, overwrite: bool
+) -> tuple[list[Path], list[InputError]]:
+    """The files that were written, and why the other formats were not.
+
+    Nothing in the folder is touched until all is written.
+    """
+    formats = list(dict.fromkeys(formats))
+    names = [name for format in formats for name in EXPORTS[format]]
+    is_its_own = (out / DATABASE).exists() and (out / DATABASE).samefile(stored.path)
+    if not is_its_own:
+        check_holds_no_map(out)
+    source, earlier = export_in(out)
+    is_anothers = bool(earlier) and source != stored.identity() and not is_its_own
+    if is_anothers and not overwrite:
+        raise InputError(
+            f"{out} holds another map's export. Choose another folder, or pass --overwrite."
+        )
+    check_folder(out, overwrite, names)
+    stored.classes.channels_named(grid.keepout_classes)  # a wrong name is refused at once
+    stored.check()
+    if not stored.count():
+        raise InputError(f"The map in {stored.path} is empty.")
+    refusals = []
+    with temporary(out / STAGING) as staging:
+        remove_abandoned_exports(out)
+        staging.mkdir()
+        for format in formats:
+            try:
+                _write(format, stored, staging, grid)
+            except InputError as error:
+                refusals.append(error)
+        if not (written := [name for name in names if (staging / name).exists()]):
+            return [], refusals
+        for name in written:
+            sync(staging / name)
+        for name in (*names, *(earlier if is_anothers else ())):
+            remove(out / name)
+        ours = sorted({*written, *(name for name in earlier if (out / name).exists())})
+        with replacing(out / EXPORT) as partial:
+            partial.write_text(json.dumps({"map": stored.identity(), "files": ours}) + "\n")
+        for name in written:
+            (staging / name).replace(out / name)
+    if not is_its_own and (rest := [n for n in EXPORTED if n not in ours and (out / n).exists()]):
+        logger.warning("%s also holds %s, which may be of another map.", out, ", ".join(rest))
+    return [out / name for name in written], refusals
+
+
+def _write(format: str, stored: StoredMap, folder: Path, grid: GridSettings) -> None:
+    path = folder / EXPORTS[format][0]
+    if format == "nav2":
+        stored.floor_plan(grid).write(folder)
+    elif format == "mesh":
+        from pvmap.export.mesh import labelled_mesh  # Open3D takes a second to import
+
+        write_mesh(path, *labelled_mesh(stored))
+    elif format == "objects":
+        path.write_text(stored.object_list().model_dump_json(indent=2) + "\n", encoding="utf-8")
+    elif format == "ply":
+        write_ply(path, stored.parts(), stored.count())
+    else:
+        write_pcd(path, stored.voxels())

@@ -1,0 +1,60 @@
+"""Voxels as binary PLY and PCD files."""
+
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from plyfile import PlyData, PlyElement
+
+from pvmap.mapping.voxels.arrays import Voxels
+
+POSITION, COLOUR = ("x", "y", "z"), ("red", "green", "blue")
+VERTEX = np.dtype(
+    [
+        *((axis, "<f4") for axis in POSITION),
+        *((channel, "u1") for channel in COLOUR),
+        ("label", "u1"),
+        ("confidence", "<f4"),
+    ]
+)
+
+
+def write_ply(path: Path, parts: Iterable[Voxels], count: int) -> None:
+    write_records(path, map(_vertices, chain([Voxels.joined([])], parts)), count)
+
+
+def write_records(path: Path, parts: Iterable[np.ndarray], count: int) -> None:
+    """As PLY, part by part, so that they need not fit in memory."""
+    with path.open("wb") as file:
+        for part in parts:
+            if not file.tell():
+                columns = PlyElement.describe(part[:0], "vertex").properties
+                header = PlyData([PlyElement("vertex", columns, count)], byte_order="<").header
+                file.write(f"{header}\n".encode())
+            file.write(part.astype(part.dtype.newbyteorder("<"), copy=False).tobytes())
+
+
+def write_mesh(path: Path, vertices: Voxels, triangles: np.ndarray) -> None:
+    faces = np.ascontiguousarray(triangles, "<i4").view([("vertex_indices", "<i4", 3)])[:, 0]
+    elements = [
+        PlyElement.describe(_vertices(vertices), "vertex"),
+        PlyElement.describe(faces, "face"),
+    ]
+    PlyData(elements, byte_order="<").write(str(path))
+
+
+def write_pcd(path: Path, voxels: Voxels) -> None:
+    from open3d.t import geometry, io  # takes a second, and the mapper does without it
+
+    cloud = geometry.PointCloud(voxels.centres)
+    cloud.point.colors = voxels.colours
+    cloud.point.label = voxels.labels.astype(np.uint32)[:, None]  # as PCL's point types have it
+    cloud.point.confidence = voxels.confidence[:, None]
+    if not io.write_point_cloud(str(path), cloud):
+        raise OSError(f"Cannot write {path}.")
+
+
+def _vertices(voxels: Voxels) -> np.ndarray:
+    columns = [*voxels.centres.T, *voxels.colours.T, voxels.labels, voxels.confidence]
+    return np.rec.fromarrays(columns, dtype=VERTEX)

@@ -1,0 +1,1 @@
+"""File formats: images, calibration, pose lists and point clouds."""

@@ -1,0 +1,35 @@
+"""Which surfaces the last keyframes have shown."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pvmap.geometry.poses import transform
+from pvmap.keyframes.thumbnail import Thumbnail
+
+CELL_M = 0.1
+RANGE_M = 5.0  # further away, a thumbnail's points are too sparse and noisy to hit a cell twice
+REMEMBERED = 32  # keyframes; odometry drifts, and old places deserve another look
+STRIDES = (1, 1 << 21, 1 << 42)
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    cells: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # sorted
+    ages: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))  # in keyframes
+
+    @classmethod
+    def of(cls, thumbnail: Thumbnail) -> "Coverage":
+        near = (thumbnail.depth > 0) & (thumbnail.depth < RANGE_M)
+        points = transform(thumbnail.pose, thumbnail.camera.back_project(thumbnail.depth)[near])
+        cells = np.unique(np.floor(points / CELL_M).astype(np.int64) @ STRIDES)
+        return cls(cells, np.zeros(len(cells), np.uint8))
+
+    def share_outside(self, known: "Coverage") -> float:
+        after, at = (np.searchsorted(known.cells, self.cells, side) for side in ("right", "left"))
+        return np.count_nonzero(after == at) / max(len(self.cells), 1)
+
+    def followed_by(self, new: "Coverage") -> "Coverage":
+        kept = self.ages < REMEMBERED
+        cells, rows = np.unique(np.concatenate([new.cells, self.cells[kept]]), return_index=True)
+        return Coverage(cells, np.concatenate([new.ages, self.ages[kept] + 1])[rows])

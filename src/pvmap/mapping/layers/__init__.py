@@ -1,0 +1,1 @@
+"""What is derived from the voxels: the occupancy grid and the objects."""

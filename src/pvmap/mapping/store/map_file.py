@@ -1,0 +1,314 @@
+"""map.db: an SQLite file that holds a whole map. docs/map_file.md gives the format."""
+
+import logging
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal
+from uuid import uuid4
+
+import numpy as np
+from backports import zstd
+from pydantic import Field
+
+from pvmap.common.files import replacing
+from pvmap.common.packing import OPTIONS
+from pvmap.common.text_files import Strict
+from pvmap.errors import DiskError, InputError, MapFileError
+from pvmap.mapping.store import sqlite_logs
+from pvmap.mapping.store.keyframe import Keyframe
+from pvmap.mapping.store.observation import Observation
+from pvmap.mapping.store.sqlite_logs import WITHOUT_LOGS
+from pvmap.mapping.voxels.chunk import Chunk, Key, unpack_costs, unpack_voxels
+from pvmap.semantics.classes import ClassTable
+
+FORMAT = 1
+APPLICATION_ID = int.from_bytes(b"pvmp")
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE keyframes (id INTEGER PRIMARY KEY, place BLOB NOT NULL);
+CREATE TABLE observations (id INTEGER PRIMARY KEY, images BLOB NOT NULL);
+CREATE TABLE chunks (
+    generation INTEGER, x INTEGER, y INTEGER, z INTEGER,
+    size INTEGER NOT NULL, voxels BLOB NOT NULL, costs BLOB NOT NULL,
+    PRIMARY KEY (generation, x, y, z)
+);
+"""
+ADVICE = {
+    "SQLITE_BUSY": "Another program is reading it. Try again when that has finished.",
+    "SQLITE_CANTOPEN": "It, and the folder of a map that was not closed, must be open to you.",
+}
+DISK_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+EVERYWHERE = np.array([[-(1 << 40)] * 3, [1 << 40] * 3])
+AT_KEY = "generation = ? AND x = ? AND y = ? AND z = ?"
+
+logger = logging.getLogger(__name__)
+
+
+class Header(Strict):
+    """What all that is fused into one map must have in common."""
+
+    classes: ClassTable
+    voxel_size_m: float = Field(gt=0)
+    fusion: Literal["calibrated", "plain"]
+
+
+class MapFile:
+    """Opens read-only. What is put into a writable one counts once it is committed."""
+
+    def __init__(self, path: Path, writable: bool = False) -> None:
+        self._writable = writable
+        self._fault: Exception | None = None
+        self.open(path)
+
+    @staticmethod
+    def create(path: Path, header: Header) -> None:
+        sqlite_logs.remove_logs(path)  # of a map that was there
+        with closing(sqlite3.connect(":memory:")) as db, replacing(path) as partial:
+            db.executescript(SCHEMA)
+            facts = {"header": header.model_dump_json(), "generation": "0", "id": uuid4().hex}
+            rows = ((name, _packed(value.encode())) for name, value in facts.items())
+            db.executemany("INSERT INTO facts VALUES (?, ?)", rows)
+            db.commit()
+            partial.write_bytes(db.serialize())
+
+    @classmethod
+    def for_writing(cls, path: Path, wanted: Header) -> "MapFile":
+        """Goes on with the map there, or starts one."""
+        if not path.exists():
+            cls.create(path, wanted)
+        with closing(cls(path)) as file:
+            file.check_kind(wanted)
+            file.check()
+        return cls(path, writable=True)
+
+    def open(self, path: Path) -> None:
+        """Also after `close`, to follow the file to another place."""
+        if not path.is_file():
+            raise InputError(f"There is no map at {path}.")
+        self.path, self._place, self._inode = path, path.resolve(), path.stat().st_ino
+        with ExitStack() as undo, self._naming_faults():
+            if sqlite_logs.has_lost_its_log(path):
+                self._check_copy()
+            self._db = undo.enter_context(closing(self._connect()))
+            self._check_format()
+            self.header = Header.model_validate_json(self.metadata("header"))
+            if self._writable:
+                # First the log, or a reader could take the file for one that has lost it.
+                sqlite_logs.logs_of(path)[0].touch(path.stat().st_mode & 0o666)
+                self._one("PRAGMA journal_mode = WAL")  # readers then never hold up the writer
+            undo.pop_all()
+
+    def close(self) -> None:
+        if self._writable:
+            sqlite_logs.fold_in_log(self._db)
+        self._db.close()
+
+    def commit(self) -> None:
+        if self._fault:  # SQLite may have dropped a part of what was put
+            raise self._fault
+        with self._naming_faults():
+            self._db.commit()
+            self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")  # so the file alone is current too
+
+    def _connect(self) -> sqlite3.Connection:
+        path = self.path
+        if sqlite_logs.has_foreign_log(path):
+            if not self._writable:
+                return sqlite_logs.connect(path, WITHOUT_LOGS)
+            sqlite_logs.remove_logs(path)
+        # A kill while the journal mode changes leaves this file, which only a writer can roll back.
+        if self._writable or sqlite_logs.logs_of(path)[-1].exists():
+            return sqlite_logs.connect(path, "mode=rw")
+        db = sqlite_logs.connect(path, "mode=ro")
+        try:
+            db.execute("PRAGMA schema_version")
+        except sqlite3.OperationalError as error:
+            db.close()
+            if error.sqlite_errorname == "SQLITE_BUSY" or sqlite_logs.has_pending_log(path):
+                raise
+            return sqlite_logs.connect(path, WITHOUT_LOGS)  # the folder is read-only, or full
+        return db
+
+    def _check_format(self) -> None:
+        if self._one("PRAGMA application_id") != APPLICATION_ID:
+            raise InputError(f"{self.path} is not a pvmap map, or is damaged.")
+        if (format := self._one("PRAGMA user_version")) != FORMAT:
+            raise InputError(
+                f"{self.path} has map format {format}, and this is {FORMAT}. Upgrade pvmap."
+            )
+
+    def _check_copy(self) -> None:
+        """Without its log, the file holds an earlier save, or nothing, or parts of two saves."""
+        fault = f"{self.path} was not closed, and {self.path.name}-wal is missing beside it"
+        self._db = sqlite_logs.connect(self.path, WITHOUT_LOGS)
+        with closing(self._db), suppress(MapFileError):
+            self._check_format()
+            self.check()
+            if self._one("SELECT count(*) FROM keyframes"):
+                logger.warning("%s, so it may lack its last changes.", fault)
+                return
+        raise InputError(f"{fault}. Alone it is incomplete: copy the map's whole folder.")
+
+    def check_kind(self, wanted: Header) -> None:
+        path, stored = self.path, self.header
+        if not stored.classes.means_the_same_as(wanted.classes):
+            raise InputError(f"{path} has another class table. Use the model that made it.")
+        if stored.voxel_size_m != wanted.voxel_size_m:
+            raise InputError(
+                f"{path} has another voxel size than {wanted.voxel_size_m:g} m. "
+                f"Pass --voxel-size {stored.voxel_size_m:g}."
+            )
+        if stored.fusion != wanted.fusion:
+            raise InputError(f"{path} was made with map.fusion: {stored.fusion}. Set that too.")
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """All that is read in the block is of one moment, even while the map is being written."""
+        if not self._db.in_transaction:
+            self._check_in_place()
+        self._one("SAVEPOINT reading")
+        try:
+            self._one("PRAGMA schema_version")  # the moment is that of the first read
+            yield
+        finally:
+            self._one("RELEASE reading")
+
+    def check(self) -> None:
+        """Reads all of it."""
+        if self._one("PRAGMA integrity_check(1)") != "ok":
+            raise MapFileError(f"{self.path} is damaged. Restore it from a copy.")
+        columns = {
+            "facts": "value",
+            "keyframes": "place",
+            "observations": "images",
+            "chunks": "voxels, costs",
+        }
+        with self._naming_faults():
+            for table, packed in columns.items():
+                for row in self._db.execute(f"SELECT {packed} FROM {table}"):
+                    for value in row:
+                        zstd.decompress(value)
+
+    @property
+    def generation(self) -> int:
+        """That of the volume which is the map. Any other is half built or half deleted."""
+        return int(self.metadata("generation"))
+
+    @property
+    def edition(self) -> tuple[int, int]:
+        """Changes when the volume is made anew, or another map takes this one's name."""
+        return self._inode, self.generation
+
+    @property
+    def identity(self) -> str:
+        """Tells one map from another, and lasts as the map grows."""
+        return self.metadata("id").decode() or f"inode {self._inode}"
+
+    def metadata(self, name: str) -> bytes:
+        """Empty if there is none."""
+        with self._naming_faults():
+            packed = self._one("SELECT value FROM facts WHERE name = ?", name)
+            return zstd.decompress(packed) if packed else b""
+
+    def metadata_under(self, prefix: str) -> dict[str, bytes]:
+        with self._naming_faults():
+            rows = self._db.execute("SELECT * FROM facts WHERE instr(name, ?) = 1", [prefix])
+            return {name: zstd.decompress(packed) for name, packed in rows}
+
+    def put_metadata(self, name: str, value: bytes) -> None:
+        self._one("REPLACE INTO facts VALUES (?, ?)", name, _packed(value))
+
+    def keyframes(self) -> list[Keyframe]:
+        with self._naming_faults():
+            rows = self._db.execute("SELECT place FROM keyframes ORDER BY id")
+            return [Keyframe.unpacked(place) for (place,) in rows]
+
+    def observation(self, id: int) -> Observation:
+        with self._naming_faults():
+            return Observation.unpacked(
+                self._one("SELECT images FROM observations WHERE id = ?", id)
+            )
+
+    def has_keyframe(self, id: int) -> bool:
+        return self._one("SELECT count(*) FROM keyframes WHERE id = ?", id) > 0
+
+    def put_keyframe(self, keyframe: Keyframe, seen: Observation | None) -> None:
+        self._one("REPLACE INTO keyframes VALUES (?, ?)", keyframe.id, keyframe.packed())
+        if seen:
+            self._one("REPLACE INTO observations VALUES (?, ?)", keyframe.id, seen.packed())
+
+    def delete_keyframe(self, id: int) -> None:
+        for table in ("keyframes", "observations"):
+            self._one(f"DELETE FROM {table} WHERE id = ?", id)
+
+    def chunk_sizes(self, generation: int) -> dict[Key, int]:
+        with self._naming_faults():
+            rows = self._db.execute(
+                "SELECT x, y, z, size FROM chunks WHERE generation = ?", [generation]
+            )
+            return {(x, y, z): size for x, y, z, size in rows}
+
+    def chunk(self, generation: int, key: Key) -> Chunk | None:
+        with self._naming_faults():
+            query = f"SELECT voxels, costs FROM chunks WHERE {AT_KEY}"
+            rows = self._db.execute(query, (generation, *key)).fetchall()
+            return Chunk(unpack_voxels(rows[0][0]), unpack_costs(rows[0][1])) if rows else None
+
+    def voxels(self, corners: np.ndarray = EVERYWHERE) -> Iterator[tuple[Key, np.ndarray]]:
+        """Of the map's chunks from one key to another."""
+        with self._naming_faults():
+            for x, y, z, packed in self._db.execute(
+                "SELECT x, y, z, voxels FROM chunks WHERE generation = ? AND x BETWEEN ? AND ? "
+                "AND y BETWEEN ? AND ? AND z BETWEEN ? AND ? ORDER BY x, y, z",
+                (self.generation, *corners.T.ravel().tolist()),
+            ):
+                yield (x, y, z), unpack_voxels(packed)
+
+    def put_chunk(self, generation: int, key: Key, chunk: Chunk) -> None:
+        if chunk.size:
+            row = (generation, *key, chunk.size, *chunk.packed())
+            self._one("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
+        else:
+            self._one(f"DELETE FROM chunks WHERE {AT_KEY}", generation, *key)
+
+    def delete_stale_chunks(self, at_most: int) -> bool:
+        """Those of other generations than the map's; says if there were any."""
+        stale = "SELECT rowid FROM chunks WHERE generation < ? OR generation > ? LIMIT ?"
+        self._one(f"DELETE FROM chunks WHERE rowid IN ({stale})", *[self.generation] * 2, at_most)
+        return self._one("SELECT changes()") > 0
+
+    def _check_in_place(self) -> None:
+        """SQLite would read the log of a map that has taken this one's name."""
+        with suppress(OSError):
+            if self._place.stat().st_ino != self._inode and sqlite_logs.has_pending_log(
+                self._place
+            ):
+                raise MapFileError(f"Another map has replaced {self.path}. Open it again.")
+
+    def _one(self, statement: str, *values: object) -> Any:
+        with self._naming_faults():
+            rows = self._db.execute(statement, values).fetchall()
+        return rows[0][0] if rows else None
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.ProgrammingError:  # such as use after closing
+            raise
+        except sqlite3.OperationalError as error:
+            advice = ADVICE.get(error.sqlite_errorname, "It holds the map as last saved.")
+            kind = DiskError if error.sqlite_errorcode & 0xFF in DISK_CODES else MapFileError
+            self._fault = kind(f"Cannot use {self.path}: {error}. {advice}")
+            raise self._fault from error
+        except (sqlite3.DatabaseError, zstd.ZstdError, ValueError, TypeError) as error:
+            self._fault = MapFileError(f"{self.path} is damaged, or is not a pvmap map.")
+            raise self._fault from error
+
+
+def _packed(value: bytes) -> bytes:
+    return zstd.compress(value, options=OPTIONS)

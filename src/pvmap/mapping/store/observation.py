@@ -1,0 +1,77 @@
+"""A keyframe as the map fuses and stores it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+
+from pvmap.common.packing import pack, unpack
+from pvmap.geometry.camera import Camera
+from pvmap.geometry.frame import Frame, depth_in_metres
+from pvmap.mapping.voxels.bayes import view_costs
+from pvmap.semantics.labelled_frame import LabelledFrame
+
+MM_PER_M = 1000
+JPEG_QUALITY = 90
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    depth_mm: np.ndarray  # uint16; 0 is no reading
+    colours: np.ndarray  # uint8 RGB, at the depth's size
+    pinhole: np.ndarray  # fx, fy, cx, cy of both
+    costs: np.ndarray  # (rows, columns, classes) uint8, on a grid over the whole picture
+    # What of it is mapped is kept with it, so that later settings do not change a rebuild.
+    max_range_m: float
+    moving_channels: np.ndarray
+
+    @classmethod
+    def of(cls, labelled: LabelledFrame, max_range_m: float, moving_channels: list[int]) -> Self:
+        frame = labelled.frame
+        if frame.camera != frame.camera.rectified:
+            raise ValueError("Only rectified frames can be fused.")
+        millimetres = frame.depth * np.float32(MM_PER_M) + 0.5
+        return cls(
+            np.where(millimetres < 1 << 16, millimetres, 0).astype(np.uint16),
+            frame.colours,
+            frame.depth_camera.pinhole,
+            view_costs(labelled.probabilities),
+            max_range_m,
+            np.array(moving_channels, np.uint8),
+        )
+
+    def frame(self, stamp_ns: int) -> Frame:
+        camera = Camera(*self.depth_mm.shape[::-1], *self.pinhole.tolist())
+        return Frame(stamp_ns, self.colours, depth_in_metres(self.depth_mm, MM_PER_M), camera)
+
+    def packed(self) -> bytes:
+        # Steps from row to row are small or zero, and so compress far better than the values.
+        return pack(
+            depth_steps=np.diff(self.depth_mm, axis=0, prepend=np.uint16(0)),
+            cost_steps=np.diff(self.costs, axis=0, prepend=np.uint8(0)).transpose(2, 0, 1),
+            jpeg=cv2.imencode(
+                ".jpg", self.colours[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY]
+            )[1],
+            pinhole=self.pinhole,
+            max_range_m=np.array([self.max_range_m], float),
+            moving_channels=self.moving_channels,
+        )
+
+    @classmethod
+    def unpacked(cls, packed: bytes) -> Self:
+        parts = unpack(packed)
+        bgr = cv2.imdecode(parts["jpeg"], cv2.IMREAD_COLOR)
+        assert bgr is not None
+        costs = np.ascontiguousarray(parts["cost_steps"].transpose(1, 2, 0))
+        for row in range(1, len(costs)):  # many times as fast as cumsum over this axis
+            costs[row] += costs[row - 1]
+        depth_mm = parts["depth_steps"].cumsum(axis=0, dtype=np.uint16)
+        return cls(
+            depth_mm,
+            cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB),
+            parts["pinhole"],
+            costs,
+            parts["max_range_m"].item(),
+            parts["moving_channels"],
+        )

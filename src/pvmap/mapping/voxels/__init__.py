@@ -1,0 +1,1 @@
+"""Voxels in memory, and the compiled kernels that update them."""

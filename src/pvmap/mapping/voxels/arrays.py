@@ -1,0 +1,62 @@
+"""Voxels as they are read from a map."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from pvmap.mapping.voxels.bayes import NEW_VIEW_WEIGHT
+from pvmap.mapping.voxels.chunk import CERTAIN, VOXEL, Key, cells_of, centres_of
+
+
+@dataclass(frozen=True, eq=False)
+class Voxels:
+    """A row for each voxel."""
+
+    centres: np.ndarray  # (n, 3) float32 metres
+    colours: np.ndarray  # (n, 3) uint8 RGB, as the camera saw them
+    labels: np.ndarray  # uint8 class ids
+    confidence: np.ndarray  # float32: the label's posterior probability
+    views: np.ndarray  # float32: how well it has been seen, from 1 for once, up to 8
+    keyframes: np.ndarray  # the id of the last that saw it
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    @classmethod
+    def of_chunk(cls, key: Key, records: np.ndarray, ids: np.ndarray, voxel_size_m: float) -> Self:
+        return cls(
+            centres_of(key, cells_of(records), voxel_size_m),
+            np.column_stack([records[colour] for colour in ("red", "green", "blue")]),
+            ids[records["channel"]],
+            records["confidence"] / np.float32(CERTAIN),
+            records["weight"] / np.float32(NEW_VIEW_WEIGHT),
+            records["keyframe"].copy(),
+        )
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        parts = [cls.of_chunk((0, 0, 0), np.zeros(0, VOXEL), np.zeros(0, np.uint8), 1.0), *parts]
+        return cls(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(cls)))
+
+    def labels_at(self, points: np.ndarray, voxel_size_m: float) -> tuple[np.ndarray, np.ndarray]:
+        """The class id and its probability at each point (n, 3); 0 and 0 where no voxel is."""
+        ours, wanted = (cube_keys(each, voxel_size_m) for each in (self.centres, points))
+        order = np.argsort(ours)
+        rows = order[np.searchsorted(ours, wanted, sorter=order).clip(max=len(self) - 1)]
+        held = ours[rows] == wanted
+        return self.labels[rows] * held, self.confidence[rows] * held
+
+    def thinned(self, cube_m: float) -> Self:
+        """The best-supported voxel of each cube."""
+        order = np.argsort(-self.views * self.confidence, kind="stable")
+        return self[order[np.unique(cube_keys(self.centres, cube_m)[order], return_index=True)[1]]]
+
+
+def cube_keys(points: np.ndarray, cube_m: float) -> np.ndarray:
+    """Equal for points in the same cube, of 2^21 along each axis."""
+    return np.floor(points / cube_m).astype(np.int64) @ (1 << 42, 1 << 21, 1)

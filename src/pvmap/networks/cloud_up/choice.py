@@ -1,0 +1,120 @@
+"""Choosing how to read a cloud, or refusing to; and the words for a reading."""
+
+from math import isclose
+
+import numpy as np
+
+from pvmap.errors import InputError
+from pvmap.geometry.up import Z
+from pvmap.networks.cloud_up.ground import up_from_ground
+from pvmap.networks.cloud_up.sample import Sample
+from pvmap.networks.cloud_up.search import Reading, Scores, scored_readings
+from pvmap.networks.spherical.cubes import CloudError
+
+UNITS_M = {"m": 1.0, "ft": 0.3048, "in": 0.0254, "cm": 0.01, "mm": 0.001}
+AXES = {
+    sign + name: factor * axis
+    for name, axis in zip("xyz", np.eye(3), strict=True)
+    for sign, factor in (("", 1), ("-", -1))
+}
+# Log odds that a reading shows an upright scene in metres.
+CERTAIN, LIKELY = 1.0, 0.0
+LEAD = 3.0  # by which a reading must beat another
+ALIKE_DEGREES = 25  # two ups so near are one answer, and the better is the finer
+
+
+def usual_reading(up: np.ndarray | None, unit_m: float | None) -> Reading:
+    return Reading(Z if up is None else up, unit_m or 1.0)
+
+
+def find_reading(
+    sample: Sample, up: np.ndarray | None, unit_m: float | None
+) -> tuple[Reading, bool]:
+    """What is given stands. Also returns whether the cloud confirms the rest."""
+    usual = usual_reading(up, unit_m)
+    if not (scores := scored_readings(sample, up, [unit_m] if unit_m else [*UNITS_M.values()])):
+        return usual, False
+    points = sample.spread
+    reading, is_sure = choose(scores, usual, up_from_ground(points * usual.unit_m))
+    if up is None and reading.up[1] > 0.5 and _is_optical(points + sample.spot):
+        # A camera is seldom upside down, and a ceiling can pass for a floor.
+        raise _left_open(usual, [reading._replace(up=-reading.up), reading])
+    return reading, is_sure
+
+
+def _is_optical(points: np.ndarray) -> bool:
+    """Whether they surround the z axis, in front of the origin, as in a camera's own frame."""
+    across, depths = points[:, :2], points[:, 2:]
+    surround = (across.min(axis=0) < 0) & (across.max(axis=0) > 0)
+    return bool(surround.all() and (np.abs(across) < 1.5 * depths).all())
+
+
+def choose(scores: Scores, usual: Reading, ground: np.ndarray | None) -> tuple[Reading, bool]:
+    """`ground` is the up of a wide, flat cloud, which counts for more than an uncertain score."""
+    (top, best), *others = scores
+    own = max((score for score, each in scores if is_same(each, usual)), default=-np.inf)
+    rivals = [(score, each) for score, each in others if not _is_alike(each, best)]
+    leads = not rivals or top - rivals[0][0] >= LEAD
+    if ground is not None and top < CERTAIN:
+        outdoors = usual._replace(up=ground)
+        if _is_alike(outdoors, usual):
+            return usual, False
+        if alike := [each for _, each in scores if _is_alike(each, outdoors)]:
+            if abs(best.up @ alike[0].up) > 0.9:
+                return alike[0], False
+            raise _left_open(usual, [alike[0], best])
+    if top - own < LEAD:
+        return usual, leads and top >= LIKELY
+    if leads and top >= LIKELY:
+        return best, True
+    raise _left_open(usual, [best, *(each for _, each in rivals[:1])])
+
+
+def _left_open(usual: Reading, top_k: list[Reading]) -> CloudError:
+    options = " or ".join(f"'{as_options(each)}'" for each in top_k)
+    return CloudError(
+        f"It does not look like a scene with {in_words(usual)}, and its shape does not settle "
+        f"what is right. Give both --up and --unit; the likeliest is {options}."
+    )
+
+
+def is_same(one: Reading, other: Reading) -> bool:
+    return one.unit_m == other.unit_m and np.array_equal(one.up, other.up)
+
+
+def _is_alike(one: Reading, other: Reading) -> bool:
+    return one.unit_m == other.unit_m and one.up @ other.up > np.cos(np.radians(ALIKE_DEGREES))
+
+
+def up_named(text: str) -> np.ndarray:
+    if text in AXES:
+        return AXES[text]
+    try:
+        up = np.array(text.split(","), float)
+    except ValueError:
+        up = np.zeros(0)
+    if len(up) != 3 or not 0 < (length := np.linalg.norm(up)) < np.inf:
+        raise InputError(
+            f"--up is '{text}'. Give one of {', '.join(AXES)}, or a direction such as 0,-0.9,-0.4."
+        )
+    return up / length
+
+
+def name_of_up(up: np.ndarray) -> str:
+    names = (name for name, axis in AXES.items() if np.array_equal(axis, up))
+    return next(names, ",".join(f"{part:.3f}" for part in up))
+
+
+def name_of_unit(unit_m: float) -> str:
+    """The US survey foot passes as a foot."""
+    names = (name for name, size_m in UNITS_M.items() if isclose(size_m, unit_m, rel_tol=1e-5))
+    return next(names, f"units of {unit_m:g} m")
+
+
+def in_words(reading: Reading) -> str:
+    return f"{name_of_up(reading.up)} up, in {name_of_unit(reading.unit_m)}"
+
+
+def as_options(reading: Reading) -> str:
+    unit = name_of_unit(reading.unit_m)
+    return f"--up {name_of_up(reading.up)}" + (f" --unit {unit}" if unit in UNITS_M else "")

@@ -1,0 +1,1 @@
+"""Finding which way is up in camera images, and turning them upright."""

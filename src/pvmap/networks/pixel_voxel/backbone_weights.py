@@ -1,0 +1,73 @@
+"""Finding a trunk's pretrained weights: in a given folder, the local cache or the model hub."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+from pvmap.errors import Fault, InputError, diagnose
+from pvmap.networks.pixel_voxel.architecture import BackboneSpec
+
+FILES = ("config.json", "model.safetensors")
+
+
+@dataclass(frozen=True)
+class BackboneWeights:
+    spec: BackboneSpec  # with its sha256
+    folder: Path
+
+    @property
+    def key(self) -> str:
+        """Equal for trunks that compute the same features."""
+        return "-".join([self.spec.family, self.spec.sha256[:16], *map(str, self.spec.taps)])
+
+
+def find_backbone(spec: BackboneSpec, given_folder: str = "") -> BackboneWeights:
+    if given_folder:
+        return _checked(spec, Path(given_folder))
+    folder = _from_hub(spec, again=False)
+    try:
+        return _checked(spec, folder)
+    except InputError:  # the hub's cache is damaged
+        return _checked(spec, _from_hub(spec, again=True))
+
+
+def _checked(spec: BackboneSpec, folder: Path) -> BackboneWeights:
+    if not all((folder / name).is_file() for name in FILES):
+        raise InputError(f"{folder} must hold {' and '.join(FILES)} of {spec.repository}.")
+    try:
+        json.loads((folder / "config.json").read_bytes())
+    except ValueError as error:
+        raise InputError(f"{folder / 'config.json'} is damaged. Download it again.") from error
+    with (folder / "model.safetensors").open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    if spec.sha256 not in ("", sha256):
+        raise InputError(
+            f"{folder / 'model.safetensors'} is damaged, or is not the {spec.repository} "
+            "that this model was trained on. Download it again."
+        )
+    return BackboneWeights(spec.model_copy(update={"sha256": sha256}), folder)
+
+
+def _from_hub(spec: BackboneSpec, again: bool) -> Path:
+    path: Any
+    for name in FILES:
+        # Asking the cache first spares a robot without a network the wait for a time-out.
+        path = try_to_load_from_cache(spec.repository, name, revision=spec.revision)
+        if again or not isinstance(path, str):
+            try:
+                path = hf_hub_download(
+                    spec.repository, name, revision=spec.revision, force_download=again
+                )
+            except Exception as error:  # the hub lets its HTTP library's own errors through
+                if diagnose(error)[0] is Fault.DISK:
+                    raise
+                raise InputError(
+                    f"Cannot download {spec.repository} from the model hub "
+                    f"({type(error).__name__}). Connect once, or copy its {' and '.join(FILES)} "
+                    "into a folder and name that with --trunk."
+                ) from error
+    return Path(path).parent

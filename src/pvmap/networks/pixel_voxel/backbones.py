@@ -1,0 +1,107 @@
+"""The pretrained image networks under PixelNet. Each gives four feature maps, shallow to deep."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import Dinov2Model, ResNetModel
+from transformers.utils import logging
+
+from pvmap.errors import InputError
+from pvmap.networks.pixel_voxel.architecture import BackboneSpec
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+VGG16_BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # width, convolutions
+
+
+class Backbone(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, spec: BackboneSpec, folder: Path) -> None:
+        super().__init__()
+        self.taps = spec.taps
+        self.body = {"dinov2": _Dinov2, "resnet": _ResNet, "vgg16": _Vgg16}[spec.family](folder)
+        self.register_buffer("mean", 255 * torch.tensor(IMAGENET_MEAN)[:, None, None])
+        self.register_buffer("std", 255 * torch.tensor(IMAGENET_STD)[:, None, None])
+        self.requires_grad_(False).eval()
+
+    def forward(self, rgb: Tensor) -> list[Tensor]:
+        """Channels-last maps from uint8 images (batch, height, width, 3)."""
+        image = (rgb.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std
+        stages = list(self.body(image))
+        if max(self.taps) > len(stages):
+            raise InputError(f"The trunk has {len(stages)} stages, so no tap {max(self.taps)}.")
+        return [stages[tap - 1] for tap in self.taps]
+
+
+class _Dinov2(nn.Module):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.model = _pretrained(Dinov2Model, folder, attn_implementation="sdpa")
+
+    def forward(self, image: Tensor) -> Iterator[Tensor]:
+        # The model's own forward would export an attention mask of zeros, a tenth of the time.
+        grid = [side // self.model.config.patch_size for side in image.shape[2:]]
+        tokens = self._embedded(image, *grid)
+        for layer in self.model.encoder.layer:
+            tokens = layer(tokens)
+            yield self.model.layernorm(tokens)[:, 1:].unflatten(1, grid)
+
+    def _embedded(self, image: Tensor, rows: int, columns: int) -> Tensor:
+        """As the model does it, but ONNX Runtime is slow to resize so many channels."""
+        parts = self.model.embeddings
+        of_class, of_patches = parts.position_embeddings[0, 0], parts.position_embeddings[0, 1:]
+        side = math.isqrt(len(of_patches))
+        unit = torch.eye(side, device=image.device)[None, None]
+        down, across = (
+            functional.interpolate(unit, (length, side), mode="bicubic")[0, 0]
+            for length in (rows, columns)
+        )
+        positions = across @ (down @ of_patches.view(side, -1)).unflatten(1, (side, -1))
+        patches = parts.patch_embeddings(image) + positions.flatten(0, 1)
+        return torch.cat([(parts.cls_token + of_class).expand(len(image), 1, -1), patches], dim=1)
+
+
+class _ResNet(nn.Module):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.model = _pretrained(ResNetModel, folder)
+
+    def forward(self, image: Tensor) -> Iterator[Tensor]:
+        _stem, *stages = self.model(image, output_hidden_states=True).hidden_states
+        return (features.permute(0, 2, 3, 1) for features in stages)
+
+
+class _Vgg16(nn.Module):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.features = nn.Sequential()
+        channels = 3
+        for width, convolutions in VGG16_BLOCKS:
+            for _ in range(convolutions):
+                self.features.extend([nn.Conv2d(channels, width, 3, padding=1), nn.ReLU()])
+                channels = width
+            self.features.append(nn.MaxPool2d(2))
+        if self.load_state_dict(load_file(folder / "model.safetensors"), strict=False).missing_keys:
+            raise InputError(f"{folder} does not hold the weights of a VGG-16.")
+
+    def forward(self, image: Tensor) -> Iterator[Tensor]:
+        for layer in self.features:
+            image = layer(image)
+            if isinstance(layer, nn.MaxPool2d):
+                yield image.permute(0, 2, 3, 1)
+
+
+def _pretrained(kind: Any, folder: Path, **options: str) -> Any:
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()  # it would list a classifier's weights as unused
+    model, report = kind.from_pretrained(folder, output_loading_info=True, **options)
+    if report["missing_keys"]:  # the library leaves these random
+        raise InputError(f"{folder} does not hold the weights of a {kind.__name__}.")
+    return model

@@ -1,0 +1,119 @@
+"""The stage that labels a frame."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from pvmap.errors import MachineError
+from pvmap.geometry.frame import Frame
+from pvmap.geometry.surface import coarse_normals
+from pvmap.networks.devices import Device, announced, resolve_device, usable_cores
+from pvmap.networks.image_up import probe
+from pvmap.networks.image_up.finder import UpFinder
+from pvmap.networks.image_up.upright_view import UprightView, roll_of
+from pvmap.networks.model_file import Model
+from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
+from pvmap.networks.pixel_voxel.cpu_runtime import CpuNetwork
+from pvmap.networks.pixel_voxel.inputs import image_input, point_input
+from pvmap.semantics.classes import ClassTable
+from pvmap.semantics.labelled_frame import LabelledFrame
+from pvmap.settings import SegmenterSettings
+
+if TYPE_CHECKING:
+    from pvmap.networks.pixel_voxel.torch_runtime import CudaNetwork
+
+MAX_THREADS = 8  # more only wait for each other
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation(LabelledFrame):
+    classes: ClassTable
+
+    def label_image(self) -> tuple[np.ndarray, np.ndarray]:
+        """The class id and its probability for each pixel of the colour image."""
+        size = (self.frame.camera.width, self.frame.camera.height)
+        labels, confidence = np.zeros(size[::-1], np.uint8), np.zeros(size[::-1], np.float32)
+        for channel in np.unique(self.probabilities.argmax(axis=-1)):
+            probability = cv2.resize(np.ascontiguousarray(self.probabilities[..., channel]), size)
+            labels[probability > confidence] = self.classes.classes[channel].id
+            np.maximum(confidence, probability, out=confidence)
+        return labels, confidence
+
+
+class Segmenter:
+    def __init__(
+        self,
+        model: Model,
+        settings: SegmenterSettings | None = None,
+        side_by_side: bool = False,
+    ) -> None:
+        """Side by side, each CPU thread labels a frame of its own, and never waits for another."""
+        self._model, self._settings = model, settings or SegmenterSettings()
+        self.classes, self._shape = model.card.classes, model.card.architecture
+        self._trunk = find_backbone(self._shape.trunk, self._settings.trunk)
+        self._threads = self._settings.threads or min(usable_cores(), MAX_THREADS)
+        self.device = resolve_device(self._settings.device)
+        # So many frames may be given at once, from different threads.
+        self.at_once = self._threads if side_by_side and self.device.name == "cpu" else 1
+        self._network = self._load()
+
+    def segment(self, frame: Frame) -> Segmentation:
+        """A frame that knows its up is turned upright for the network, at the usual cost."""
+        view = UprightView(frame, roll_of(frame.up.direction) if frame.up else 0)
+        image = image_input(view.frame, self._shape.trunk)
+        cloud = point_input(view.frame, self._shape.point_grid)
+        probabilities = self._run(lambda network: network(image, cloud))
+        return Segmentation(frame, view.turned_back(probabilities), self.classes)
+
+    def up_finder(self) -> UpFinder:
+        if up_probe := probe.UpProbe.for_backbone(self._trunk):
+            return UpFinder(partial(self._judge_up, up_probe))
+        logger.info("This trunk cannot tell which way is up. Unless told, the camera is upright.")
+        return UpFinder(None)
+
+    def _judge_up(
+        self, judge: probe.UpProbe, frame: Frame, candidates: np.ndarray
+    ) -> np.ndarray:
+        """The log-likelihood that each candidate is up.
+
+        Each is judged on the picture as it would turn that: the trunk misreads a rolled scene.
+        """
+
+        def scores_at(degrees: int) -> np.ndarray:
+            view = UprightView(frame, degrees)
+            image = image_input(view.frame, self._shape.trunk, view.growth * probe.IMAGE_PIXELS)
+            features = self._run(lambda network: network.features(image))
+            normals, turned = coarse_normals(view.frame), candidates @ view.turn.T
+            cues = probe.cues_of(normals, view.frame.camera, features.shape[:2], turned)
+            scores = view.growth * judge.scores(features, cues)  # black corners say nothing
+            return scores - scores.mean()
+
+        rolls = [roll_of(candidate) for candidate in candidates]
+        with ThreadPoolExecutor(self.at_once) as threads:
+            scores = dict(zip(set(rolls), threads.map(scores_at, set(rolls)), strict=True))
+        return np.array([scores[roll][index] for index, roll in enumerate(rolls)])
+
+    def _run(self, job: Callable[["CpuNetwork | CudaNetwork"], np.ndarray]) -> np.ndarray:
+        try:
+            return job(self._network)
+        except MachineError as error:
+            if self._settings.device != "auto":
+                raise MachineError(f"{error}. If that recurs, use --device cpu.") from error
+            self.device = announced(Device("cpu", str(error)))
+            self._network = self._load()
+            return job(self._network)
+
+    def _load(self) -> "CpuNetwork | CudaNetwork":
+        if self.device.name == "cpu":
+            return CpuNetwork(self._model, self._trunk, self._threads // self.at_once)
+        from pvmap.networks.pixel_voxel.torch_runtime import CudaNetwork
+
+        return CudaNetwork(self._model, self._trunk, self.device.name)

@@ -1,0 +1,97 @@
+"""Running networks in torch, which is how they run on CUDA."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pvmap.errors import MachineError
+from pvmap.networks.devices import first_line
+from pvmap.networks.model_file import Model
+from pvmap.networks.pixel_voxel.backbone_weights import BackboneWeights
+from pvmap.networks.pixel_voxel.backbones import Backbone
+from pvmap.networks.pixel_voxel.network import PixelVoxelNet
+
+
+class Head(nn.Module):
+    """A trained network, from the trunk's maps and the cloud to calibrated probabilities."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.net, self.temperature = PixelVoxelNet.trained(model), model.card.temperature
+        self.requires_grad_(False).eval()
+
+    def forward(self, backbone_maps: Sequence[Tensor], cloud: Tensor) -> Tensor:
+        return (self.net(backbone_maps, cloud)[-1].float() / self.temperature).softmax(dim=-1)
+
+
+class TorchBackbone:
+    def __init__(self, weights: BackboneWeights, device: str) -> None:
+        self._trunk, self._device = Backbone(weights.spec, weights.folder).to(device), device
+
+    def __call__(self, image: np.ndarray) -> list[np.ndarray]:
+        maps = self._trunk(torch.tensor(image[None], device=self._device))
+        return [features.contiguous().cpu().numpy() for features in maps]
+
+
+class WholeNetwork(nn.Module):
+    def __init__(self, model: Model, weights: BackboneWeights) -> None:
+        super().__init__()
+        self.trunk, self.head = Backbone(weights.spec, weights.folder), Head(model)
+
+    def forward(self, rgb: Tensor, cloud: Tensor) -> Tensor:
+        return self.head(self.trunk(rgb), cloud)
+
+
+class CudaNetwork:
+    """Half precision, replayed as one CUDA graph: launching each small kernel would cost more."""
+
+    def __init__(self, model: Model, weights: BackboneWeights, device: str) -> None:
+        self._network, self._device = WholeNetwork(model, weights), device
+        self._inputs: list[Tensor] = []
+
+    def __call__(self, image: np.ndarray, cloud: np.ndarray) -> np.ndarray:
+        with self._on_gpu():
+            probabilities = self._replay([torch.tensor(x[None]) for x in (image, cloud)])
+            if not np.isfinite(probabilities).all():
+                raise RuntimeError("half precision overflowed")
+        return probabilities
+
+    def features(self, image: np.ndarray) -> np.ndarray:
+        """The trunk's deepest map."""
+        with self._on_gpu():
+            trunk = self._network.to(self._device).trunk
+            return trunk(torch.tensor(image[None], device=self._device))[-1][0].cpu().numpy()
+
+    @contextmanager
+    def _on_gpu(self) -> Iterator[None]:
+        try:
+            with torch.cuda.device(self._device):
+                yield
+        except RuntimeError as error:
+            raise MachineError(f"the GPU failed ({first_line(error)})") from error
+
+    def _replay(self, inputs: list[Tensor]) -> np.ndarray:
+        if [tensor.shape for tensor in inputs] != [tensor.shape for tensor in self._inputs]:
+            self._network.to(self._device)
+            with torch.autocast("cuda", torch.float16, cache_enabled=False):
+                self._capture([tensor.to(self._device) for tensor in inputs])
+        for captured, tensor in zip(self._inputs, inputs, strict=True):
+            captured.copy_(tensor)
+        self._graph.replay()
+        return self._output[0].cpu().numpy()
+
+    def _capture(self, inputs: list[Tensor]) -> None:
+        # Libraries allocate on their first call, which a capture forbids: make it on a side stream.
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):
+                self._network(*inputs)
+        torch.cuda.current_stream().wait_stream(stream)
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self._graph, stream=stream):
+            self._output = self._network(*inputs)
+        self._inputs = inputs

@@ -1,0 +1,148 @@
+"""The stages chained in one process: the paper's Figure 1.
+
+frames ─┬─ SLAM ─ poses, corrections ────────────────┐
+        └─ keyframe selector ─ Pixel-Voxel network ─ mapper
+
+Tracking goes on while keyframes are labelled and fused. The result does not depend on their pace.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+from pvmap.common.packing import pack, unpack
+from pvmap.common.threads import SerialExecutor
+from pvmap.geometry.frame import Frame
+from pvmap.geometry.poses import Pose
+from pvmap.geometry.trajectory import Trajectory
+from pvmap.geometry.up import SURE, Up, Z
+from pvmap.keyframes.selector import KeyframeSelector
+from pvmap.mapping.jumps import Jumps
+from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED, MappedFrames
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
+from pvmap.pipeline.mapper import Mapper
+from pvmap.pipeline.tracking import Tracking
+from pvmap.semantics.labelled_frame import LabelledFrame
+from pvmap.sensors.self_filter import SelfFilter
+from pvmap.settings import Settings
+
+BACKLOG = 12  # keyframes, by which tracking may run ahead of the map
+
+
+class PendingKeyframe(NamedTuple):
+    """A keyframe that is yet to be labelled."""
+
+    keyframe: Frame
+    pose: Pose
+    jump_m: float
+    mark_progress: Callable[[], None]
+
+
+class Pipeline:
+    def __init__(
+        self, settings: Settings, segmenter: Segmenter, mapper: Mapper, recording: str = ""
+    ) -> None:
+        """`recording` is the fingerprint under which the map notes the frames that it has had."""
+        self.segmenter, self.mapper, self.meter = segmenter, mapper, mapper.meter
+        self.tracking = Tracking(settings, mapper.map.path, self.meter)
+        self.selector = KeyframeSelector(settings.keyframes, SelfFilter(settings.sensor))
+        if state := mapper.map.file.metadata("selector"):
+            self.selector.restore(unpack(state))
+        self._labelling = ThreadPoolExecutor(segmenter.at_once, "labelling")
+        self._mapping = SerialExecutor("mapping", BACKLOG)
+        self._jumps, self._poses_are_given = Jumps(), settings.slam.poses != "slam"
+        self._mapped_frames = MappedFrames(mapper.map.file, recording)
+        self._finder, self._up = segmenter.up_finder(), Up(Z, 0.0)
+        self._held, self._patience = deque[PendingKeyframe](), BACKLOG
+        self._unmarked_ns: list[int] = []  # frames that the selector has had since its last choice
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            with suppress(Exception):  # the first failure is the one to report
+                self._release()
+                self._mapping.add(self.mapper.map.save)
+                self._mapping.wait()
+        self._labelling.shutdown(wait=False, cancel_futures=True)
+        self._mapping.close()
+
+    def process(self, frame: Frame) -> None:
+        pose = self.tracking.process(frame)
+        if self._is_new(frame, pose) and pose is not None:
+            self._unmarked_ns.append(frame.stamp_ns)
+            if keyframe := self.selector.select(frame, pose):
+                self._take(keyframe, pose)
+        if self._mapping.is_idle and self.mapper.save_is_due:
+            self._mapping.add(self.mapper.keep_up)
+
+    def finish(self) -> dict[int, Trajectory]:
+        """Hands the mapper all that is left, and returns the trajectory in each piece."""
+        self._release()
+        self._mapping.wait()
+        trajectories = self.tracking.finish()
+        self._progress()()
+        self.mapper.map.correct(self.tracking.poses.corrections)
+        return trajectories
+
+    def _take(self, keyframe: Frame, pose: Pose) -> None:
+        """The first keyframes wait until they have shown which way is up."""
+        self._up = self._finder.update(keyframe, pose, self.tracking.poses.up)
+        self._held.append(
+            PendingKeyframe(keyframe, pose, self._jumps.take(keyframe.stamp_ns), self._progress())
+        )
+        self._patience -= 1
+        if self._up.odds >= SURE or self._patience <= 0:
+            self._release()
+
+    def _release(self) -> None:
+        if self._held:
+            self.tracking.poses.set_up(self._up)
+        while self._held:
+            self._label_and_fuse(*self._held.popleft())
+
+    def _label_and_fuse(
+        self, keyframe: Frame, pose: Pose, jump_m: float, mark_progress: Callable[[], None]
+    ) -> None:
+        poses = self.tracking.poses
+        up, corrections = poses.up if poses.up.is_levelled else self._up, poses.corrections
+        labelling = self._labelling.submit(self._label, replace(keyframe, up=up.turned(pose.T)))
+
+        def fuse() -> None:
+            self.mapper.map.correct(corrections)
+            self.mapper.fuse(labelling.result(), pose, jump_m)
+            mark_progress()
+            self.mapper.keep_up()
+
+        self._mapping.add(fuse)
+
+    def _label(self, keyframe: Frame) -> LabelledFrame:
+        with self.meter.timing("segment"):
+            return self.segmenter.segment(keyframe)
+
+    def _progress(self) -> Callable[[], None]:
+        """Writes how far the run is now. To be called once the map has caught up with that."""
+        stamps_ns, self._unmarked_ns = self._unmarked_ns, []
+        selector = pack(**self.selector.state())
+
+        def mark() -> None:
+            if stamps_ns:
+                self._mapped_frames.add(stamps_ns)
+                self.mapper.map.file.put_metadata("selector", selector)
+
+        return mark
+
+    def _is_new(self, frame: Frame, pose: Pose | None) -> bool:
+        """False for a frame that an earlier run has mapped. Jumps are followed through both."""
+        self._mapped_frames.notice(frame)
+        if pose is not None and self._poses_are_given:
+            self._jumps.hear(frame.stamp_ns, pose)
+        if is_known := frame.stamp_ns in self._mapped_frames:
+            self.meter.dropped[ALREADY_MAPPED] += 1
+            if (latest := self.mapper.map.log.latest) and frame.stamp_ns <= latest.stamp_ns:
+                self._jumps.take(frame.stamp_ns)
+        return not is_known

@@ -1,0 +1,186 @@
+"""The mapping stage: when a map is saved, corrected, searched for objects, finished and replaced.
+
+`pvmap map` and the mapper's node both run this one class.
+"""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from pvmap.common.meter import Meter
+from pvmap.geometry.poses import Pose
+from pvmap.mapping.layers.objects import Objects
+from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.store.map_folder import MapFolder
+from pvmap.mapping.stored_map import StoredMap
+from pvmap.mapping.volume import Changes
+from pvmap.pipeline import outputs
+from pvmap.semantics.classes import ClassTable
+from pvmap.semantics.labelled_frame import LabelledFrame
+from pvmap.settings import MapSettings
+
+SAVE_PERIOD_S = 2.0
+REST_S = 2.0  # without a keyframe; then even small corrections are followed
+# Objects are looked for anew: offline after so many keyframes, and live after so much time.
+SEARCH_KEYFRAMES, SEARCH_GROWTH = 20, 1.1
+SEARCH_PERIOD_S, IDLE_FOR_EACH_BUSY_S = 1.0, 4
+
+# Is shown the saved map, its objects and the stamp of its last keyframe, on another thread.
+Publisher = Callable[[StoredMap, Objects, int], None]
+
+
+class ObjectSearch(NamedTuple):
+    """A search of the saved map for objects, on another thread."""
+
+    before: Objects
+    found: Future[Objects]
+
+
+class Mapper:
+    def __init__(
+        self,
+        folder: MapFolder,
+        classes: ClassTable,
+        settings: MapSettings,
+        meter: Meter | None = None,
+        publisher: Publisher | None = None,
+        read_only: bool = False,
+    ) -> None:
+        """With a publisher it is live, and never waits. Without one, runs are repeatable."""
+        self.folder, self.meter, self._publisher = folder, meter or Meter(), publisher
+        self.map = SemanticMap(classes, settings, folder.database, read_only)
+        self._thread = ThreadPoolExecutor(1, "search")
+        self._search: ObjectSearch | None = None
+        self._has_changed, self._is_correcting = True, False
+        self._fused_s = self._save_at_s = self._search_at_s = 0.0
+        self._search_at_keyframe = 1
+
+    @classmethod
+    def of_stored(cls, folder: MapFolder) -> Self:
+        """With the classes and the voxels that the folder's map has."""
+        with StoredMap(folder.database) as stored:
+            kind = MapSettings.model_construct(
+                voxel_size_m=stored.voxel_size_m, fusion=stored.fusion
+            )
+            return cls(folder, stored.classes, kind)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def idle_s(self) -> float:
+        """The time since the last keyframe."""
+        return time.monotonic() - self._fused_s
+
+    @property
+    def save_is_due(self) -> bool:
+        return time.monotonic() > self._save_at_s
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the map, or what has been published of it, is yet to change."""
+        is_searching = self._has_changed or self._search is not None
+        return is_searching or self._is_correcting or self.idle_s < REST_S
+
+    def fuse(self, labelled: LabelledFrame, T_odom_camera: Pose, jump_m: float = 0.0) -> Changes:
+        with self.meter.timing("fuse"):
+            changes = self.map.fuse(labelled, T_odom_camera, jump_m)
+        self.meter.counts["keyframes"] += 1
+        self._has_changed, self._fused_s = True, time.monotonic()
+        return changes
+
+    def follow_corrections(self, seconds: float) -> None:
+        """Spends spare time on them. What is left is done by `finish`."""
+        end_s, volume, at_rest = time.monotonic() + seconds, self.map.volume, self.idle_s > REST_S
+        self._is_correcting = True
+        while self._is_correcting and time.monotonic() < end_s:
+            self._is_correcting = self.map.follow_corrections(at_rest)
+        self._has_changed |= self.map.volume is not volume
+
+    def keep_up(self) -> bool:
+        """Looks for objects and saves, if either is due. Says whether the time had come to save."""
+        if self._search_is_due():
+            self._start_search()
+        if is_due := self.save_is_due:
+            self.map.save()
+            self._save_at_s = time.monotonic() + SAVE_PERIOD_S
+        return is_due
+
+    def flush(self) -> None:
+        """Finishes all work, so that the file holds the final map and its objects."""
+        self.map.save()
+        self._end_search()
+        self.map.flush()
+
+    def finish(self) -> None:
+        self.flush()
+        outputs.export_map(self.folder.work, self.map)
+
+    def save_and_commit(self) -> None:
+        """Makes the map, as it is by now, that of the folder. Mapping goes on."""
+        outputs.export_map(self.folder.work, self.map)
+        if self.folder.is_apart:
+            self._end_search()
+            with ExitStack() as reopening:
+                self.map.save()
+                self.map.file.close()
+                reopening.callback(lambda: self.map.file.open(self.folder.database))
+                self.folder.commit()
+
+    def reset(self) -> Path:
+        """Starts an empty map, and says where the old one is kept."""
+        self._end_search()
+        self.map.save()
+        old = self.map
+        old.close()
+        try:
+            return self.folder.set_aside()
+        finally:
+            self.map = SemanticMap(old.classes, old.settings, self.folder.database)
+            self._has_changed = True
+
+    def close(self) -> None:
+        """What has not been saved is dropped."""
+        self._thread.shutdown()
+        self.map.close()
+
+    def _search_is_due(self) -> bool:
+        if not self._publisher:
+            return self.meter.counts["keyframes"] >= self._search_at_keyframe
+        if self._search and self._search.found.done():
+            self._end_search()
+        return self._has_changed and not self._search and time.monotonic() >= self._search_at_s
+
+    def _start_search(self) -> None:
+        self._end_search()
+        count, latest = self.meter.counts["keyframes"], self.map.log.latest
+        self._search_at_keyframe = max(count + SEARCH_KEYFRAMES, int(count * SEARCH_GROWTH))
+        before, is_fixed, held = self.map.objects, self.map.read_only, ExitStack()
+        stored = held.enter_context(self.map.stored())
+        held.enter_context(stored.snapshot())  # of this moment, however late the thread starts
+
+        def search() -> Objects:
+            start_s = time.monotonic()
+            with held:
+                found = before if is_fixed else stored.find_objects(before)
+                if self._publisher:
+                    self._publisher(stored, found, latest.stamp_ns if latest else 0)
+            rest_s = max(SEARCH_PERIOD_S, IDLE_FOR_EACH_BUSY_S * (time.monotonic() - start_s))
+            self._search_at_s = time.monotonic() + rest_s
+            return found
+
+        self._search, self._has_changed = ObjectSearch(before, self._thread.submit(search)), False
+
+    def _end_search(self) -> None:
+        """Waits for it, and keeps its objects unless a correction has moved them since."""
+        if self._search:
+            (before, future), self._search = self._search, None
+            found, present = future.result(), self.map.objects
+            moved = present.model_copy(update={"next_id": found.next_id})
+            self.map.objects = found if present is before else moved

@@ -1,0 +1,75 @@
+"""The files that a run writes beside its map."""
+
+import json
+from collections.abc import Container, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pvmap.common.files import replacing
+from pvmap.export.point_files import write_ply
+from pvmap.export.preview import draw_preview
+from pvmap.geometry.corrections import MAIN_PIECE
+from pvmap.geometry.trajectory import Trajectory
+from pvmap.io.stamped_lists import read_trajectory, write_trajectory
+from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.store.folder_layout import MAP, PIECES, PREVIEW, REPORT, TRAJECTORY
+
+PREVIEW_VOXELS = 1_000_000
+
+
+def piece_folder(folder: Path, piece: int) -> Path:
+    return folder if piece == MAIN_PIECE else folder / PIECES / str(piece)
+
+
+def export_map(folder: Path, semantic_map: SemanticMap) -> None:
+    """The map as points and as a picture, and so each piece that has not joined it."""
+    pieces = {keyframe.piece for keyframe in semantic_map.log.keyframes.values()}
+    remove_stale_pieces(folder, (MAP, PREVIEW), pieces)
+    _export(folder, semantic_map)
+    for piece in pieces - {MAIN_PIECE}:
+        with semantic_map.piece(piece) as apart:
+            _export(piece_folder(folder, piece), apart)
+
+
+def replace_trajectories(folder: Path, pieces: Mapping[int, Trajectory]) -> None:
+    for piece, trajectory in pieces.items():
+        with replacing(piece_folder(folder, piece) / TRAJECTORY) as partial:
+            write_trajectory(partial, trajectory)
+
+
+def add_trajectories(folder: Path, pieces: Mapping[int, Trajectory], merge: bool) -> None:
+    """The lines of earlier runs stay: with `merge` all, and otherwise those of other times."""
+    if MAIN_PIECE in pieces and (folder / TRAJECTORY).exists():
+        earlier = read_trajectory(folder / TRAJECTORY)
+        join = earlier.merged if merge else earlier.spliced
+        pieces = {**pieces, MAIN_PIECE: join(pieces[MAIN_PIECE])}
+    replace_trajectories(folder, pieces)
+
+
+def save_report(folder: Path, report: Mapping[str, Any]) -> None:
+    with replacing(folder / REPORT) as partial:
+        partial.write_text(json.dumps(report, indent=2) + "\n")
+
+
+def _export(folder: Path, semantic_map: SemanticMap) -> None:
+    if not semantic_map:
+        return
+    with semantic_map.stored() as stored:
+        with replacing(folder / MAP) as partial:
+            write_ply(partial, stored.parts(), len(semantic_map))
+        voxels, cube_m = stored.overview(PREVIEW_VOXELS)
+        with replacing(folder / PREVIEW) as partial:
+            poses, up = stored.camera_poses(), stored.up().direction
+            draw_preview(voxels, stored.classes, poses, cube_m, up).save(partial)
+
+
+def remove_stale_pieces(folder: Path, names: tuple[str, ...], pieces: Container[int]) -> None:
+    """Those of an earlier save, which have joined the map since."""
+    for file in list(folder.glob(f"{PIECES}/*/*")):
+        number = file.parent.name
+        if file.name in names and number.isdecimal() and int(number) not in pieces:
+            file.unlink()
+            with suppress(OSError):  # they are not empty
+                file.parent.rmdir()
+                file.parent.parent.rmdir()

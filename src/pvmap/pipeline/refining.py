@@ -1,0 +1,74 @@
+"""The spherical network's look at a fused map."""
+
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+
+from pvmap.common.progress import Progress, silently
+from pvmap.errors import InputError, MapInUseError
+from pvmap.geometry.cloud import Cloud
+from pvmap.geometry.surface import levelling_move
+from pvmap.mapping.refinement import Refinement, waiting_file
+from pvmap.mapping.store.folder_layout import DATABASE
+from pvmap.mapping.store.map_file import MapFile
+from pvmap.mapping.store.map_folder import MapFolder
+from pvmap.mapping.stored_map import StoredMap
+from pvmap.networks.spherical.labeller import CloudLabeller
+from pvmap.pipeline.mapper import Mapper
+from pvmap.semantics.top_k import TopK
+
+POLL_S = 0.5
+
+
+def refine(map: Path, labeller: CloudLabeller, weight: float, progress: Progress) -> None:
+    """A mapper that is writing the map takes in the findings. If there is none, we do."""
+    with StoredMap(map) as stored:
+        path = stored.path.resolve()
+    if path.name != DATABASE:
+        raise InputError(f"To refine {path}, move it into a folder of its own, as {DATABASE}.")
+    folder = MapFolder(path.parent)
+    with suppress(MapInUseError), folder.held(), Mapper.of_stored(folder) as mapper:
+        mapper.flush()  # a map that was cut short may have corrections yet to follow
+    with StoredMap(path) as stored:
+        refinement = refinement_of(stored, labeller, weight, progress)
+    try:
+        refinement.leave_beside(path)
+        while (state := _state_of(path))[0] == refinement.edition:
+            try:
+                with folder.held(), Mapper.of_stored(folder) as mapper:
+                    refinement.leave_beside(path)  # a mapper may have stopped half way
+                    mapper.finish()
+            except MapInUseError:
+                time.sleep(POLL_S)
+    finally:
+        waiting_file(path).unlink(missing_ok=True)
+    if not state[1]:
+        raise InputError("The map was corrected or reset meanwhile, and is not refined. Try again.")
+
+
+def _state_of(path: Path) -> tuple[tuple[int, int], bool]:
+    with closing(MapFile(path)) as file, file.snapshot():
+        return file.edition, file.metadata("refined") == b"%d" % file.generation
+
+
+def refinement_of(
+    stored: StoredMap, labeller: CloudLabeller, weight: float, progress: Progress = silently
+) -> Refinement:
+    """From the voxels' places and colours. Their labels are not read."""
+    if not labeller.classes.means_the_same_as(stored.classes):
+        raise InputError("The model has other classes than the map. Give one with --model.")
+    if stored.voxel_size_m > (finest_m := labeller.shape.level_spacings_m[0]):
+        raise InputError(f"The model needs voxels of at most {finest_m:.3g} m.")
+    with stored.snapshot():
+        if not stored.count():
+            raise InputError("The map is empty.")
+        edition, parts = stored.edition(), [Cloud(p.centres, p.colours) for p in stored.parts()]
+        level = levelling_move(stored.up().direction)[:3, :3].astype(np.float32)
+    centres = np.concatenate([part.points for part in parts])
+    parts = [Cloud(part.points @ level.T, part.colours) for part in parts]
+    labelling = labeller.label(parts, progress)
+    columns = zip(*(labelling.at(part.points) for part in parts), strict=True)
+    top_k = TopK(*map(np.concatenate, columns))
+    return Refinement(edition, weight, stored.voxel_size_m, centres, top_k)

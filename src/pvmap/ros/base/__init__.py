@@ -1,0 +1,1 @@
+"""The base class of all nodes, with its parameters, subscriptions and diagnostics."""

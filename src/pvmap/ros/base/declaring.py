@@ -1,0 +1,59 @@
+"""Settings as ROS parameters, with their descriptions and ranges."""
+
+import difflib
+from typing import Any
+
+from pydantic.fields import FieldInfo
+from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+from rclpy.node import Node
+
+from pvmap.common.text_files import Model, validated
+from pvmap.errors import InputError
+from pvmap.ros.parameters import ALL_NAMES
+
+ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+
+
+def take_overrides(node: Node) -> dict[str, Any]:
+    """What the node was started with, which it has declared by itself until now.
+
+    One file may serve all nodes, so only a name that none of them knows is wrong.
+    """
+    given = {
+        name: parameter.value
+        for name, parameter in node.get_parameters_by_prefix("").items()
+        if not name.startswith(ROS_OWN)
+    }
+    for name in given:
+        if name not in ALL_NAMES:
+            nearest = difflib.get_close_matches(name, ALL_NAMES, n=1, cutoff=0)[0]
+            raise InputError(f"There is no parameter '{name}'; the nearest is '{nearest}'.")
+        node.undeclare_parameter(name)
+    return given
+
+
+def declare(node: Node, model: type[Model], given: dict[str, Any]) -> Model:
+    ours = {name: value for name, value in given.items() if name in model.model_fields}
+    settings = validated(model, ours, source="Parameters")
+    for name, field in model.model_fields.items():
+        node.declare_parameter(
+            name, getattr(settings, name), _descriptor(field), ignore_override=True
+        )
+    return settings
+
+
+def _descriptor(field: FieldInfo) -> ParameterDescriptor:
+    about = ParameterDescriptor(description=field.description, read_only=True)
+    if bounds := value_range(field):
+        low, high = bounds
+        if field.annotation is int:
+            about.integer_range = [IntegerRange(from_value=int(low), to_value=int(high))]
+        else:
+            about.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
+    return about
+
+
+def value_range(field: FieldInfo) -> list[float]:
+    """The lowest and the highest; empty for what is no number."""
+    limits = (getattr(rule, name, None) for rule in field.metadata for name in ("ge", "gt", "le"))
+    return sorted(float(limit) for limit in limits if limit is not None)

@@ -1,0 +1,91 @@
+"""A subscription that knows how its messages come, and why they do not."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rclpy.event_handler import SubscriptionEventCallbacks
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
+
+from pvmap.ros.base.gate import Gate
+from pvmap.ros.topics import Topic
+
+SILENCE_S = 2.5
+SMOOTHING = 0.2
+
+
+class Input:
+    def __init__(
+        self,
+        node: Node,
+        topic: Topic,
+        callback: Callable[[Any], None],
+        optional: bool,
+        gate: Gate | None = None,
+    ) -> None:
+        self.topic, self.optional = topic, optional
+        self.received = self.missed = 0
+        self.latency_ms = 0.0  # from a message's publication until it has been dealt with
+        self._node, self._callback, self._gate = node, callback, gate
+        self._heard_s, self._since_ns, self._number = time.monotonic(), time.time_ns(), 0
+        no_events = SubscriptionEventCallbacks(use_default_callbacks=False)  # `problem` says more
+        self.subscription = node.create_subscription(
+            topic.type,
+            topic.name,
+            self._hear,
+            topic.qos,
+            callback_group=gate,
+            event_callbacks=no_events,
+        )
+
+    @property
+    def has_publisher(self) -> bool:
+        return self.subscription.get_publisher_count() > 0
+
+    def problem(self) -> str:
+        """Why no message can come."""
+        if self.has_publisher:
+            return ""
+        name, qos = self.subscription.topic_name, self.topic.qos
+        for other in self._node.get_publishers_info_by_topic(name):
+            offered, who = other.qos_profile, f"{other.node_name} publishes {name}"
+            if other.topic_type.rpartition("/")[2] != self.topic.type.__name__:
+                return f"{who} as {other.topic_type}. It must be {self.topic.type.__name__}."
+            if (offered.reliability, qos.reliability) == (
+                ReliabilityPolicy.BEST_EFFORT,
+                ReliabilityPolicy.RELIABLE,
+            ):
+                return (
+                    f"QoS mismatch: {who} best effort. Publish it reliably; a camera's driver can "
+                    "go through pvmap_adapter, which takes either."
+                )
+            if (offered.durability, qos.durability) == (
+                DurabilityPolicy.VOLATILE,
+                DurabilityPolicy.TRANSIENT_LOCAL,
+            ):
+                return f"QoS mismatch: {who} as volatile. Publish it as transient local."
+        if self.optional:
+            return ""
+        return f"No publisher on {name}. Start {self.topic.source}, or wait until it has loaded."
+
+    def warning(self) -> str:
+        if (
+            self.topic.is_steady
+            and not self.optional
+            and (not self._gate or self._gate.is_open())
+            and time.monotonic() > self._heard_s + SILENCE_S
+        ):
+            return f"{self.subscription.topic_name} is silent. Check {self.topic.source}."
+        return ""
+
+    def _hear(self, message: Any, about: Mapping[str, Any]) -> None:
+        number = about.get("publication_sequence_number") or 0
+        if self._number and not self.optional and self.subscription.get_publisher_count() == 1:
+            self.missed += max(number - self._number - 1, 0)
+        self._number, self.received = number, self.received + 1
+        self._callback(message)
+        self._heard_s = time.monotonic()
+        # A latched message may have been waiting since before we began to listen.
+        late_ms = (time.time_ns() - max(about["source_timestamp"], self._since_ns)) / 1e6
+        self.latency_ms += (late_ms - self.latency_ms) * max(SMOOTHING, 1 / self.received)

@@ -1,0 +1,215 @@
+"""What all of our nodes share: parameters, joined subscriptions, diagnostics and a clean stop."""
+
+import gc
+import logging
+import re
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import rclpy
+from rclpy.clock import Clock, ClockType
+from rclpy.event_handler import PublisherEventCallbacks
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.publisher import Publisher
+from rclpy.signals import SignalHandlerOptions
+from rclpy.timer import Timer
+from std_srvs.srv import Trigger
+
+from pvmap.common.meter import Meter
+from pvmap.common.signals import stop_on_signals
+from pvmap.common.text_files import Model
+from pvmap.errors import Fault, InputError, MapFileError, diagnose
+from pvmap.recordings.messages import decode_stamp
+from pvmap.ros.base import declaring, diagnostics
+from pvmap.ros.base.gate import Gate
+from pvmap.ros.base.inputs import Input
+from pvmap.ros.base.join import StampJoin
+from pvmap.ros.parameters import ALL_NAMES
+from pvmap.ros.topics import NAMESPACE, Topic
+
+LEAVING_TIMEOUT_S = 10
+REFUSAL_SHOWN_S = 3.0
+SWITCH_S = 0.0005  # after each call into NumPy, a callback may wait so long for a background thread
+
+
+class StageNode(Node):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            name, namespace=NAMESPACE, automatically_declare_parameters_from_overrides=True
+        )
+        self.meter = Meter()
+        self.inputs: list[Input] = []
+        self._given = declaring.take_overrides(self)
+        self._reporter = diagnostics.Reporter(self)
+        self._steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self._refusal, self._refused_s = "", 0.0
+        self.every(diagnostics.PERIOD_S, self._report)
+
+    def declare_settings(self, model: type[Model]) -> Model:
+        return declaring.declare(self, model, self._given)
+
+    def every(self, period_s: float, callback: Callable[[], None]) -> Timer:
+        """In real time, since simulated time stands still once a bag has ended."""
+        return self.create_timer(period_s, callback, clock=self._steady)
+
+    def robot_topic(self, name: str) -> str:
+        """Another program's topic, which is relative to the robot's namespace, above ours."""
+        return name if name.startswith("/") else f"{self.get_namespace().rpartition('/')[0]}/{name}"
+
+    def advertise(self, topic: Topic) -> Publisher:
+        no_events = PublisherEventCallbacks(use_default_callbacks=False)  # each slows every spin
+        return self.create_publisher(topic.type, topic.name, topic.qos, event_callbacks=no_events)
+
+    def subscribe(
+        self,
+        topic: Topic,
+        callback: Callable[[Any], None],
+        optional: bool = False,
+        gate: Gate | None = None,
+    ) -> Input:
+        def guarded(message: Any) -> None:
+            with self.refusing():
+                callback(message)
+
+        self.inputs.append(Input(self, topic, guarded, optional, gate))
+        return self.inputs[-1]
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        """A message that the block refuses is dropped and counted; the node goes on."""
+        try:
+            yield
+        except MapFileError:
+            raise
+        except InputError as error:
+            self.refuse("bad message", str(error))
+            self.get_logger().error(self._refusal, throttle_duration_sec=10)
+
+    def unsubscribe(self, ours: Input) -> None:
+        self.inputs.remove(ours)
+        self.destroy_subscription(ours.subscription)
+
+    def subscribe_joined(
+        self,
+        topics: Sequence[Topic],
+        callback: Callable[..., None],
+        optional: bool = False,
+        gate: Gate | None = None,
+    ) -> list[Input]:
+        """Calls back with one message of each topic, all with the same stamp."""
+        join = StampJoin(len(topics))
+
+        def receive(index: int, message: Any) -> None:
+            if joined := join.add(index, decode_stamp(message.header), message):
+                callback(*joined)
+                if gate and not gate.is_open():  # what has come in part will be stale
+                    join.clear()
+
+        return [
+            self.subscribe(topic, partial(receive, index), optional, gate)
+            for index, topic in enumerate(topics)
+        ]
+
+    def serve(self, name: str, action: Callable[[], str]) -> None:
+        """A Trigger service that answers with the action's words, or with why it failed."""
+
+        def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+            try:
+                response.message, response.success = action(), True
+            except Exception as error:
+                fault, response.message = diagnose(error)
+                if fault is Fault.BUG:
+                    raise
+            return response
+
+        self.create_service(Trigger, name, answer)
+
+    def refuse(self, reason: str, explanation: str) -> None:
+        """Counts a drop, and explains it on /diagnostics for a while."""
+        self.meter.dropped[reason] += 1
+        self._refusal, self._refused_s = in_parameters(explanation), time.monotonic()
+
+    def problem(self) -> str:
+        """Why the node cannot work; empty if it can."""
+        return next(filter(None, (each.problem() for each in self.inputs)), "")
+
+    def warning(self) -> str:
+        """What is amiss although the node works."""
+        if self._refusal and time.monotonic() < self._refused_s + REFUSAL_SHOWN_S:
+            return self._refusal
+        return next(filter(None, (each.warning() for each in self.inputs)), "")
+
+    def finish(self) -> None:
+        """Runs once the node has been told to stop, but not after a failure."""
+
+    def close(self) -> None:
+        """Runs however the node ends."""
+
+    def _report(self) -> None:
+        self._reporter.report(self.meter, self.inputs, self.problem(), self.warning())
+
+
+def in_parameters(text: str) -> str:
+    """Messages that the command line shares name its options: --camera is camera:= here."""
+
+    def parameter(option: re.Match[str]) -> str:
+        name = option[1].replace("-", "_")
+        names = [each for each in (name, f"{name}_m", f"{name}_s") if each in ALL_NAMES]
+        return f"the parameter {names[0]}" if names else option[0]
+
+    return re.sub(r"(?<!\S)--([a-z-]+)", parameter, text)
+
+
+class _RosLog(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        logger, words = rclpy.logging.get_logger(NAMESPACE), in_parameters(record.getMessage())
+        if record.levelno < logging.WARNING:
+            logger.info(words)
+        else:
+            logger.warning(words)
+
+
+def run(make_node: Callable[[], StageNode]) -> None:
+    """The exit status says whose fault a failure is, and so whether to start the node again."""
+    logger = logging.getLogger("pvmap")
+    logger.addHandler(_RosLog())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        _spin(make_node())
+    except Exception as error:
+        fault, words = diagnose(error)
+        if fault is Fault.BUG:
+            traceback.print_exc()
+        print(f"Error: {in_parameters(words)}", file=sys.stderr)
+        sys.exit(fault)
+    except KeyboardInterrupt:  # while starting
+        sys.exit(128 + signal.SIGINT)
+    finally:
+        rclpy.shutdown()
+
+
+def _spin(node: StageNode) -> None:
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    gc.freeze()  # going through all that was imported would hold up several frames
+    sys.setswitchinterval(SWITCH_S)
+    with stop_on_signals() as stop:
+        try:
+            while not stop.is_set():
+                executor.spin_once(timeout_sec=0.2)
+            node.finish()
+        finally:
+            node.close()
+            # Leaving DDS can spin for ever in native code, where only a signal can end it.
+            signal.alarm(LEAVING_TIMEOUT_S)
+            executor.shutdown()  # left to the garbage collector, it may print a traceback
+            node.destroy_node()

@@ -1,0 +1,1 @@
+"""Running and watching the nodes for `pvmap live`."""

@@ -1,0 +1,99 @@
+"""The outcome of a replay through the nodes, from what they publish, and across their restarts."""
+
+from collections import Counter
+
+from rclpy.node import Node
+
+from pvmap.errors import InputError
+from pvmap.geometry.trajectory import Trajectory
+from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED
+from pvmap.pipeline.outcome import Outcome
+from pvmap.ros.base.diagnostics import MISSED, Status, StatusBoard
+from pvmap.ros.corrections import Listener
+from pvmap.ros.topics import HISTORY, KEYFRAME_POSES, ODOM
+
+SKIPPED_IN_PASSING = 9  # for each frame that a busy SLAM takes; beyond that, they count as lost
+
+
+class ReplayMonitor:
+    def __init__(self, node: Node, names: list[str]) -> None:
+        self.board, self._names = StatusBoard(node), names
+        self._poses, self._notes = Listener(), list[str]()
+        self._of_the_dead: list[tuple[str, Status]] = []
+        self._earlier_paths: list[dict[int, Trajectory]] = []
+        node.create_subscription(
+            ODOM.type, ODOM.name, lambda odom: self._poses.hear_odometry(odom), HISTORY
+        )
+        node.create_subscription(
+            KEYFRAME_POSES.type,
+            KEYFRAME_POSES.name,
+            lambda path: self._poses.hear_path(path),
+            KEYFRAME_POSES.qos,
+        )
+
+    def restart(self, name: str, note: str) -> None:
+        """The node will count from zero again, and a new SLAM has a new odom frame."""
+        self._of_the_dead.append((name, self.board.take(name)))
+        self._notes.append(note)
+        if name == "slam":
+            self._earlier_paths.append(self._paths())
+            self._poses = Listener()
+
+    def outcome(self) -> Outcome:
+        player, selector, mapper = map(self._counts, ("player", "keyframe_selector", "mapper"))
+        slam = self._counts("slam") if "slam" in self._names else player  # which has the poses
+        skipped = player["frames"] - slam["frames"]
+        dropped = Counter({"tracking busy": skipped})
+        if "segmenter" in self._names:
+            dropped["tracked, but the segmenter was busy"] = slam["tracked"] - selector["frames"]
+        for name in self._names:
+            dropped += self._drops(name)
+        counts = {"frames": player["frames"], "tracked": slam["tracked"]}
+        counts |= {name: slam[name] for name in ("carried", "anchors", "loops") if slam[name]}
+        counts |= {"keyframes": mapper["keyframes"]} if "segmenter" in self._names else {}
+        lost = player["lost"] + slam["frames"] - slam["tracked"]
+        statuses = [self.board[name] for name in self._names]
+        return Outcome(
+            counts=Counter(counts),
+            dropped=dropped,
+            lost=lost + max(skipped - SKIPPED_IN_PASSING * slam["frames"], 0),
+            stage_ms={k: ms for each in statuses for k, ms in each.group("stage_ms").items()},
+            notes=list(self._notes),
+            trajectories=self._trajectories(),
+            failure=self._loss_of_keyframes(mapper["keyframes"]),
+            device=self.board["segmenter"].values.get("about/device", ""),
+        )
+
+    def _loss_of_keyframes(self, fused: int) -> InputError | None:
+        lost = sum(map(self._drops, ("keyframe_selector", "segmenter", "mapper")), Counter[str]())
+        known, restarts = lost.pop(ALREADY_MAPPED, 0), len(self._of_the_dead)
+        if lost.total() <= fused + known + restarts:  # a node that dies takes one along
+            return None
+        reasons = "; ".join(f"{count}: {reason}" for reason, count in lost.most_common())
+        return InputError(f"Most keyframes were lost ({reasons}), and only {fused} were mapped.")
+
+    def _sum(self, name: str, group: str) -> Counter[str]:
+        total = Counter[str]()
+        for status in [*(s for dead, s in self._of_the_dead if dead == name), self.board[name]]:
+            total.update({key: int(value) for key, value in status.group(group).items()})
+        return total
+
+    def _counts(self, name: str) -> Counter[str]:
+        return self._sum(name, "counts")
+
+    def _drops(self, name: str) -> Counter[str]:
+        drops = self._sum(name, "dropped").items()
+        return Counter({why: count for why, count in drops if not why.startswith(MISSED)})
+
+    def _paths(self) -> dict[int, Trajectory]:
+        return self._poses.corrections.applied_to(self._poses.odometry)
+
+    def _trajectories(self) -> dict[int, Trajectory]:
+        """Each SLAM numbers its pieces from one, and all share the map's."""
+        joined: dict[int, Trajectory] = {}
+        for paths in [*self._earlier_paths, self._paths()]:
+            before = max(joined, default=0)
+            for piece, path in paths.items():
+                number = piece and piece + before
+                joined[number] = joined.get(number, Trajectory()).spliced(path)
+        return joined

@@ -1,0 +1,1 @@
+"""The nodes. Each is a thin wrapper of one stage."""

@@ -1,0 +1,104 @@
+"""Forwards keyframes to the segmenter, one at a time."""
+
+import time
+
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Header, String
+
+from pvmap.geometry.frame import Frame
+from pvmap.keyframes.selector import KeyframeSelector
+from pvmap.recordings.image_messages import decode_depth, decode_frame
+from pvmap.recordings.messages import decode_pose, decode_stamp
+from pvmap.ros import messages, topics
+from pvmap.ros.base.gate import Gate
+from pvmap.ros.base.node import StageNode, run
+from pvmap.sensors.self_filter import SelfFilter
+from pvmap.settings import KeyframeSettings, SensorSettings
+
+SLOW_ANSWER_S, ANSWER_TIMEOUT_S = 4.0, 10.0  # after this, the keyframe is taken as lost
+ON_ITS_WAY_S = 1.0  # from the segmenter to the mapper
+
+
+class KeyframeSelectorNode(StageNode):
+    """While the segmenter works, frames stay unread, so a keyframe is never stale."""
+
+    def __init__(self) -> None:
+        super().__init__("keyframe_selector")
+        self_filter = SelfFilter(self.declare_settings(SensorSettings))
+        self._selector = KeyframeSelector(self.declare_settings(KeyframeSettings), self_filter)
+        self._sent_ns: int | None = None  # the stamp of the keyframe that the segmenter has
+        self._sent_s, self._segmenter_has_run, self._request = 0.0, False, ""
+        self._rgb, self._points, self._info, self._pose = map(
+            self.advertise,
+            (
+                topics.KEYFRAME_RGB,
+                topics.KEYFRAME_POINTS,
+                topics.KEYFRAME_INFO,
+                topics.KEYFRAME_POSE,
+            ),
+        )
+        self.subscribe_joined(
+            (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO, topics.ODOM),
+            self._on_frame,
+            gate=Gate(self._segmenter_is_free),
+        )
+        self.subscribe(topics.KEYFRAME_DONE, self._on_done)
+        self.subscribe(topics.CLASSES, self._on_segmenter_start, optional=True)
+        self.subscribe(topics.KEYFRAME_WANTED, self._on_request, optional=True)
+        self.every(0.5, self._give_up_waiting)
+
+    def warning(self) -> str:
+        if self._sent_ns is not None and time.monotonic() > self._sent_s + SLOW_ANSWER_S:
+            return "The segmenter does not answer. Check its load, and the network between us."
+        return super().warning()
+
+    def _segmenter_is_free(self) -> bool:
+        return self._sent_ns is None and self._points.get_subscription_count() > 0
+
+    def _on_frame(self, rgb: Image, depth: Image, info: CameraInfo, odom: Odometry) -> None:
+        frame = decode_frame(rgb, decode_depth(depth), info)
+        self.meter.counts["frames"] += 1
+        if keyframe := self._selector.select(frame, decode_pose(odom.pose.pose)):
+            self._publish(keyframe, odom)
+
+    def _on_done(self, header: Header) -> None:
+        if decode_stamp(header) == self._sent_ns:
+            self._await_answer(None)
+
+    def _on_request(self, request: String) -> None:
+        """A mapper repeats its word until it has a keyframe. Another word is another map."""
+        is_idle = self._sent_ns is None and time.monotonic() > self._sent_s + ON_ITS_WAY_S
+        if is_idle or request.data != self._request:
+            self._selector.forget()
+        self._request = request.data
+
+    def _on_segmenter_start(self, _: String) -> None:
+        if self._segmenter_has_run:  # the one before it has taken its keyframe along
+            self._sent_s -= ANSWER_TIMEOUT_S
+        self._segmenter_has_run = True
+        self._give_up_waiting()
+
+    def _give_up_waiting(self) -> None:
+        if self._sent_ns is not None and time.monotonic() > self._sent_s + ANSWER_TIMEOUT_S:
+            self.meter.dropped["keyframe: no answer from the segmenter"] += 1
+            self._selector.forget()
+            self._await_answer(None)
+
+    def _publish(self, keyframe: Frame, odom: Odometry) -> None:
+        header = messages.header(keyframe.stamp_ns, odom.child_frame_id)
+        self._pose.publish(PoseStamped(header=odom.header, pose=odom.pose.pose))
+        self._rgb.publish(messages.image(header, keyframe.rgb))
+        self._points.publish(messages.organised_cloud(header, keyframe))
+        self._info.publish(messages.camera_info(header, keyframe.camera))
+        self._await_answer(keyframe.stamp_ns)
+        self.meter.counts["keyframes"] += 1
+
+    def _await_answer(self, stamp_ns: int | None) -> None:
+        self._sent_ns, self._sent_s = stamp_ns, time.monotonic()
+        self.meter.counts["unanswered"] = int(stamp_ns is not None)
+
+
+def main() -> None:
+    run(KeyframeSelectorNode)

@@ -1,0 +1,81 @@
+"""Labels keyframes with the Pixel-Voxel network."""
+
+from dataclasses import replace
+
+import cv2
+from geometry_msgs.msg import PoseStamped, Vector3Stamped
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from std_msgs.msg import String
+
+from pvmap.errors import InputError
+from pvmap.geometry.frame import Frame, depth_in_metres
+from pvmap.geometry.up import BY_CONVENTION, Up, Z
+from pvmap.networks.model_file import read_model
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
+from pvmap.recordings.image_messages import decode_frame
+from pvmap.recordings.messages import decode_points, decode_pose, decode_stamp
+from pvmap.ros import labelled_points, messages, topics
+from pvmap.ros.base.node import StageNode, run
+from pvmap.settings import SegmenterSettings
+
+
+class SegmenterNode(StageNode):
+    def __init__(self) -> None:
+        super().__init__("segmenter")
+        settings = self.declare_settings(SegmenterSettings)
+        self._segmenter = Segmenter(read_model(settings.model), settings)
+        self.meter.about["device"] = str(self._segmenter.device)
+        self._points, self._overlay, self._done, classes = map(
+            self.advertise,
+            (topics.LABELLED_POINTS, topics.LABELLED_IMAGE, topics.KEYFRAME_DONE, topics.CLASSES),
+        )
+        self._finder, self._up = (
+            self._segmenter.up_finder(),
+            self.advertise(topics.LABELLED_UP),
+        )
+        self._belief = Up(Z, BY_CONVENTION)  # until the source of the poses says more
+        self._pose: PoseStamped | None = None
+        self._last_up: Up | None = None  # in the optical frame
+        # These come first, so that they are heard before a keyframe that was sent after them.
+        self.subscribe(topics.UP, self._on_belief, optional=True)
+        self.subscribe(topics.KEYFRAME_POSE, self._on_pose, optional=True)
+        self.subscribe_joined(
+            (topics.KEYFRAME_RGB, topics.KEYFRAME_POINTS, topics.KEYFRAME_INFO), self._label
+        )
+        classes.publish(String(data=self._segmenter.classes.model_dump_json()))
+
+    def _on_belief(self, up: Vector3Stamped) -> None:
+        self._belief = messages.decode_up(up)
+
+    def _on_pose(self, pose: PoseStamped) -> None:
+        self._pose = pose
+
+    def _with_up(self, frame: Frame) -> Frame:
+        """Without its pose, the camera is taken to be turned as at the last keyframe."""
+        if self._pose and decode_stamp(self._pose.header) == frame.stamp_ns:
+            up = self._finder.update(frame, pose := decode_pose(self._pose.pose), self._belief)
+            self._up.publish(messages.up(self._pose.header, up))
+            self._last_up = up.turned(pose.T)
+        return replace(frame, up=self._last_up)
+
+    def _label(self, rgb: Image, points: PointCloud2, info: CameraInfo) -> None:
+        try:
+            frame = decode_frame(rgb, depth_in_metres(decode_points(points)["z"]), info)
+            with self.meter.timing("segment"):
+                segmentation = self._segmenter.segment(self._with_up(frame))
+            labelled = labelled_points.encode(rgb.header, segmentation, segmentation.classes)
+        except InputError:
+            self._done.publish(rgb.header)  # or the selector would wait for it in vain
+            raise
+        self._points.publish(labelled)
+        self._done.publish(rgb.header)
+        self.meter.about["device"] = str(self._segmenter.device)
+        if self._overlay.get_subscription_count():
+            colours = segmentation.classes.palette[segmentation.label_image()[0]]
+            overlay = cv2.addWeighted(frame.rgb, 0.5, colours, 0.5, 0)
+            self._overlay.publish(messages.image(rgb.header, overlay))
+        self.meter.counts["keyframes"] += 1
+
+
+def main() -> None:
+    run(SegmenterNode)

@@ -1,0 +1,82 @@
+"""The sender of `map/updates`: changes at full resolution, and the whole map on request."""
+
+import secrets
+
+import numpy as np
+from rclpy.duration import Duration
+from rclpy.publisher import Publisher
+
+from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.volume import Changes
+from pvmap.mapping.voxels.arrays import Voxels
+from pvmap.mapping.voxels.chunk import Key, centres_of
+from pvmap.ros import messages
+from pvmap.ros.map_client import REVISIONS, Event
+
+VOXELS_A_MESSAGE = 40_000
+NOWHERE = np.full((1, 3), np.nan, np.float32)
+
+
+class MapUpdates:
+    def __init__(self, publisher: Publisher, semantic_map: SemanticMap, frame: str) -> None:
+        self._publisher, self._map, self._frame = publisher, semantic_map, frame
+        self._revision = secrets.randbelow(REVISIONS)  # so that a restart shows as a gap
+        self._to_resend: list[Key] | None = None
+        self.resend()
+
+    def send(self, changes: Changes) -> None:
+        if self._publisher.get_subscription_count():
+            seen = self._voxels_in(changes.seen)
+            size_m = self._map.file.header.voxel_size_m
+            emptied = (centres_of(key, cells, size_m) for key, cells in changes.emptied.items())
+            removed = np.concatenate([NOWHERE[:0], *emptied])
+            self._publish(seen[seen.keyframes == changes.keyframe], removed, Event.REMOVE)
+        else:
+            self._revision += 1
+
+    def resend(self) -> None:
+        self._chunks = self._map.volume.chunks
+        self._to_resend = list(self._chunks.sizes)
+        self.mark(Event.BEGIN)
+
+    def mark(self, event: Event = Event.NOTHING) -> None:
+        self._publish(Voxels.joined([]), NOWHERE, event)
+
+    def go_on(self) -> None:
+        """Sends the next part of a whole map, once the subscribers have the last."""
+        if self._chunks is not self._map.volume.chunks:  # rebuilt after a correction
+            self.resend()
+        if not self._publisher.get_subscription_count():
+            self._to_resend = None
+        if self._to_resend is None or not self._publisher.wait_for_all_acked(Duration()):
+            return
+        keys, count = [], 0
+        while self._to_resend and count < VOXELS_A_MESSAGE:
+            keys.append(self._to_resend.pop())
+            count += self._chunks.sizes[keys[-1]]
+        self._publish(
+            self._voxels_in(keys), NOWHERE, Event.NOTHING if self._to_resend else Event.END
+        )
+        self._to_resend = self._to_resend or None
+
+    def _voxels_in(self, keys: list[Key]) -> Voxels:
+        ids, size_m = self._map.classes.ids, self._map.file.header.voxel_size_m
+        chunks = ((key, self._map.volume.chunks.peek(key)) for key in keys)
+        return Voxels.joined(Voxels.of_chunk(k, c.voxels[: c.size], ids, size_m) for k, c in chunks)
+
+    def _publish(self, voxels: Voxels, others: np.ndarray, event: Event) -> None:
+        if not len(voxels) + len(others):
+            return
+        self._revision = (self._revision + 1) % REVISIONS
+        latest, padding = self._map.log.latest, (0, len(others))
+        self._publisher.publish(
+            messages.cloud(
+                messages.header(latest.stamp_ns if latest else 0, self._frame),
+                np.concatenate([voxels.centres, others]),
+                np.pad(voxels.colours, (padding, (0, 0))),
+                label=np.pad(voxels.labels, padding).astype("u4"),
+                confidence=np.pad(voxels.confidence, padding),
+                revision=np.full(len(voxels) + len(others), self._revision, "u4"),
+                event=np.repeat([Event.SET, event], [len(voxels), len(others)]).astype("u4"),
+            )
+        )

@@ -1,0 +1,1 @@
+"""Reading a running robot's TF, odometry and IMU."""

@@ -1,0 +1,1 @@
+"""Class tables, and the records that carry class probabilities."""

@@ -1,0 +1,163 @@
+"""Class tables: the ids, names and colours that a model's outputs stand for."""
+
+import colorsys
+import csv
+import difflib
+import re
+from collections import Counter
+from itertools import zip_longest
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from pvmap.common.paths import CONFIG
+from pvmap.common.text_files import read_text, validated
+from pvmap.errors import InputError
+
+NYU40 = CONFIG / "classes" / "nyu40.csv"
+SUN_RGBD_CLASSES = 37  # the first of NYU-40
+UNKNOWN = 0
+GOLDEN_RATIO = 0.618034
+
+
+class SemanticClass(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    id: int = Field(gt=UNKNOWN, le=255)
+    name: str = Field(pattern=r"^[^\x00-\x1f]+$")  # it is printed, so no control codes
+    colour: str = Field(pattern=r"^#[0-9a-fA-F]{6}$")
+
+
+class ClassTable(BaseModel):
+    """A network's channel i stands for `classes[i]`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    classes: tuple[SemanticClass, ...] = Field(min_length=2)
+
+    @model_validator(mode="after")
+    def _refuse_repeats(self) -> Self:
+        keys = Counter(key for entry in self.classes for key in (entry.id, entry.name.casefold()))
+        if repeated := [key for key, count in keys.items() if count > 1]:
+            raise ValueError(f"class {repeated[0]!r} is given twice")
+        return self
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    @property
+    def ids(self) -> np.ndarray:
+        return np.array([entry.id for entry in self.classes], np.uint8)
+
+    @property
+    def channel_of_id(self) -> np.ndarray:
+        """The inverse of `ids`; -1 for unknown and for ids that are not in the table."""
+        channels = np.full(256, -1)
+        channels[self.ids] = np.arange(len(self))
+        return channels
+
+    @property
+    def names(self) -> dict[int, str]:
+        return {entry.id: entry.name for entry in self.classes}
+
+    @property
+    def palette(self) -> np.ndarray:
+        """RGB by class id; black for ids that are not in the table."""
+        palette = np.zeros((256, 3), np.uint8)
+        palette[self.ids] = [tuple(bytes.fromhex(entry.colour[1:])) for entry in self.classes]
+        return palette
+
+    def means_the_same_as(self, other: "ClassTable") -> bool:
+        """Whatever the colours."""
+        return list(self.names.items()) == list(other.names.items())
+
+    def channel_named(self, name: str) -> int:
+        names = [entry.name.casefold() for entry in self.classes]
+        if (wanted := name.strip().casefold()) not in names:
+            nearest = self.nearest_name(name)
+            raise InputError(f"There is no class '{name.strip()}'; the nearest is '{nearest}'.")
+        return names.index(wanted)
+
+    def nearest_name(self, name: str) -> str:
+        names = {_bare(entry.name): entry.name for entry in self.classes}
+        return names[difflib.get_close_matches(_bare(name), names, n=1, cutoff=0)[0]]
+
+    def channels_named(self, names: str, usual: tuple[str, ...] = ()) -> list[int]:
+        """From a list with commas. The `usual` names are a default, which a table may lack."""
+        lacking = set(usual) - {entry.name.casefold() for entry in self.classes}
+        wanted = (name.strip() for name in names.split(","))
+        return [self.channel_named(name) for name in wanted if name and name not in lacking]
+
+    def translation_to(self, other: "ClassTable") -> np.ndarray:
+        """By our class id, the id that has the same name in `other`, or 0.
+
+        Case does not count. Spaces, hyphens and underscores only decide between two such names.
+        """
+        translation = np.zeros(256, np.uint8)
+        for spelling in (_bare, str.casefold):
+            id_of_name = {spelling(entry.name): entry.id for entry in other.classes}
+            for entry in self.classes:
+                translation[entry.id] = id_of_name.get(spelling(entry.name), translation[entry.id])
+        return translation
+
+
+def nyu40() -> ClassTable:
+    return read_class_table(NYU40)
+
+
+def class_table_in(folder: Path) -> ClassTable:
+    """A folder's classes.csv; NYU-40 if it has none."""
+    return (
+        read_class_table(folder / "classes.csv") if (folder / "classes.csv").exists() else nyu40()
+    )
+
+
+def read_class_table(path: Path) -> ClassTable:
+    """From the columns id, name and, if there is one, colour."""
+    nyu_colours = {row["name"]: row["colour"] for row in read_class_rows(NYU40)}
+    classes = [
+        {
+            **row,
+            "colour": row.get("colour") or nyu_colours.get(row["name"]) or _spread_colour(index),
+        }
+        for index, row in enumerate(read_class_rows(path))
+        if row["id"] != str(UNKNOWN)
+    ]
+    table = validated(ClassTable, {"classes": classes}, source=str(path))
+    return ClassTable(classes=tuple(sorted(table.classes, key=lambda entry: entry.id)))
+
+
+def write_class_table(path: Path, table: ClassTable) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        rows = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        rows.writerow(["id", "name", "colour"])
+        for entry in table.classes:
+            # A spreadsheet would run =A1. After a space, which reading strips, it is text.
+            name = f" {entry.name}" if entry.name[0] in "=+-@" else entry.name
+            rows.writerow([entry.id, name, entry.colour])
+
+
+def read_class_rows(path: Path) -> list[dict[str, str]]:
+    """The rows under the header, which titles and comments may precede."""
+    lines = read_text(path).splitlines(keepends=True)
+    for delimiter in ",;\t":
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        for row in rows:
+            header = [name.strip().lower().replace("color", "colour") for name in row]
+            if {"id", "name"} <= set(header):
+                filled = (row for row in rows if any(row) and not row[0].startswith("# "))
+                return [
+                    dict(zip_longest(header, map(str.strip, row), fillvalue="")) for row in filled
+                ]
+    raise InputError(f"{path} needs a header row with the columns id and name.")
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.casefold())
+
+
+def _spread_colour(index: int) -> str:
+    rgb = colorsys.hsv_to_rgb(index * GOLDEN_RATIO % 1, 0.9 - 0.2 * (index % 3), 0.95)
+    return "#" + bytes(round(255 * channel) for channel in rgb).hex()

@@ -1,0 +1,1 @@
+"""From raw camera output to registered frames: lenses, pairing and masks."""

@@ -1,0 +1,85 @@
+"""Keeping a device's stream going.
+
+It runs in a process of its own: libfreenect2 can hang for good on a camera that has gone, and it
+lists the USB devices only once, so only a new process finds one that was plugged in again.
+"""
+
+import multiprocessing
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
+from typing import Generic, TypeVar
+
+from pvmap.common.signals import die_with_parent
+from pvmap.errors import InputError
+
+Item = TypeVar("Item")
+
+STALL_S, START_S, RETRY_S, CLOSING_S = 2.0, 20.0, 1.0, 1.0
+
+
+class Watchdog(Generic[Item]):
+    def __init__(self, stream: Callable[[], Iterator[Item]]) -> None:
+        self.problem, self.reopenings = "opening the camera", 0
+        self._stream = stream
+        self._pipe: Connection | None = None
+        self._start()
+
+    def poll(self) -> Item | None:
+        """The next item, if one has come."""
+        overdue = time.monotonic() > self._deadline_s
+        if self._pipe is None:
+            if overdue:
+                self.reopenings += 1
+                self._start()
+        elif self._pipe.poll():
+            return self._receive(self._pipe)
+        elif overdue:
+            self._fail("The camera has stalled. If that recurs, give it a USB 3 bus of its own.")
+        return None
+
+    def close(self) -> None:
+        self._process.terminate()
+        self._process.join(CLOSING_S)
+        self._process.kill()
+        if self._pipe:
+            self._pipe.close()
+        self._pipe = None
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")  # a fork would copy DDS's threads' locks
+        self._pipe, sender = context.Pipe(duplex=False)
+        self._process = context.Process(target=_send, args=(self._stream, sender), daemon=True)
+        with sender:
+            self._process.start()
+        self._deadline_s = time.monotonic() + START_S
+
+    def _receive(self, pipe: Connection) -> Item | None:
+        try:
+            item = pipe.recv()
+        except (EOFError, OSError):
+            item = InputError("The camera's driver has crashed.")
+        if isinstance(item, InputError):
+            self._fail(str(item))
+            return None
+        self.problem, self._deadline_s = "", time.monotonic() + STALL_S
+        return item
+
+    def _fail(self, problem: str) -> None:
+        self.close()
+        self.problem, self._deadline_s = f"{problem} Trying again.", time.monotonic() + RETRY_S
+
+
+def _send(stream: Callable[[], Iterator[object]], pipe: Connection) -> None:
+    die_with_parent(signal.SIGKILL)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the device is switched off
+    with suppress(BrokenPipeError), closing(stream()) as items:  # type: ignore[type-var]
+        try:
+            for item in items:
+                pipe.send(item)
+        except InputError as error:
+            pipe.send(error)

@@ -1,0 +1,42 @@
+"""Keeping the robot's own body, and readings that are out of range, out of a frame."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from pvmap.errors import InputError
+from pvmap.geometry.frame import Frame
+from pvmap.io.images import read_image
+from pvmap.settings import SensorSettings
+
+
+class SelfFilter:
+    def __init__(self, settings: SensorSettings | None = None) -> None:
+        self._settings = settings or SensorSettings()
+        self._mask = _read_mask(Path(self._settings.mask)) if self._settings.mask else None
+
+    def blocked(self, frame: Frame) -> np.ndarray:
+        """The depth pixels where something that is no part of the scene is in the way."""
+        blocked = (frame.depth > 0) & (frame.depth < self._settings.min_depth_m)
+        if self._mask is None:
+            return blocked
+        (rows, columns), (height, width) = self._mask.shape, frame.depth.shape
+        if abs(columns / rows - width / height) > 0.02:
+            raise InputError(
+                f"The mask {self._settings.mask} is {columns}x{rows}, another shape than the "
+                "camera's pictures. Paint it over one of them."
+            )
+        return blocked | (cv2.resize(self._mask, (width, height), interpolation=cv2.INTER_AREA) > 0)
+
+    def applied_to(self, frame: Frame) -> Frame:
+        unwanted = self.blocked(frame) | (frame.depth > self._settings.max_depth_m)
+        return replace(frame, depth=np.where(unwanted, np.float32(0), frame.depth))
+
+
+def _read_mask(path: Path) -> np.ndarray:
+    grey = read_image(path, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION)
+    if np.mean((grey > 32) & (grey < 224)) > 0.05 or grey.max() < 128:
+        raise InputError(f"The mask {path} must be white, with black where the robot is in view.")
+    return (grey < 128).astype(np.uint8) * 255

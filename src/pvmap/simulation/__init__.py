@@ -1,0 +1,1 @@
+"""Generated rooms: synthetic recordings with exact poses, depth and labels."""

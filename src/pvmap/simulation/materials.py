@@ -1,0 +1,49 @@
+"""What things are made of."""
+
+from dataclasses import dataclass
+
+from pvmap.simulation import textures
+from pvmap.simulation.shapes import Shape, Span
+
+
+@dataclass(frozen=True)
+class Material:
+    texture: textures.Texture
+    tint: str = "#ffffff"
+    tile_m: float | None = 1.0  # None stretches `columns` of the texture over each face
+    columns: Span = (0, 1)
+    glows: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    class_name: str  # of NYU-40
+    material: Material
+    shape: Shape
+
+
+WALL_PAINT = Material(textures.paint, "#e4dccb")
+WHITE_PAINT = Material(textures.paint, "#f6f4ee")
+FLOOR_BOARDS = Material(textures.floor_boards, "#cfa272", 2.0)
+RUG = Material(textures.oriental_rug, tile_m=None)
+OAK = Material(textures.wood, "#c08d58")
+WALNUT = Material(textures.wood, "#7d5236")
+BLACK_WOOD = Material(textures.wood, "#38302b")
+BRASS = Material(textures.paint, "#b9a064")
+CERAMIC = Material(textures.paint, "#6f98a6")
+LINEN = Material(textures.paint, "#fbfaf7")
+QUILT = Material(textures.floral, tile_m=0.9)
+UPHOLSTERY = Material(textures.fabric, "#78889a")
+RED_PLAID = Material(textures.plaid, "#c96a58", 0.5)
+YELLOW_CLOTH = Material(textures.fabric, "#dcb45e")
+CURTAIN_CLOTH = Material(textures.fabric, "#b0665a")
+LIT_SHADE = Material(textures.paint, "#ffefc9", glows=True)
+DAYLIGHT = Material(textures.garden, tile_m=None, glows=True)
+SPINES = [
+    Material(
+        textures.book_spines,
+        tile_m=None,
+        columns=((index + 0.1) / textures.BOOK_SPINES, (index + 0.9) / textures.BOOK_SPINES),
+    )
+    for index in range(textures.BOOK_SPINES)
+]

@@ -1,0 +1,1 @@
+"""Loop closure and pose-graph optimisation, which run beside tracking."""

@@ -1,0 +1,1 @@
+"""Tracking: aligning each frame with the anchors near it."""

@@ -1,0 +1,103 @@
+"""Small patches of surface, picked from a view, to which later views are aligned."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from pvmap.common.compiling import jit
+from pvmap.geometry.poses import Pose, transform
+from pvmap.slam.frontend.view import View
+
+CELL_PIXELS = (6, 4, 3, 2)  # at each level of the pyramid; a cell gives one surfel
+MIN_SLOPE = 0.01  # of the contrast, per pixel; gentler slopes are mostly noise
+PATCH_RADIUS_PIXELS = 4
+MIN_PATCH_PIXELS = 20
+SAME_SURFACE = 0.06  # of the depth, within a patch
+
+
+class Surfels(NamedTuple):
+    points: np.ndarray  # (n, 3) float32 metres
+    normals: np.ndarray  # (n, 3), facing the camera that saw them
+    contrasts: np.ndarray  # (n,); NaN where the image cannot locate the surfel
+
+    def moved(self, pose: Pose) -> "Surfels":
+        pose = pose.astype(np.float32)
+        return Surfels(transform(pose, self.points), self.normals @ pose[:3, :3].T, self.contrasts)
+
+    def without(self, unwanted: np.ndarray) -> "Surfels":
+        return Surfels(*(column[~unwanted] for column in self))
+
+
+def joined(parts: list[Surfels]) -> Surfels:
+    return Surfels(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def pick_surfels(view: View, level: int) -> Surfels:
+    """In each cell of the image, the surface under the steepest contrast; in the camera's frame."""
+    contrast = view.contrasts[level]
+    down, across = (cv2.Sobel(contrast, -1, x, 1 - x, scale=1 / 8) for x in (0, 1))
+    slope = np.sqrt(down**2 + across**2)  # cv2.magnitude's rounding varies with the memory address
+    v, u = _cell_maxima(slope, CELL_PIXELS[level])
+    fx, fy, cx, cy = view.pinholes[level]
+    rays = np.column_stack([(u - cx) / fx, (v - cy) / fy, np.ones(len(u))])
+    planes, at_outline = _fit_planes(view.depth, view.depth_pinhole, rays)
+    # At an outline, contrast belongs to two surfaces that slide past each other.
+    textured = (slope[v, u] > MIN_SLOPE) & ~at_outline
+    inverse_depths = np.einsum("ij,ij->i", planes, rays)
+    found = inverse_depths > 0
+    return Surfels(
+        (rays[found] / inverse_depths[found, None]).astype(np.float32),
+        (-planes[found] / np.linalg.norm(planes[found], axis=1, keepdims=True)).astype(np.float32),
+        np.where(textured, contrast[v, u], np.nan)[found],
+    )
+
+
+def surfel_capacity(view: View) -> float:
+    """About how many surfels the finest level of a view gives."""
+    return float(view.measured_share * view.grey.size / CELL_PIXELS[0] ** 2)
+
+
+def _cell_maxima(image: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
+    rows, columns = image.shape[0] // cell, image.shape[1] // cell
+    cells = image[: rows * cell, : columns * cell].reshape(rows, cell, columns, cell)
+    v, u = np.divmod(cells.swapaxes(1, 2).reshape(rows, columns, cell**2).argmax(axis=2), cell)
+    top, left = np.indices((rows, columns)) * cell
+    return (top + v).ravel(), (left + u).ravel()
+
+
+@jit()
+def _fit_planes(
+    depth: np.ndarray, pinhole: np.ndarray, rays: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each ray, the plane it hits (`plane @ point == 1`; else zeros), and if at an outline.
+
+    Inverse depth is linear in the pixel across a plane, and fitting it copes with scattered holes.
+    """
+    fx, fy, cx, cy = pinhole
+    height, width = depth.shape
+    reach = PATCH_RADIUS_PIXELS
+    planes, at_outline = np.zeros((len(rays), 3)), np.zeros(len(rays), np.bool_)
+    for i in range(len(rays)):
+        u0, v0 = round(fx * rays[i, 0] + cx), round(fy * rays[i, 1] + cy)
+        if not (0 <= u0 < width and 0 <= v0 < height and depth[v0, u0] > 0):
+            continue
+        n = su = sv = sw = suu = suv = svv = suw = svw = 0.0
+        for v in range(max(v0 - reach, 0), min(v0 + reach + 1, height)):
+            for u in range(max(u0 - reach, 0), min(u0 + reach + 1, width)):
+                if abs(depth[v, u] - depth[v0, u0]) < SAME_SURFACE * depth[v0, u0]:
+                    w = 1.0 / depth[v, u]
+                    n, su, sv, sw = n + 1, su + u, sv + v, sw + w
+                    suu, suv, svv = suu + u * u, suv + u * v, svv + v * v
+                    suw, svw = suw + u * w, svw + v * w
+                elif depth[v, u] > 0:
+                    at_outline[i] = True
+        if n < MIN_PATCH_PIXELS:  # more than fit on one line, so the system below is regular
+            continue
+        suu, suv, svv = suu - su * su / n, suv - su * sv / n, svv - sv * sv / n
+        suw, svw = suw - su * sw / n, svw - sv * sw / n
+        along_u = (suw * svv - svw * suv) / (suu * svv - suv * suv)
+        along_v = (svw * suu - suw * suv) / (suu * svv - suv * suv)
+        planes[i, 0], planes[i, 1] = along_u * fx, along_v * fy
+        planes[i, 2] = sw / n + along_u * (cx - su / n) + along_v * (cy - sv / n)
+    return planes, at_outline

@@ -1,0 +1,130 @@
+"""Finding a view's pose among the anchors."""
+
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from pvmap.geometry.poses import Pose, is_within, make_pose
+from pvmap.slam.frontend.alignment import (
+    CONVINCING_AGREEMENT,
+    MIN_AGREEMENT,
+    Alignment,
+    align,
+    align_in_part,
+    contradicts,
+)
+from pvmap.slam.frontend.anchor import Anchor
+from pvmap.slam.frontend.atlas import Atlas, Edge
+from pvmap.slam.frontend.features import relative_pose
+from pvmap.slam.frontend.surfels import Surfels, joined
+from pvmap.slam.frontend.view import LEVELS, View
+
+ANCHORS_IN_USE = 4
+ANCHORS_MATCHED = 2
+NEW_ANCHOR_VIEW_CHANGE = 0.2
+NEW_ANCHOR_OVERLAP = 0.6
+SWITCH_VIEW_CHANGE = 0.05  # by which another anchor must be nearer, to become the reference
+CLEAR_AGREEMENT, NOTICEABLE = 0.8, 0.04
+# Without corners to match, these are all that brings a sudden turn within reach.
+GLANCES = [make_pose((0, 0, 0), Rotation.from_euler("y", to, degrees=True)) for to in (-15, 15)]
+SAME_PLACE_M = 0.05
+SAME_PLACE_DEGREES = 3.0
+
+
+class Tracker:
+    """Works in the neighbourhood of one anchor, so the atlas may be of any size."""
+
+    def __init__(self, atlas: Atlas, reference: int) -> None:
+        self.atlas, self.reference = atlas, reference
+        self._local = atlas.neighbourhood(reference)
+        self._cached: tuple[list[int], list[Surfels]] = [], []
+
+    def near(self, pose: Pose) -> tuple[list[int], np.ndarray]:
+        """The anchors to track against, nearest first, and their view changes."""
+        anchors, changes = self.atlas.by_view_change(self._local, pose)
+        return anchors[:ANCHORS_IN_USE], changes[:ANCHORS_IN_USE]
+
+    def follow(self, view: View, predicted: Pose, last: Pose) -> Alignment | None:
+        def guesses() -> Iterator[Pose]:
+            yield predicted
+            yield from self._guesses_from_features(view, self.near(last)[0][:ANCHORS_MATCHED])
+            if not same_place(last, predicted):
+                yield last
+            yield from (last @ glance for glance in GLANCES)
+
+        found = self._best_alignment(view, guesses())
+        if found and found.far_agreement > min(CLEAR_AGREEMENT, found.agreement - NOTICEABLE):
+            return found
+        # Something large may be moving in front, and have taken the fit with it, or spoilt it.
+        behind = align(self._surfels_near(predicted), view, predicted, by_backdrop=True)
+        to_beat = found.far_agreement + NOTICEABLE if found else CONVINCING_AGREEMENT
+        return behind if behind and behind.far_agreement > to_beat else found
+
+    def follow_in_part(self, view: View, predicted: Pose) -> Alignment | None:
+        found = align_in_part(self._surfels_near(predicted), view, predicted)
+        return found if found and found.agreement > MIN_AGREEMENT else None
+
+    def recognise(self, view: View) -> Alignment | None:
+        """With no prediction: the pose of a view that shows the reference anchor's scene."""
+        return self._best_alignment(view, self._guesses_from_features(view, [self.reference]))
+
+    def is_in_piece(self, anchor: int) -> bool:
+        return self.atlas.pieces[anchor] == self.atlas.pieces[self.reference]
+
+    def rules_out(self, view: View, pose: Pose) -> bool:
+        return contradicts(self._surfels_near(pose), view, pose)
+
+    def shows_new_ground(self, found: Alignment) -> bool:
+        view_change = self.near(found.pose)[1][0]
+        return view_change > NEW_ANCHOR_VIEW_CHANGE or found.overlap < NEW_ANCHOR_OVERLAP
+
+    def new_anchor(self, view: View, found: Alignment, sigmas: np.ndarray) -> tuple[Anchor, Edge]:
+        """`sigmas` are those of the prediction, where the view leaves the pose open."""
+        atlas, near = self.atlas, self.near(found.pose)[0]
+        earlier = [(atlas.anchors[i], np.linalg.inv(atlas.poses[i]) @ found.pose) for i in near]
+        edge = Edge(near[0], len(atlas), earlier[0][1], found.covariance_with(sigmas))
+        return Anchor.of(view, earlier), edge
+
+    def best_reference(self, pose: Pose) -> int:
+        near, changes = self.near(pose)
+        as_good = near[: np.searchsorted(changes, changes[0] + SWITCH_VIEW_CHANGE)]
+        return self.reference if self.reference in as_good else near[0]
+
+    def _best_alignment(self, view: View, guesses: Iterable[Pose]) -> Alignment | None:
+        """Try guesses until one is confirmed. From far away, a view can slide along a table or
+        a wall into a pose that is wrong and still fits well."""
+        fits: list[Alignment] = []
+        for guess in guesses:
+            found = align(self._surfels_near(guess), view, guess)
+            if found is None or found.agreement < MIN_AGREEMENT:
+                continue
+            foreseen = found.agreement > CONVINCING_AGREEMENT and same_place(found.pose, guess)
+            repeated = any(same_place(found.pose, fit.pose) for fit in fits)
+            if foreseen or repeated:
+                return max([*fits, found], key=attrgetter("agreement"))
+            fits.append(found)
+        convincing = [fit for fit in fits if fit.agreement > CONVINCING_AGREEMENT]
+        return max(convincing, key=attrgetter("agreement"), default=None)
+
+    def _guesses_from_features(self, view: View, anchors: list[int]) -> Iterator[Pose]:
+        for anchor in anchors:
+            T_anchor_camera = relative_pose(view.features, self.atlas.anchors[anchor].features)
+            if T_anchor_camera is not None:
+                yield self.atlas.poses[anchor] @ T_anchor_camera
+
+    def _surfels_near(self, pose: Pose) -> list[Surfels]:
+        chosen = sorted(self.near(pose)[0])
+        if chosen != self._cached[0]:
+            parts = [(self.atlas.anchors[i].pyramid, self.atlas.poses[i]) for i in chosen]
+            pyramid = [
+                joined([surfels[level].moved(at) for surfels, at in parts])
+                for level in range(LEVELS)
+            ]
+            self._cached = chosen, pyramid
+        return self._cached[1]
+
+
+def same_place(first: Pose, second: Pose) -> bool:
+    return is_within(first, second, SAME_PLACE_M, SAME_PLACE_DEGREES)

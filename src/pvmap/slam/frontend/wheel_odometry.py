@@ -1,0 +1,38 @@
+"""A robot's own odometry, as poses of its camera."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pvmap.geometry.poses import Pose, interpolate, mounted
+from pvmap.geometry.trajectory import Trajectory
+
+KEPT_POSES = 2000
+MAX_LATE_NS = 100_000_000  # a frame may overtake the odometry by so much
+
+
+class WheelOdometry:
+    def __init__(self, mount: Sequence[float] = (), T_odom_base: Trajectory | None = None) -> None:
+        """`mount` is the camera on the base, as in a URDF. Without one, poses are the camera's."""
+        self.T_base_camera = mounted(mount) if mount else None
+        self.T_map_odom: Pose | None = None  # of this odometry, by a SLAM that ran until just now
+        self._log = T_odom_base or Trajectory()
+
+    def add(self, stamp_ns: int, T_odom_base: Pose) -> None:
+        self._log.overwrite(stamp_ns, T_odom_base)
+        self._log.keep_last(KEPT_POSES)
+
+    def add_camera(self, stamp_ns: int, T_odom_camera: Pose) -> None:
+        mount = np.eye(4) if self.T_base_camera is None else self.T_base_camera
+        self.add(stamp_ns, T_odom_camera @ np.linalg.inv(mount))
+
+    def camera_at(self, stamp_ns: int) -> Pose | None:
+        log, base = self._log, self._log.at(stamp_ns)
+        if base is None and len(log) > 1 and 0 < stamp_ns - log.stamps_ns[-1] <= MAX_LATE_NS:
+            before = max(
+                int(np.searchsorted(log.stamps_ns, log.stamps_ns[-1] - MAX_LATE_NS)) - 1, 0
+            )
+            start_ns, end_ns = log.stamps_ns[before], log.stamps_ns[-1]
+            share = (stamp_ns - start_ns) / max(end_ns - start_ns, 1)
+            base = interpolate(log.poses[before], log.poses[-1], share)
+        return base if base is None or self.T_base_camera is None else base @ self.T_base_camera

@@ -1,0 +1,46 @@
+from threading import Event
+
+import pytest
+
+from pvmap.common.threads import SerialExecutor, read_ahead
+
+
+def test_reading_ahead_keeps_the_order_and_raises_a_fault_in_its_place():
+    def items():
+        yield from range(10)
+        raise OSError("cut")
+
+    read = []
+    with pytest.raises(OSError, match="cut"):
+        read.extend(read_ahead(items()))
+    assert read == list(range(10))
+
+
+def test_reading_stays_only_a_little_ahead():
+    items = iter(range(1000))
+    reader = read_ahead(items, 3)
+    next(reader)
+    reader.close()
+    assert next(items) == 4
+
+
+def test_a_lane_lets_the_caller_run_ahead_and_keeps_the_order():
+    lane, gate, done = SerialExecutor("test", backlog=5), Event(), []
+    lane.add(gate.wait)
+    for number in range(3):
+        lane.add(lambda number=number: done.append(number))
+    assert not done
+    gate.set()
+    lane.wait()
+    assert done == [0, 1, 2]
+
+
+def test_nothing_runs_after_a_failure():
+    lane, gate, done = SerialExecutor("test", backlog=5), Event(), []
+    for job in (gate.wait, lambda: 1 / 0, lambda: done.append(1)):
+        lane.add(job)
+    gate.set()
+    with pytest.raises(ZeroDivisionError):
+        lane.wait()
+    lane.close()
+    assert not done
