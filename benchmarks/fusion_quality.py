@@ -46,7 +46,8 @@ def compare(title, keyframes, truths):
             )
         scores = confusion.scores_by_class_set()["40"]
         cells.append(
-            f"{scores.pixel_accuracy:.1f} / {scores.mean_iou:.1f} / {confusion.calibration_error:.3f}"
+            f"{scores.pixel_accuracy:.1f} / {scores.mean_iou:.1f} / "
+            f"{confusion.calibration_error:.3f}"
         )
     print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
