@@ -1,1 +1,1 @@
-"""A map in forms for other programs: point files, a mesh, a picture and a viewer."""
+"""Exports a map for other programs and for people: point files, a mesh, a picture and a viewer."""

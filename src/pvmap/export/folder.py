@@ -1,4 +1,4 @@
-"""A map as files for other programs, in a folder that never mixes the files of two maps."""
+"""Exports a map to a folder, without ever mixing the files of two maps."""
 
 import json
 import logging
@@ -27,18 +27,18 @@ logger = logging.getLogger(__name__)
 def export(
     stored: StoredMap, out: Path, formats: Iterable[str], grid: GridSettings, overwrite: bool
 ) -> tuple[list[Path], list[InputError]]:
-    """The files that were written, and why the other formats were not.
+    """Writes the formats, and returns the files written and the errors of those that failed.
 
-    Nothing in the folder is touched until all is written.
+    The files are staged first, so the folder's contents change only once all are complete.
     """
     formats = list(dict.fromkeys(formats))
     names = [name for format in formats for name in EXPORTS[format]]
-    is_its_own = (out / DATABASE).exists() and (out / DATABASE).samefile(stored.path)
-    if not is_its_own:
+    is_own_folder = (out / DATABASE).exists() and (out / DATABASE).samefile(stored.path)
+    if not is_own_folder:
         check_holds_no_map(out)
     source, earlier = export_in(out)
-    is_anothers = bool(earlier) and source != stored.identity() and not is_its_own
-    if is_anothers and not overwrite:
+    holds_other_export = bool(earlier) and source != stored.identity() and not is_own_folder
+    if holds_other_export and not overwrite:
         raise InputError(
             f"{out} holds another map's export. Choose another folder, or pass --overwrite."
         )
@@ -60,14 +60,16 @@ def export(
             return [], refusals
         for name in written:
             sync(staging / name)
-        for name in (*names, *(earlier if is_anothers else ())):
+        for name in (*names, *(earlier if holds_other_export else ())):
             remove(out / name)
         ours = sorted({*written, *(name for name in earlier if (out / name).exists())})
         with replacing(out / EXPORT) as partial:
             partial.write_text(json.dumps({"map": stored.identity(), "files": ours}) + "\n")
         for name in written:
             (staging / name).replace(out / name)
-    if not is_its_own and (rest := [n for n in EXPORTED if n not in ours and (out / n).exists()]):
+    if not is_own_folder and (
+        rest := [n for n in EXPORTED if n not in ours and (out / n).exists()]
+    ):
         logger.warning("%s also holds %s, which may be of another map.", out, ", ".join(rest))
     return [out / name for name in written], refusals
 

@@ -1,4 +1,4 @@
-"""A labelled mesh: the surface that the keyframes give, where the map still has voxels."""
+"""Builds a labelled triangle mesh from the keyframes, by TSDF fusion and marching cubes."""
 
 from dataclasses import replace
 
@@ -15,7 +15,10 @@ MAX_DEPTH_M = 65.0
 
 
 def labelled_mesh(stored: StoredMap) -> tuple[Voxels, np.ndarray]:
-    """Vertices, each with the colour and label of the nearest voxel, and triangles."""
+    """Returns the vertices, with the nearest voxel's colour and label, and the triangles.
+
+    Vertices with no voxel nearby are left out, so what the map has cleared is not meshed.
+    """
     size_m, truncation = stored.voxel_size_m, float(TRUNCATION_VOXELS)
     floats = [open3d.core.float32] * 2
     grid = open3d.t.geometry.VoxelBlockGrid(
@@ -24,22 +27,14 @@ def labelled_mesh(stored: StoredMap) -> tuple[Voxels, np.ndarray]:
     with stored.snapshot():
         voxels = stored.voxels()
         for frame, pose in stored.keyframes():
-            if frame.depth[::4, ::4].any():  # Open3D looks at only these, and needs one
-                lens = open3d.core.Tensor.from_numpy(frame.camera.matrix)
+            if frame.depth[::4, ::4].any():  # Open3D samples these pixels, and fails if all are 0
+                intrinsics = open3d.core.Tensor.from_numpy(frame.camera.matrix)
                 T_camera_map = open3d.core.Tensor.from_numpy(np.linalg.inv(pose))
-                view = (
-                    open3d.t.geometry.Image(frame.depth),
-                    lens,
-                    T_camera_map,
-                    1.0,
-                    MAX_DEPTH_M,
-                    truncation,
-                )
+                depth = open3d.t.geometry.Image(frame.depth)
+                view = (depth, intrinsics, T_camera_map, 1.0, MAX_DEPTH_M, truncation)
                 grid.integrate(grid.compute_unique_block_coordinates(*view), *view)
-    mesh, tree = (
-        grid.extract_triangle_mesh(weight_threshold=0.5).to_legacy(),
-        KDTree(voxels.centres),
-    )
+    mesh = grid.extract_triangle_mesh(weight_threshold=0.5).to_legacy()
+    tree = KDTree(voxels.centres)
     distances_m, _ = tree.query(
         np.asarray(mesh.vertices), distance_upper_bound=NEAR_VOXELS * size_m
     )

@@ -1,4 +1,4 @@
-"""Voxels as binary PLY and PCD files."""
+"""Writes voxels and meshes as binary PLY and PCD files."""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -21,11 +21,12 @@ VERTEX = np.dtype(
 
 
 def write_ply(path: Path, parts: Iterable[Voxels], count: int) -> None:
+    """Writes batches of voxels, `count` in all, as a PLY point cloud."""
     write_records(path, map(_vertices, chain([Voxels.joined([])], parts)), count)
 
 
 def write_records(path: Path, parts: Iterable[np.ndarray], count: int) -> None:
-    """As PLY, part by part, so that they need not fit in memory."""
+    """Streams structured arrays, `count` rows in all, to a PLY file as its vertices."""
     with path.open("wb") as file:
         for part in parts:
             if not file.tell():

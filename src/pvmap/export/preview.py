@@ -1,4 +1,4 @@
-"""A picture of a map, drawn without a screen: colour and labels side by side, and a legend."""
+"""Renders a picture of a map in software, so that it needs no display."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ BACKGROUND, TEXT = (24, 26, 31), (235, 235, 235)
 ELEVATION = np.radians(32)
 WIDEST_SLOPE = 0.8  # the tangent of half the field of view
 LEGEND_ROW, LEGEND_SHARE = 30, 0.002
-PATCH_VOXELS = 3  # the side of the cubes in which surfaces are judged
+PATCH_VOXELS = 3  # the side of the cubes over which normals and support are computed
 
 
 def draw_preview(
@@ -27,6 +27,7 @@ def draw_preview(
     voxel_size_m: float,
     up: np.ndarray,
 ) -> Image.Image:
+    """Returns a cutaway view of the map: colour on the left, labels on the right, and a legend."""
     poses, patch_size_m = np.array(camera_poses), PATCH_VOXELS * voxel_size_m
     drawn = np.flatnonzero(_well_supported(voxels, patch_size_m))
     normals, to_camera = _surfaces(voxels.centres[drawn], poses[:, :3, 3], patch_size_m)
@@ -53,21 +54,21 @@ def draw_preview(
 
 
 def _well_supported(voxels: Voxels, patch_size_m: float) -> np.ndarray:
-    """Noise wraps a surface in a shell of rarely seen voxels, which would hide the true ones."""
-    most_views, company = np.zeros_like(voxels.views), np.zeros(len(voxels), int)
+    """Masks out isolated and rarely seen voxels, which are noise that would hide the surfaces."""
+    most_views, neighbours = np.zeros_like(voxels.views), np.zeros(len(voxels), int)
     for offset_m in (0, patch_size_m / 2):  # so that no patch's border hides a neighbour
         patch = _patches(voxels.centres + offset_m, patch_size_m)
         most = np.zeros(patch.max() + 1, np.float32)
         np.maximum.at(most, patch, voxels.views)
         most_views = np.maximum(most_views, most[patch])
-        company = np.maximum(company, np.bincount(patch)[patch])
-    return (voxels.views > 0.4 * most_views) & (company >= min(6, np.median(company)))
+        neighbours = np.maximum(neighbours, np.bincount(patch)[patch])
+    return (voxels.views > 0.4 * most_views) & (neighbours >= min(6, np.median(neighbours)))
 
 
 def _surfaces(
     centres: np.ndarray, camera_positions: np.ndarray, patch_size_m: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each voxel's patch, its normal, and the way to the nearest camera, which it faces."""
+    """Returns each voxel's PCA normal, facing the nearest camera, and the vector to that camera."""
     patch = _patches(centres, patch_size_m)
     middles = np.column_stack([np.bincount(patch, x) / np.bincount(patch) for x in centres.T])
     around = middles[KDTree(middles).query(middles, range(1, min(16, len(middles)) + 1))[1]]
@@ -79,21 +80,22 @@ def _surfaces(
 
 
 def _patches(centres: np.ndarray, size_m: float) -> np.ndarray:
+    """Returns for each voxel the index of the cube that it lies in."""
     return np.unique(cube_keys(centres, size_m), return_inverse=True)[1]
 
 
 def _heading(camera_rotations: np.ndarray, up: np.ndarray) -> np.ndarray:
-    """The level direction that the camera mostly faced."""
+    """Returns the horizontal direction that the camera mostly faced."""
     headings = np.array([turn @ levelling_rotation(up @ turn)[0] for turn in camera_rotations])
     ahead = headings.mean(axis=0) + 0.5 * headings[0]
     return ahead / np.linalg.norm(ahead)
 
 
 def _nearest_at_each_pixel(points: np.ndarray, voxel_size_m: float) -> np.ndarray:
-    """A picture of indices into `points`; one past the last where there is none.
+    """Returns an image of the nearest point's index at each pixel, or len(points) if none.
 
-    The eye backs away from the origin, along z, only until all fits in. The nearer it stays to
-    where the camera was, the less it sees of the shadows that things cast in the map.
+    The eye backs away from the origin, along z, only until everything fits. The nearer it stays to
+    where the camera was, the less it sees of the unmapped space behind things.
     """
     size = np.array([PANEL_WIDTH, PANEL_HEIGHT])
     to_fit_m = np.abs(points[:, :2]).max(axis=1) / WIDEST_SLOPE - points[:, 2]

@@ -1,4 +1,4 @@
-"""Showing a map in Rerun."""
+"""Shows a map in the Rerun viewer."""
 
 import os
 import time
@@ -20,8 +20,10 @@ PERIOD_S, IDLE_FOR_EACH_BUSY_S = 2.0, 5
 
 
 class Viewer:
+    """A Rerun window or recording, with the labels and the colours side by side."""
+
     def __init__(self, save_as: Path | None = None) -> None:
-        """Opens a window, or else writes a file that Rerun opens."""
+        """Opens a window, or with `save_as` a file that Rerun can open later."""
         if not find_spec("rerun"):
             raise InputError("The viewer is missing. Run: pip install '.[view]'")
         if not (save_as or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
@@ -44,6 +46,7 @@ class Viewer:
             self._stream.spawn(default_blueprint=layout, hide_welcome_screen=True)
 
     def show(self, path: Path) -> None:
+        """Sends the map's voxels, objects and camera path, in place of what was shown before."""
         import rerun
 
         with StoredMap(path) as stored, stored.snapshot():
@@ -80,7 +83,7 @@ class Viewer:
 
     @contextmanager
     def following(self, place: Callable[[], Path]) -> Iterator[None]:
-        """Keeps the picture current while the block writes the map."""
+        """Refreshes the view on a thread while the block writes the map at `place()`."""
 
         def follow() -> None:
             wait_s = PERIOD_S

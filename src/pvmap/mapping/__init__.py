@@ -1,1 +1,1 @@
-"""The voxel map: Bayesian label fusion and export."""
+"""The semantic voxel map: Bayesian label fusion, its storage, and the layers derived from it."""

@@ -1,4 +1,4 @@
-"""Which way is up in a map: one fact of it, which the grid, the preview and the viewer all use."""
+"""Stores and reads a map's up direction, which the grid, the preview and the viewer all use."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def store_up(file: MapFile, up: Up) -> None:
 
 
 def up_of(file: MapFile) -> Up:
-    """A map that has not stored it is judged by its surfaces, as seen by an upright camera."""
+    """Returns the stored up, or else estimates it from surface normals and an upright camera."""
     if up := _stored(file):
         return up
     if not (keyframes := [keyframe for keyframe in file.keyframes() if keyframe.in_map]):

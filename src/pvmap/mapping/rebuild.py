@@ -1,4 +1,4 @@
-"""Making the volume anew from the keyframes, one at a time, after a correction or to refine it."""
+"""Rebuilds the volume from the keyframes in small steps, after a correction or to refine it."""
 
 from dataclasses import replace
 from itertools import islice
@@ -14,13 +14,15 @@ CHUNKS_A_STEP = 10
 
 
 class Rebuild:
+    """Fuses all keyframes into a new volume at their current poses, one in each step."""
+
     def __init__(self, volume: Volume, log: KeyframeLog) -> None:
         self.volume, self._log = volume, log
-        self.poses: dict[int, Pose] = {}  # at which it has taken in each keyframe
+        self.poses: dict[int, Pose] = {}  # the pose at which each keyframe was fused, by id
         self._next_id = 0
 
     def step(self) -> bool:
-        """False once it has caught up, also with the keyframes that came meanwhile."""
+        """Fuses the next keyframe. Returns False if none is left, counting those added since."""
         latest = self._log.latest
         while latest and self._next_id <= latest.id:
             keyframe = self._log.keyframes.get(self._next_id)
@@ -37,7 +39,7 @@ class Rebuild:
 
 
 class Refining(Rebuild):
-    """Keeps exactly the old volume's voxels, and makes only their class evidence anew."""
+    """A rebuild that keeps the old volume's voxels, and replaces only their class evidence."""
 
     def __init__(
         self, volume: Volume, log: KeyframeLog, old: Volume, refinement: Refinement

@@ -1,7 +1,7 @@
-"""What a network says of a whole map's shape, as evidence for its voxels.
+"""Class probabilities that the spherical network infers from a whole map, as extra evidence.
 
-It reaches whoever writes the map as a file beside it. It is only ever added to evidence that has
-just been made anew from the keyframes, so it can never count twice.
+They reach the process that writes the map as a file beside it. They are only added to evidence that
+has just been rebuilt from the keyframes, so they can never count twice.
 """
 
 from dataclasses import dataclass
@@ -24,13 +24,16 @@ from pvmap.semantics.top_k import TopK
 
 @dataclass(frozen=True, eq=False)
 class Refinement:
-    edition: tuple[int, int]  # of the volume that was looked at
+    """The network's class probabilities for each voxel of one edition of a map."""
+
+    edition: tuple[int, int]  # of the volume that the network labelled
     weight: float  # the probabilities' exponent
     voxel_size_m: float
     centres: np.ndarray  # in the order in which a map lists its voxels
     top_k: TopK
 
     def leave_beside(self, map_path: Path) -> None:
+        """Writes the refinement beside the map, where the map's writer will find it."""
         packed = pack(
             edition=np.array(self.edition, np.uint64),
             numbers=np.array([self.weight, self.voxel_size_m], float),
@@ -42,6 +45,7 @@ class Refinement:
 
     @classmethod
     def taken_from(cls, file: Path) -> Self:
+        """Reads a refinement, and deletes its file."""
         packed = file.read_bytes()
         file.unlink()
         parts = unpack(packed)
@@ -49,16 +53,19 @@ class Refinement:
         top_k = TopK(parts["labels"], parts["shares"])
         return cls(edition, weight, size_m, parts["centres"], top_k)
 
-    def refined(self, old: Chunk, anew: Chunk, key: Key, classes: ClassTable) -> Chunk:
-        """A voxel that the kept keyframes do not show stays as it is."""
+    def refined(self, old: Chunk, rebuilt: Chunk, key: Key, classes: ClassTable) -> Chunk:
+        """Returns the old chunk, with the rebuilt class evidence plus the network's.
+
+        A voxel that the kept keyframes do not show stays as it is.
+        """
         chunk = Chunk(old.voxels[: old.size].copy(), old.costs[: old.size].copy())
         wanted = cube_keys(np.array(key), 1)
         ours = slice(*np.searchsorted(self._chunks, [wanted, wanted + 1]))
         within = np.floor(self.centres[ours] / self.voxel_size_m).astype(int) % SIDE
         cells = within @ (SIDE**2, SIDE, 1)
-        shared = (chunk.rows[cells] > 0) & (anew.rows[cells] > 0)
+        shared = (chunk.rows[cells] > 0) & (rebuilt.rows[cells] > 0)
         rows = chunk.rows[cells[shared]] - 1
-        chunk.costs[rows] = anew.costs[anew.rows[cells[shared]] - 1]
+        chunk.costs[rows] = rebuilt.costs[rebuilt.rows[cells[shared]] - 1]
         seen = self.top_k.at(ours).at(shared).probabilities(classes)
         _add(chunk.voxels, chunk.costs, rows, bayes.view_costs(seen), self.weight)
         return chunk
@@ -69,6 +76,7 @@ class Refinement:
 
 
 def waiting_file(map_path: Path) -> Path:
+    """Returns the path at which a refinement waits for the map's writer."""
     return map_path.with_name(REFINEMENT)
 
 

@@ -1,4 +1,4 @@
-"""A labelled scan as keyframes: what cameras on the faces of a cube round the sensor would see."""
+"""Turns a labelled scan into keyframes, by projecting it onto a cube map around the sensor."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,10 @@ MIN_PIXELS, MAX_PIXELS = 64, 512  # along a face
 
 
 def views_of(scan: LabelledScan, settings: MapSettings) -> Iterator[tuple[LabelledFrame, Pose]]:
-    """Each with its T_sensor_camera. Pixels are as fine as the furthest voxels, if they can be."""
+    """Yields a pinhole view for each cube face that has points, with its T_sensor_camera.
+
+    A pixel is as wide as a voxel at the maximum range, within limits on the image size.
+    """
     points, colours, probabilities = scan.points, scan.colours, scan.probabilities
     side = np.clip(2 * settings.max_range_m / settings.voxel_size_m, MIN_PIXELS, MAX_PIXELS)
     focal, depths = math.ceil(side / 2), points @ FACES.as_matrix()[:, :, 2].T

@@ -1,4 +1,4 @@
-"""A map in memory and in its file. `Mapper` decides when to do what with it."""
+"""A map that is being written. `Mapper` decides when it is saved, corrected and finished."""
 
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -32,17 +32,21 @@ from pvmap.settings import MapSettings
 REACH_VOXELS = 1 << 20  # from the origin; further out, float32 could not tell voxels apart
 # How far a correction may leave the scene from its place, in voxels, before the volume is rebuilt.
 TOLERANCE_WHILE_MAPPING, TOLERANCE_AT_REST = 2.0, 0.5
-LEVELLED_DEGREES = 20  # by which SLAM may have levelled its frame anew since a keyframe
+LEVELLED_DEGREES = 20  # how far SLAM may have re-levelled its frame since a keyframe
 STALE_CHUNKS_A_STEP = 100
 USUAL_MOVERS = ("person",)
 
 
 def header_for(classes: ClassTable, settings: MapSettings) -> Header:
+    """Returns the header of a map that is made with these classes and settings."""
     return Header(classes=classes, voxel_size_m=settings.voxel_size_m, fusion=settings.fusion)
 
 
 class SemanticMap:
-    """The keyframes are the evidence, and the volume of voxels is what they give at their poses."""
+    """A writable map: its keyframes, the volume fused from them, and its objects.
+
+    The keyframes are the evidence. When their poses change, the volume is rebuilt from them.
+    """
 
     def __init__(
         self,
@@ -51,7 +55,7 @@ class SemanticMap:
         path: Path | None = None,
         read_only: bool = False,
     ) -> None:
-        """Goes on with the map at `path`, or starts one. Without a path it is temporary."""
+        """Opens the map at `path`, or creates it. Without a path, the map is temporary."""
         self.classes, self.settings = classes, settings or MapSettings()
         self.read_only = read_only
         self._movers = classes.channels_named(self.settings.moving_classes, USUAL_MOVERS)
@@ -67,7 +71,7 @@ class SemanticMap:
         self._misplacement_m, self._has_stale_chunks = self.log.misplacement_m(), True
         self._saved_objects = self.objects
         self._earlier_keyframes, self._earlier_up = len(self.log.keyframes), up_of(self.file)
-        self._ups: dict[int, tuple[Keyframe, Up]] = {}  # the latest of each piece, as it saw it
+        self._ups: dict[int, tuple[Keyframe, Up]] = {}  # by piece: the latest, in its camera frame
 
     def __enter__(self) -> Self:
         return self
@@ -83,7 +87,10 @@ class SemanticMap:
         return self.file.path
 
     def fuse(self, labelled: LabelledFrame, T_odom_camera: Pose, jump_m: float = 0.0) -> Changes:
-        """`jump_m` is how far a localiser has made the poses jump since the last keyframe."""
+        """Adds a labelled frame as a keyframe, and fuses it if it is in the main piece.
+
+        `jump_m` is how far a localiser has made the poses jump since the last keyframe.
+        """
         self.check_reach(T_odom_camera)
         seen = Observation.of(labelled, self.settings.max_range_m, self._movers)
         changes = self._add(labelled.frame.stamp_ns, seen, T_odom_camera, jump_m)
@@ -99,7 +106,11 @@ class SemanticMap:
             self._misplacement_m = self.log.misplacement_m()
 
     def follow_corrections(self, at_rest: bool = False) -> bool:
-        """Does about one keyframe's worth of work; False if there was none to do."""
+        """Does one step of rebuilding, refining or tidying. Returns False if none was due.
+
+        A step takes about as long as fusing a keyframe. With `at_rest`, smaller corrections start a
+        rebuild too.
+        """
         if self.read_only:
             self._follow_file()
             return False
@@ -120,7 +131,7 @@ class SemanticMap:
         return True
 
     def save(self) -> None:
-        """Brings the file up to date, in one transaction, and memory under its budget."""
+        """Commits all changes in one transaction, and evicts chunks if memory is short."""
         if self.read_only:
             return
         self.log.write()
@@ -141,6 +152,7 @@ class SemanticMap:
         return StoredMap(self.path)
 
     def find_objects(self) -> None:
+        """Saves the map, and updates `objects` from its voxels."""
         with self.stored() as stored:
             self.objects = stored.find_objects(self.objects)
 
@@ -153,18 +165,18 @@ class SemanticMap:
         self.save()
 
     def piece(self, number: int) -> "SemanticMap":
-        """A temporary map of the keyframes of a piece that has not joined this one."""
-        apart = SemanticMap(self.classes, self.settings)
-        store_up(apart.file, Up(Z, LEVELLED))  # only SLAM makes pieces
+        """Returns a temporary map of a piece that has not joined the main one."""
+        piece = SemanticMap(self.classes, self.settings)
+        store_up(piece.file, Up(Z, LEVELLED))  # only SLAM makes pieces
         for keyframe in self.log.keyframes.values():
             if keyframe.piece == number:
-                apart._add(
+                piece._add(
                     keyframe.stamp_ns, self.log.observation(keyframe.id), keyframe.T_map_camera, 0
                 )
-        return apart
+        return piece
 
     def close(self) -> None:
-        """What has not been saved is dropped."""
+        """Closes the file, and discards what has not been saved."""
         self._held.close()
 
     @property
@@ -180,7 +192,7 @@ class SemanticMap:
         return self.volume.fuse(seen, keyframe)
 
     def _store_up(self) -> None:
-        """What earlier runs were sure of stands, until this one has measured more."""
+        """Stores the latest up, unless earlier runs were sure and had more keyframes."""
         if not (in_map := [(k.id, k, up) for k, up in self._ups.values() if k.in_map]):
             return
         _, keyframe, up = max(in_map, key=lambda each: each[0])
@@ -209,12 +221,13 @@ class SemanticMap:
         return self._volume(self.volume.chunks.generation + 1)
 
     def _follow_file(self) -> None:
-        """Another process may have made the volume anew, and deleted the one that we read."""
+        """Switches to the file's current volume, which another process may have rebuilt."""
         with self.file.snapshot():
             if self.file.generation != self.volume.chunks.generation:
                 self.volume = self._volume(self.file.generation)
 
     def _replace_volume(self, rebuilt: Rebuild) -> None:
+        """Makes a finished rebuild the map's volume, and moves the objects along."""
         moves = {
             id: pose @ np.linalg.inv(before)
             for id, pose in rebuilt.poses.items()
@@ -222,7 +235,7 @@ class SemanticMap:
             and (before := self.log.keyframes[id].T_volume_camera) is not None
         }
         self.objects = self.objects.moved(moves)
-        self.log.placed(rebuilt.poses)
+        self.log.reindex(rebuilt.poses)
         self.file.put_metadata("generation", b"%d" % rebuilt.volume.chunks.generation)
         if isinstance(rebuilt, Refining):
             self.file.put_metadata("refined", b"%d" % rebuilt.volume.chunks.generation)
@@ -230,6 +243,7 @@ class SemanticMap:
         self._misplacement_m = self.log.misplacement_m()
 
     def check_reach(self, poses: np.ndarray) -> None:
+        """Raises InputError if a pose is too far from the origin to be mapped."""
         reach_m = REACH_VOXELS * self.settings.voxel_size_m - 2 * self.settings.max_range_m
         if not (distance_m := np.abs(poses[..., :3, 3]).max()) < reach_m:
             raise InputError(
@@ -239,7 +253,7 @@ class SemanticMap:
 
 
 def load_kernels() -> None:
-    """Compiling takes seconds, which the first live keyframe must not wait for."""
+    """Compiles the fusion kernels, so that the first live keyframe does not wait for them."""
     frame = Frame(
         0, np.zeros((4, 4, 3), np.uint8), np.ones((4, 4), np.float32), Camera(4, 4, 4, 4, 2, 2)
     )

@@ -1,4 +1,4 @@
-"""Reading a map.db, also while it is being written. This is the public API: see docs/using.md."""
+"""Reads a map.db, also while it is being written. This is the public API: see docs/using.md."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -30,6 +30,8 @@ Point = Sequence[float] | np.ndarray
 
 @dataclass(frozen=True)
 class Voxel:
+    """One voxel, with its label and its whole class distribution."""
+
     centre: tuple[float, ...]
     label: int
     name: str
@@ -38,16 +40,19 @@ class Voxel:
 
 
 class StoredMap:
+    """A read-only map. Points and boxes are in metres, in the map's frame.
+
+    All reads inside a `with stored.snapshot():` block see the map as it was at one moment.
+    """
+
     def __init__(self, path: str | PathLike[str]) -> None:
-        """`path` is a map.db, or the folder that holds one."""
+        """Opens a map.db, or the one in a folder."""
         self._file = MapFile(Path(path, DATABASE) if Path(path).is_dir() else Path(path))
         self.classes, self.voxel_size_m = self._file.header.classes, self._file.header.voxel_size_m
         self.path, self.fusion = self._file.path, self._file.header.fusion
-        self.snapshot, self.close, self.check = (
-            self._file.snapshot,
-            self._file.close,
-            self._file.check,
-        )
+        self.snapshot = self._file.snapshot
+        self.close = self._file.close
+        self.check = self._file.check
 
     def __enter__(self) -> Self:
         return self
@@ -56,17 +61,14 @@ class StoredMap:
         self.close()
 
     def info(self) -> dict[str, Any]:
+        """Returns the summary that `pvmap info` prints."""
         with self.snapshot():
             counts, corners = np.zeros(256, int), []
             for part in self.parts():
                 counts += np.bincount(part.labels, minlength=256)
                 corners += [part.centres.min(axis=0), part.centres.max(axis=0)]
             pieces = [keyframe.piece for keyframe in self._file.keyframes()]
-            extent = (
-                np.array([np.min(corners, 0), np.max(corners, 0)], float)
-                if corners
-                else np.empty(0)
-            )
+            extent = [np.min(corners, 0), np.max(corners, 0)] if corners else []
             return {
                 "format": FORMAT,
                 "voxel_size_m": self.voxel_size_m,
@@ -77,7 +79,7 @@ class StoredMap:
                 "objects": len(self.objects()),
                 "up": (up := self.up()).direction.round(4).tolist(),
                 "up_is_a_guess": up.odds < UNSURE,
-                "extent_m": extent.round(3).tolist(),
+                "extent_m": np.array(extent, float).round(3).tolist(),
                 "classes": {
                     self.classes.names[id]: int(counts[id])
                     for id in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
@@ -85,12 +87,12 @@ class StoredMap:
             }
 
     def count(self) -> int:
-        """Of the voxels."""
+        """Returns the number of voxels."""
         with self.snapshot():
             return sum(self._file.chunk_sizes(self._file.generation).values())
 
     def voxels(self, box: tuple[Point, Point] | None = None) -> Voxels:
-        """All, or those whose centres lie between two opposite corners."""
+        """Returns all voxels, or those whose centres lie between two opposite corners."""
         if box is None:
             return Voxels.joined(self.parts())
         low, high = corners = np.sort(_checked(box, (2, 3)), axis=0)
@@ -101,19 +103,22 @@ class StoredMap:
         )
 
     def parts(self, keys: np.ndarray = EVERYWHERE) -> Iterator[Voxels]:
-        """The voxels in portions, for a map that does not fit in memory."""
-        portion, count, ids = [], 0, self.classes.ids
+        """Yields the voxels in batches, so that the map need not fit in memory."""
+        batch, count, ids = [], 0, self.classes.ids
         with self.snapshot():
             for key, records in self._file.voxels(keys):
-                portion.append(Voxels.of_chunk(key, records, ids, self.voxel_size_m))
+                batch.append(Voxels.of_chunk(key, records, ids, self.voxel_size_m))
                 if (count := count + len(records)) >= PART_VOXELS:
-                    yield Voxels.joined(portion)
-                    portion, count = [], 0
-        if portion:
-            yield Voxels.joined(portion)
+                    yield Voxels.joined(batch)
+                    batch, count = [], 0
+        if batch:
+            yield Voxels.joined(batch)
 
     def overview(self, max_voxels: int) -> tuple[Voxels, float]:
-        """One voxel for each cube, and the cubes' edge, which is doubled until they fit."""
+        """Returns a downsampled map, with one voxel for each cube, and the cubes' edge length.
+
+        The edge starts at the voxel size, and doubles until at most `max_voxels` are left.
+        """
         kept, cube_m = Voxels.joined([]), self.voxel_size_m
         for part in self.parts():
             kept = Voxels.joined(
@@ -124,7 +129,7 @@ class StoredMap:
         return kept, cube_m
 
     def at(self, point: Point, within_m: float = 0.1) -> Voxel | None:
-        """The voxel nearest the point, if there is one so near."""
+        """Returns the voxel nearest to the point, or None if none is within `within_m`."""
         point, reach_m = _checked(point), within_m + self.voxel_size_m
         with self.snapshot():
             near = self.voxels((point - reach_m, point + reach_m))
@@ -137,15 +142,13 @@ class StoredMap:
         assert chunk
         shares = posterior(chunk.costs[chunk.rows[cell @ (SIDE**2, SIDE, 1)] - 1]).tolist()
         by_name = zip(self.classes.names.values(), shares, strict=True)
-        label, centre = (
-            int(voxel.labels[0]),
-            tuple(voxel.centres[0].astype(float).round(4).tolist()),
-        )
+        label = int(voxel.labels[0])
+        centre = tuple(voxel.centres[0].astype(float).round(4).tolist())
         ranked = dict(sorted(by_name, key=lambda entry: -entry[1]))
         return Voxel(centre, label, self.classes.names[label], float(voxel.confidence[0]), ranked)
 
     def objects(self, name: str = "", box: tuple[Point, Point] | None = None) -> list[MapObject]:
-        """All, or those of one class, or those that reach into a box."""
+        """Returns the objects, or only those of the named class and those that touch the box."""
         things = list(self.object_list().objects)
         if name:
             label = self.classes.ids[self.classes.channel_named(name)]
@@ -158,21 +161,24 @@ class StoredMap:
         return things
 
     def nearest(self, name: str, point: Point) -> MapObject | None:
+        """Returns the object of the named class whose box is nearest to the point, if any."""
         start = _checked(point).tolist()
         return min(self.objects(name), key=lambda thing: thing.distance_to(start), default=None)
 
     def up(self) -> Up:
-        """Its `direction` is a unit vector in the map's frame."""
+        """Returns which way is up. Its `direction` is a unit vector in the map's frame."""
         with self.snapshot():
             return up_of(self._file)
 
     def floor_height_m(self) -> float:
+        """Returns the floor's z. Raises NoGridError if the map has no level floor."""
         grid.check_upright(self.up())
         step = self.count() // SAMPLED_VOXELS + 1
         sample = Voxels.joined(part[::step] for part in self.parts())
         return grid.floor_height_m(sample, step * self.voxel_size_m**2, self.classes)
 
     def floor_plan(self, settings: GridSettings | None = None) -> grid.Grid:
+        """Returns the 2D occupancy grid. Raises NoGridError if the map has no level floor."""
         settings = settings or GridSettings()
         with self.snapshot():
             if not settings.find_floor:
@@ -181,7 +187,7 @@ class StoredMap:
             return grid.draw_grid(self.parts(), self.voxel_size_m, floor_m, self.classes, settings)
 
     def keyframes(self) -> Iterator[tuple[Frame, Pose]]:
-        """The pictures that the map was made of, each with its T_map_camera."""
+        """Yields the RGB-D keyframes of the main piece, each with its T_map_camera."""
         for keyframe in self._file.keyframes():
             with self.snapshot():  # only briefly, so as not to keep a writer from starting
                 kept = keyframe.in_map and self._file.has_keyframe(keyframe.id)
@@ -190,26 +196,30 @@ class StoredMap:
                 yield seen.frame(keyframe.stamp_ns), keyframe.T_map_camera
 
     def edition(self) -> tuple[int, int]:
+        """Returns a value that changes when the volume is rebuilt or the file is replaced."""
         return self._file.edition
 
     def identity(self) -> str:
+        """Returns an id that is unique to this map, and stays the same as it grows."""
         return self._file.identity
 
     def pieces(self) -> dict[int, list[int]]:
-        """The stamps of the keyframes in each piece."""
+        """Returns the stamps of the keyframes in each piece, by piece number."""
         stamps_ns: dict[int, list[int]] = {}
         for keyframe in self._file.keyframes():
             stamps_ns.setdefault(keyframe.piece, []).append(keyframe.stamp_ns)
         return stamps_ns
 
     def camera_poses(self) -> list[Pose]:
+        """Returns T_map_camera for each keyframe of the main piece, oldest first."""
         return [keyframe.T_map_camera for keyframe in self._file.keyframes() if keyframe.in_map]
 
     def object_list(self) -> Objects:
+        """Returns the stored objects, together with the next free id."""
         return Objects.model_validate_json(self._file.metadata("objects") or "{}")
 
     def find_objects(self, before: Objects) -> Objects:
-        """Anew from the voxels, which the mapper does from time to time."""
+        """Clusters the voxels into objects, which inherit the ids of those in `before`."""
         doublings = np.clip(np.rint(np.log2(objects.CUBE_M / self.voxel_size_m)), 0, None)
         cube_m = float(self.voxel_size_m * 2**doublings)
         structure = [

@@ -1,4 +1,4 @@
-"""The voxels that a series of keyframes give, at one set of poses."""
+"""Fuses keyframes into voxels: integrates the surfaces that they see, and clears free space."""
 
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -19,30 +19,33 @@ from pvmap.mapping.voxels.integration import integrate
 from pvmap.mapping.voxels.sampling import on_surfaces, sample_voxels
 
 EVEN_ODDS = round(VIEW_UNITS * np.log(2))
-SPILL = np.ones((7, 7), np.uint8)
+LABEL_BLEED = np.ones((7, 7), np.uint8)
 AROUND_MOVERS = np.ones((5, 5), np.uint8)  # a label's outline is not exact
 
 
 @dataclass
 class Changes:
-    """What one keyframe did."""
+    """The chunks that one keyframe updated, and the cells that it cleared in each."""
 
     keyframe: int
     seen: list[Key] = field(default_factory=list)
-    emptied: dict[Key, np.ndarray] = field(default_factory=dict)  # cells
+    emptied: dict[Key, np.ndarray] = field(default_factory=dict)
 
 
 class Volume:
+    """A sparse voxel grid that holds a series of keyframes, fused at one set of poses."""
+
     def __init__(self, chunks: Pager, header: Header) -> None:
         self.chunks, self._header = chunks, header
 
     def fuse(self, seen: Observation, keyframe: Keyframe) -> Changes:
+        """Integrates an observation at its keyframe's pose, and clears what it sees through."""
         pose, voxel_mm = keyframe.T_map_camera, self._header.voxel_size_m * MM_PER_M
         fine_per_mm = (1 << FINE_BITS) / voxel_mm
         T_fine_mm = fine_per_mm * pose[:3] * (1, 1, 1, MM_PER_M)
         samples, keys, ends = sample_voxels(
             seen.depth_mm,
-            self._wanted(seen),
+            self._usable_pixels(seen),
             seen.max_range_m * MM_PER_M,
             seen.pinhole,
             T_fine_mm,
@@ -82,21 +85,23 @@ class Volume:
         return changes
 
     def refine(self, key: Key, old: Chunk, refinement: Refinement) -> None:
+        """Replaces a rebuilt chunk by the old one with refined class evidence."""
         self.chunks.put(
             key, refinement.refined(old, self.chunks.get(key), key, self._header.classes)
         )
 
-    def _wanted(self, seen: Observation) -> np.ndarray:
-        wanted = on_surfaces(seen.depth_mm) & ~_behind_outlines(seen.depth_mm)
+    def _usable_pixels(self, seen: Observation) -> np.ndarray:
+        """Masks out flying pixels, pixels just behind an outline, and moving classes."""
+        usable = on_surfaces(seen.depth_mm) & ~_behind_outlines(seen.depth_mm)
         for channel in seen.moving_channels:
             moves = cv2.dilate((seen.costs[..., channel] < EVEN_ODDS).view(np.uint8), AROUND_MOVERS)
-            wanted &= (
-                cv2.resize(moves, wanted.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) == 0
+            usable &= (
+                cv2.resize(moves, usable.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) == 0
             )
-        return wanted
+        return usable
 
     def _in_view(self, seen: Observation, pose: Pose, far_m: float) -> list[Key]:
-        """The chunks that exist and may reach into the camera's pyramid."""
+        """Returns the keys of the existing chunks that may intersect the view frustum."""
         (fx, fy, cx, cy), (height, width) = seen.pinhole, seen.depth_mm.shape
         left, right, top, bottom = -cx / fx, (width - cx) / fx, -cy / fy, (height - cy) / fy
         side_m, far_m = SIDE * self._header.voxel_size_m, min(far_m, seen.max_range_m)
@@ -113,6 +118,6 @@ class Volume:
 
 
 def _behind_outlines(depth_mm: np.ndarray) -> np.ndarray:
-    """Here a thing's label spills onto what is behind it. Another viewpoint fills the gap."""
-    nearest_mm = cv2.erode(depth_mm - np.uint16(1), SPILL)  # holes wrap to far away
+    """Marks the background next to an outline, onto which the foreground's label may bleed."""
+    nearest_mm = cv2.erode(depth_mm - np.uint16(1), LABEL_BLEED)  # holes wrap to far away
     return nearest_mm < depth_mm - depth_mm // 4

@@ -1,4 +1,4 @@
-"""The map as Nav2 reads it: an occupancy grid, and a mask of places to keep out of."""
+"""Projects the map to 2D for Nav2: an occupancy grid, and a keepout mask."""
 
 import logging
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ MAX_CELLS = 10**8
 MAX_TILT_DEGREES, MAX_SLOPE_DEGREES = 5, 15  # the latter if the user says where the floor is
 MIN_FLOOR_M2 = 0.1
 FLOOR_CELL_M, MIN_FLOOR_CELLS = 0.1, 20
-MAX_BELOW_FLOOR = 0.1  # of the voxels; otherwise it is the top of something
+MAX_BELOW_FLOOR = 0.1  # share of the voxels; with more below it, a surface is furniture
 MAX_FLOOR_SPREAD_M = 0.15  # between the quartiles of its height
 
 
@@ -37,7 +37,7 @@ class NoFloorError(NoGridError):
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """As in an OccupancyGrid, rows run along y and columns along x, from the origin."""
+    """A 2D occupancy grid and its keepout mask. Rows run along y, and columns along x."""
 
     resolution_m: float
     origin: tuple[float, float, float]  # the outer corner of the first cell, on the floor
@@ -45,7 +45,7 @@ class Grid:
     keepout: np.ndarray  # int8: FREE or OCCUPIED
 
     def write(self, folder: Path) -> None:
-        """As map_server's files."""
+        """Writes both as the PGM and YAML files that Nav2's map_server reads."""
         for name, cells in (("grid", self.occupancy), ("keepout", self.keepout)):
             grey = np.select([cells == FREE, cells == OCCUPIED], [254, 0], 205).astype(np.uint8)
             write_image(folder / f"{name}.pgm", grey[::-1])
@@ -63,7 +63,10 @@ class Grid:
 
 
 def check_upright(up: Up, is_told: bool = False) -> None:
-    """Nav2's grid lies in the xy plane of the map's frame. The user may vouch for that."""
+    """Raises NoGridError unless z is up, as Nav2's grid lies in the map's xy plane.
+
+    `is_told` means that the user vouches for z being up, so only clear evidence overrules that.
+    """
     remedy = " If z is up, and the floor at zero, set grid.find_floor to false."
     if is_told and up.odds <= UNSURE:
         return
@@ -79,7 +82,7 @@ def check_upright(up: Up, is_told: bool = False) -> None:
 
 
 def floor_height_m(sample: Voxels, area_each_m2: float, classes: ClassTable) -> float:
-    """That of the voxels labelled as floor."""
+    """Returns the median z of the floor voxels. Raises NoGridError if they are no level floor."""
     if not (ids := [id for id, name in classes.names.items() if name.casefold() == "floor"]):
         _say_once("No class is named floor, so the grid takes the plane z = 0 for the floor.")
         return 0.0
@@ -111,6 +114,7 @@ def draw_grid(
     classes: ClassTable,
     settings: GridSettings,
 ) -> Grid:
+    """Projects voxels onto the floor: low ones mark a cell free, and higher ones occupied."""
     resolution_m = max(settings.resolution_m, voxel_size_m)
     ground_m = max(settings.min_height_m, voxel_size_m)
     barred_ids = classes.ids[classes.channels_named(settings.keepout_classes)]
@@ -135,10 +139,8 @@ def draw_grid(
     corner, (columns, rows) = known.min(axis=0) - margin, np.ptp(known, axis=0) + 1 + 2 * margin
     if rows * columns > MAX_CELLS:
         raise InputError(f"The grid would be {columns}x{rows} cells. Raise grid.resolution_m.")
-    occupancy, keepout = (
-        np.full((rows, columns), UNKNOWN, np.int8),
-        np.zeros((rows, columns), np.uint8),
-    )
+    occupancy = np.full((rows, columns), UNKNOWN, np.int8)
+    keepout = np.zeros((rows, columns), np.uint8)
     for image, cells, value in (
         (occupancy, floor, FREE),
         (occupancy, obstacles, OCCUPIED),

@@ -1,4 +1,4 @@
-"""Objects: connected voxels of one class, with ids that last as the map changes."""
+"""Finds objects as connected components of one class, with ids that last as the map changes."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.semantics.classes import ClassTable
 
 STRUCTURE = ("wall", "floor", "ceiling", "other structure")
-CUBE_M = 0.05  # about
+CUBE_M = 0.05  # voxels are downsampled to about this size before clustering
 REACH_CUBES = 2.3  # so one empty cube is bridged, as on a surface that was seen at a low angle
 MIN_CUBES = 20
 MIN_CONFIDENCE = 0.4
@@ -25,6 +25,8 @@ Point = tuple[float, float, float]
 
 
 class MapObject(BaseModel):
+    """One object, with its class and its axis-aligned bounding box in metres."""
+
     model_config = ConfigDict(frozen=True)
 
     id: int
@@ -33,29 +35,33 @@ class MapObject(BaseModel):
     centre: Point  # of its box, which lies along the map's axes
     size: Point
     confidence: float
-    keyframe: int  # one that saw it, and that it moves with
+    keyframe: int  # the id of a keyframe that saw it, and with which it moves
 
     @property
     def corners(self) -> np.ndarray:
+        """The lowest and the highest corner of the box, as a (2, 3) array."""
         return np.add(self.centre, np.outer([-0.5, 0.5], self.size))
 
     def distance_to(self, point: Sequence[float]) -> float:
-        """From the nearest part of its box."""
+        """Returns the distance from a point to the box, which is zero inside it."""
         return float(np.linalg.norm(np.clip(point, *self.corners) - point))
 
     def moved(self, move: Pose) -> "MapObject":
+        """Returns a copy whose centre is transformed by `move`."""
         return self.model_copy(update={"centre": _point(transform(move, np.array(self.centre)))})
 
 
 class Objects(BaseModel):
+    """All objects of a map, as they are stored and exported."""
+
     model_config = ConfigDict(frozen=True)
 
     version: Literal[1] = 1
-    next_id: int = 1  # none is given out twice
+    next_id: int = 1  # an id is never reused
     objects: tuple[MapObject, ...] = ()
 
     def moved(self, moves: dict[int, Pose]) -> "Objects":
-        """By the move of each one's keyframe, or of the next that is still kept."""
+        """Returns a copy in which each object has moved with its keyframe, or the next one kept."""
         ids = sorted(moves)
         if not ids:
             return self
@@ -67,7 +73,7 @@ class Objects(BaseModel):
 def find_objects(
     cubes: Voxels, cube_m: float, voxel_size_m: float, classes: ClassTable, before: Objects
 ) -> Objects:
-    """From a voxel for each cube of things. One keeps the id of the earlier one it overlaps."""
+    """Clusters downsampled voxels into objects. Each inherits the id of an old one it overlaps."""
     found, next_id = [], before.next_id
     for label, name in classes.names.items():
         ours = cubes[(cubes.labels == label) & (cubes.confidence >= MIN_CONFIDENCE)]
@@ -80,6 +86,7 @@ def find_objects(
 
 
 def _connected(cubes: Voxels, cube_m: float) -> list[Voxels]:
+    """Returns the connected components that are large enough (Euclidean clustering)."""
     if len(cubes) < MIN_CUBES:
         return []
     pairs = KDTree(np.floor(cubes.centres / cube_m)).query_pairs(REACH_CUBES, output_type="ndarray")
@@ -103,6 +110,7 @@ def _described(part: Voxels, name: str, voxel_size_m: float) -> MapObject:
 
 
 def _inherited_ids(fresh: list[MapObject], old: list[MapObject]) -> dict[int, int]:
+    """Matches new objects to old ones, greedily by shared volume, and returns ids by index."""
     if not (fresh and old):
         return {}
     slack = np.array([[-SLACK_M], [SLACK_M]])

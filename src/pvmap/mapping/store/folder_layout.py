@@ -1,4 +1,4 @@
-"""The names in a map's folder. The launch files use them too, so this needs no library."""
+"""The file names in a map's folder. The launch files import this, so it uses no other package."""
 
 import json
 import re
@@ -27,22 +27,23 @@ COMPANIONS = {*RESULTS, EXPORT, REFINEMENT} - {DATABASE}
 
 UNFINISHED, BACKUP = "map.unfinished", "map.backup"
 INCOMING, OUTGOING = "map.incoming", "map.outgoing"  # exist only while maps change places
-RECORDING = ".recording"  # what an unfinished map is being made of
-KEPT = re.compile(r"map_[\d-]{10}_[\d-]{15}")  # the dated name of what is kept for good
+RECORDING = ".recording"  # names the recording that an unfinished map is made from
+KEPT = re.compile(r"map_[\d-]{10}_[\d-]{15}")  # matches the names that `dated_name` gives
 
 
 def dated_folder(name: str = "pvmap") -> Path:
+    """Returns a relative path made of the name and the current time."""
     return Path(f"{name}_{datetime.now():%Y-%m-%d_%H-%M-%S}")
 
 
 def check_holds_no_map(folder: Path) -> None:
-    """For results that are not the map's own, and would be taken for that."""
+    """Refuses a folder that holds a map, where other results would be taken for the map's."""
     if (folder / DATABASE).exists():
         raise InputError(f"{folder} holds a map, and only its files belong there. Choose another.")
 
 
 def export_in(folder: Path) -> tuple[str, set[str]]:
-    """The identity of the map that was exported there, and which of those files are left."""
+    """Returns the identity of the map that was exported to a folder, and its remaining files."""
     with suppress(OSError, ValueError, TypeError, KeyError):
         about = json.loads((folder / EXPORT).read_bytes())
         return about["map"], {n for n in EXPORTED if n in about["files"] and (folder / n).exists()}
@@ -50,6 +51,6 @@ def export_in(folder: Path) -> tuple[str, set[str]]:
 
 
 def dated_name(folder: Path) -> Path:
-    """In the map's own folder, even for a mapper that was given the unfinished one."""
+    """Returns a new dated path in the map's own folder, even if given its unfinished subfolder."""
     folder = folder.parent if folder.name == UNFINISHED else folder
     return folder / f"map_{datetime.now():%Y-%m-%d_%H-%M-%S-%f}"

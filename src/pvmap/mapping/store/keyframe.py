@@ -1,4 +1,4 @@
-"""Where a keyframe is."""
+"""A keyframe's pose and bookkeeping. Its images are in `Observation`."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -10,17 +10,20 @@ from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.poses import Pose
 
 CONVERGING_KEYFRAMES = 10
-MAX_JUMP_M = 1.0  # further behind a wall, a wall is another one
+MAX_JUMP_M = 1.0  # a surface further behind a wall is taken for another wall, not a copy
 
 
 class Jump(NamedTuple):
-    """The last time that a localiser made the poses jump, without correcting earlier ones."""
+    """The latest jump in the given poses, made by a localiser that does not correct older ones."""
 
-    keyframe: int = 0  # the first after it
+    keyframe: int = 0  # the id of the first keyframe after the jump
     size_m: float = 0.0
 
     def after(self, keyframe: int, jump_m: float) -> "Jump":
-        """A localiser often takes several steps to settle, and the copies are as far as all."""
+        """Returns the latest jump after one of `jump_m`, which may be zero, at this keyframe.
+
+        Jumps in quick succession add up, as a localiser often converges in several steps.
+        """
         if not jump_m:
             return self
         recent = keyframe - self.keyframe < CONVERGING_KEYFRAMES
@@ -29,23 +32,23 @@ class Jump(NamedTuple):
 
 @dataclass(eq=False)
 class Keyframe:
+    """A keyframe's place in the map, which is small enough to be always in memory."""
+
     id: int
     stamp_ns: int
     piece: int
-    thumbnail_mm: np.ndarray  # of its depth
-    T_map_camera: Pose  # as well as it is known by now
-    T_volume_camera: Pose | None = None  # as it was when the volume took it in, if that did
+    thumbnail_mm: np.ndarray  # a small depth image
+    T_map_camera: Pose  # the current best estimate
+    T_volume_camera: Pose | None = None  # the pose at which it was fused, if it was
     jump: Jump = Jump()  # noqa: RUF009
 
     @property
     def in_map(self) -> bool:
+        """Whether the keyframe belongs to the main piece, and so is fused into the volume."""
         return self.piece == MAIN_PIECE
 
     def packed(self) -> bytes:
-        poses = [
-            self.T_map_camera,
-            *([] if self.T_volume_camera is None else [self.T_volume_camera]),
-        ]
+        poses = [pose for pose in (self.T_map_camera, self.T_volume_camera) if pose is not None]
         return pack(
             numbers=np.array([self.id, self.stamp_ns, self.piece, self.jump.keyframe], np.int64),
             thumbnail_mm=self.thumbnail_mm,
@@ -58,12 +61,5 @@ class Keyframe:
         parts = unpack(packed)
         id, stamp_ns, piece, jumped_at = parts["numbers"].tolist()
         in_map, in_volume, *_ = *parts["poses"], None
-        return cls(
-            id,
-            stamp_ns,
-            piece,
-            parts["thumbnail_mm"],
-            in_map,
-            in_volume,
-            Jump(jumped_at, parts["jump_m"].item()),
-        )
+        jump = Jump(jumped_at, parts["jump_m"].item())
+        return cls(id, stamp_ns, piece, parts["thumbnail_mm"], in_map, in_volume, jump)

@@ -1,4 +1,4 @@
-"""map.db: an SQLite file that holds a whole map. docs/map_file.md gives the format."""
+"""Reads and writes map.db, the SQLite file of a map. docs/map_file.md gives the format."""
 
 import logging
 import sqlite3
@@ -49,7 +49,7 @@ logger = logging.getLogger(__name__)
 
 
 class Header(Strict):
-    """What all that is fused into one map must have in common."""
+    """The properties that are fixed when a map is created, and that later runs must match."""
 
     classes: ClassTable
     voxel_size_m: float = Field(gt=0)
@@ -57,27 +57,28 @@ class Header(Strict):
 
 
 class MapFile:
-    """Opens read-only. What is put into a writable one counts once it is committed."""
+    """A connection to a map.db, read-only by default. Writes take effect at `commit`."""
 
     def __init__(self, path: Path, writable: bool = False) -> None:
         self._writable = writable
-        self._fault: Exception | None = None
+        self._error: Exception | None = None
         self.open(path)
 
     @staticmethod
     def create(path: Path, header: Header) -> None:
+        """Writes an empty map atomically."""
         sqlite_logs.remove_logs(path)  # of a map that was there
         with closing(sqlite3.connect(":memory:")) as db, replacing(path) as partial:
             db.executescript(SCHEMA)
-            facts = {"header": header.model_dump_json(), "generation": "0", "id": uuid4().hex}
-            rows = ((name, _packed(value.encode())) for name, value in facts.items())
+            metadata = {"header": header.model_dump_json(), "generation": "0", "id": uuid4().hex}
+            rows = ((name, _packed(value.encode())) for name, value in metadata.items())
             db.executemany("INSERT INTO facts VALUES (?, ?)", rows)
             db.commit()
             partial.write_bytes(db.serialize())
 
     @classmethod
     def for_writing(cls, path: Path, wanted: Header) -> "MapFile":
-        """Goes on with the map there, or starts one."""
+        """Opens or creates a map for writing. Refuses a damaged one, or one of another kind."""
         if not path.exists():
             cls.create(path, wanted)
         with closing(cls(path)) as file:
@@ -86,11 +87,11 @@ class MapFile:
         return cls(path, writable=True)
 
     def open(self, path: Path) -> None:
-        """Also after `close`, to follow the file to another place."""
+        """Connects to the file. It may be called again after `close`, if the file has moved."""
         if not path.is_file():
             raise InputError(f"There is no map at {path}.")
         self.path, self._place, self._inode = path, path.resolve(), path.stat().st_ino
-        with ExitStack() as undo, self._naming_faults():
+        with ExitStack() as undo, self._translating_errors():
             if sqlite_logs.has_lost_its_log(path):
                 self._check_copy()
             self._db = undo.enter_context(closing(self._connect()))
@@ -108,9 +109,9 @@ class MapFile:
         self._db.close()
 
     def commit(self) -> None:
-        if self._fault:  # SQLite may have dropped a part of what was put
-            raise self._fault
-        with self._naming_faults():
+        if self._error:  # SQLite may have rolled back a part of the transaction
+            raise self._error
+        with self._translating_errors():
             self._db.commit()
             self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")  # so the file alone is current too
 
@@ -142,7 +143,7 @@ class MapFile:
             )
 
     def _check_copy(self) -> None:
-        """Without its log, the file holds an earlier save, or nothing, or parts of two saves."""
+        """Accepts a file that has lost its write-ahead log only if it holds a whole save."""
         fault = f"{self.path} was not closed, and {self.path.name}-wal is missing beside it"
         self._db = sqlite_logs.connect(self.path, WITHOUT_LOGS)
         with closing(self._db), suppress(MapFileError):
@@ -154,6 +155,7 @@ class MapFile:
         raise InputError(f"{fault}. Alone it is incomplete: copy the map's whole folder.")
 
     def check_kind(self, wanted: Header) -> None:
+        """Raises InputError if the map's classes, voxel size or fusion differ from `wanted`."""
         path, stored = self.path, self.header
         if not stored.classes.means_the_same_as(wanted.classes):
             raise InputError(f"{path} has another class table. Use the model that made it.")
@@ -167,7 +169,7 @@ class MapFile:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """All that is read in the block is of one moment, even while the map is being written."""
+        """Makes all reads in the block see one moment, even while the map is being written."""
         if not self._db.in_transaction:
             self._check_in_place()
         self._one("SAVEPOINT reading")
@@ -178,7 +180,7 @@ class MapFile:
             self._one("RELEASE reading")
 
     def check(self) -> None:
-        """Reads all of it."""
+        """Reads and decompresses the whole file, and raises MapFileError if it is damaged."""
         if self._one("PRAGMA integrity_check(1)") != "ok":
             raise MapFileError(f"{self.path} is damaged. Restore it from a copy.")
         columns = {
@@ -187,7 +189,7 @@ class MapFile:
             "observations": "images",
             "chunks": "voxels, costs",
         }
-        with self._naming_faults():
+        with self._translating_errors():
             for table, packed in columns.items():
                 for row in self._db.execute(f"SELECT {packed} FROM {table}"):
                     for value in row:
@@ -195,27 +197,28 @@ class MapFile:
 
     @property
     def generation(self) -> int:
-        """That of the volume which is the map. Any other is half built or half deleted."""
+        """The number of the current volume. Chunks of any other are half built or stale."""
         return int(self.metadata("generation"))
 
     @property
     def edition(self) -> tuple[int, int]:
-        """Changes when the volume is made anew, or another map takes this one's name."""
+        """A value that changes when the volume is rebuilt, or another file takes this name."""
         return self._inode, self.generation
 
     @property
     def identity(self) -> str:
-        """Tells one map from another, and lasts as the map grows."""
+        """An id that is unique to this map, and stays the same as it grows."""
         return self.metadata("id").decode() or f"inode {self._inode}"
 
     def metadata(self, name: str) -> bytes:
-        """Empty if there is none."""
-        with self._naming_faults():
+        """Returns the value stored under a name, or empty bytes if there is none."""
+        with self._translating_errors():
             packed = self._one("SELECT value FROM facts WHERE name = ?", name)
             return zstd.decompress(packed) if packed else b""
 
     def metadata_under(self, prefix: str) -> dict[str, bytes]:
-        with self._naming_faults():
+        """Returns all metadata whose names start with the prefix."""
+        with self._translating_errors():
             rows = self._db.execute("SELECT * FROM facts WHERE instr(name, ?) = 1", [prefix])
             return {name: zstd.decompress(packed) for name, packed in rows}
 
@@ -223,12 +226,12 @@ class MapFile:
         self._one("REPLACE INTO facts VALUES (?, ?)", name, _packed(value))
 
     def keyframes(self) -> list[Keyframe]:
-        with self._naming_faults():
+        with self._translating_errors():
             rows = self._db.execute("SELECT place FROM keyframes ORDER BY id")
             return [Keyframe.unpacked(place) for (place,) in rows]
 
     def observation(self, id: int) -> Observation:
-        with self._naming_faults():
+        with self._translating_errors():
             return Observation.unpacked(
                 self._one("SELECT images FROM observations WHERE id = ?", id)
             )
@@ -237,6 +240,7 @@ class MapFile:
         return self._one("SELECT count(*) FROM keyframes WHERE id = ?", id) > 0
 
     def put_keyframe(self, keyframe: Keyframe, seen: Observation | None) -> None:
+        """Writes a keyframe's place, and its images if they are given."""
         self._one("REPLACE INTO keyframes VALUES (?, ?)", keyframe.id, keyframe.packed())
         if seen:
             self._one("REPLACE INTO observations VALUES (?, ?)", keyframe.id, seen.packed())
@@ -246,21 +250,21 @@ class MapFile:
             self._one(f"DELETE FROM {table} WHERE id = ?", id)
 
     def chunk_sizes(self, generation: int) -> dict[Key, int]:
-        with self._naming_faults():
+        with self._translating_errors():
             rows = self._db.execute(
                 "SELECT x, y, z, size FROM chunks WHERE generation = ?", [generation]
             )
             return {(x, y, z): size for x, y, z, size in rows}
 
     def chunk(self, generation: int, key: Key) -> Chunk | None:
-        with self._naming_faults():
+        with self._translating_errors():
             query = f"SELECT voxels, costs FROM chunks WHERE {AT_KEY}"
             rows = self._db.execute(query, (generation, *key)).fetchall()
             return Chunk(unpack_voxels(rows[0][0]), unpack_costs(rows[0][1])) if rows else None
 
     def voxels(self, corners: np.ndarray = EVERYWHERE) -> Iterator[tuple[Key, np.ndarray]]:
-        """Of the map's chunks from one key to another."""
-        with self._naming_faults():
+        """Yields the key and the VOXEL records of each chunk between two corner keys."""
+        with self._translating_errors():
             for x, y, z, packed in self._db.execute(
                 "SELECT x, y, z, voxels FROM chunks WHERE generation = ? AND x BETWEEN ? AND ? "
                 "AND y BETWEEN ? AND ? AND z BETWEEN ? AND ? ORDER BY x, y, z",
@@ -269,6 +273,7 @@ class MapFile:
                 yield (x, y, z), unpack_voxels(packed)
 
     def put_chunk(self, generation: int, key: Key, chunk: Chunk) -> None:
+        """Writes a chunk, or deletes it if it is empty."""
         if chunk.size:
             row = (generation, *key, chunk.size, *chunk.packed())
             self._one("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
@@ -276,13 +281,13 @@ class MapFile:
             self._one(f"DELETE FROM chunks WHERE {AT_KEY}", generation, *key)
 
     def delete_stale_chunks(self, at_most: int) -> bool:
-        """Those of other generations than the map's; says if there were any."""
+        """Deletes some chunks of other generations, and returns whether there were any."""
         stale = "SELECT rowid FROM chunks WHERE generation < ? OR generation > ? LIMIT ?"
         self._one(f"DELETE FROM chunks WHERE rowid IN ({stale})", *[self.generation] * 2, at_most)
         return self._one("SELECT changes()") > 0
 
     def _check_in_place(self) -> None:
-        """SQLite would read the log of a map that has taken this one's name."""
+        """Refuses to read on if another map has taken this name, as SQLite would use its log."""
         with suppress(OSError):
             if self._place.stat().st_ino != self._inode and sqlite_logs.has_pending_log(
                 self._place
@@ -290,12 +295,14 @@ class MapFile:
                 raise MapFileError(f"Another map has replaced {self.path}. Open it again.")
 
     def _one(self, statement: str, *values: object) -> Any:
-        with self._naming_faults():
+        """Runs a statement, and returns the first value of its first row, or None."""
+        with self._translating_errors():
             rows = self._db.execute(statement, values).fetchall()
         return rows[0][0] if rows else None
 
     @contextmanager
-    def _naming_faults(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
+        """Turns errors of SQLite and of decoding into messages, and blocks later commits."""
         try:
             yield
         except sqlite3.ProgrammingError:  # such as use after closing
@@ -303,11 +310,11 @@ class MapFile:
         except sqlite3.OperationalError as error:
             advice = ADVICE.get(error.sqlite_errorname, "It holds the map as last saved.")
             kind = DiskError if error.sqlite_errorcode & 0xFF in DISK_CODES else MapFileError
-            self._fault = kind(f"Cannot use {self.path}: {error}. {advice}")
-            raise self._fault from error
+            self._error = kind(f"Cannot use {self.path}: {error}. {advice}")
+            raise self._error from error
         except (sqlite3.DatabaseError, zstd.ZstdError, ValueError, TypeError) as error:
-            self._fault = MapFileError(f"{self.path} is damaged, or is not a pvmap map.")
-            raise self._fault from error
+            self._error = MapFileError(f"{self.path} is damaged, or is not a pvmap map.")
+            raise self._error from error
 
 
 def _packed(value: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""The one owner of a map's folder: who may write it, and when one map takes another's place."""
+"""Guards a map's folder: who may write it, and when one map replaces another."""
 
 import fcntl
 import logging
@@ -32,10 +32,10 @@ logger = logging.getLogger(__name__)
 
 
 class MapFolder:
-    """A `with` block in which this process alone writes the folder.
+    """A map's folder, which a `with` block locks for this process to write.
 
-    A first map, or one that is resumed, is written in place. One that is to replace another is
-    built in a subfolder, and takes the other's place at `commit`.
+    A first or a resumed map is written in place. One that is to replace another is built in a
+    subfolder, and takes the other's place at `commit`.
     """
 
     def __init__(
@@ -45,7 +45,11 @@ class MapFolder:
         resume: bool = False,
         recording: Collection[str] = ("a camera",),
     ) -> None:
-        """A resumed run goes on with an unfinished map, if its `recording` has a name in common."""
+        """Describes a run's use of the folder, without touching it yet.
+
+        `recording` holds the names of the run's input. A resumed run continues an unfinished
+        replacement only if the two have a name in common.
+        """
         if resume and overwrite:
             raise InputError("Pass either --resume or --overwrite.")
         self.path, self._overwrite, self._resume = path, overwrite, resume
@@ -61,11 +65,12 @@ class MapFolder:
 
     @property
     def is_apart(self) -> bool:
+        """Whether the run writes a replacement in a subfolder, and not the folder's own map."""
         return self.work != self.path
 
     @property
     def resumed(self) -> Path | None:
-        """The map that the run would go on with."""
+        """The map.db that the run would continue, if there is one."""
         database = self.path / (UNFINISHED if self._continues() else "") / DATABASE
         return database if self._resume and database.exists() else None
 
@@ -108,12 +113,9 @@ class MapFolder:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """A start that came to nothing is undone."""
-        if (
-            self._is_new
-            and self.work in self._locks
-            and not sqlite_logs.has_rows(self.database, "chunks")
-        ):
+        """Releases the locks, and removes a new map that has no voxels."""
+        is_ours = self._is_new and self.work in self._locks
+        if is_ours and not sqlite_logs.has_rows(self.database, "chunks"):
             for name in (DATABASE, *FILES, RECORDING):
                 remove(self.work / name)
             sqlite_logs.remove_logs(self.database)
@@ -125,14 +127,14 @@ class MapFolder:
 
     @contextmanager
     def held(self) -> Iterator[Self]:
-        """For a job on the map that is there, in place of a run's own `with`."""
+        """Locks the folder for a job on its existing map, without starting a run."""
         with _locked(self.path):
             complete_swap(self.path)
             yield self
 
     @contextmanager
     def lent(self) -> Iterator[None]:
-        """In this block another process, the mapper's node, is the one that writes `work`."""
+        """Unlocks `work` during the block, so that the mapper's node can write it."""
         if not self.is_apart:
             self._discard_unfinished()  # which the node, not knowing the recording, might resume
         self._locks.pop(self.work).close()
@@ -142,7 +144,7 @@ class MapFolder:
             self._lock(self.work)
 
     def commit(self) -> None:
-        """The run's result is whole, and its map closed. It now becomes the folder's map."""
+        """Makes the run's finished and closed map the folder's. The old one becomes the backup."""
         if not self.is_apart:
             self._discard_unfinished()
         elif sqlite_logs.has_rows(self.database, "chunks"):
@@ -155,7 +157,7 @@ class MapFolder:
         self._swap_in(self.path / BACKUP)
 
     def bring_back(self, kept: Path) -> Path | None:
-        """Swaps the map with one that `set_aside` has kept, and says where the former is now."""
+        """Swaps the map with one that `set_aside` kept, and returns where the former now is."""
         if (source := kept.with_suffix("")).joinpath(DATABASE).exists():
             raise InputError(f"{source} holds another map. Move that folder elsewhere first.")
         former = self.set_aside() if self.database.exists() else None
@@ -166,7 +168,7 @@ class MapFolder:
         return former
 
     def set_aside(self) -> Path:
-        """Keeps the run's closed map for good, under a dated name, to make way for an empty one."""
+        """Moves the run's closed map to a dated name, where it stays, and returns that path."""
         kept, self._is_new = dated_name(self.path), False
         move_companions(self.work, kept)
         sqlite_logs.prepare_to_move(self.database)
@@ -174,6 +176,7 @@ class MapFolder:
         return kept.with_suffix(".db")
 
     def _continues(self) -> bool:
+        """Returns whether the run resumes an unfinished replacement of the same recording."""
         with suppress(OSError):
             names = (self.path / UNFINISHED / RECORDING).read_bytes().split(b"\0")
             return self._resume and not self._recording.isdisjoint(names)
@@ -201,7 +204,7 @@ class MapFolder:
 
 
 def _locked(folder: Path) -> ExitStack:
-    # The folder, since closing any handle on the map itself would drop SQLite's own locks.
+    # Lock the folder: closing any handle on the map itself would drop SQLite's own locks.
     with ExitStack() as held:
         held.callback(os.close, handle := os.open(folder, os.O_RDONLY))
         try:

@@ -1,4 +1,4 @@
-"""Which frames of a recording are in the map, so that a resumed run fuses none of them twice."""
+"""Records which frames of a recording are mapped, so that a resumed run fuses none twice."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,7 @@ BLOCK_NS = 60 * 10**9  # a save rewrites only the stamps of the last minute
 
 
 class MappedFrames:
-    """The stamps of all frames that keyframes have been chosen from."""
+    """The stamps of all frames of one recording that have reached the keyframe selector."""
 
     def __init__(self, file: MapFile, recording: str) -> None:
         self._file, self._prefix = file, f"frames {recording} "
@@ -29,16 +29,16 @@ class MappedFrames:
         self._until_ns = self._last_ns.get(recording, -1)
 
     def __contains__(self, stamp_ns: int) -> bool:
-        """Whether an earlier run has mapped this frame."""
+        """Returns whether an earlier run has mapped the frame with this stamp."""
         return stamp_ns in self._earlier or stamp_ns <= self._until_ns
 
     def notice(self, frame: Frame) -> None:
-        """An earlier run may have begun at it."""
+        """Marks a run's span as mapped if it began at this frame. Only older maps store spans."""
         if frame.stamp_ns in self._firsts_ns:
             self._until_ns = max(self._until_ns, self._last_ns.get(frame.fingerprint, -1))
 
     def add(self, stamps_ns: Iterable[int]) -> None:
-        """They are saved together with the keyframes that have been fused by now."""
+        """Adds stamps, which are committed together with the keyframes fused so far."""
         new = np.fromiter(stamps_ns, np.int64)
         for block in np.unique(new // BLOCK_NS):
             name, ours = f"{self._prefix}{block}", new[new // BLOCK_NS == block]

@@ -1,4 +1,4 @@
-"""A keyframe as the map fuses and stores it."""
+"""A keyframe's images, in the form in which the map fuses and stores them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -18,16 +18,19 @@ JPEG_QUALITY = 90
 
 @dataclass(frozen=True, eq=False)
 class Observation:
+    """The depth, colour and class costs of one keyframe."""
+
     depth_mm: np.ndarray  # uint16; 0 is no reading
     colours: np.ndarray  # uint8 RGB, at the depth's size
     pinhole: np.ndarray  # fx, fy, cx, cy of both
     costs: np.ndarray  # (rows, columns, classes) uint8, on a grid over the whole picture
-    # What of it is mapped is kept with it, so that later settings do not change a rebuild.
+    # These two settings are stored with it, so that later settings do not change a rebuild.
     max_range_m: float
     moving_channels: np.ndarray
 
     @classmethod
     def of(cls, labelled: LabelledFrame, max_range_m: float, moving_channels: list[int]) -> Self:
+        """Quantises a labelled frame, which must be rectified."""
         frame = labelled.frame
         if frame.camera != frame.camera.rectified:
             raise ValueError("Only rectified frames can be fused.")
@@ -42,6 +45,7 @@ class Observation:
         )
 
     def frame(self, stamp_ns: int) -> Frame:
+        """Returns the colour and depth as a frame, without the labels."""
         camera = Camera(*self.depth_mm.shape[::-1], *self.pinhole.tolist())
         return Frame(stamp_ns, self.colours, depth_in_metres(self.depth_mm, MM_PER_M), camera)
 

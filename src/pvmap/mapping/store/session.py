@@ -1,18 +1,24 @@
-"""The keyframes of one run of SLAM, as a mapper that is restarted needs to know them."""
+"""Sessions: the runs of SLAM that a map is made of, and how their pieces are numbered."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from pvmap.common.packing import pack, unpack
-from pvmap.geometry.corrections import Corrections
+from pvmap.geometry.corrections import MAIN_PIECE, Corrections
+from pvmap.mapping.store.keyframe import Keyframe
+
+Pieces = TypeVar("Pieces", int, np.ndarray)
 
 
 class Session(NamedTuple):
-    first_id: int  # of its keyframes
-    pieces_before: int
-    corrections: Corrections  # those that the keyframes have taken in
+    """What a restarted mapper needs to go on with the keyframes of a SLAM that still runs."""
+
+    first_id: int  # the id of its first keyframe
+    pieces_before: int  # the highest piece number of earlier sessions
+    corrections: Corrections  # the last ones applied to its keyframes
 
     def packed(self) -> bytes:
         numbers = np.array([self.first_id, self.pieces_before], np.int64)
@@ -23,3 +29,16 @@ class Session(NamedTuple):
         parts = unpack(packed)
         first_id, pieces_before = parts.pop("numbers").tolist()
         return cls(first_id, pieces_before, Corrections(**parts))
+
+
+def renumbered(pieces: Pieces, pieces_before: int) -> Pieces:
+    """Converts a session's piece numbers to the map's.
+
+    Each session counts its unjoined pieces from one, and all share the main piece.
+    """
+    return pieces + pieces_before * (pieces != MAIN_PIECE)
+
+
+def last_piece(keyframes: Iterable[Keyframe]) -> int:
+    """Returns the highest piece number in use, after which a new session's pieces are counted."""
+    return max((keyframe.piece for keyframe in keyframes), default=MAIN_PIECE)

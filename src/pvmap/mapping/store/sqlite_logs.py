@@ -1,4 +1,4 @@
-"""The logs that SQLite keeps beside a database. It ties them to the file by name alone."""
+"""Handles the logs beside an SQLite database, which SQLite matches to it by name alone."""
 
 import sqlite3
 import subprocess
@@ -15,29 +15,30 @@ def connect(path: Path, options: str) -> sqlite3.Connection:
 
 
 def logs_of(path: Path) -> list[Path]:
-    """The write-ahead log, its index, and the rollback journal."""
+    """Returns the paths of the write-ahead log, its index, and the rollback journal."""
     return [Path(f"{path.resolve()}{suffix}") for suffix in ("-wal", "-shm", "-journal")]
 
 
 def has_pending_log(path: Path) -> bool:
+    """Returns whether the database has a write-ahead log that is not empty."""
     with suppress(FileNotFoundError):
         return logs_of(path)[0].stat().st_size > 0
     return False
 
 
 def has_foreign_log(path: Path) -> bool:
-    """Whether the log is that of an earlier file of this name. SQLite would replay it here."""
+    """Returns whether the log belongs to an earlier file of this name, so must not be replayed."""
     return has_pending_log(path) and _journal_mode(path) == ROLLBACK and has_pending_log(path)
 
 
 def has_lost_its_log(path: Path) -> bool:
-    """Whether the file was parted from its log while it was open, or after a kill."""
+    """Returns whether the file is in WAL mode but has no log, as after copying an open map."""
     log = logs_of(path)[0]
     return not log.exists() and _journal_mode(path) == WRITE_AHEAD and not log.exists()
 
 
 def _journal_mode(path: Path) -> bytes:
-    """A writer may come or go meanwhile, so callers look at the log before and after."""
+    """Returns the mode in the file's header. It may change, so callers check the log twice."""
     # In another process, since closing a handle on the file would drop SQLite's locks on it.
     header = subprocess.run(["head", "-c", "19", path.resolve()], capture_output=True).stdout
     return header[18:]
@@ -49,7 +50,7 @@ def remove_logs(path: Path) -> None:
 
 
 def fold_in_log(db: sqlite3.Connection) -> None:
-    """Makes the database one file again. Beside a reader an empty log stays."""
+    """Checkpoints the log and leaves WAL mode. If a reader is connected, an empty log stays."""
     with suppress(sqlite3.Error):
         db.rollback()
         db.execute("PRAGMA busy_timeout = 2000")
@@ -59,7 +60,7 @@ def fold_in_log(db: sqlite3.Connection) -> None:
 
 
 def prepare_to_move(path: Path) -> None:
-    """Leaves a database that nobody writes with no log, if that can be done."""
+    """Checkpoints or removes the logs of a database that nobody writes, if that is possible."""
     if not path.exists() or has_foreign_log(path):
         remove_logs(path)
     elif any(log.exists() for log in logs_of(path)):
@@ -68,14 +69,14 @@ def prepare_to_move(path: Path) -> None:
 
 
 def move(path: Path, to: Path) -> None:
-    """A database with its logs."""
+    """Moves a database together with its logs."""
     for file, target in zip([path, *logs_of(path)], [to, *logs_of(to)], strict=True):
         if file.exists():
             file.replace(target)
 
 
 def has_rows(database: Path, table: str) -> bool:
-    """Whether the table has a row. True for a damaged file, which must not be thrown away."""
+    """Returns whether the table has a row. A damaged file counts as full, so that it is kept."""
     if not database.exists():
         return False
     is_alone = not has_pending_log(database) or has_foreign_log(database)

@@ -1,4 +1,4 @@
-"""One map's files taking another's place, in steps that a kill may cut anywhere."""
+"""Replaces one map's files by another's, in steps that survive a kill at any point."""
 
 import logging
 import os
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 def swap_in(source: Path, folder: Path) -> None:
-    """The map in `source` becomes the folder's, and the one that was there its backup."""
+    """Makes the map in `source` the folder's map, and the one that was there its backup."""
     sqlite_logs.prepare_to_move(source / DATABASE)
     source.rename(folder / INCOMING)
     sync(folder)
@@ -47,7 +47,7 @@ def complete_swap(folder: Path) -> None:
     if (incoming / DATABASE).exists():
         outgoing.mkdir(exist_ok=True)
         move_companions(folder, outgoing)
-        _share(folder / DATABASE, outgoing / DATABASE)
+        _link_as(folder / DATABASE, outgoing / DATABASE)
         sync(outgoing)
         (incoming / DATABASE).replace(folder / DATABASE)
     if incoming.exists():
@@ -63,12 +63,12 @@ def complete_swap(folder: Path) -> None:
             delete_subfolder(backup)
             if any(outgoing.iterdir()):
                 outgoing.rename(backup)
-        delete_subfolder(outgoing)  # only a map displaces a map
+        delete_subfolder(outgoing)  # if it held no keyframes, the older backup stays
         sync(folder)
 
 
 def delete_subfolder(folder: Path) -> None:
-    """A map's subfolder. What pvmap is not known to have written is kept under a dated name."""
+    """Deletes a map's subfolder. Files that may be the user's are kept under a dated name."""
     if not folder.exists():
         return
     remove_abandoned(folder)
@@ -88,14 +88,15 @@ def delete_subfolder(folder: Path) -> None:
 
 
 def move_companions(folder: Path, to: Path) -> None:
+    """Moves the results and exports that belong to a map, but not map.db itself."""
     for name in sorted(COMPANIONS):
         if (folder / name).exists():
             to.mkdir(exist_ok=True)
             (folder / name).replace(to / name)
 
 
-def _share(database: Path, copy: Path) -> None:
-    """Gives the map a second name and its logs only that one, so that the first can be reused."""
+def _link_as(database: Path, copy: Path) -> None:
+    """Hard-links the database as `copy` and moves its logs there, so its name can be reused."""
     if database.exists() and not copy.exists():
         sqlite_logs.prepare_to_move(database)
         try:
@@ -110,7 +111,7 @@ def _share(database: Path, copy: Path) -> None:
 
 
 def remove_abandoned(folder: Path) -> None:
-    """What killed runs had begun to write. The caller holds the folder's lock."""
+    """Removes the temporary files of killed runs. The caller must hold the folder's lock."""
     for each in (folder, *folder.glob(f"{PIECES}/*/")):
         for path in temporaries(each, {*COMPANIONS, DATABASE, RECORDING}):
             remove(path)
@@ -118,7 +119,7 @@ def remove_abandoned(folder: Path) -> None:
 
 
 def remove_abandoned_exports(folder: Path) -> None:
-    """An export takes no lock, so only its process tells whether it still runs."""
+    """Removes the staging folders of exports whose process is gone, as exports take no lock."""
     for path, process in temporaries(folder, [STAGING]).items():
         if not Path("/proc", str(process)).exists():
             remove(path)

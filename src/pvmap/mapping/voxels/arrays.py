@@ -1,4 +1,4 @@
-"""Voxels as they are read from a map."""
+"""Voxels as plain arrays, which is how readers of a map get them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
@@ -12,14 +12,14 @@ from pvmap.mapping.voxels.chunk import CERTAIN, VOXEL, Key, cells_of, centres_of
 
 @dataclass(frozen=True, eq=False)
 class Voxels:
-    """A row for each voxel."""
+    """A set of voxels as parallel arrays, with a row for each voxel."""
 
     centres: np.ndarray  # (n, 3) float32 metres
     colours: np.ndarray  # (n, 3) uint8 RGB, as the camera saw them
     labels: np.ndarray  # uint8 class ids
     confidence: np.ndarray  # float32: the label's posterior probability
     views: np.ndarray  # float32: how well it has been seen, from 1 for once, up to 8
-    keyframes: np.ndarray  # the id of the last that saw it
+    keyframes: np.ndarray  # the id of the last keyframe that saw it
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -29,6 +29,7 @@ class Voxels:
 
     @classmethod
     def of_chunk(cls, key: Key, records: np.ndarray, ids: np.ndarray, voxel_size_m: float) -> Self:
+        """Decodes a chunk's VOXEL records. `ids` gives the class id of each channel."""
         return cls(
             centres_of(key, cells_of(records), voxel_size_m),
             np.column_stack([records[colour] for colour in ("red", "green", "blue")]),
@@ -40,11 +41,12 @@ class Voxels:
 
     @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:
+        """Concatenates sets of voxels. With no parts, it returns an empty set."""
         parts = [cls.of_chunk((0, 0, 0), np.zeros(0, VOXEL), np.zeros(0, np.uint8), 1.0), *parts]
         return cls(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(cls)))
 
     def labels_at(self, points: np.ndarray, voxel_size_m: float) -> tuple[np.ndarray, np.ndarray]:
-        """The class id and its probability at each point (n, 3); 0 and 0 where no voxel is."""
+        """Returns the class id and confidence at each point (n, 3), or zeros in empty space."""
         ours, wanted = (cube_keys(each, voxel_size_m) for each in (self.centres, points))
         order = np.argsort(ours)
         rows = order[np.searchsorted(ours, wanted, sorter=order).clip(max=len(self) - 1)]
@@ -52,11 +54,11 @@ class Voxels:
         return self.labels[rows] * held, self.confidence[rows] * held
 
     def thinned(self, cube_m: float) -> Self:
-        """The best-supported voxel of each cube."""
+        """Downsamples to one voxel for each cube: that with the most views times confidence."""
         order = np.argsort(-self.views * self.confidence, kind="stable")
         return self[order[np.unique(cube_keys(self.centres, cube_m)[order], return_index=True)[1]]]
 
 
 def cube_keys(points: np.ndarray, cube_m: float) -> np.ndarray:
-    """Equal for points in the same cube, of 2^21 along each axis."""
+    """Returns an integer key for each point's cube, unique for 2^21 cubes along each axis."""
     return np.floor(points / cube_m).astype(np.int64) @ (1 << 42, 1 << 21, 1)

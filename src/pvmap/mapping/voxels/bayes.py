@@ -1,34 +1,37 @@
-"""The recursive Bayesian update (the paper's equation 10), on negative logarithms: *costs*.
+"""The recursive Bayesian update (the paper's equation 10), on negative log probabilities.
 
-The product over keyframes becomes a sum, and the division by Z waits until a voxel is read.
+These are called costs. The product over keyframes becomes a sum, and the normalisation waits until
+a voxel is read.
 """
 
 import numpy as np
 
 from pvmap.common.compiling import jit
 
-VIEW_UNITS, VOXEL_UNITS = 16, 256  # costs are integers: so many to a factor of e
+VIEW_UNITS, VOXEL_UNITS = 16, 256  # integer cost units per nat
 MAX_VIEW_COST = 7 * VIEW_UNITS  # one view that says "never" must not outweigh all later ones
 MAX_VOXEL_COST = 65535
 
-# The calibrated form. Views err together, so a voxel holds their weighted mean, raised to the
-# number of independent views that they are worth.
+# Calibrated fusion: the errors of views are correlated, so a voxel holds their weighted geometric
+# mean, raised to the effective number of independent views.
 CORRELATION = 0.7  # between the errors of two viewpoints
 NEW_VIEW_WEIGHT, SAME_VIEW_WEIGHT = 16, 4
 MAX_WEIGHT = 8 * NEW_VIEW_WEIGHT  # beyond this the past fades, so a voxel can change its mind
 
-# By the upper half of a float32's bits, which is precise enough and spares the logarithm.
+# A look-up table on a float32's upper 16 bits, which is precise enough and avoids the logarithm.
 _PROBABILITIES = (np.arange(0x3F81, dtype=np.uint32) << 16 | 0x8000).view(np.float32)
 _COST_OF_BITS = np.full(1 << 16, MAX_VIEW_COST, np.uint8)
 _COST_OF_BITS[:0x3F81] = np.rint(-VIEW_UNITS * np.log(_PROBABILITIES)).clip(0, MAX_VIEW_COST)
 
 
 def view_costs(probabilities: np.ndarray) -> np.ndarray:
+    """Converts a view's probabilities to uint8 costs."""
     bits = np.ascontiguousarray(probabilities, np.float32).view(np.uint32)
     return _looked_up(bits.ravel(), _COST_OF_BITS).reshape(probabilities.shape)
 
 
 def posterior(costs: np.ndarray) -> np.ndarray:
+    """Converts a voxel's costs to normalised probabilities, along the last axis."""
     odds = np.exp(costs / np.float32(-VOXEL_UNITS))
     return odds / odds.sum(axis=-1, keepdims=True)
 
@@ -37,17 +40,23 @@ def posterior(costs: np.ndarray) -> np.ndarray:
 def calibrated_exponents(
     weight: int, viewpoints: int, new_weight: int, new_viewpoints: int
 ) -> tuple[float, float]:
-    """Those of the posterior so far and of the new view. In equation 10 both are one."""
+    """Returns the exponents of the prior and of the new view. In equation 10, both are one."""
     share = new_weight / (weight + new_weight)
-    worth, new_worth = _worth(max(viewpoints, 1)), _worth(new_viewpoints)
-    return (1 - share) * new_worth / worth, share * new_worth
+    effective, new_effective = (
+        _effective_views(max(viewpoints, 1)),
+        _effective_views(new_viewpoints),
+    )
+    return (1 - share) * new_effective / effective, share * new_effective
 
 
 @jit(inline="always", fastmath=True, error_model="numpy")
 def update(
     costs: np.ndarray, row: int, seen: np.ndarray, cell: int, keep: float, gain: float
 ) -> tuple[int, float]:
-    """Multiplies a voxel's distribution by a view's. Returns its best channel and confidence."""
+    """Multiplies a voxel's distribution by a view's, and returns its best channel and confidence.
+
+    The two are first raised to the powers `keep` and `gain`.
+    """
     # All stays in 32 bits, and without look-ups, so that both loops are vectorised.
     ours, theirs, least = costs[row], seen[cell], np.int32(1 << 30)
     old, new = np.float32(keep), np.float32(gain * VOXEL_UNITS / VIEW_UNITS)
@@ -64,7 +73,7 @@ def update(
 
 @jit(inline="always", fastmath=True, error_model="numpy")
 def _odds(cost: np.float32) -> np.float32:
-    """e to the minus cost, to 0.1 % of one: the 32nd power of a short series."""
+    """Approximates exp(-cost) to within 0.001, as the 32nd power of a short Taylor series."""
     x = min(cost * np.float32(1 / (32 * VOXEL_UNITS)), np.float32(0.6))
     odds = np.float32(1) - x + np.float32(0.5) * x * x
     for _ in range(5):
@@ -73,7 +82,8 @@ def _odds(cost: np.float32) -> np.float32:
 
 
 @jit(inline="always")
-def _worth(viewpoints: int) -> float:
+def _effective_views(viewpoints: int) -> float:
+    """Returns the effective sample size of this many correlated viewpoints."""
     return viewpoints / (1 + CORRELATION * (viewpoints - 1))
 
 

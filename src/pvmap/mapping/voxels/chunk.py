@@ -1,4 +1,4 @@
-"""A cube of 32 x 32 x 32 voxels: the unit in which the map is stored and paged."""
+"""Chunks: cubes of 32 x 32 x 32 voxels, in which the map is stored and paged."""
 
 from typing import Self
 
@@ -10,12 +10,12 @@ from pvmap.common.packing import pack, unpack
 SIDE_BITS, FINE_BITS = 5, 11  # a position has 16 bits: the voxel, then where in it
 SIDE = 1 << SIDE_BITS
 CHUNK_BITS = SIDE_BITS + FINE_BITS
-CERTAIN = 65535
+CERTAIN = 65535  # the stored confidence that stands for probability 1
 
 Key = tuple[int, int, int]  # a chunk's lowest corner, in chunks
 VOXEL = np.dtype(
     [
-        ("keyframe", "<u4"),  # the last that saw it
+        ("keyframe", "<u4"),  # the id of the last keyframe that saw it
         *((axis, "<u2") for axis in "xyz"),  # of the surface, within the chunk
         ("confidence", "<u2"),
         ("channel", "u1"),  # of the likeliest class
@@ -23,7 +23,7 @@ VOXEL = np.dtype(
         *((f"seen_along_{axis}", "i1") for axis in "xyz"),  # from the last new viewpoint
         ("viewpoints", "u1"),
         ("weight", "u1"),  # of the views so far
-        ("lives", "u1"),  # views through it that it takes to clear it
+        ("lives", "u1"),  # how many views must see through it to clear it
         ("nearest_dm", "u1"),  # the least depth at which it was seen
     ],
     align=True,
@@ -31,7 +31,10 @@ VOXEL = np.dtype(
 
 
 class Chunk:
-    """Only voxels on a surface have a row. The arrays have spare rows beyond `size`."""
+    """A sparse block of voxels, in which only occupied cells have a row in `voxels` and `costs`.
+
+    The first `size` rows are in use, and the rest is spare capacity.
+    """
 
     def __init__(self, voxels: np.ndarray, costs: np.ndarray) -> None:
         self.voxels, self.costs, self.size = voxels, costs, len(voxels)
@@ -48,6 +51,7 @@ class Chunk:
         return self.voxels.nbytes + self.costs.nbytes + self.rows.nbytes
 
     def make_room(self, cells: np.ndarray) -> None:
+        """Grows the arrays, if needed, so that each of these cells can have a row."""
         needed = self.size + _count_empty(self.rows, cells)
         if needed > len(self.voxels):
             voxels = np.zeros(needed + needed // 2 + 256, VOXEL)
@@ -57,7 +61,7 @@ class Chunk:
             self.voxels, self.costs = voxels, costs
 
     def packed(self) -> tuple[bytes, bytes]:
-        """Apart, as most readers need only the voxels."""
+        """Serialises the voxels and the costs separately, as most readers need no costs."""
         records = self.voxels[: self.size].view(np.uint8).reshape(self.size, VOXEL.itemsize)
         return pack(byte_planes=records.T), pack(costs=self.costs[: self.size])
 
@@ -72,11 +76,13 @@ def unpack_costs(packed: bytes) -> np.ndarray:
 
 @jit(inline="always")
 def cell_at(x: int, y: int, z: int) -> int:
+    """Returns the index of the cell that holds a fixed-point position within a chunk."""
     return (x >> FINE_BITS) << 2 * SIDE_BITS | (y >> FINE_BITS) << SIDE_BITS | z >> FINE_BITS
 
 
 @jit()
 def cells_of(voxels: np.ndarray) -> np.ndarray:
+    """Returns the cell index of each VOXEL record."""
     cells = np.empty(len(voxels), np.uint16)
     for row, voxel in enumerate(voxels):
         cells[row] = cell_at(voxel.x, voxel.y, voxel.z)
@@ -93,6 +99,7 @@ def _count_empty(rows: np.ndarray, cells: np.ndarray) -> int:
 
 @jit()
 def centres_of(key: Key, cells: np.ndarray, voxel_size_m: float) -> np.ndarray:
+    """Returns the centres of a chunk's cells, in metres in the map's frame."""
     centres = np.empty((len(cells), 3), np.float32)
     for row, cell in enumerate(cells):
         for axis in range(3):

@@ -1,4 +1,4 @@
-"""Taking out of one chunk what a keyframe sees through."""
+"""Free-space carving: removes the voxels of a chunk that a keyframe sees through."""
 
 import cv2
 import numpy as np
@@ -16,7 +16,10 @@ SAME_SIDE = 0.5  # the cosine between two directions of view
 
 
 def free_depth(depth_mm: np.ndarray) -> np.ndarray:
-    """How far each ray and its neighbours are empty. A hole says nothing, unless it is a speck."""
+    """Returns how far each pixel's ray and its neighbours are known to be free, in mm.
+
+    Near a hole in the depth image this is zero, unless the hole is only a speckle.
+    """
     nearest = cv2.erode(depth_mm - np.uint16(1), WINDOW) + np.uint16(1)  # holes wrap to far away
     known = cv2.morphologyEx((depth_mm > 0).view(np.uint8), cv2.MORPH_CLOSE, SPECKLE)
     return nearest * cv2.erode(known, WINDOW)
@@ -37,10 +40,11 @@ def clear(
     voxel_mm: float,
     jump: tuple[int, float],
 ) -> tuple[np.ndarray, bool]:
-    """The cells that are now empty, and whether anything changed.
+    """Carves a chunk in place, and returns the emptied cells and whether anything changed.
 
-    After the poses have jumped (at which keyframe, and by how many mm), a wall's old copy may be
-    hidden behind its new one, where no ray would ever reach it. That goes too.
+    `jump` is the first keyframe after the poses last jumped, and the jump's size in mm. A wall's
+    old copy may then be hidden behind its new one, where no ray would reach it, so it is removed
+    too.
     """
     (fx, fy, cx, cy), (height, width), r = pinhole, free_mm.shape, R_mm_fine
     emptied, count, changed = np.empty(size, np.uint16), 0, False

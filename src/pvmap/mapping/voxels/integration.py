@@ -1,4 +1,4 @@
-"""Adding what a keyframe shows to the voxels of one chunk."""
+"""Integrates a keyframe's samples into the voxels of one chunk."""
 
 import numpy as np
 
@@ -25,7 +25,10 @@ def integrate(
     keyframe: int,
     plain: bool,
 ) -> int:
-    """Returns the chunk's new size. `camera_at` is in the units of a voxel's position."""
+    """Updates each sampled voxel's classes, position and colour, and returns the chunk's size.
+
+    `camera_at` is the camera's position relative to the chunk, in fixed-point units.
+    """
     (height, width), (grid_rows, grid_columns, classes) = depth_mm.shape, seen_costs.shape
     per_row, per_column, seen = (
         grid_rows / height,

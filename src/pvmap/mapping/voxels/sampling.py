@@ -1,4 +1,4 @@
-"""From a depth image to one sample for each voxel that it shows, sorted by chunk."""
+"""Back-projects a depth image to one sample for each voxel that it shows, grouped by chunk."""
 
 import numpy as np
 
@@ -18,10 +18,10 @@ def sample_voxels(
     pinhole: np.ndarray,
     T_fine_mm: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The samples, their chunks' keys, and where each chunk's samples end.
+    """Returns the samples, their chunks' keys, and the index at which each chunk's samples end.
 
-    `T_fine_mm` takes millimetres in the camera's frame to the units of a voxel's position. Many
-    points in a voxel are one observation, for which the point nearest its centre stands.
+    `T_fine_mm` takes millimetres in the camera's frame to fixed-point positions in the map. All
+    points in a voxel count as one observation, represented by the point nearest its centre.
     """
     fx, fy, cx, cy = pinhole
     m, (height, width) = T_fine_mm, depth_mm.shape
@@ -59,6 +59,7 @@ def sample_voxels(
 def _one_for_each_voxel(
     points: np.ndarray, chunk_of: np.ndarray, chunks: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Sorts the points by chunk (counting sort), and keeps the most central one of each voxel."""
     ends = np.zeros(chunks + 1, np.int64)
     for chunk in chunk_of:
         ends[chunk + 1] += 1
@@ -90,7 +91,7 @@ def _off_centre(position: int) -> int:
 
 @jit(fastmath=True, error_model="numpy")
 def on_surfaces(depth_mm: np.ndarray) -> np.ndarray:
-    """The readings, less those that float between two surfaces at an outline."""
+    """Returns a mask of the valid readings, without the flying pixels at depth edges."""
     height, width = depth_mm.shape
     d = np.zeros((height + 6, width + 6), np.float32)
     for v in range(height):
@@ -98,26 +99,22 @@ def on_surfaces(depth_mm: np.ndarray) -> np.ndarray:
             d[v + 3, u + 3] = depth_mm[v, u]
     solid = np.empty((height, width), np.bool_)
     for v in range(height):
-        r0, r1, r2, r3, r4, r5, r6 = (
-            d[v],
-            d[v + 1],
-            d[v + 2],
-            d[v + 3],
-            d[v + 4],
-            d[v + 5],
-            d[v + 6],
-        )
+        r0, r1, r2, r3 = d[v], d[v + 1], d[v + 2], d[v + 3]
+        r4, r5, r6 = d[v + 4], d[v + 5], d[v + 6]
         for u in range(width):
             c = u + 3
-            across = _floats(r3[u], r3[u + 1], r3[u + 2], r3[c], r3[u + 4], r3[u + 5], r3[u + 6])
-            down = _floats(r0[c], r1[c], r2[c], r3[c], r4[c], r5[c], r6[c])
+            across = _is_flying(r3[u], r3[u + 1], r3[u + 2], r3[c], r3[u + 4], r3[u + 5], r3[u + 6])
+            down = _is_flying(r0[c], r1[c], r2[c], r3[c], r4[c], r5[c], r6[c])
             solid[v, u] = (r3[c] > 0) & ~across & ~down
     return solid
 
 
 @jit(inline="always", fastmath=True, error_model="numpy")
-def _floats(a: float, b: float, c: float, depth: float, e: float, f: float, g: float) -> bool:
-    """For the middle of seven pixels. A floor seen at a low angle is steep too, but stays so."""
+def _is_flying(a: float, b: float, c: float, depth: float, e: float, f: float, g: float) -> bool:
+    """Returns whether the middle of seven pixels in a line is a flying pixel.
+
+    A floor at a grazing angle is steep too, but stays steep beyond the nearest neighbours.
+    """
     between = (c > 0) & (e > 0) & ((depth - c) * (e - depth) > 0)
     step, beyond = min(abs(depth - c), abs(e - depth)), min(abs(b - a), abs(g - f))
     ramp = (step > np.float32(STEEP) * depth) & (step > beyond + beyond)
