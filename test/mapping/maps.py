@@ -37,7 +37,7 @@ def voxels_of(semantic_map, box=None):
 
 
 def share_in_place(ours, theirs, voxel_size_m=0.05):
-    """Of our voxels, those with one of theirs, of the same label, at most one voxel away."""
+    """Returns the share of our voxels that have one of theirs, of the same label, beside them."""
     ours, theirs = (np.column_stack([v.centres, 100.0 * v.labels]) for v in (ours, theirs))
     return np.mean(KDTree(theirs).query(ours)[0] < 1.01 * voxel_size_m)
 

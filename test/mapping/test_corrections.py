@@ -33,6 +33,13 @@ def corrections(drifted, pieces=0):
     )
 
 
+def assert_alike(ours, theirs):
+    """Checks both ways, so that neither a missing nor an extra part passes."""
+    ours, theirs = voxels_of(ours), voxels_of(theirs)
+    assert share_in_place(ours, theirs) > 0.999
+    assert share_in_place(theirs, ours) > 0.999
+
+
 def test_a_loop_closure_moves_the_labels_and_the_objects_keep_their_ids(keyframes, drifted):
     distance_m, turn_degrees = motion_between(drifted[-1][1], PATH[-1])
     assert distance_m > 0.5 and turn_degrees > 10
@@ -59,7 +66,7 @@ def test_keyframes_are_fused_while_the_map_is_being_corrected(keyframes, drifted
         assert semantic_map.follow_corrections()
         assert semantic_map.fuse(*keyframe).seen
     semantic_map.flush()
-    assert share_in_place(voxels_of(semantic_map), voxels_of(mapped(keyframes))) > 0.999
+    assert_alike(semantic_map, mapped(keyframes))
 
 
 def test_a_correction_that_was_cut_short_is_finished_on_resuming(keyframes, drifted, tmp_path):
@@ -71,7 +78,7 @@ def test_a_correction_that_was_cut_short_is_finished_on_resuming(keyframes, drif
         assert_same(voxels_of(semantic_map), before)
     with mapped([], tmp_path / "map.db") as resumed:
         resumed.flush()
-        assert share_in_place(voxels_of(resumed), voxels_of(mapped(keyframes))) > 0.999
+        assert_alike(resumed, mapped(keyframes))
 
 
 def test_a_piece_is_kept_out_of_the_map_until_it_joins(keyframes):
@@ -79,13 +86,11 @@ def test_a_piece_is_kept_out_of_the_map_until_it_joins(keyframes):
     semantic_map.correct(corrections(keyframes[:12], pieces=np.arange(12) > 5))
     for keyframe in keyframes[:12]:
         semantic_map.fuse(*keyframe)
-    assert share_in_place(voxels_of(semantic_map), voxels_of(mapped(keyframes[:6]))) > 0.999
-    assert (
-        share_in_place(voxels_of(semantic_map.piece(1)), voxels_of(mapped(keyframes[6:12]))) > 0.999
-    )
+    assert_alike(semantic_map, mapped(keyframes[:6]))
+    assert_alike(semantic_map.piece(1), mapped(keyframes[6:12]))
     semantic_map.correct(corrections(keyframes[:12]))
     semantic_map.flush()
-    assert share_in_place(voxels_of(mapped(keyframes[:12])), voxels_of(semantic_map)) > 0.999
+    assert_alike(semantic_map, mapped(keyframes[:12]))
 
 
 def test_paging_keeps_to_the_budget_and_changes_nothing(keyframes):

@@ -20,7 +20,8 @@ SCENE = [*room(), box((1.4, 2), (-0.5, 0.5), (0, 1), CABINET)]
 VIEWS = seen_from(SCENE, [camera_pose(left=left, down=25) for left in (-30, 30)])
 
 
-def leave_word_of_tables(semantic_map, weight):
+def leave_refinement(semantic_map, weight):
+    """Leaves evidence that all is table where y is positive, and ceiling elsewhere."""
     with semantic_map.stored() as stored:
         centres, edition = stored.voxels().centres, stored.edition()
     answers = np.full((len(centres), 40), 0.2 / 39, np.float32)
@@ -31,7 +32,7 @@ def leave_word_of_tables(semantic_map, weight):
 
 
 def refined(semantic_map, weight):
-    leave_word_of_tables(semantic_map, weight)
+    leave_refinement(semantic_map, weight)
     semantic_map.flush()
     return voxels_of(semantic_map)
 
@@ -49,9 +50,9 @@ def test_evidence_is_added_in_its_place_once_and_can_be_taken_out():
         assert_same(refined(semantic_map, 0), before, ("centres", "labels", "confidence"))
 
 
-def test_mapping_goes_on_meanwhile_and_a_kill_leaves_the_map_as_it_was(tmp_path):
+def test_mapping_goes_on_meanwhile_and_the_file_holds_no_half_refined_map(tmp_path):
     with mapped(VIEWS, tmp_path / "map.db") as semantic_map:
-        leave_word_of_tables(semantic_map, 3)
+        leave_refinement(semantic_map, 3)
         for _ in range(5):
             assert semantic_map.follow_corrections()
         assert TABLE not in voxels_of(semantic_map).labels
@@ -78,7 +79,7 @@ def test_no_voxel_is_lost_with_a_keyframe_that_was_not_kept_nor_to_a_reader(tmp_
 
 def test_evidence_about_a_map_that_has_moved_is_not_added():
     with mapped(VIEWS) as semantic_map:
-        leave_word_of_tables(semantic_map, 3)
+        leave_refinement(semantic_map, 3)
         semantic_map.log.keyframes[0].T_map_camera = camera_pose(0.3, left=-30, down=25)
         semantic_map._misplacement_m = 0.3
         semantic_map.flush()

@@ -196,9 +196,10 @@ def test_a_reader_of_a_replaced_map_never_reads_the_new_ones_log(keyframes, path
         voxels = reader.count()
         path.rename(tmp_path / "old.db")
         assert reader.count() == voxels
-        with mapped(keyframes[6:], path) as new, pytest.raises(InputError, match="Open it again"):
+        with mapped(keyframes[6:], path) as new:
             new.save()
-            reader.count()
+            with pytest.raises(InputError, match="Open it again"):
+                reader.count()
 
 
 def test_later_settings_do_not_change_what_earlier_keyframes_give(keyframes, path):
