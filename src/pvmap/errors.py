@@ -1,4 +1,4 @@
-"""What can go wrong, and whose fault it is: the input's, the machine's or pvmap's own."""
+"""The errors that pvmap raises, sorted by cause: the input, the disk, the machine or a bug."""
 
 import errno
 import os
@@ -24,11 +24,11 @@ class MapInUseError(InputError):
 
 
 class DiskError(Exception):
-    """The disk is full or failing, which lasts until someone mends it."""
+    """The disk is full or failing. Trying again will not help until someone fixes it."""
 
 
 class MachineError(Exception):
-    """The machine has failed in a way that may pass, as when it kills a process for memory."""
+    """The machine has failed in a way that may pass, such as killing a process for memory."""
 
 
 class Fault(IntEnum):
@@ -41,14 +41,14 @@ class Fault(IntEnum):
 
     @classmethod
     def of_status(cls, status: int) -> "Fault":
-        """A negative status is the signal that ended the process."""
+        """Returns the fault behind an exit status. A negative status is a signal's number."""
         if status in tuple(cls):
             return cls(status)
         return cls.BUG if -status in CRASHES else cls.MACHINE
 
 
 class NodeError(Exception):
-    """A node has ended unasked. Unless a signal ended it, it has said why itself."""
+    """A node has exited unexpectedly. Unless a signal ended it, it has logged why itself."""
 
     def __init__(self, node: str, status: int) -> None:
         self.fault = Fault.of_status(status)
@@ -63,7 +63,7 @@ class NodeError(Exception):
 
 
 def diagnose(error: BaseException) -> tuple[Fault, str]:
-    """The kind of an error, and the words for the user."""
+    """Returns the kind of fault that an error is, and the message to show the user."""
     if isinstance(error, NodeError):
         return error.fault, str(error)
     number = error.errno if isinstance(error, OSError) else None

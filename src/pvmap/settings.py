@@ -28,6 +28,7 @@ def _six_numbers(text: str) -> list[float]:
 
 
 def _checked_origin(text: str) -> str:
+    """Returns the text unchanged if it is empty or a plausible 'x y z roll pitch yaw'."""
     try:
         *position, roll, pitch, yaw = _six_numbers(text) or 6 * [0.0]
     except ValueError:
@@ -43,7 +44,7 @@ OriginText = Annotated[ListText, AfterValidator(_checked_origin)]  # as in a URD
 
 
 class RigSettings(Strict):
-    """For recordings, and for the adapter of a running driver."""
+    """The topics, calibration and pairing of an RGB-D camera, recorded or live."""
 
     colour_topic: str = Field("", description="Topic of the colour images")
     depth_topic: str = Field("", description="Topic of the depth images or organised clouds")
@@ -74,6 +75,8 @@ class RigSettings(Strict):
 
 
 class InputSettings(RigSettings):
+    """How a recording is read: its camera, and which of its frames are used."""
+
     start_s: float = Field(0.0, ge=0, le=1e7, description="Seconds to skip, from the first frame")
     end_s: float = Field(
         0.0, ge=0, le=1e7, description="Seconds from the first frame to stop at; 0 for the end"
@@ -94,6 +97,8 @@ class InputSettings(RigSettings):
 
 
 class SensorSettings(Strict):
+    """Which depth readings are used: the valid range, and a mask of the robot's own body."""
+
     min_depth_m: float = Field(
         0.1, ge=0, le=100, description="What is nearer is taken for the robot, or dirt on the lens"
     )
@@ -112,6 +117,8 @@ class SensorSettings(Strict):
 
 
 class RobotSettings(Strict):
+    """Where the camera is mounted on a robot, and the robot's wheel odometry."""
+
     mount: OriginText = Field(
         "",
         description="The camera on a robot whose base frame is on the floor: "
@@ -133,6 +140,8 @@ class RobotSettings(Strict):
 
 
 class SlamSettings(RobotSettings):
+    """Where the camera's poses come from: pvmap's own SLAM, TF, a topic or a file."""
+
     poses: PathText = Field(
         "slam", description="'slam' to track the camera; or 'tf', a bag's topic, or a pose file"
     )
@@ -145,6 +154,8 @@ class SlamSettings(RobotSettings):
 
 
 class KeyframeSettings(Strict):
+    """The thresholds at which a frame becomes a keyframe."""
+
     min_distance_m: float = Field(
         0.2, gt=0, le=100, description="Travel since the last keyframe that makes a new one"
     )
@@ -160,6 +171,8 @@ class KeyframeSettings(Strict):
 
 
 class DeviceSettings(Strict):
+    """The hardware that a network runs on."""
+
     device: str = Field(
         "auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="auto, cpu, cuda or cuda:N"
     )
@@ -167,6 +180,8 @@ class DeviceSettings(Strict):
 
 
 class SegmenterSettings(DeviceSettings):
+    """The segmentation model, and the hardware that it runs on."""
+
     model: PathText = Field("default", description="A shipped model's name, or a model file")
     trunk: PathText = Field(
         "", description="Folder with the trunk's weights; empty for the model hub"
@@ -174,6 +189,8 @@ class SegmenterSettings(DeviceSettings):
 
 
 class MapSettings(Strict):
+    """The voxel map's resolution, range, label fusion and memory budget."""
+
     voxel_size_m: float = Field(0.025, ge=0.005, le=1, description="Edge length of a voxel")
     max_range_m: float = Field(
         5.0, ge=0.1, le=60, description="Readings of a greater depth are too noisy to map"
@@ -196,6 +213,8 @@ class MapSettings(Strict):
 
 
 class GridSettings(Strict):
+    """How the 2D occupancy grid and its keep-out mask are derived from the map."""
+
     resolution_m: float = Field(
         0.05, ge=0.01, le=1, description="Edge length of a grid cell; at least a voxel's is used"
     )
@@ -219,7 +238,7 @@ class GridSettings(Strict):
 
 
 class FileSettings(Strict):
-    """For the mapper's node, and for SLAM's, which must work in the same map."""
+    """Where the mapper node keeps the map. The SLAM node needs the same values."""
 
     out: PathText = Field("", description="Folder to keep the map in; empty for a new, dated one")
     overwrite: bool = Field(False, description="Whether to replace a map that is already there")
@@ -228,6 +247,8 @@ class FileSettings(Strict):
 
 
 class Settings(Strict):
+    """All the settings of a mapping run, with one field for each section of a YAML file."""
+
     input: InputSettings = InputSettings()
     sensor: SensorSettings = SensorSettings()
     slam: SlamSettings = SlamSettings()

@@ -1,4 +1,4 @@
-"""Compiling with numba, through a cache that is never stale and never fatal."""
+"""Compiles functions with numba, through a cache that survives edits, damage and full disks."""
 
 import hashlib
 import pickle
@@ -23,7 +23,7 @@ IMPORT = re.compile(r"^from pvmap([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def jit(**options: Any) -> Callable[[Function], Function]:
-    """As `numba.njit`, cached and without Python's lock."""
+    """Returns a decorator like `numba.njit` that releases the GIL and caches the result on disk."""
 
     def compiled(function: Function) -> Function:
         dispatcher: Any = numba.njit(nogil=True, **options)(function)
@@ -35,7 +35,7 @@ def jit(**options: Any) -> Callable[[Function], Function]:
 
 
 class _CheckedFile(IndexDataCacheFile):
-    """Damaged machine code would load, and crash."""
+    """A numba cache file with a checksum, since damaged machine code would load and crash."""
 
     def save(self, key: Any, data: Any) -> None:
         super().save(key, zstd.compress(dumps(data), options=WITH_CHECKSUM))
@@ -45,6 +45,8 @@ class _CheckedFile(IndexDataCacheFile):
 
 
 class _Cache(FunctionCache):
+    """A numba cache that also expires when an imported module changes, and never raises."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         # numba checks only the function's own file, but compiles in what that imports.
@@ -55,7 +57,7 @@ class _Cache(FunctionCache):
     def load_overload(self, *arguments: Any) -> Any:
         try:
             return super().load_overload(*arguments)
-        except Exception:  # unpickling meets damage with errors of every kind
+        except Exception:  # unpickling a damaged file can raise any kind of error
             with suppress(OSError):
                 self.flush()
             return None
@@ -67,7 +69,7 @@ class _Cache(FunctionCache):
 
 @cache
 def _digest(file: Path) -> str:
-    """Of a module, of all of ours that it imports, and of NumPy's version."""
+    """Returns a hash of a module, all the pvmap modules it depends on, and NumPy's version."""
     files, digest = [file], hashlib.sha256(np.__version__.encode())
     for each in files:
         digest.update(source := each.read_bytes())
@@ -77,6 +79,7 @@ def _digest(file: Path) -> str:
 
 @cache
 def _imports(source: str) -> list[Path]:
+    """Returns the files of the pvmap modules that this source code imports."""
     files = []
     for module, names in IMPORT.findall(source):
         path = PACKAGE.joinpath(*module.split("."))

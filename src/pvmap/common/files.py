@@ -1,4 +1,4 @@
-"""Writing files so that a crash or a full disk never leaves half of one."""
+"""Atomic file writes, so that a crash or a full disk never leaves half a file."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from pvmap.errors import Fault, InputError, diagnose
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` once the block has succeeded."""
+    """Yields a temporary path, which atomically replaces `path` if the block succeeds."""
     with temporary(path) as partial:
         yield partial
         sync(partial)  # or a power cut could leave the new name on an empty file
@@ -22,7 +22,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def temporary(path: Path) -> Iterator[Path]:
-    """A hidden name beside `path`, for a file or a folder that goes when the block ends."""
+    """Yields a hidden path beside `path`, and removes whatever is there when the block ends."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.getpid()}.{path.name}")
     remove(partial)
@@ -36,12 +36,13 @@ def temporary(path: Path) -> Iterator[Path]:
 
 
 def temporaries(folder: Path, names: Collection[str]) -> dict[Path, int]:
-    """What `temporary` has made for these names, each with its process's id."""
+    """Returns the paths that `temporary` has made for these names, with their process ids."""
     found = {path: re.fullmatch(r"\.(\d+)\.(.*)", path.name) for path in folder.glob(".*")}
     return {path: int(match[1]) for path, match in found.items() if match and match[2] in names}
 
 
 def remove(path: Path) -> None:
+    """Removes a file, a link or a whole folder, if it exists."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
@@ -58,7 +59,10 @@ def sync(path: Path) -> None:
 
 
 def check_folder(folder: Path, overwrite: bool, names: Iterable[str] = ()) -> None:
-    """Refuses, before any work is done, a folder where the result would destroy or be lost."""
+    """Refuses an output folder that cannot be written, or already holds one of `names`.
+
+    With `overwrite`, existing names are allowed. Call this before the work starts.
+    """
     if not overwrite and (taken := [name for name in names if (folder / name).exists()]):
         raise InputError(
             f"{folder} already holds {taken[0]}. Choose another folder, or pass --overwrite."

@@ -1,4 +1,4 @@
-"""What a run counts about itself, for its report and for ROS diagnostics."""
+"""Run-time statistics, for a run's report and for ROS diagnostics."""
 
 import time
 from collections import Counter
@@ -8,15 +8,18 @@ from threading import Lock
 
 
 class Meter:
+    """Collects a run's counters, its dropped frames and the time spent in each stage."""
+
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.dropped: Counter[str] = Counter()  # by reason
-        self.about: dict[str, str] = {}  # what is not a number
+        self.about: dict[str, str] = {}  # text values
         self._timings: dict[str, tuple[int, float]] = {}
         self._lock = Lock()
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
+        """Records the duration of the block as one call of the stage."""
         start = time.perf_counter()
         yield
         self.record(stage, time.perf_counter() - start)
@@ -28,7 +31,6 @@ class Meter:
 
     @property
     def stage_ms(self) -> dict[str, float]:
-        """The mean time of a call."""
-        return {
-            stage: round(1e3 * s / calls, 2) for stage, (calls, s) in self._timings.copy().items()
-        }
+        """The mean duration of one call of each stage, in milliseconds."""
+        timings = self._timings.copy()  # other threads may add stages meanwhile
+        return {stage: round(1e3 * s / calls, 2) for stage, (calls, s) in timings.items()}

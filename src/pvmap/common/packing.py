@@ -1,4 +1,4 @@
-"""Arrays as compressed bytes with a checksum."""
+"""Serialises named arrays as safetensors, compressed with Zstandard and checksummed."""
 
 import numpy as np
 from backports import zstd
@@ -11,9 +11,8 @@ OPTIONS: dict[int, int] = {
 
 
 def pack(**arrays: np.ndarray) -> bytes:
-    return zstd.compress(
-        save({n: np.ascontiguousarray(a) for n, a in arrays.items()}), options=OPTIONS
-    )
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    return zstd.compress(save(contiguous), options=OPTIONS)
 
 
 def unpack(packed: bytes) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Where shipped and cached files are."""
+"""The locations of the files that pvmap ships, and of its cache."""
 
 import os
 from pathlib import Path
@@ -15,7 +15,7 @@ CACHE = Path(os.environ.get("PVMAP_CACHE") or user_cache_path("pvmap"))
 
 
 def shipped_or_given(name_or_path: str, folder: Path, suffix: str) -> Path:
-    """The file of that name which we ship in `folder`, or else the user's own."""
+    """Returns the shipped file of that name in `folder`, or else the given path."""
     shipped = {path.stem: path for path in sorted(folder.glob(f"*{suffix}"))}
     path = shipped.get(name_or_path, Path(name_or_path))
     if not path.is_file():

@@ -1,4 +1,4 @@
-"""Stopping cleanly."""
+"""Signal handling that lets a process stop cleanly."""
 
 import ctypes
 import signal
@@ -13,12 +13,12 @@ _was_interrupted = threading.Event()
 
 
 def die_with_parent(by: signal.Signals) -> None:
-    """This process gets the signal when its parent ends, even if that is killed."""
+    """Asks Linux to send this process the signal when its parent ends, even if killed."""
     _prctl(PR_SET_PDEATHSIG, by)
 
 
 def interrupt_on_signals() -> None:
-    """SIGTERM then unwinds the program, as Ctrl-C does, so that it cleans up."""
+    """Makes SIGTERM raise KeyboardInterrupt, as Ctrl-C does, so that cleanup runs."""
 
     def interrupt(*_: object) -> None:
         _was_interrupted.set()  # a library's callback may swallow the exception
@@ -30,7 +30,7 @@ def interrupt_on_signals() -> None:
 
 @contextmanager
 def stop_on_signals() -> Iterator[threading.Event]:
-    """In this block Ctrl-C only sets a flag, so it never lands amid an update or a save."""
+    """Yields an event that SIGINT and SIGTERM set, so they cannot interrupt a save."""
     stop = threading.Event()
     if _was_interrupted.is_set():
         raise KeyboardInterrupt

@@ -1,4 +1,4 @@
-"""Reading the text files that users write, with errors that name the file and the line."""
+"""Reads the text files that users write, with errors that name the file and the line."""
 
 import difflib
 from collections import Counter
@@ -16,7 +16,7 @@ MAX_LIST_BYTES, MAX_TABLE_BYTES = 256_000_000, 1_000_000
 
 
 class Strict(BaseModel):
-    """A record of settings that refuses a misspelt name."""
+    """An immutable pydantic model that refuses unknown names and suggests the nearest one."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, validate_default=True)
 
@@ -31,7 +31,7 @@ class Strict(BaseModel):
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML would silently keep only the last of two sections with one name."""
+    """A YAML loader that refuses a repeated key, where PyYAML would keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         names = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
@@ -41,6 +41,7 @@ class _UniqueKeyLoader(yaml.SafeLoader):
 
 
 def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:
+    """Returns a UTF-8 file's text. Raises InputError if it is unreadable or too large."""
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(f"{path} is over {max_bytes / 1e6:g} MB, the limit for such a file.")
@@ -52,7 +53,7 @@ def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
-    """The numbered lines that are neither empty nor comments."""
+    """Returns the lines that are neither empty nor comments, with their line numbers."""
     lines = (line.strip() for line in read_text(path, MAX_LIST_BYTES).splitlines())
     return [
         (number, line)
@@ -62,10 +63,12 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
 
 
 def read_yaml(path: Path, model: type[Model]) -> Model:
+    """Reads a YAML file and validates it as the given model."""
     return validated(model, read_mapping(path), source=str(path))
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
+    """Reads a YAML file that holds a single mapping, or nothing."""
     try:
         # What ROS prints ends in a line of dashes, which starts another, empty document.
         values, *others = [*filter(None, yaml.load_all(read_text(path), _UniqueKeyLoader))] or [{}]
@@ -77,11 +80,12 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 
 def validated(model: type[Model], values: Any, source: str) -> Model:
+    """Validates the values as the model. Raises an InputError that names `source`."""
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        faults = (
-            f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}"
-            for fault in error.errors()
+        problems = (
+            f"{'.'.join(map(str, problem['loc']))}: {problem['msg'].removeprefix('Value error, ')}"
+            for problem in error.errors()
         )
-        raise InputError(f"{source}: {'; '.join(f.lstrip(': ') for f in faults)}.") from error
+        raise InputError(f"{source}: {'; '.join(f.lstrip(': ') for f in problems)}.") from error

@@ -1,4 +1,4 @@
-"""Letting stages run side by side, while each still takes its work in order."""
+"""Threads that let stages run in parallel while each takes its work in order."""
 
 import os
 from collections import deque
@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 
 
 def read_ahead(items: Iterable[Item], count: int = 4) -> Iterator[Item]:
-    """The items, none of them None, made on another thread."""
+    """Yields the items while another thread prefetches up to `count`. No item may be None."""
     remaining = iter(items)
     with ThreadPoolExecutor(1, "reading") as thread:
         coming = deque(thread.submit(next, remaining, None) for _ in range(count))
@@ -20,14 +20,17 @@ def read_ahead(items: Iterable[Item], count: int = 4) -> Iterator[Item]:
 
 
 class SerialExecutor:
-    """Runs jobs in order on its own thread. After a failure none runs, and the caller gets it."""
+    """Runs jobs in order on its own thread.
+
+    Once a job has failed, no later one runs, and `add` or `wait` raises its exception.
+    """
 
     def __init__(self, name: str, backlog: int) -> None:
         self._thread, self._backlog = ThreadPoolExecutor(1, name), backlog
         self._jobs: deque[Future[None]] = deque()
 
     def add(self, job: Callable[[], object]) -> None:
-        """Waits while the backlog is full."""
+        """Queues a job, and blocks while more than `backlog` jobs are unfinished."""
         before = self._jobs[-1] if self._jobs else None
 
         def in_turn() -> None:
@@ -43,17 +46,18 @@ class SerialExecutor:
         return not self._jobs or self._jobs[-1].done()
 
     def wait(self, until: int = 0) -> None:
+        """Blocks until at most `until` jobs are unfinished."""
         while self._jobs and (len(self._jobs) > until or self._jobs[0].done()):
             self._jobs[0].result()
             self._jobs.popleft()
 
     def close(self) -> None:
-        """Jobs that have not begun are dropped."""
+        """Waits for the running job, and drops those that have not begun."""
         self._thread.shutdown(cancel_futures=True)
 
 
 def use_one_blas_thread() -> None:
-    """For pvmap's own programs to call before they import NumPy.
+    """Limits OpenBLAS to one thread. pvmap's programs call this before importing NumPy.
 
     Our matrices are small, and idle BLAS threads would spin on the cores that the network needs.
     """

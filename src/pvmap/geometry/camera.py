@@ -13,7 +13,10 @@ UNDISTORT_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-8)
 
 @dataclass(frozen=True)
 class Camera:
-    """Points are in the optical frame: x right, y down, z forward. Pixel centres are integers."""
+    """A pinhole camera with optional skew and lens distortion.
+
+    Points are in the optical frame: x right, y down, z forward. Pixel centres are integers.
+    """
 
     width: int
     height: int
@@ -26,15 +29,17 @@ class Camera:
 
     @property
     def matrix(self) -> np.ndarray:
+        """The 3x3 intrinsic matrix, K."""
         return np.array([[self.fx, self.skew, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
     @property
     def pinhole(self) -> np.ndarray:
-        """As compiled kernels and files take it."""
+        """The array (fx, fy, cx, cy), which is how compiled kernels and files take a camera."""
         return np.array([self.fx, self.fy, self.cx, self.cy], float)
 
     @property
     def rectified(self) -> "Camera":
+        """The same camera without skew or distortion."""
         return replace(self, skew=0.0, distortion=())
 
     def has_size_of(self, image: np.ndarray) -> bool:
@@ -48,7 +53,10 @@ class Camera:
             )
 
     def subsampled(self, width: int, height: int) -> "Camera":
-        """The camera of an image that picks pixels: at half size, (u, v) is the old (2u, 2v)."""
+        """Returns the camera of an image resized by picking pixels (nearest neighbour).
+
+        At half size, the pixel (u, v) is the old (2u, 2v).
+        """
         x, y = width / self.width, height / self.height
         return Camera(
             width, height, self.fx * x, self.fy * y, self.cx * x, self.cy * y,
@@ -56,7 +64,7 @@ class Camera:
         )  # fmt: skip
 
     def resized(self, width: int, height: int) -> "Camera":
-        """The camera of an image that averages pixels, so that its outer edges stay in place."""
+        """Returns the camera of an image resized by averaging, whose borders stay in place."""
         picked = self.subsampled(width, height)
         return replace(
             picked,
@@ -65,7 +73,7 @@ class Camera:
         )
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        """Pixels (..., 2) of points (..., 3)."""
+        """Returns the pixels (..., 2) at which the points (..., 3) appear."""
         plane = points[..., :2] / points[..., 2:]
         if self.distortion:  # cv2.projectPoints would make 240 bytes of derivatives for each point
             k1, k2, p1, p2, k3, k4, k5, k6 = (*self.distortion, 0, 0, 0, 0)[:8]
@@ -76,12 +84,13 @@ class Camera:
         return plane @ self.matrix[:2, :2].T + (self.cx, self.cy)
 
     def back_project(self, depth: np.ndarray) -> np.ndarray:
-        """The organised cloud (height, width, 3) of a depth image; depth 0 gives the origin."""
+        """Returns a depth image's points (height, width, 3). Depth 0 gives the origin."""
         return _rays(self) * depth[..., None]
 
 
 @lru_cache(maxsize=16)
 def _rays(camera: Camera) -> np.ndarray:
+    """Returns each pixel's undistorted ray, scaled to z = 1."""
     v, u = np.indices((camera.height, camera.width))
     rays = np.stack([u, v, np.ones_like(u)], axis=-1) @ np.linalg.inv(camera.matrix).T
     if camera.distortion:

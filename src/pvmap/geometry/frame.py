@@ -1,4 +1,4 @@
-"""One RGB-D measurement."""
+"""The RGB-D frame that passes between stages, and ways to rectify and shrink it."""
 
 import math
 import zlib
@@ -16,14 +16,14 @@ from pvmap.geometry.up import IMU_DEGREES, Up
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Colour and depth of one view. Depth is registered to colour, but may have another size."""
+    """A colour image and a depth image that is registered to it, but may have another size."""
 
     stamp_ns: int
     rgb: np.ndarray  # (height, width, 3) uint8
     depth: np.ndarray  # float32 metres along the optical axis; 0 is no reading
     camera: Camera  # of the colour image
     given_pose: Pose | None = None  # T_map_camera, where that comes with a recording
-    up: Up | None = None  # in the optical frame, where a sensor or an earlier stage has told it
+    up: Up | None = None  # in the optical frame, if a sensor or an earlier stage gives it
 
     def __post_init__(self) -> None:
         (height, width), (rows, columns) = self.rgb.shape[:2], self.depth.shape
@@ -41,28 +41,28 @@ class Frame:
 
     @property
     def given_up(self) -> Up | None:
-        """The sensed up in the frame of the given pose, where the frame has both."""
+        """The sensed up direction in the given poses' frame, or None without up or a pose."""
         if self.up is None or self.given_pose is None:
             return None
         return self.up.turned(self.given_pose).snapped(IMU_DEGREES)
 
     @property
     def fingerprint(self) -> str:
-        """Tells frames apart where stamps do not, as in folders that are only numbered."""
+        """An id that tells frames apart even if stamps do not, as in numbered folders."""
         return f"{self.stamp_ns} {zlib.crc32(self.depth.tobytes())}"
 
     @cached_property
     def points(self) -> np.ndarray:
-        """The organised cloud, at the depth image's size."""
+        """The organised cloud in the optical frame, at the depth image's size."""
         return self.depth_camera.back_project(self.depth)
 
     @cached_property
     def colours(self) -> np.ndarray:
-        """The colour of each of `points`."""
+        """The colour image at the depth image's size: one colour for each of `points`."""
         return cv2.resize(self.rgb, self.depth.shape[::-1], interpolation=cv2.INTER_NEAREST)
 
     def rectified(self) -> "Frame":
-        """The same view through an ideal pinhole."""
+        """Returns the frame without skew or lens distortion."""
         if self.camera == self.camera.rectified:
             return self
         rgb = rectified_colours(self.rgb, self.camera)
@@ -70,7 +70,7 @@ class Frame:
         return Frame(self.stamp_ns, rgb, depth, self.camera.rectified)
 
     def shrunk(self, max_colour_pixels: int, max_depth_pixels: int) -> "Frame":
-        """The same view with each image thinned, by a whole factor, to at most so many pixels."""
+        """Returns the frame with each image subsampled, by a whole factor, to fit its limit."""
         width, height = thinned_size(self.rgb, max_colour_pixels)
         rgb, camera = self.rgb, self.camera
         if width < camera.width:
@@ -85,25 +85,26 @@ class Frame:
 
 
 def depth_in_metres(raw: np.ndarray, units_per_metre: float = 1.0) -> np.ndarray:
-    """A depth image as `Frame` holds it: NaN, infinite and negative readings become 0."""
+    """Converts depth to float32 metres. NaN, infinite and negative readings become 0."""
     depth = np.divide(raw, units_per_metre, dtype=np.float32)
     depth[~((depth > 0) & (depth < np.inf))] = 0
     return depth
 
 
 def rectified_colours(image: np.ndarray, lens: Camera, pinhole: Camera | None = None) -> np.ndarray:
-    """As `pinhole` would have seen it from the same spot; by default, the lens's own pinhole."""
+    """Warps an image taken through `lens` to `pinhole`, by default `lens.rectified`."""
     if (pinhole := pinhole or lens.rectified) == lens:
         return image
     return cv2.remap(image, *_rectifying_maps(lens, pinhole), cv2.INTER_LINEAR)
 
 
 def rectified_picks(image: np.ndarray, camera: Camera) -> np.ndarray:
-    """Rectifies values that must not be blended, such as depths and class ids."""
+    """Rectifies by nearest neighbour, for depths and class ids, which must not be blended."""
     return cv2.remap(image, *_rectifying_maps(camera, camera.rectified), cv2.INTER_NEAREST)
 
 
 def thinned_size(image: np.ndarray, max_pixels: int) -> tuple[int, int]:
+    """Returns the (width, height) after dividing by a whole factor to fit `max_pixels`."""
     height, width = image.shape[:2]
     step = math.ceil(math.sqrt(height * width / max_pixels))
     return width // step, height // step
@@ -111,6 +112,7 @@ def thinned_size(image: np.ndarray, max_pixels: int) -> tuple[int, int]:
 
 @lru_cache(maxsize=4)
 def _rectifying_maps(lens: Camera, pinhole: Camera) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the maps for `cv2.remap`: where each pixel of `pinhole` lies in `lens`."""
     rays = pinhole.back_project(np.ones((pinhole.height, pinhole.width), np.float32))
     pixels = lens.project(rays).astype(np.float32)
     return pixels[..., 0].copy(), pixels[..., 1].copy()

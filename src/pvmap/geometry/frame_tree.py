@@ -1,10 +1,10 @@
-"""TF's frames, as a table of each one's parent."""
+"""The TF tree, given as a mapping from each frame to its parent."""
 
 from collections.abc import Mapping
 
 
 def lineage(parents: Mapping[str, str], frame: str) -> list[str]:
-    """The frame and its ancestors, up to the root or until they repeat."""
+    """Returns the frame and its ancestors, up to the root or until they repeat."""
     frames = [frame]
     while (parent := parents.get(frames[-1])) is not None and parent not in frames:
         frames.append(parent)

@@ -1,4 +1,4 @@
-"""Camera calibration: from a file in any of the usual forms, or from a CameraInfo's fields."""
+"""Reads, checks and writes camera calibration, from files or from a CameraInfo's fields."""
 
 import logging
 import math
@@ -20,13 +20,13 @@ COEFFICIENT_COUNTS = (4, 5, 8, 12, 14)
 FISHEYE_MODELS = ("equidistant", "equi", "fisheye", "kannala_brandt", "KannalaBrandt8")
 MAX_OFF_CENTRE = 0.055  # of the image; further off, a bare matrix is for another size
 PLAINLY_OFF_CENTRE, SAME_RATIO = 0.1, 0.2  # for a matrix that comes with a size
-FOCAL_LENGTHS = (0.05, 100.0)  # in image widths: from 170 degrees to half of one
+FOCAL_LENGTHS = (0.05, 100.0)  # in image widths: fields of view from 170 to 0.5 degrees
 
 logger = logging.getLogger(__name__)
 
 
 def read_camera(path: Path, size: Size | None = None) -> Camera:
-    """A file that does not say for which images it is needs their width and height."""
+    """Reads a calibration file. `size` is the images' size, for files that state none."""
     lens = read_lens(path, size)
     if (size := lens.size or size) is None:
         raise InputError(f"{path} does not give the image's size. Use a ROS YAML file here.")
@@ -57,14 +57,17 @@ def read_camera(path: Path, size: Size | None = None) -> Camera:
 
 
 def is_for_another_size(principal_point: tuple[float, float], size: Size) -> bool:
-    """Scaling moves the principal point alike on both axes, which cropping seldom does."""
+    """Returns whether the principal point suggests that the images were rescaled.
+
+    Scaling moves the principal point alike on both axes, which cropping seldom does.
+    """
     x, y = principal_point[0] / size[0], principal_point[1] / size[1]
     is_off = min(abs(x - 0.5), abs(y - 0.5)) > PLAINLY_OFF_CENTRE
     return is_off and min(x, y) > 0 and math.isclose(x, y, rel_tol=SAME_RATIO)
 
 
 def write_camera(path: Path, camera: Camera) -> None:
-    """As ROS's camera_calibration does."""
+    """Writes a calibration file in the YAML format of ROS's camera_calibration."""
 
     def matrix(values: np.ndarray) -> dict[str, Any]:
         return {"rows": len(values), "cols": values.shape[1], "data": values.ravel().tolist()}
@@ -84,6 +87,7 @@ def write_camera(path: Path, camera: Camera) -> None:
 def ros_camera(
     width: int, height: int, k: Sequence[float], model: str = "plumb_bob", d: Sequence[float] = ()
 ) -> Camera:
+    """Returns the camera that a CameraInfo's fields describe, or raises InputError."""
     check_size(width, height, "the calibrated image")
     if len(k) != 9 or not all(map(math.isfinite, [*k, *d])) or [k[3], *k[6:]] != [0, 0, 0, 1]:
         raise InputError("the camera matrix must be [fx, s, cx, 0, fy, cy, 0, 0, 1].")

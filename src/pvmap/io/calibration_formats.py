@@ -1,4 +1,4 @@
-"""The forms in which tools save a camera's calibration."""
+"""Parses the calibration formats of ROS, OpenCV, Kalibr, ORB-SLAM, Open3D and Replica."""
 
 import json
 import re
@@ -26,6 +26,8 @@ OPENCV_NAMES = {
 
 
 class Lens(NamedTuple):
+    """A calibration as a file states it, not yet checked, with the fields of a CameraInfo."""
+
     size: Size | None  # None if the file does not state it
     k: Sequence[float]
     model: str = "plumb_bob"
@@ -33,6 +35,7 @@ class Lens(NamedTuple):
 
 
 def _flat(value: Any) -> Any:
+    """Returns a matrix as a flat list, whether it is nested rows or a mapping with 'data'."""
     value = value.get("data") if isinstance(value, dict) else value
     is_nested = isinstance(value, list) and all(isinstance(row, list) for row in value)
     return [number for row in value[:14] for number in row[:14]] if is_nested else value
@@ -52,7 +55,7 @@ class _Sized(BaseModel):
 
 
 class _RosFile(_Sized):
-    """As camera_calibration or OpenCV saves it, or as a CameraInfo message is printed."""
+    """A file saved by camera_calibration or OpenCV, or a printed CameraInfo message."""
 
     camera_matrix: Numbers = Field(validation_alias=AliasChoices("camera_matrix", "k", "K"))
     distortion_model: str = "plumb_bob"
@@ -99,18 +102,19 @@ class _ReplicaFile(BaseModel):
 
 
 def read_lens(path: Path, size: Size | None) -> Lens:
-    """The images' size chooses among several cameras."""
+    """Parses a calibration file of any known format. `size` chooses among several cameras."""
     text, suffix = read_text(path), path.suffix.lower()
     if suffix == ".json":
         return _json(text, path)
     if is_storage(text) or suffix == ".xml":
-        return _named(_with_usual_names(storage_values(text, path)), path, size)
+        return _from_mapping(_with_usual_names(storage_values(text, path)), path, size)
     if suffix in (".yaml", ".yml"):
-        return _named(read_mapping(path), path, size)
+        return _from_mapping(read_mapping(path), path, size)
     return _ini(text, path) if suffix == ".ini" or "[image]" in text else _bare_matrix(path)
 
 
-def _named(values: dict[str, Any], path: Path, size: Size | None) -> Lens:
+def _from_mapping(values: dict[str, Any], path: Path, size: Size | None) -> Lens:
+    """Parses named values, and tells the format by the names."""
     if cameras := {name: values[name] for name in values if re.fullmatch(r"cam\d+", str(name))}:
         lenses = [_kalibr(camera, f"{path}, {name}") for name, camera in cameras.items()]
         if len(lenses) > 1 and len(lenses := [each for each in lenses if each.size == size]) != 1:
@@ -130,6 +134,7 @@ def _named(values: dict[str, Any], path: Path, size: Size | None) -> Lens:
 
 
 def _with_usual_names(values: dict[str, Any]) -> dict[str, Any]:
+    """Renames the keys that OpenCV's samples use to those of ROS."""
     usual = {OPENCV_NAMES.get(n.lower().replace("_", ""), n): each for n, each in values.items()}
     if isinstance(size := usual.get("cameraResolution"), list):
         usual |= zip(("image_width", "image_height"), size, strict=False)
@@ -137,6 +142,7 @@ def _with_usual_names(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _refuse_unread_distortion(values: dict[str, Any], source: str, *known: str) -> None:
+    """Refuses a key that looks like distortion but would be ignored."""
     for name in set(map(str, values)) - {"distortion_model", *known}:
         if re.search(r"dist(?!ance)(?!.*std_dev)|^(d\d|kc|k[1-6]|p[12])$", name.lower()):
             raise InputError(
@@ -151,7 +157,7 @@ def _kalibr(values: Any, source: str) -> Lens:
 
 
 def _orb_slam(values: dict[str, Any], path: Path) -> Lens:
-    """ORB-SLAM3 has the lens under Camera1, and the rest under Camera."""
+    """Parses ORB-SLAM's settings. Version 3 has the lens under Camera1, the rest under Camera."""
     own = {
         name.partition(".")[2]: value
         for name, value in values.items()
@@ -169,7 +175,7 @@ def _json(text: str, path: Path) -> Lens:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
     if isinstance(values, dict) and is_storage(text):
-        return _named(_with_usual_names(values), path, None)
+        return _from_mapping(_with_usual_names(values), path, None)
     if isinstance(values, dict) and "camera" in values:
         lens = validated(_ReplicaFile, values["camera"], str(path))
         return Lens((lens.w, lens.h), _matrix(lens.fx, lens.fy, lens.cx, lens.cy))
@@ -179,7 +185,7 @@ def _json(text: str, path: Path) -> Lens:
 
 
 def _ini(text: str, path: Path) -> Lens:
-    """ROS's is not for configparser: a name has a line of its own, and its numbers follow."""
+    """Parses ROS's INI format, which configparser cannot: values follow on separate lines."""
     content = re.sub(r"[#;].*|\[.*\]", "", text)
     names = (
         r"\b(width|height|camera matrix|distortion|rectification|projection|translation|rotation)\b"

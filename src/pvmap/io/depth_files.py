@@ -1,4 +1,4 @@
-"""Depth on disk: 16-bit or float images, and NumPy's arrays."""
+"""Reads depth files: 16-bit or float images, and NumPy arrays."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +13,7 @@ FLOAT_SUFFIXES = (".npy", ".pfm", ".exr")
 
 
 def read_raw_depth(path: Path) -> np.ndarray:
-    """In the file's own units."""
+    """Reads a depth image in the file's own units."""
     if (suffix := path.suffix.lower()) == ".exr":
         raise InputError(f"{path} is OpenEXR, which pvmap does not read. Save it as .npy or TIFF.")
     raw = _array(path) if suffix == ".npy" else read_image(path)
@@ -23,6 +23,7 @@ def read_raw_depth(path: Path) -> np.ndarray:
 
 
 def is_depth(path: Path) -> bool:
+    """Returns whether the file can be read as a depth image."""
     with suppress(InputError):
         return read_raw_depth(path) is not None
     return False

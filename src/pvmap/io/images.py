@@ -1,4 +1,4 @@
-"""Colour, depth and label images on disk."""
+"""Reads and writes colour, depth and label images."""
 
 from collections.abc import Sequence
 from io import BytesIO
@@ -25,6 +25,7 @@ AS_TAKEN = cv2.IMREAD_IGNORE_ORIENTATION
 
 
 def check_size(width: int, height: int, name: object) -> None:
+    """Refuses an image size that is empty or over the limit."""
     if not 0 < width * height <= MAX_PIXELS:
         raise InputError(
             f"{name} is {width}x{height}. It must have from 1 to {MAX_PIXELS:,} pixels."
@@ -32,6 +33,7 @@ def check_size(width: int, height: int, name: object) -> None:
 
 
 def decode_image(data: bytes, name: object, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
+    """Decodes an image with OpenCV, so colour is BGR. `name` is for error messages."""
     try:
         check_size(*Image.open(BytesIO(data)).size, name)  # reads only the header
         # Unlike imread, imdecode refuses a JPEG that is cut short instead of filling it with grey.
@@ -55,14 +57,14 @@ def read_image(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
 
 
 def write_image(path: Path, image: np.ndarray) -> None:
-    """Write an RGB or one-channel image in the format of the path's suffix."""
+    """Writes an RGB or one-channel image in the format of the path's suffix."""
     pixels = image[..., ::-1] if image.ndim == 3 else image
     with replacing(path) as partial:
         partial.write_bytes(cv2.imencode(path.suffix, pixels)[1].tobytes())
 
 
 def write_labels(path: Path, labels: np.ndarray, classes: ClassTable) -> None:
-    """With a palette, so that an editor shows the classes' colours and saves their ids."""
+    """Writes class ids as a palette image, so an editor shows colours but saves ids."""
     image = Image.fromarray(labels.astype(np.uint8))
     image.putpalette(classes.palette.tobytes())
     with replacing(path) as partial:
@@ -70,10 +72,12 @@ def write_labels(path: Path, labels: np.ndarray, classes: ClassTable) -> None:
 
 
 def read_colour(path: Path) -> np.ndarray:
+    """Reads an image as RGB, ignoring its orientation tag."""
     return cv2.cvtColor(read_image(path, cv2.IMREAD_COLOR | AS_TAKEN), cv2.COLOR_BGR2RGB)
 
 
 def read_labels(path: Path, camera: Camera, classes: ClassTable) -> np.ndarray:
+    """Reads an image of class ids, and checks its size and its ids."""
     try:
         # Pillow gives a palette image's indices, where OpenCV would give its colours.
         labels = np.asarray(Image.open(path))
@@ -82,15 +86,16 @@ def read_labels(path: Path, camera: Camera, classes: ClassTable) -> np.ndarray:
     if labels.shape != (camera.height, camera.width):
         raise InputError(f"{path} must have one channel of class ids, at the colour image's size.")
     present = set(np.flatnonzero(np.bincount(labels.ravel())).tolist())
-    if strangers := present - {UNKNOWN, *classes.names}:
+    if unlisted := present - {UNKNOWN, *classes.names}:
         raise InputError(
-            f"{path} holds id {min(strangers)}, which is not in the class table. "
+            f"{path} holds id {min(unlisted)}, which is not in the class table. "
             f"Unlabelled pixels are {UNKNOWN}."
         )
     return labels.astype(np.uint8)
 
 
 def read_depth(path: Path, units_per_metre: float) -> np.ndarray:
+    """Reads a 16-bit depth image as metres."""
     raw = read_image(path)
     if raw.ndim != 2 or raw.dtype != np.uint16:
         raise InputError(f"{path} is not a depth image: it must have one 16-bit channel.")
@@ -98,7 +103,7 @@ def read_depth(path: Path, units_per_metre: float) -> np.ndarray:
 
 
 def depth_from(raw: np.ndarray, units_per_metre: float = 0.0) -> np.ndarray:
-    """Without a unit, integers are millimetres and floats are metres (REP 118)."""
+    """Converts depth to metres. By default, integers are millimetres, floats metres (REP 118)."""
     if raw.dtype.kind == "f":
         return depth_in_metres(raw, units_per_metre or 1.0)
     depth = np.divide(raw, units_per_metre or MILLIMETRES, dtype=np.float32)
@@ -107,7 +112,7 @@ def depth_from(raw: np.ndarray, units_per_metre: float = 0.0) -> np.ndarray:
 
 
 def check_depth_scale(frames: Sequence[Frame], depth_m: tuple[float, float]) -> None:
-    """Refuses a scene that is not within `depth_m` deep."""
+    """Refuses frames whose 90th percentile of depth is outside the range `depth_m`."""
     readings = np.concatenate([frame.depth[frame.depth > 0][::16] for frame in frames])
     if len(readings) and not depth_m[0] < (reach_m := np.percentile(readings, 90)) < depth_m[1]:
         raise InputError(

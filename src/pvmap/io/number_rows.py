@@ -1,4 +1,4 @@
-"""Text files of numbers in rows, as people and programs save them."""
+"""Reads text tables of numbers, separated by spaces, commas or semicolons."""
 
 import re
 from collections.abc import Iterator
@@ -14,19 +14,20 @@ BRACKETS = str.maketrans("[]", "  ")  # as NumPy and MATLAB print a matrix
 
 
 def field_rows(path: Path, columns: int = 0) -> Iterator[tuple[str, list[str]]]:
-    """Each row's place in the file, and its fields; the last of `columns` takes the rest."""
+    """Yields each row's location, for error messages, and its fields."""
     for number, line in read_lines(path):
         if not line.startswith('"#'):  # a comment that a spreadsheet has quoted
             yield f"{path}, line {number}", fields_of(line, columns)
 
 
 def fields_of(line: str, columns: int = 0) -> list[str]:
+    """Splits a line into fields. If `columns` is given, the last one takes the rest."""
     content = re.split(r"\s#", line, maxsplit=1)[0].replace('"', "").rstrip(",; \t").lstrip()
     return SEPARATOR.split(content, maxsplit=max(columns - 1, 0))
 
 
 def number_rows(path: Path) -> list[list[float]]:
-    """Without the titles and headers above them."""
+    """Returns the rows of numbers, skipping any titles and headers above them."""
     rows: list[list[float]] = []
     for place, fields in field_rows(path):
         try:
@@ -38,5 +39,5 @@ def number_rows(path: Path) -> list[list[float]]:
 
 
 def read_matrix(path: Path) -> np.ndarray:
-    """All of the file's numbers, row after row."""
+    """Returns all the file's numbers as one flat array, row after row."""
     return np.array([number for row in number_rows(path) for number in row])

@@ -1,4 +1,4 @@
-"""OpenCV's own YAML and XML files, which other parsers refuse."""
+"""Parses OpenCV's FileStorage dialects of YAML and XML, which other parsers refuse."""
 
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,12 @@ from pvmap.errors import InputError
 
 
 def is_storage(text: str) -> bool:
+    """Returns whether the text looks as if OpenCV's FileStorage wrote it."""
     return any(mark in text for mark in ("%YAML:1.", "opencv-matrix", "<opencv_storage>"))
 
 
 def storage_values(text: str, path: Path) -> dict[str, Any]:
-    """As plain values, in which a matrix is a mapping with its numbers under 'data'."""
+    """Parses the text into plain values. A matrix has its numbers under 'data'."""
     # OpenCV tells the format by the first characters, which people's notes may have displaced.
     start = max(text.find("<?xml"), text.find("%YAML"))
     text = text[start:] if start >= 0 else f"%YAML:1.0\n{text}"
@@ -31,6 +32,6 @@ def _plain(node: cv2.FileNode, path: Path) -> Any:
             raise InputError(f"{path}: '{max(names, key=names.count)}' is given twice.")
         return {name: _plain(node.getNode(name), path) for name in names}
     if node.isSeq():
-        # Longer ones are a board's corners, and each step of at() starts from the first item.
+        # Longer lists are a chessboard's corners, which are not needed, and at() is slow on them.
         return [_plain(node.at(index), path) for index in range(min(node.size(), 32))]
     return node.real() if node.isReal() or node.isInt() else node.string()

@@ -1,4 +1,4 @@
-"""Which columns of a pose file hold what, by the names in its header."""
+"""Works out the columns of a pose file from the names in its header."""
 
 import re
 from pathlib import Path
@@ -16,13 +16,15 @@ NS_PER_UNIT = {"ns": 1, "us": 10**3, "ms": 10**6}
 
 
 class Columns(NamedTuple):
-    pose: list[int]  # of POSE_COLUMNS, counted from the one after the stamp
-    width: int  # how many follow the stamp
+    """The layout of a pose file's rows, after the stamp in the first column."""
+
+    pose: list[int]  # the index of each of POSE_COLUMNS, counted from the column after the stamp
+    width: int  # how many columns follow the stamp
     unit_ns: int = 0  # of the stamps, if the header states it
 
 
 def named_columns(path: Path) -> Columns | None:
-    """None if no header names the stamp, then a position and a quaternion among the rest."""
+    """Returns the layout, or None if no header names a stamp, position and quaternion."""
     headers, width = _headers(path)
     for line in reversed(headers):
         bare = UNIT.sub("", line).replace('"', "").strip("#% \t")
@@ -36,6 +38,7 @@ def named_columns(path: Path) -> Columns | None:
 
 
 def check_usual_order(path: Path) -> None:
+    """Refuses a file whose header hints at another column order than TUM's."""
     # Any order of a quaternion's parts is a valid rotation, so only a header can give it away.
     for line in _headers(path)[0]:
         axes = "".join(re.findall(r"[xyzw]\b", line))
@@ -47,7 +50,7 @@ def check_usual_order(path: Path) -> None:
 
 
 def _headers(path: Path) -> tuple[list[str], int]:
-    """The lines above the first row, and how many fields that has."""
+    """Returns the lines above the first data row, and the number of fields in that row."""
     headers: list[str] = []
     for line in read_text(path, MAX_LIST_BYTES).splitlines():
         if re.match(r'[\s"+]*\.?\d', line):
@@ -57,8 +60,9 @@ def _headers(path: Path) -> tuple[list[str], int]:
 
 
 def _pose_among(names: list[str]) -> list[int]:
+    """Returns the index of each of POSE_COLUMNS among the names; empty if any is missing."""
     found: dict[str, int] = {}
     for index, name in enumerate(names):
-        if not re.match(r"v|[abcfw]_?[xyz]|.*(vel|twist|acc)", name):  # motion, or the lens
+        if not re.match(r"v|[abcfw]_?[xyz]|.*(vel|twist|acc)", name):  # rates, or intrinsics
             found.setdefault(("q" if QUATERNION.search(name) else "t") + name[-1:], index)
     return [found[name] for name in POSE_COLUMNS] if found.keys() >= set(POSE_COLUMNS) else []

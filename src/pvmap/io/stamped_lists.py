@@ -1,4 +1,4 @@
-"""Text files like TUM's: a time stamp on each line, then an image's path or a pose."""
+"""Reads and writes TUM-style text files: on each line a stamp, then an image's path or a pose."""
 
 import math
 import re
@@ -18,7 +18,7 @@ NUMBER = re.compile(r"\+?(\d{1,30}(\.\d*)?|\.\d+)([eE][+-]?\d{1,2})?")
 
 
 def read_image_list(path: Path) -> list[tuple[int, Path]]:
-    """Stamps and image paths, in order of time."""
+    """Returns the stamps and image paths of a file like TUM's rgb.txt, in time order."""
     images = []
     for place, stamp_ns, rest in _stamped_rows(path, columns=2):
         if not rest or not rest[0]:
@@ -28,7 +28,10 @@ def read_image_list(path: Path) -> list[tuple[int, Path]]:
 
 
 def read_trajectory(path: Path) -> Trajectory:
-    """Rows that hold no pose (NaN or a zero quaternion, as trackers write when lost) are gaps."""
+    """Reads a pose file, in TUM's format or with a header that names the columns.
+
+    Rows with NaN or a zero quaternion, which trackers write when lost, are counted and skipped.
+    """
     named = named_columns(path)
     rows = _stamped_rows(path, unit_ns=named.unit_ns if named else 0)
     columns, trajectory = named or _usual_columns(path, rows[0][2]), Trajectory()
@@ -58,6 +61,7 @@ def read_trajectory(path: Path) -> Trajectory:
 
 
 def write_trajectory(path: Path, trajectory: Trajectory) -> None:
+    """Writes a trajectory in TUM's format."""
     with path.open("w") as file:
         for stamp_ns, pose in zip(trajectory.stamps_ns, trajectory.poses, strict=True):
             values = (*pose[:3, 3], *rotation_of(pose).as_quat())
@@ -65,12 +69,13 @@ def write_trajectory(path: Path, trajectory: Trajectory) -> None:
 
 
 def format_stamp(stamp_ns: int) -> str:
+    """Formats a stamp as seconds, with six decimals or, if needed, nine."""
     seconds, nanoseconds = divmod(stamp_ns, 10**9)
     return f"{seconds}.{nanoseconds:09d}".removesuffix("000")
 
 
 def read_frame_stamps(path: Path) -> list[tuple[int, int]]:
-    """Stamps and frame numbers, from a table that starts with these two."""
+    """Returns the stamps and frame numbers in a table's first two columns."""
     frames = []
     for place, stamp_ns, rest in _stamped_rows(path):
         if not (rest and re.fullmatch("[0-9]{1,9}", rest[0])):
@@ -82,7 +87,7 @@ def read_frame_stamps(path: Path) -> list[tuple[int, int]]:
 def _stamped_rows(
     path: Path, columns: int = 0, unit_ns: int = 0
 ) -> list[tuple[str, int, list[str]]]:
-    """Each row's place in the file, stamp and other fields; the last column takes the rest."""
+    """Returns each row's location in the file, stamp and other fields, in time order."""
     rows: list[tuple[str, int, list[str]]] = []
     for place, (stamp, *rest) in field_rows(path, columns):
         if NUMBER.fullmatch(stamp):
@@ -98,13 +103,14 @@ def _stamped_rows(
 
 
 def _usual_columns(path: Path, first: list[str]) -> Columns:
-    """TUM's, which RTAB-Map follows with the node's id."""
+    """Returns TUM's layout, allowing for the node id that RTAB-Map appends."""
     check_usual_order(path)
     has_id = len(first) == 8 and first[7].isdigit() and any("." in field for field in first)
     return Columns(list(range(7)), 7 + has_id)
 
 
 def nanoseconds_of(stamp: Decimal, place: object) -> int:
+    """Converts a stamp to nanoseconds, telling seconds from nanoseconds by its size."""
     if stamp < 2**31:  # the range of a ROS time
         return int(stamp * 10**9)
     if 10**17 <= stamp < 2**31 * 10**9:

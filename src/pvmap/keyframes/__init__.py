@@ -1,1 +1,1 @@
-"""Choosing the frames that are worth labelling."""
+"""Keyframe selection: choosing the frames that are worth labelling and mapping."""

@@ -1,4 +1,4 @@
-"""Which surfaces the last keyframes have shown."""
+"""Tracks which surfaces the recent keyframes have seen."""
 
 from dataclasses import dataclass, field
 
@@ -9,12 +9,14 @@ from pvmap.keyframes.thumbnail import Thumbnail
 
 CELL_M = 0.1
 RANGE_M = 5.0  # further away, a thumbnail's points are too sparse and noisy to hit a cell twice
-REMEMBERED = 32  # keyframes; odometry drifts, and old places deserve another look
-STRIDES = (1, 1 << 21, 1 << 42)
+MAX_AGE = 32  # keyframes; odometry drifts, and old places deserve another look
+STRIDES = (1, 1 << 21, 1 << 42)  # pack a cell's three indices into one integer
 
 
 @dataclass(frozen=True, eq=False)
 class Coverage:
+    """The set of coarse 3D cells in which one or more views have seen a surface."""
+
     cells: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # sorted
     ages: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))  # in keyframes
 
@@ -26,10 +28,12 @@ class Coverage:
         return cls(cells, np.zeros(len(cells), np.uint8))
 
     def share_outside(self, known: "Coverage") -> float:
+        """Returns the share of these cells that are not in `known`."""
         after, at = (np.searchsorted(known.cells, self.cells, side) for side in ("right", "left"))
         return np.count_nonzero(after == at) / max(len(self.cells), 1)
 
-    def followed_by(self, new: "Coverage") -> "Coverage":
-        kept = self.ages < REMEMBERED
+    def updated_with(self, new: "Coverage") -> "Coverage":
+        """Returns the union with a new keyframe's cells, without the oldest cells."""
+        kept = self.ages < MAX_AGE
         cells, rows = np.unique(np.concatenate([new.cells, self.cells[kept]]), return_index=True)
         return Coverage(cells, np.concatenate([new.ages, self.ages[kept] + 1])[rows])

@@ -1,4 +1,4 @@
-"""Quick measures of what a frame would add to the map."""
+"""Cheap measures of what a frame would add to the map: its novelty and its sharpness."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,13 @@ from pvmap.geometry.frame import Frame, thinned_size
 from pvmap.geometry.poses import Pose, transform
 
 THUMBNAIL_PIXELS = 80 * 64
-SAME_DEPTH = 0.06  # of the depth
-SAME_GREY = 0.5  # in the logarithm, once exposure is allowed for
+DEPTH_TOLERANCE = 0.06  # of the depth
+GREY_TOLERANCE = 0.5  # in log brightness, after compensating for exposure
 
 
 @dataclass(frozen=True, eq=False)
 class Thumbnail:
-    """A frame, small enough to compare with another in no time."""
+    """A tiny copy of a frame's depth and brightness, with its pose, for comparing views."""
 
     stamp_ns: int
     pose: Pose
@@ -45,8 +45,11 @@ class Thumbnail:
         camera = Camera(*depth.shape[::-1], *arrays["pinhole"].tolist())
         return cls(stamp_ns, arrays["pose"], camera, depth, arrays["log_grey"])
 
-    def news_since(self, old: "Thumbnail") -> tuple[float, float]:
-        """The shares of this view that lie outside the old one, and that differ from it."""
+    def compared_with(self, old: "Thumbnail") -> tuple[float, float]:
+        """Returns the share of this view outside `old`, and the share that changed.
+
+        Points are reprojected into `old`, and compared there in depth and in brightness.
+        """
         measured = self.depth > 0
         points = self.camera.back_project(self.depth)[measured]
         points = transform(np.linalg.inv(old.pose) @ self.pose, points)
@@ -56,15 +59,21 @@ class Thumbnail:
         if not inside.any():
             return float(measured.any()), 0.0
         at = v[inside], u[inside]
-        moved = _departure(points[inside, 2], old.depth, at) > SAME_DEPTH * points[inside, 2]
+        moved = (
+            _distance_outside(points[inside, 2], old.depth, at)
+            > DEPTH_TOLERANCE * points[inside, 2]
+        )
         greys = self.log_grey[measured][inside]
         greys -= np.median(greys - old.log_grey[at])
-        changed = moved | (_departure(greys, old.log_grey, at) > SAME_GREY)
+        changed = moved | (_distance_outside(greys, old.log_grey, at) > GREY_TOLERANCE)
         return 1 - float(inside.mean()), np.count_nonzero(changed) / self.depth.size
 
 
 def sharpness(grey: np.ndarray) -> float:
-    """Fine against coarse detail, along the direction in which that is least: blur smears it."""
+    """Returns the ratio of fine to coarse detail, in the direction where it is lowest.
+
+    Motion blur removes fine detail along one direction only.
+    """
     image, ratios = grey.astype(np.float32), []
     for down, right in ((0, 1), (1, 0), (1, 1), (1, -1)):
         centre, near, far = (
@@ -76,8 +85,10 @@ def sharpness(grey: np.ndarray) -> float:
     return min(ratios)
 
 
-def _departure(values: np.ndarray, image: np.ndarray, at: tuple[np.ndarray, ...]) -> np.ndarray:
-    """How far the values are outside the range of the image around their pixels."""
+def _distance_outside(
+    values: np.ndarray, image: np.ndarray, at: tuple[np.ndarray, ...]
+) -> np.ndarray:
+    """Returns how far each value is outside the image's range in its 3x3 window."""
     window = np.ones((3, 3))
     low, high = cv2.erode(image, window)[at], cv2.dilate(image, window)[at]
     return np.maximum(low - values, values - high) * (high > 0)

@@ -17,12 +17,14 @@ from pvmap.common.text_files import read_text, validated
 from pvmap.errors import InputError
 
 NYU40 = CONFIG / "classes" / "nyu40.csv"
-SUN_RGBD_CLASSES = 37  # the first of NYU-40
+SUN_RGBD_CLASSES = 37  # SUN RGB-D uses the first 37 classes of NYU-40
 UNKNOWN = 0
 GOLDEN_RATIO = 0.618034
 
 
 class SemanticClass(BaseModel):
+    """One class of a table: its id in label images, its name and its display colour."""
+
     model_config = ConfigDict(frozen=True)
 
     id: int = Field(gt=UNKNOWN, le=255)
@@ -31,7 +33,7 @@ class SemanticClass(BaseModel):
 
 
 class ClassTable(BaseModel):
-    """A network's channel i stands for `classes[i]`."""
+    """The classes that a model tells apart. Its output channel i stands for `classes[i]`."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -49,11 +51,12 @@ class ClassTable(BaseModel):
 
     @property
     def ids(self) -> np.ndarray:
+        """The class id of each channel."""
         return np.array([entry.id for entry in self.classes], np.uint8)
 
     @property
     def channel_of_id(self) -> np.ndarray:
-        """The inverse of `ids`; -1 for unknown and for ids that are not in the table."""
+        """The channel of each class id; -1 for unknown and ids not in the table."""
         channels = np.full(256, -1)
         channels[self.ids] = np.arange(len(self))
         return channels
@@ -64,16 +67,17 @@ class ClassTable(BaseModel):
 
     @property
     def palette(self) -> np.ndarray:
-        """RGB by class id; black for ids that are not in the table."""
+        """The RGB colour of each class id; black for ids that are not in the table."""
         palette = np.zeros((256, 3), np.uint8)
         palette[self.ids] = [tuple(bytes.fromhex(entry.colour[1:])) for entry in self.classes]
         return palette
 
     def means_the_same_as(self, other: "ClassTable") -> bool:
-        """Whatever the colours."""
+        """Returns whether ids, names and their order match. Colours may differ."""
         return list(self.names.items()) == list(other.names.items())
 
     def channel_named(self, name: str) -> int:
+        """Returns the channel of a class, ignoring case, or raises InputError."""
         names = [entry.name.casefold() for entry in self.classes]
         if (wanted := name.strip().casefold()) not in names:
             nearest = self.nearest_name(name)
@@ -81,22 +85,27 @@ class ClassTable(BaseModel):
         return names.index(wanted)
 
     def nearest_name(self, name: str) -> str:
-        names = {_bare(entry.name): entry.name for entry in self.classes}
-        return names[difflib.get_close_matches(_bare(name), names, n=1, cutoff=0)[0]]
+        """Returns the class name that is spelt most like `name`."""
+        names = {_normalised(entry.name): entry.name for entry in self.classes}
+        return names[difflib.get_close_matches(_normalised(name), names, n=1, cutoff=0)[0]]
 
     def channels_named(self, names: str, usual: tuple[str, ...] = ()) -> list[int]:
-        """From a list with commas. The `usual` names are a default, which a table may lack."""
+        """Returns the channels of a comma-separated list of class names.
+
+        Names in `usual` come from a default setting, so they are skipped if the table lacks them.
+        """
         lacking = set(usual) - {entry.name.casefold() for entry in self.classes}
         wanted = (name.strip() for name in names.split(","))
         return [self.channel_named(name) for name in wanted if name and name not in lacking]
 
     def translation_to(self, other: "ClassTable") -> np.ndarray:
-        """By our class id, the id that has the same name in `other`, or 0.
+        """Returns a look-up table from our ids to the same names' ids in `other`.
 
-        Case does not count. Spaces, hyphens and underscores only decide between two such names.
+        A class that `other` lacks gets 0. Case is ignored. Spaces, hyphens and underscores are
+        ignored too, unless they decide between two names.
         """
         translation = np.zeros(256, np.uint8)
-        for spelling in (_bare, str.casefold):
+        for spelling in (_normalised, str.casefold):
             id_of_name = {spelling(entry.name): entry.id for entry in other.classes}
             for entry in self.classes:
                 translation[entry.id] = id_of_name.get(spelling(entry.name), translation[entry.id])
@@ -104,24 +113,21 @@ class ClassTable(BaseModel):
 
 
 def nyu40() -> ClassTable:
+    """Returns the 40 classes of the NYU Depth V2 benchmark."""
     return read_class_table(NYU40)
 
 
 def class_table_in(folder: Path) -> ClassTable:
-    """A folder's classes.csv; NYU-40 if it has none."""
-    return (
-        read_class_table(folder / "classes.csv") if (folder / "classes.csv").exists() else nyu40()
-    )
+    """Returns the table in a folder's classes.csv, or NYU-40 if there is no such file."""
+    path = folder / "classes.csv"
+    return read_class_table(path if path.exists() else NYU40)
 
 
 def read_class_table(path: Path) -> ClassTable:
-    """From the columns id, name and, if there is one, colour."""
+    """Reads a CSV file with the columns id, name and, optionally, colour."""
     nyu_colours = {row["name"]: row["colour"] for row in read_class_rows(NYU40)}
     classes = [
-        {
-            **row,
-            "colour": row.get("colour") or nyu_colours.get(row["name"]) or _spread_colour(index),
-        }
+        row | {"colour": row.get("colour") or nyu_colours.get(row["name"]) or _spread_colour(index)}
         for index, row in enumerate(read_class_rows(path))
         if row["id"] != str(UNKNOWN)
     ]
@@ -140,7 +146,7 @@ def write_class_table(path: Path, table: ClassTable) -> None:
 
 
 def read_class_rows(path: Path) -> list[dict[str, str]]:
-    """The rows under the header, which titles and comments may precede."""
+    """Returns a class file's rows by column name. Titles may precede its header."""
     lines = read_text(path).splitlines(keepends=True)
     for delimiter in ",;\t":
         rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -154,10 +160,11 @@ def read_class_rows(path: Path) -> list[dict[str, str]]:
     raise InputError(f"{path} needs a header row with the columns id and name.")
 
 
-def _bare(name: str) -> str:
+def _normalised(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.casefold())
 
 
 def _spread_colour(index: int) -> str:
+    """Returns a colour whose hue is far from those of the neighbouring indices."""
     rgb = colorsys.hsv_to_rgb(index * GOLDEN_RATIO % 1, 0.9 - 0.2 * (index % 3), 0.95)
     return "#" + bytes(round(255 * channel) for channel in rgb).hex()

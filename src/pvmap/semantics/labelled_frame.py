@@ -1,4 +1,4 @@
-"""What a network says about one keyframe, or one scan of a LiDAR."""
+"""A network's output for one keyframe or one LiDAR scan."""
 
 from dataclasses import dataclass
 
@@ -9,12 +9,16 @@ from pvmap.geometry.frame import Frame
 
 @dataclass(frozen=True, eq=False)
 class LabelledFrame:
+    """A frame, with class probabilities on a grid that covers its image."""
+
     frame: Frame
     probabilities: np.ndarray  # (rows, columns, classes) float32, on a grid over the whole picture
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledScan:
+    """A LiDAR scan, with a colour and class probabilities for each point."""
+
     stamp_ns: int
     points: np.ndarray  # (n, 3), in the sensor's frame
     colours: np.ndarray  # (n, 3) uint8 RGB

@@ -1,4 +1,4 @@
-"""Class probabilities in eight bytes a point, however many classes there are."""
+"""Stores class probabilities in eight bytes a point, however many classes there are."""
 
 from typing import NamedTuple, Self
 
@@ -11,13 +11,17 @@ KEPT, CERTAIN = 4, 255
 
 
 class TopK(NamedTuple):
-    """The best classes, in order, along the last axis. The others share what is left."""
+    """The most probable classes, best first along the last axis, with 8-bit probabilities.
+
+    The other classes share the remaining probability equally.
+    """
 
     labels: np.ndarray  # uint8 class ids
-    shares: np.ndarray  # uint8, of CERTAIN
+    shares: np.ndarray  # uint8 probabilities, where CERTAIN is 1
 
     @classmethod
     def of(cls, probabilities: np.ndarray, classes: ClassTable) -> Self:
+        """Keeps the best classes of full distributions (..., classes)."""
         remaining, labels, shares = probabilities.copy(), [], []
         for _ in range(min(KEPT, len(classes))):
             best = remaining.argmax(axis=-1, keepdims=True)
@@ -28,19 +32,23 @@ class TopK(NamedTuple):
 
     @classmethod
     def unknown(cls, count: int, classes: ClassTable) -> Self:
+        """Returns `count` rows that have no label."""
         return cls(*np.zeros((2, count, min(KEPT, len(classes))), np.uint8))
 
     def at(self, rows: np.ndarray | slice) -> Self:
+        """Returns the given rows."""
         return type(self)(self.labels[rows], self.shares[rows])
 
     def put(self, rows: np.ndarray, values: Self) -> None:
+        """Overwrites the given rows in place."""
         self.labels[rows], self.shares[rows] = values
 
     def best(self) -> tuple[np.ndarray, np.ndarray]:
-        """The class id, and its probability."""
+        """Returns the most probable class id and its probability."""
         return self.labels[..., 0], self.shares[..., 0] / np.float32(CERTAIN)
 
     def probabilities(self, classes: ClassTable) -> np.ndarray:
+        """Expands to full distributions (..., classes)."""
         channels, shares = classes.channel_of_id[self.labels], self.shares / np.float32(CERTAIN)
         if (channels < 0).any():
             raise InputError("A labelled cloud has a class id that is not in the class table.")

@@ -1,4 +1,4 @@
-"""What TF's frames say about a camera, by the conventions of REP 103, 105 and 145.
+"""Infers a camera's axes and the up direction from TF, by the conventions of REP 103, 105 and 145.
 
 Bags and running robots share these rules.
 """
@@ -16,7 +16,7 @@ from pvmap.geometry.up import SENSED, Up
 LEVEL_FRAMES = ("base_link", "base_footprint", "odom", "map", "world")
 GRAVITY_M_S2 = 9.81
 
-Locate = Callable[[str, str], Pose | None]  # T_a_b
+Locate = Callable[[str, str], Pose | None]  # looks up T_a_b in TF, given frames a and b
 
 
 def is_named_optical(frame: str) -> bool:
@@ -24,6 +24,7 @@ def is_named_optical(frame: str) -> bool:
 
 
 def body_note(frame: str) -> str:
+    """Returns the message that tells the user that a body frame was turned into an optical one."""
     return (
         f"The images name the frame '{frame}', which has x forward, as a simulator's often does. "
         "It has been turned into an optical frame."
@@ -31,7 +32,7 @@ def body_note(frame: str) -> str:
 
 
 def level_pose(frame: str, parents: Mapping[str, str], locate: Locate) -> Pose | None:
-    """The frame in the highest one above it that has z up by its name."""
+    """Returns the frame's pose in its highest ancestor whose name implies z up, or None."""
     for name in reversed(lineage(parents, frame)[1:]):
         if name.endswith(LEVEL_FRAMES) and (pose := locate(name, frame)) is not None:
             return pose
@@ -39,13 +40,17 @@ def level_pose(frame: str, parents: Mapping[str, str], locate: Locate) -> Pose |
 
 
 def has_optical_child(frame: str, parents: Mapping[str, str], locate: Locate) -> bool:
+    """Returns whether the frame is the body frame of an optical frame below it in TF."""
     below = (name for name in list(parents) if frame in lineage(parents, name)[1:])
     poses = (locate(frame, name) for name in below if is_named_optical(name))
     return any(pose is not None and is_within(pose, T_BODY_OPTICAL, 0.1, 5) for pose in poses)
 
 
 def has_body_axes(view: Frame, T_level_frame: Pose) -> bool:
-    """Whether the frame that a view names has x forward. The camera need not move."""
+    """Returns whether the view's TF frame has body axes (x forward), not optical ones.
+
+    It asks which of the two makes the scene level, so the camera need not move.
+    """
     if is_within(T_level_frame, np.eye(4), 0.05, 5):  # where a visual SLAM starts its optical frame
         return False
     normals = flat_normals(coarse_normals(view))
@@ -58,7 +63,10 @@ def has_body_axes(view: Frame, T_level_frame: Pose) -> bool:
 
 
 def up_by_imu(accelerations: np.ndarray, T_optical_imu: Pose) -> Up | None:
-    """At rest an IMU feels an acceleration upwards. None if the mean is not like gravity."""
-    felt = Up.of_vector(np.mean(accelerations, axis=0))
-    is_gravity = any(0.8 < felt.odds / unit < 1.2 for unit in (GRAVITY_M_S2, 1))  # or it is in g
-    return Up(felt.direction, SENSED).turned(T_optical_imu) if is_gravity else None
+    """Returns the up direction in the optical frame, from an IMU's mean acceleration.
+
+    At rest, an IMU measures an acceleration upwards. Returns None if the mean is unlike gravity.
+    """
+    mean = Up.of_vector(np.mean(accelerations, axis=0))
+    is_gravity = any(0.8 < mean.odds / unit < 1.2 for unit in (GRAVITY_M_S2, 1))  # some report in g
+    return Up(mean.direction, SENSED).turned(T_optical_imu) if is_gravity else None

@@ -1,4 +1,4 @@
-"""From what a camera's two lenses saw to one registered, rectified frame."""
+"""Turns a camera's raw colour and depth images into one registered, rectified frame."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,16 +18,18 @@ SAME_LENS_PIXELS = 0.6
 
 @dataclass(frozen=True, eq=False)
 class Lenses:
+    """The calibration of an RGB-D camera: both intrinsics, and the extrinsic between them."""
+
     colour: Camera
     depth: Camera | None = None  # None if the depth images are registered to colour
     T_colour_depth: Pose = field(default_factory=lambda: np.eye(4))
 
     def frame(self, stamp_ns: int, rgb: np.ndarray, depth: np.ndarray) -> Frame:
-        if self.depth is None:
-            return Frame(stamp_ns, rgb, depth, self.colour).rectified()
-        for kind, image, lens in ("colour", rgb, self.colour), ("depth", depth, self.depth):
-            lens.check_size_of(image, kind)
-        if self._reprojection is None:
+        """Returns the images as a rectified frame, with depth registered to colour."""
+        if self.depth is not None:
+            self.colour.check_size_of(rgb, "colour")
+            self.depth.check_size_of(depth, "depth")
+        if self.depth is None or self._reprojection is None:
             return Frame(stamp_ns, rgb, depth, self.colour).rectified()
         pinhole = self.colour.rectified
         step = max(round(min(pinhole.fx / self.depth.fx, 8)), 1)  # no finer than it was measured
@@ -37,16 +39,17 @@ class Lenses:
 
     @property
     def registers(self) -> bool:
+        """Whether depth has to be reprojected, because it is not yet registered to colour."""
         return self._reprojection is not None
 
     @cached_property
     def _reprojection(self) -> Reprojection | None:
         if self.depth is None:
             return None
-        twin = self.colour.subsampled(self.depth.width, self.depth.height)
+        scaled = self.colour.subsampled(self.depth.width, self.depth.height)
         same_lens = (
-            np.abs(twin.matrix - self.depth.matrix).max() < SAME_LENS_PIXELS
-            and twin.distortion == self.depth.distortion
+            np.abs(scaled.matrix - self.depth.matrix).max() < SAME_LENS_PIXELS
+            and scaled.distortion == self.depth.distortion
         )
         if same_lens and np.allclose(self.T_colour_depth, np.eye(4), atol=1e-4):
             return None
@@ -55,10 +58,14 @@ class Lenses:
         return Reprojection.of(self.depth, self.T_colour_depth)
 
     def with_depth_sized(self, shape: tuple[int, ...]) -> "Lenses":
-        """For registered depth, which often shares the calibration of larger colour images."""
+        """Returns the calibration with the depth camera scaled to an image's shape.
+
+        Registered depth often shares the calibration of larger colour images.
+        """
         return replace(self, depth=self.depth and self.depth.subsampled(*shape[::-1]))
 
 
 def given_extrinsic(settings: RigSettings) -> Pose | None:
+    """Returns T_colour_depth from the settings, or None if they do not give it."""
     values = settings.extrinsic_values
     return make_pose(values[:3], Rotation.from_euler("xyz", values[3:])) if values else None

@@ -1,4 +1,4 @@
-"""Pairing colour with depth by time, as the two arrive."""
+"""Pairs colour and depth images by their stamps, as they arrive."""
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
@@ -17,13 +17,15 @@ UNSYNCHRONISED = (
 
 
 class Stamped(NamedTuple, Generic[Content]):
+    """A colour or depth image, in any form, with its stamp."""
+
     stamp_ns: int
     is_colour: bool
     content: Content
 
 
 class PairGap:
-    """How far apart colour and depth may be: as given, or by the rate of the faster one."""
+    """The largest time gap allowed in a pair: as given, or from the faster stream's rate."""
 
     def __init__(self, max_gap_s: float) -> None:
         self.seconds = max_gap_s or GAP_RANGE_S[0]
@@ -40,7 +42,7 @@ class PairGap:
 
 
 def _period_ns(stamps_ns: Iterable[int]) -> int:
-    """The lower quartile of the steps, since lost images make many of them longer."""
+    """Estimates a stream's period as the lower quartile of its steps, which ignores drops."""
     steps_ns = sorted(later - earlier for earlier, later in pairwise(stamps_ns) if later > earlier)
     return steps_ns[len(steps_ns) // 4] if steps_ns else 0
 
@@ -52,9 +54,9 @@ def paired(
     window: int = 60,
     notes: list[str] | None = None,
 ) -> Iterator[tuple[int, Content, Content]]:
-    """Each colour image's stamp and content, with the nearest depth if that is near enough.
+    """Yields (stamp, colour, depth) for each colour image that has a depth image near in time.
 
-    One kind may arrive up to `window` images behind the other, and time may step back.
+    One stream may arrive up to `window` images behind the other, and time may step back.
     """
     colours: deque[Stamped[Content]] = deque()
     depths: deque[Stamped[Content]] = deque(maxlen=window)
@@ -65,7 +67,7 @@ def paired(
         return gaps.index(min(gaps)) if gaps and min(gaps) <= gap.seconds * 1e9 else None
 
     def is_final(colour: Stamped[Content]) -> bool:
-        """Once depth has caught up with it, nothing nearer can come."""
+        """Returns whether it has a match and depth has caught up, so none nearer can come."""
         return (
             bool(depths) and depths[-1].stamp_ns >= colour.stamp_ns and nearest(colour) is not None
         )

@@ -1,4 +1,4 @@
-"""Mending a recording whose colour comes from a lens of another focal length than its depth.
+"""Detects and corrects colour images that have another focal length than their depth images.
 
 Some data sets store the two images as each sensor saw them, with one calibration. Outlines in
 depth then miss their edges in colour, more so towards the borders.
@@ -23,7 +23,10 @@ MIN_VIEWS = 3
 
 @dataclass(frozen=True)
 class Registration:
-    """Where a depth pixel lies in the colour image, measured from the centre, in image widths."""
+    """The scale and shift that take a depth pixel to its place in the colour image.
+
+    The scale is about the image's centre, and the shift is in image widths.
+    """
 
     scale: float
     shift: tuple[float, float]
@@ -32,13 +35,17 @@ class Registration:
         return f"Colour was not registered to depth, and was scaled by {1 / self.scale:.2f} to fit."
 
     def applied_to(self, frame: Frame) -> Frame:
+        """Returns the frame with its colour image warped to fit the depth."""
         size = frame.rgb.shape[1::-1]
         warp = _affine(size, self.scale, np.multiply(self.shift, size[0]))
         return replace(frame, rgb=_warped(frame.rgb, warp, size))
 
 
 def find_registration(frames: Sequence[Frame]) -> Registration | None:
-    """None unless the frames' outlines fit badly, and most frames agree on how they would fit."""
+    """Searches a grid of scales and shifts to align colour edges with depth edges.
+
+    Returns None unless the edges fit badly as they are, and most frames agree on the correction.
+    """
     small = [frame.shrunk(PIXELS, PIXELS) for frame in frames]
     if len(small) < MIN_VIEWS:
         return None
@@ -54,7 +61,7 @@ def find_registration(frames: Sequence[Frame]) -> Registration | None:
 
 
 def _outline_fits(frame: Frame) -> np.ndarray:
-    """For each scale and shift, how much sharper than its surroundings colour is at outlines."""
+    """Scores each scale and shift by the strength of colour edges at the depth edges."""
     # A hole beside an outline is the shadow of the nearer surface, so it belongs to the further.
     depth = np.where(frame.depth > 0, frame.depth, cv2.dilate(frame.depth, np.ones((7, 7))))
     known, log_depth = cv2.erode(depth, np.ones((3, 3))) > 0, np.log(np.maximum(depth, 0.1))

@@ -1,4 +1,4 @@
-"""The room as a recording."""
+"""The demo room as a recording: a simulated RGB-D camera walks one loop through it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ FRAME_PERIOD_NS = 100_000_000
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A frame, and the truth behind it."""
+    """A simulated frame with its ground truth."""
 
     frame: Frame
     labels: np.ndarray  # uint8 NYU-40 ids, at the depth image's size
@@ -29,7 +29,10 @@ class View:
 
 
 class DemoRoom:
-    """`frames` views spread evenly over one loop. The room has z up and its floor at z = 0."""
+    """A recording of `frames` views, spread evenly over one loop through a furnished room.
+
+    The room has z up and its floor at z = 0.
+    """
 
     def __init__(self, frames: int = 200) -> None:
         self.dropped: Counter[str] = Counter()
@@ -48,6 +51,7 @@ class DemoRoom:
         return (self.view(index).frame for index in range(len(self)))
 
     def view(self, index: int) -> View:
+        """Renders one view. Its noise is seeded by its stamp, so it is always the same."""
         stamp_ns, pose = self.trajectory.stamps_ns[index], self.trajectory.poses[index]
         exact, random = self._renderer.render(pose), np.random.default_rng(stamp_ns)
         rgb = measured_colour(exact.colour, random)

@@ -1,4 +1,4 @@
-"""What is fixed to a wall, in metres. The wall is y = 0, the room is at +y, the floor at z = 0."""
+"""Things fixed to a wall, in metres. The wall is y = 0, the room is at +y, the floor at z = 0."""
 
 from pvmap.simulation import materials as m
 from pvmap.simulation.furniture import KNOB
@@ -48,7 +48,7 @@ def window() -> list[Part]:
 
 
 def picture(motif: Texture, width: float, height: float) -> list[Part]:
-    """Centred on the origin."""
+    """Returns a framed picture, centred on the origin."""
     x, z = around(0, width), around(0, height)
     mount = _frame(around(0, width - 0.1), around(0, height - 0.1), 0.05, 0.022)
     canvas = box(around(0, width - 0.1), (0, 0.02), around(0, height - 0.1))
@@ -60,7 +60,7 @@ def picture(motif: Texture, width: float, height: float) -> list[Part]:
 
 
 def _frame(x: Span, z: Span, width: float, depth: float) -> Shape:
-    """Four bars around an opening."""
+    """Returns four bars around an opening."""
     (left, right), (bottom, top) = x, z
     across, y = (left - width, right + width), (0, depth)
     return (

@@ -69,7 +69,7 @@ def chair() -> list[Part]:
 
 
 def drawers(class_name: str, wood: Material, width: float, rows: int) -> list[Part]:
-    """Its top is 0.2 * rows + 0.15 high."""
+    """Returns a chest of drawers, whose top is 0.2 * rows + 0.15 metres high."""
     half, top = width / 2, 0.2 * rows + 0.12
     body = box((-half, half), (0.03, 0.42), (0.1, top))
     body += box((-half - 0.02, half + 0.02), (0.02, 0.46), (top, top + 0.03), 0.008)

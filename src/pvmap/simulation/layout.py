@@ -1,4 +1,4 @@
-"""Where everything stands. The origin is mid-floor, with x east, y north and z up, in metres."""
+"""The demo room's layout. The origin is mid-floor, with x east, y north and z up, in metres."""
 
 from dataclasses import replace
 from functools import partial
@@ -22,6 +22,7 @@ LIGHTS = [
 
 
 def furnished_room() -> list[Part]:
+    """Returns all the parts of the room, each moved to its place."""
     parts = _shell()
     night_stand = furniture.drawers("night stand", m.WALNUT, 0.46, rows=2)
     chair = furniture.chair()
@@ -64,6 +65,7 @@ def furnished_room() -> list[Part]:
 
 
 def _shell() -> list[Part]:
+    """Returns the walls, ceiling and floor, with the rug and the ceiling lamp."""
     outside = box((WEST, EAST), (SOUTH, NORTH), (0, CEILING))
     *walls, ceiling, floor = (face[:, ::-1] for face in outside)
     dome = lathe((0.2, 0), (0.18, -0.05), (0.11, -0.09), (0, -0.11))

@@ -19,23 +19,28 @@ SHADOW_RAYS = 6
 
 @dataclass(frozen=True)
 class Light:
+    """A box-shaped area light."""
+
     centre: Triple
     half_size: Triple
     colour: Triple
-    reach_m: float  # where it has fallen to half
+    reach_m: float  # the distance at which its strength has halved
 
 
 def irradiance(
     scene: RaycastingScene, points: np.ndarray, normals: np.ndarray, lights: Sequence[Light]
 ) -> np.ndarray:
-    """Linear RGB at each point."""
-    total = AMBIENT * _openness(scene, points, normals)[:, None]
+    """Returns the light that reaches each point, as linear RGB."""
+    total = AMBIENT * _ambient_visibility(scene, points, normals)[:, None]
     for light in lights:
-        total += light.colour * _exposure(scene, points, normals, light)[:, None]
+        total += light.colour * _direct_light(scene, points, normals, light)[:, None]
     return total
 
 
-def _openness(scene: RaycastingScene, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+def _ambient_visibility(
+    scene: RaycastingScene, points: np.ndarray, normals: np.ndarray
+) -> np.ndarray:
+    """Returns the share of ambient light at each point, by ambient occlusion."""
     height, turn = _samples(AMBIENT_RAYS, 2).T
     ring = np.sqrt(1 - height**2)
     sphere = np.stack([ring * np.cos(np.pi * turn), ring * np.sin(np.pi * turn), height]).T
@@ -43,9 +48,10 @@ def _openness(scene: RaycastingScene, points: np.ndarray, normals: np.ndarray) -
     return 1 - 0.88 * blocked.mean(axis=0)
 
 
-def _exposure(
+def _direct_light(
     scene: RaycastingScene, points: np.ndarray, normals: np.ndarray, light: Light
 ) -> np.ndarray:
+    """Returns one light's strength at each point, with falloff and soft shadows."""
     offset = light.centre - points
     falloff = 1 / (1 + np.sum(offset**2, axis=1) / light.reach_m**2)
     strength = falloff * np.maximum(np.sum(unit(offset) * normals, axis=1), 0)
@@ -56,11 +62,15 @@ def _exposure(
 
 
 def _samples(rays: int, dimensions: int) -> np.ndarray:
-    """(rays, 1, dimensions), evenly spread from -1 to 1. All points share them, to avoid grain."""
+    """Returns low-discrepancy samples (rays, 1, dimensions) from -1 to 1.
+
+    All points share them, to avoid grain.
+    """
     steps = np.array([1 / rays, 0.618034, 0.414214])[:dimensions]
     return (np.arange(rays)[:, None, None] + 0.5) * steps % 1 * 2 - 1
 
 
 def _blocked(scene: RaycastingScene, origins: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Returns whether a surface lies on each segment from `origins` to `origins + steps`."""
     rays = np.concatenate(np.broadcast_arrays(origins, steps), axis=-1, dtype=np.float32)
     return scene.test_occlusions(Tensor.from_numpy(rays), tfar=1.0, nthreads=1).numpy()

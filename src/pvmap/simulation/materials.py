@@ -1,4 +1,4 @@
-"""What things are made of."""
+"""The materials of the generated rooms, and the parts that are made of them."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ from pvmap.simulation.shapes import Shape, Span
 
 @dataclass(frozen=True)
 class Material:
+    """A tinted texture, and how it is laid over a surface."""
+
     texture: textures.Texture
     tint: str = "#ffffff"
     tile_m: float | None = 1.0  # None stretches `columns` of the texture over each face
@@ -17,6 +19,8 @@ class Material:
 
 @dataclass(frozen=True, eq=False)
 class Part:
+    """A shape with one material and one semantic class."""
+
     class_name: str  # of NYU-40
     material: Material
     shape: Shape

@@ -1,4 +1,4 @@
-"""Parts joined into one triangle mesh."""
+"""Joins a room's parts into one triangle mesh."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -7,11 +7,14 @@ import cv2
 import numpy as np
 
 from pvmap.simulation.materials import Material, Part
-from pvmap.simulation.shapes import Volume, unit
+from pvmap.simulation.shapes import PointGrid, unit
 
 
 class Mesh:
-    """A face is one grid of a part; faces share no vertices, so their edges stay sharp."""
+    """A triangle mesh with texture coordinates.
+
+    A face is one point grid of a part. Faces share no vertices, so their edges stay sharp.
+    """
 
     def __init__(self, parts: Sequence[Part]) -> None:
         self.face_parts = [part for part in parts for _ in part.shape]
@@ -33,21 +36,18 @@ class Mesh:
         )
 
     def vertex_normals(self) -> np.ndarray:
+        a, b, c = self.vertices[self.triangles.T]
         sums = np.zeros_like(self.vertices)
-        np.add.at(sums, self.triangles, self.triangle_normals()[:, None])
+        np.add.at(sums, self.triangles, unit(np.cross(b - a, c - a))[:, None])
         return unit(sums)
 
-    def triangle_normals(self) -> np.ndarray:
-        a, b, c = self.vertices[self.triangles.T]
-        return unit(np.cross(b - a, c - a))
-
     def inset_vertices(self, distance_m: float) -> np.ndarray:
-        """Vertices moved towards the middle of their face, off whatever its rim touches."""
+        """Returns the vertices moved towards their face's middle, off adjoining faces."""
         middles = np.add.reduceat(self.vertices, self._starts[:-1]) / np.diff(self._starts)[:, None]
         return self.vertices + distance_m * unit(middles[self.vertex_faces] - self.vertices)
 
     def tiles_per_metre(self) -> np.ndarray:
-        """For each triangle, along its side on which the texture is densest."""
+        """Returns each triangle's texture density, the greater along two of its sides."""
         uv, xyz = (
             np.linalg.norm(np.diff(values[self.triangles], axis=1), axis=-1)
             for values in (self.uv, self.vertices)
@@ -55,7 +55,7 @@ class Mesh:
         return (uv / np.maximum(xyz, 1e-6)).max(axis=1)
 
     def smoothed(self, colours: np.ndarray) -> np.ndarray:
-        """Vertex colours blurred within each face."""
+        """Returns the vertex colours, blurred within each face."""
         faces = zip(np.split(colours, self._starts[1:-1]), self._grids, strict=True)
         blurred = (cv2.GaussianBlur(face.reshape(grid.shape), (3, 3), 0.7) for face, grid in faces)
         return np.concatenate([face.reshape(-1, 3) for face in blurred])
@@ -67,7 +67,7 @@ def _triangles(rows: int, columns: int) -> np.ndarray:
     return (corners + np.array([0, columns, columns + 1, columns + 1, 1, 0])).reshape(-1, 3)
 
 
-def _texture_coordinates(grid: Volume, material: Material) -> np.ndarray:
+def _texture_coordinates(grid: PointGrid, material: Material) -> np.ndarray:
     u, v = _distances_along(grid[len(grid) // 2]), _distances_along(grid[:, grid.shape[1] // 2])
     uv = np.empty((len(v), len(u), 2))
     if material.tile_m is None:

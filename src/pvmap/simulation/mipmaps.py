@@ -12,7 +12,10 @@ LEVEL_LEFTS = np.cumsum(LEVEL_SIZES + 2) - (LEVEL_SIZES + 2)
 
 
 class Atlas:
-    """One image, with a texture to a row and a level to a column, each in a wrapped border."""
+    """All the textures' mipmaps in one image: a row for each texture, a column for each level.
+
+    Each has a wrapped border of one texel, so that interpolation is seamless.
+    """
 
     def __init__(self, textures: Sequence[Texture]) -> None:
         self._image = np.zeros((len(textures) * (SIZE + 2), sum(LEVEL_SIZES + 2), 3), np.float32)
@@ -24,7 +27,10 @@ class Atlas:
                 strip[: size + 2, left : left + size + 2] = bordered
 
     def sample(self, texture: np.ndarray, uv: np.ndarray, footprint: np.ndarray) -> np.ndarray:
-        """Colours (h, w, 3) at `uv` (h, w, 2), averaged over `footprint` (h, w), in tiles."""
+        """Returns the colours (h, w, 3) at `uv` (h, w, 2), by trilinear filtering.
+
+        `footprint` (h, w) is the width that each pixel covers, in tiles.
+        """
         level = np.log2(np.clip(footprint * SIZE, 1, 2 ** (len(LEVEL_SIZES) - 1) - 1))
         whole, uv = np.floor(level), uv - np.floor(uv)
         top = (texture * (SIZE + 2)).astype(np.float32)

@@ -9,7 +9,7 @@ FIRST_HEADING = np.radians(150)  # towards the bed
 
 
 def camera_pose(fraction: float) -> Pose:
-    """T_room_camera at this fraction of the loop. Each sway fits it whole, so it closes."""
+    """Returns T_room_camera at this fraction of the loop, which closes exactly at 1."""
     turn = 2 * np.pi * fraction
     heading = FIRST_HEADING - turn
     position = (

@@ -25,6 +25,8 @@ EDGE_SAMPLES_PX = np.array([(0.15, 0.38), (-0.38, 0.15), (-0.15, -0.38), (0.38, 
 
 @dataclass(frozen=True, eq=False)
 class Rendering:
+    """The noise-free images of one view."""
+
     colour: np.ndarray  # float32 RGB; 1 is white
     depth: np.ndarray  # float32 metres along the optical axis
     incidence: np.ndarray  # the cosine between ray and surface normal
@@ -32,6 +34,8 @@ class Rendering:
 
 
 class Renderer:
+    """A ray caster for a static scene, whose lighting is baked into the vertices."""
+
     def __init__(self, parts: Sequence[Part], lights: Sequence[Light], camera: Camera) -> None:
         self._camera = camera
         self._rays = camera.back_project(np.ones((camera.height, camera.width), np.float32))
@@ -46,7 +50,7 @@ class Renderer:
         ids = {name: id for id, name in nyu40().names.items()}
         faces, owners = mesh.vertex_faces[mesh.triangles[:, 0]], mesh.face_parts
 
-        # All by triangle.
+        # These arrays have one entry for each triangle.
         self._labels = np.array([ids[part.class_name] for part in owners], np.uint8)[faces]
         self._textures = np.array([textures.index(part.material.texture) for part in owners])[faces]
         self._tiles_per_metre = mesh.tiles_per_metre().astype(np.float32)
@@ -56,7 +60,7 @@ class Renderer:
 
     def render(self, T_room_camera: Pose) -> Rendering:
         image = self._trace(T_room_camera, self._rays)
-        # More rays only where there is contrast smooth the outlines at a fraction of the cost.
+        # Adaptive anti-aliasing: extra rays are cast only at edges, which costs far less.
         grey = cv2.cvtColor(image.colour, cv2.COLOR_RGB2GRAY)
         edges = np.abs(cv2.Laplacian(grey, cv2.CV_32F)) > EDGE_CONTRAST
         shifts = np.pad(EDGE_SAMPLES_PX / self._camera.fx, ((0, 0), (0, 1))).astype(np.float32)
@@ -89,6 +93,7 @@ class Renderer:
 
 
 def _vertex_colours(mesh: Mesh, scene: RaycastingScene, lights: Sequence[Light]) -> np.ndarray:
+    """Returns each vertex's tint, multiplied by its gamma-encoded light."""
     normals = mesh.vertex_normals()
     points = mesh.inset_vertices(CLEARANCE_M / 2) + CLEARANCE_M * normals
     light = mesh.smoothed(irradiance(scene, points, normals, lights))

@@ -1,4 +1,4 @@
-"""The flaws of a structured-light camera like the first Kinect."""
+"""A noise model of a structured-light camera like the first Kinect."""
 
 import cv2
 import numpy as np
@@ -16,24 +16,28 @@ COLOUR_NOISE = 1.5  # of 255
 def measured_depth(
     depth: np.ndarray, incidence: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """Noise is even in disparity, so in depth it grows with the square of the range."""
+    """Adds noise and quantisation, and holes at grazing angles and behind outlines.
+
+    The noise level is constant in disparity, so in depth it grows with the square of the range.
+    """
     disparity = 1 / np.maximum(depth, 1e-3) + DISPARITY_NOISE_PER_M * _speckle(depth, random)
     measured = 1 / (np.round(disparity / DISPARITY_STEP_PER_M) * DISPARITY_STEP_PER_M)
-    luck = _speckle(depth, random)
-    grazing = incidence < GRAZING_COSINE * (1 + 0.3 * luck)
+    jitter = _speckle(depth, random)
+    grazing = incidence < GRAZING_COSINE * (1 + 0.3 * jitter)
     behind_outline = depth - cv2.erode(depth, np.ones((3, 3))) > OUTLINE_JUMP * depth
-    measured[grazing | (behind_outline & (luck > -0.3)) | (depth == 0)] = 0
+    measured[grazing | (behind_outline & (jitter > -0.3)) | (depth == 0)] = 0
     return measured
 
 
 def measured_colour(colour: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Adds lens blur and grain, and converts to uint8."""
     grain = COLOUR_NOISE * random.standard_normal((*colour.shape[:2], 1), np.float32)
     through_lens = cv2.GaussianBlur(colour, (3, 3), 0.45)
     return np.clip(255 * through_lens + grain, 0, 255).astype(np.uint8)
 
 
 def _speckle(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Noise of about unit variance, which neighbours share as their matching windows overlap."""
+    """Returns noise of about unit variance, correlated between neighbours as in block matching."""
     height, width = image.shape
     coarse = random.standard_normal((height // 2, width // 2), np.float32)
     return 1.6 * cv2.resize(coarse, (width, height))

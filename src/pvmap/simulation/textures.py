@@ -14,6 +14,7 @@ V, U = np.indices((SIZE, SIZE), np.float32) / SIZE  # downward, rightward
 
 
 def rgb(colour: str) -> np.ndarray:
+    """Converts '#rrggbb' to three floats from 0 to 1."""
     return np.frombuffer(bytes.fromhex(colour[1:]), np.uint8) / np.float32(255)
 
 
@@ -139,7 +140,7 @@ def garden() -> np.ndarray:
 
 
 def _noise(seed: int, u_blur_texels: float, v_blur_texels: float) -> np.ndarray:
-    """Smooth, with unit variance."""
+    """Returns Gaussian-blurred noise with unit variance, which wraps around."""
     white = np.random.default_rng(seed).random((SIZE, SIZE), np.float32) - 0.5
     u, v = fft.rfftfreq(SIZE) * u_blur_texels, fft.fftfreq(SIZE) * v_blur_texels
     gain = np.outer(*(np.exp(-2 * (np.pi * frequency) ** 2) for frequency in (v, u)))

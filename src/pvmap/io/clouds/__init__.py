@@ -1,1 +1,1 @@
-"""Point clouds in files."""
+"""Readers of point cloud files: PLY, PCD, LAS, LAZ and KITTI scans."""

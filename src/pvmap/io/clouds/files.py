@@ -1,4 +1,4 @@
-"""Reading a cloud from a file, part by part."""
+"""Reads a point cloud file in parts, so that a large one need not fit in memory."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,23 +10,17 @@ from lazrs import LazrsError
 from plyfile import PlyParseError
 
 from pvmap.errors import InputError
-from pvmap.geometry.cloud import Cloud, point_colours
-from pvmap.io.clouds.tables import (
-    PACKED,
-    PART_POINTS,
-    kitti_records,
-    pcd_records,
-    ply_records,
-)
+from pvmap.geometry.cloud import PACKED_COLOURS, Cloud, point_colours
+from pvmap.io.clouds.tables import PART_POINTS, kitti_records, pcd_records, ply_records
 
 LAS_SUFFIXES = (".las", ".laz")
-TABLES = {".ply": ply_records, ".pcd": pcd_records, ".bin": kitti_records}
+READERS = {".ply": ply_records, ".pcd": pcd_records, ".bin": kitti_records}
 COLOUR_NAMES = (
     ("red", "green", "blue"),
     ("r", "g", "b"),
     ("diffuse_red", "diffuse_green", "diffuse_blue"),
 )
-FAULTS = (
+PARSE_ERRORS = (
     PlyParseError,
     laspy.LaspyException,
     LazrsError,
@@ -39,22 +33,22 @@ FAULTS = (
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turns the readers' faults into refusals."""
+    """Turns a missing file, or a parser's error in the block, into an InputError."""
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
     try:
         yield
-    except FAULTS as error:
+    except PARSE_ERRORS as error:
         raise InputError(f"{path} is damaged, or is not a {path.suffix} file: {error}") from error
 
 
 def cloud_parts(path: Path, label_field: str = "") -> Iterator[Cloud]:
-    """In the file's own axes and units."""
+    """Yields a file's points in parts, in the file's own axes and units."""
     with reading(path):
         if (suffix := path.suffix.lower()) in LAS_SUFFIXES:
             yield from _las_parts(path)
-        elif suffix in TABLES:
-            yield from (_cloud_of(records, path, label_field) for records in TABLES[suffix](path))
+        elif suffix in READERS:
+            yield from (_cloud_of(records, path, label_field) for records in READERS[suffix](path))
         else:
             raise InputError(f"{path} is not a .ply, .pcd, .las, .laz or KITTI .bin file.")
 
@@ -64,16 +58,14 @@ def _cloud_of(records: np.ndarray, path: Path, label_field: str) -> Cloud:
     if missing := {"x", "y", "z", label_field or "x"} - names:
         raise InputError(f"{path} lacks the field '{min(missing)}'.")
     points = np.column_stack([records[axis] for axis in "xyz"])
-    labels = records[label_field] if label_field else None
-    return Cloud(
-        points.astype(np.promote_types(points.dtype, "f4")), _colours(records, names), labels
-    )
+    points = points.astype(np.promote_types(points.dtype, "f4"))
+    return Cloud(points, _colours(records, names), records[label_field] if label_field else None)
 
 
 def _colours(records: np.ndarray, names: set[str]) -> np.ndarray | None:
     if channels := next((each for each in COLOUR_NAMES if names.issuperset(each)), None):
         return _eight_bits(np.column_stack([records[name] for name in channels]))
-    for name in names.intersection(PACKED):
+    for name in names.intersection(PACKED_COLOURS):
         if records.dtype[name] == np.float64:  # from text: the bits, or the float that they make
             values = np.nan_to_num(records[name])
             bits = values.clip(-(2**31), 2**32).astype("i8")
@@ -83,7 +75,10 @@ def _colours(records: np.ndarray, names: set[str]) -> np.ndarray | None:
 
 
 def _eight_bits(colours: np.ndarray) -> np.ndarray:
-    """Floats run to 1 and 16 bits to 65535, but many programs write 0 to 255 into either."""
+    """Converts colours to uint8, guessing their range from the largest value.
+
+    Floats should run to 1 and 16 bits to 65535, but many programs write 0 to 255 into either.
+    """
     if (top := (colours := np.nan_to_num(colours)).max(initial=0)) > 255:
         colours = colours // 256
     elif colours.dtype.kind == "f" and top <= 1:

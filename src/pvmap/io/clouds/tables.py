@@ -1,4 +1,4 @@
-"""PLY, PCD and KITTI files: a header, and then a record for each point."""
+"""Reads PLY, PCD and KITTI files, which hold one record for each point, as record arrays."""
 
 from collections.abc import Iterator
 from io import BytesIO
@@ -9,19 +9,18 @@ import numpy as np
 from plyfile import PlyData, PlyListProperty
 
 from pvmap.errors import InputError
-from pvmap.geometry.cloud import as_records
+from pvmap.geometry.cloud import PACKED_COLOURS, as_records
 
 PART_POINTS = 500_000
 KITTI_POINT = np.dtype([(name, "<f4") for name in ("x", "y", "z", "remission")])
 MAX_HEADER_LINES = 1000
-PACKED = ("rgb", "rgba")
 
 
 def ply_records(path: Path) -> Iterator[np.ndarray]:
     with path.open("rb") as file:
         lines = [w for w in _header(file, "end_header") if w[0] not in ("comment", "obj_info")]
         counts = [int(words[2]) for words in lines if words[0] == "element"]
-        # plyfile would take in all of a text file at once, so it is told that there is nothing.
+        # plyfile would take in all of a text file at once, so it is given only the header.
         emptied = (" ".join([*w[:2], "0"] if w[0] == "element" else w) + "\n" for w in lines)
         header = PlyData.read(BytesIO("".join(emptied).encode()), mmap=False)
         if (vertices := header.elements[0]).name != "vertex":
@@ -60,7 +59,7 @@ def pcd_records(path: Path) -> Iterator[np.ndarray]:
 def kitti_records(path: Path) -> Iterator[np.ndarray]:
     count, rest = divmod(path.stat().st_size, KITTI_POINT.itemsize)
     start = np.fromfile(path, "<f4", 1000)
-    # As in nuScenes, whose fifth number is a ring's. A remission is never negative.
+    # nuScenes adds a fifth number, the ring index. Read as fours, remissions turn negative.
     has_five = (start[4::5] == np.rint(start[4::5])).all() and (start[3::4] < 0).any()
     if rest or has_five:
         raise InputError(f"{path} is not a KITTI scan: four float32 for each point.")
@@ -69,7 +68,7 @@ def kitti_records(path: Path) -> Iterator[np.ndarray]:
 
 
 def _header(file: BinaryIO, last: str) -> Iterator[list[str]]:
-    """The words of each line."""
+    """Yields the words of each header line, up to the line that starts with `last`."""
     for _ in range(MAX_HEADER_LINES):
         if words := file.readline(10_000).decode("utf-8-sig", "replace").split():
             yield words
@@ -79,8 +78,9 @@ def _header(file: BinaryIO, last: str) -> Iterator[list[str]]:
 
 
 def _records(file: BinaryIO, point: np.dtype, count: int, is_text: bool) -> Iterator[np.ndarray]:
+    """Yields `count` records from the file's current position, in parts."""
     if is_text:  # whatever the header says: text has more digits, and PCL prints a colour's bits
-        doubles = (*"xyz", *PACKED)
+        doubles = (*"xyz", *PACKED_COLOURS)
         point = np.dtype([(n, "f8" if n in doubles else point[n]) for n in point.names or ()])
     for start in range(0, count, PART_POINTS):
         size = min(PART_POINTS, count - start)
@@ -99,7 +99,7 @@ def _check_end(file: BinaryIO) -> None:
 
 
 def _unpacked_pcd(path: Path) -> Iterator[np.ndarray]:
-    """One compressed block, column after column, so it can only be read whole."""
+    """Yields a compressed PCD file's records. It is one block, so it is read whole."""
     from open3d.t import io
 
     cloud = io.read_point_cloud(str(path)).point

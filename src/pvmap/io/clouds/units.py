@@ -1,4 +1,4 @@
-"""The units of length that a cloud's file declares. Only LAS and LAZ can."""
+"""Finds the units of length that a cloud file declares. Only LAS and LAZ files declare any."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +17,10 @@ PROJECTED, GEOGRAPHIC = 1, 2
 
 
 def declared_units_m(path: Path) -> tuple[float, float] | None:
-    """Of x and y, and of z. If the file declares only one of the two, it stands for both."""
+    """Returns the horizontal and the vertical unit in metres, or None if undeclared.
+
+    If the file declares only one of the two, it stands for both.
+    """
     if path.suffix.lower() not in LAS_SUFFIXES:
         return None
     with reading(path), laspy.open(path) as file:
@@ -44,7 +47,7 @@ def declared_units_m(path: Path) -> tuple[float, float] | None:
 
 
 def _geo_keys(header: laspy.LasHeader) -> dict[int, float]:
-    """Those that are numbers."""
+    """Returns the header's numeric GeoTIFF keys, by id."""
     doubles = [d.value for vlr in header.vlrs.get("GeoDoubleParamsVlr") for d in vlr.doubles]
     keys = [key for vlr in header.vlrs.get("GeoKeyDirectoryVlr") for key in vlr.geo_keys]
     numbers = {key.id: key.value_offset for key in keys if not key.tiff_tag_location}

@@ -1,1 +1,1 @@
-"""The Kinect V2, through libfreenect2."""
+"""A driver for the Kinect V2, built on libfreenect2."""

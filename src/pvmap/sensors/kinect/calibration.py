@@ -1,4 +1,4 @@
-"""A Kinect V2's two lenses, for pictures that are no longer mirrored."""
+"""The calibration of a Kinect V2, for images whose mirroring has been undone."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from pvmap.common.text_files import read_text
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.poses import Pose, make_pose
-from pvmap.geometry.reprojection import Reprojection, true_rays
+from pvmap.geometry.reprojection import Reprojection, valid_rays
 from pvmap.io.calibration import ros_camera
 
 COLOUR_SIZE, DEPTH_SIZE = (1920, 1080), (512, 424)
@@ -21,6 +21,8 @@ DEPTH_Q, COLOUR_Q = 0.01, 0.002199  # the scales of the factory's polynomials
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
+    """A Kinect V2's colour camera, and the reprojection of its depth into that camera."""
+
     colour: Camera
     depth: Reprojection
     T_colour_infrared: Pose
@@ -28,14 +30,14 @@ class Calibration:
 
 
 def factory_calibration(colour: Any, infrared: Any) -> Calibration:
-    """From libfreenect2's ColorCameraParams and IrCameraParams, which describe mirrored pictures.
+    """Converts libfreenect2's ColorCameraParams and IrCameraParams.
 
-    Two cubics take an undistorted depth pixel to the colour pixel of a point at `shift_d`
-    millimetres, and `shift_m` is the baseline.
+    They describe mirrored images. Two cubics take an undistorted depth pixel to the colour pixel
+    of a point at `shift_d` millimetres, and `shift_m` is the baseline.
     """
     distortion = tuple(getattr(infrared, name) for name in ("k1", "k2", "p1", "p2", "k3"))
     lens = Camera(*DEPTH_SIZE, infrared.fx, infrared.fy, infrared.cx, infrared.cy, 0, distortion)
-    x, y, _ = np.moveaxis(true_rays(lens) * (lens.fx, lens.fy, 1) * DEPTH_Q, -1, 0)
+    x, y, _ = np.moveaxis(valid_rays(lens) * (lens.fx, lens.fy, 1) * DEPTH_Q, -1, 0)
     across, down = (
         sum(getattr(colour, f"{m}_x{i}y{j}") * x**i * y**j for i in range(4) for j in range(4 - i))
         for m in ("mx", "my")
@@ -51,13 +53,14 @@ def factory_calibration(colour: Any, infrared: Any) -> Calibration:
 
 
 def read_calibration(folder: Path) -> Calibration:
-    """From the files of iai_kinect2's calibration tool; calib_depth.yaml is optional."""
+    """Reads the files of iai_kinect2's calibration tool; calib_depth.yaml is optional."""
     colour = _lens(folder / "calib_color.yaml", COLOUR_SIZE)
     infrared = _lens(folder / "calib_ir.yaml", DEPTH_SIZE)
-    turn, shift = _read(folder / "calib_pose.yaml", rotation=9, translation=3)
-    if not np.allclose(turn.reshape(3, 3) @ turn.reshape(3, 3).T, np.eye(3), atol=1e-3):
+    numbers, translation = _read(folder / "calib_pose.yaml", rotation=9, translation=3)
+    rotation = numbers.reshape(3, 3)
+    if not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-3):
         raise InputError(f"{folder / 'calib_pose.yaml'}: 'rotation' is not a rotation.")
-    pose = make_pose(shift, Rotation.from_matrix(turn.reshape(3, 3)))
+    pose = make_pose(translation, Rotation.from_matrix(rotation))
     file = folder / "calib_depth.yaml"
     shift_mm = _read(file, depthShift=1)[0].item() if file.exists() else 0.0
     return Calibration(colour, Reprojection.of(infrared, pose), pose, shift_mm / 1000)
@@ -73,7 +76,7 @@ def _lens(path: Path, size: tuple[int, int]) -> Camera:
 
 
 def _read(path: Path, **sizes: int) -> list[np.ndarray]:
-    """The numbers under each name, of which there must be so many, or any number for 0."""
+    """Returns the numbers under each name in an OpenCV file. A size of 0 allows any count."""
     found = []
     try:
         file = cv2.FileStorage(read_text(path), cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)

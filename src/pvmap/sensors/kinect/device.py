@@ -1,4 +1,4 @@
-"""The camera itself, through the freenect2 binding. This runs in a process of its own."""
+"""Reads a Kinect V2 through the freenect2 binding. This runs in a process of its own."""
 
 import time
 from collections import Counter
@@ -22,7 +22,7 @@ TO_RGB = {FrameFormat.BGRX: cv2.COLOR_BGRA2RGB, FrameFormat.RGBX: cv2.COLOR_RGBA
 def device_frames(
     serial: str, calibration: Calibration | None, resolution: str
 ) -> Iterator[tuple[Frame, Pose, Counter[str]]]:
-    """Each frame, with T_colour_infrared and what was dropped since the last."""
+    """Yields each frame, T_colour_infrared, and the drops since the last frame by reason."""
     device, waiting = _opened(serial), SimpleQueue[Capture]()
     dropped: Counter[str] = Counter()
 
@@ -48,9 +48,9 @@ def device_frames(
             device.color_camera_params, device.ir_camera_params
         )
         for frame in frames(iter(waiting.get, None), calibration, resolution, dropped):
-            lately = dropped.copy()
-            dropped.subtract(lately)
-            yield frame, calibration.T_colour_infrared, +lately
+            new_drops = dropped.copy()
+            dropped.subtract(new_drops)
+            yield frame, calibration.T_colour_infrared, +new_drops
     finally:
         device.stop()
         device.close()

@@ -1,4 +1,4 @@
-"""Whether libfreenect2 and its binding can be loaded."""
+"""Checks that libfreenect2 and its binding are installed."""
 
 from importlib import import_module
 
@@ -6,7 +6,7 @@ from pvmap.errors import InputError
 
 
 def check_driver() -> None:
-    """Loading it touches no device."""
+    """Raises an InputError with advice if the binding cannot be loaded. It opens no device."""
     try:
         import_module("freenect2")
     except (ImportError, OSError) as error:

@@ -1,4 +1,4 @@
-"""From a Kinect V2's raw pictures to frames."""
+"""Turns a Kinect V2's raw images into frames."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,10 +15,12 @@ from pvmap.sensors.kinect.clock import DeviceClock
 from pvmap.sensors.pairing import Stamped, paired
 
 MAX_PAIR_GAP_S = 0.02
-MAX_LAG = 10  # pictures, of one kind behind the other
+MAX_LAG = 10  # images by which one stream may lag the other
 
 
 class Capture(NamedTuple):
+    """One raw colour or depth image, with the device's time and the host's time of arrival."""
+
     is_colour: bool
     ticks: int
     arrived_ns: int
@@ -28,9 +30,10 @@ class Capture(NamedTuple):
 def frames(
     captures: Iterable[Capture], calibration: Calibration, resolution: str, dropped: Counter[str]
 ) -> Iterator[Frame]:
+    """Pairs the captures by device time, and yields registered frames stamped in host time."""
     clock, last_ns = DeviceClock(), 0
-    arrivals = (Stamped(clock.hear(c.ticks, c.arrived_ns), c.is_colour, c.pixels) for c in captures)
-    for device_ns, colour, depth_mm in paired(arrivals, MAX_PAIR_GAP_S, dropped, MAX_LAG):
+    images = (Stamped(clock.record(c.ticks, c.arrived_ns), c.is_colour, c.pixels) for c in captures)
+    for device_ns, colour, depth_mm in paired(images, MAX_PAIR_GAP_S, dropped, MAX_LAG):
         stamp_ns = clock.host_ns(device_ns)
         if 0 <= last_ns - stamp_ns <= CLOCK_RESET_NS:  # while the clocks' offset settles
             dropped["backward stamp"] += 1
@@ -42,6 +45,7 @@ def frames(
 def registered(
     stamp_ns: int, rgb: np.ndarray, depth_mm: np.ndarray, calibration: Calibration, resolution: str
 ) -> Frame:
+    """Returns a raw pair as an unmirrored, rectified frame with depth registered to colour."""
     lens, pinhole = calibration.colour, pinhole_at(calibration.colour, resolution)
     if resolution != "hd":
         lens = lens.resized(lens.width // 2, lens.height // 2)
@@ -53,7 +57,10 @@ def registered(
 
 
 def pinhole_at(colour: Camera, resolution: str) -> Camera:
-    """At sd, the middle of the colour view, at the depth sensor's size."""
+    """Returns the output camera for the resolution hd, qhd or sd.
+
+    At sd, that is the middle of the colour view, at the depth sensor's size.
+    """
     if resolution != "sd":
         step = {"hd": 1, "qhd": 2}[resolution]
         return colour.rectified.resized(COLOUR_SIZE[0] // step, COLOUR_SIZE[1] // step)

@@ -1,7 +1,7 @@
-"""Keeping a device's stream going.
+"""Restarts a device's stream when it stalls or crashes.
 
-It runs in a process of its own: libfreenect2 can hang for good on a camera that has gone, and it
-lists the USB devices only once, so only a new process finds one that was plugged in again.
+The stream runs in a process of its own: libfreenect2 can hang for good on a camera that has gone,
+and it lists the USB devices only once, so only a new process finds one that was plugged in again.
 """
 
 import multiprocessing
@@ -22,6 +22,11 @@ STALL_S, START_S, RETRY_S, CLOSING_S = 2.0, 20.0, 1.0, 1.0
 
 
 class Watchdog(Generic[Item]):
+    """Runs a stream in a child process, and restarts it after any stall, crash or refusal.
+
+    `problem` says what is wrong, and is empty while items arrive.
+    """
+
     def __init__(self, stream: Callable[[], Iterator[Item]]) -> None:
         self.problem, self.reopenings = "opening the camera", 0
         self._stream = stream
@@ -29,7 +34,7 @@ class Watchdog(Generic[Item]):
         self._start()
 
     def poll(self) -> Item | None:
-        """The next item, if one has come."""
+        """Returns the next item, or None if there is none yet. Restarts the stream if due."""
         overdue = time.monotonic() > self._deadline_s
         if self._pipe is None:
             if overdue:
@@ -74,6 +79,7 @@ class Watchdog(Generic[Item]):
 
 
 def _send(stream: Callable[[], Iterator[object]], pipe: Connection) -> None:
+    """Runs in the child process, and sends the stream's items or its InputError to the parent."""
     die_with_parent(signal.SIGKILL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the device is switched off
