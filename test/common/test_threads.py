@@ -1,3 +1,4 @@
+import time
 from threading import Event
 
 import pytest
@@ -24,23 +25,25 @@ def test_reading_stays_only_a_little_ahead():
     assert next(items) == 4
 
 
-def test_a_lane_lets_the_caller_run_ahead_and_keeps_the_order():
-    lane, gate, done = SerialExecutor("test", backlog=5), Event(), []
-    lane.add(gate.wait)
+def test_a_serial_executor_lets_the_caller_run_ahead_and_keeps_the_order():
+    executor, gate, done = SerialExecutor("test", backlog=5), Event(), []
+    executor.add(gate.wait)
     for number in range(3):
-        lane.add(lambda number=number: done.append(number))
+        executor.add(lambda number=number: done.append(number))
     assert not done
     gate.set()
-    lane.wait()
+    executor.wait()
     assert done == [0, 1, 2]
 
 
 def test_nothing_runs_after_a_failure():
-    lane, gate, done = SerialExecutor("test", backlog=5), Event(), []
+    executor, gate, done = SerialExecutor("test", backlog=5), Event(), []
     for job in (gate.wait, lambda: 1 / 0, lambda: done.append(1)):
-        lane.add(job)
+        executor.add(job)
     gate.set()
+    while not executor.is_idle:  # or closing would cancel the last job, whatever came before it
+        time.sleep(0.001)
     with pytest.raises(ZeroDivisionError):
-        lane.wait()
-    lane.close()
+        executor.wait()
+    executor.close()
     assert not done

@@ -54,6 +54,7 @@ def test_a_tilted_plane_stays_flat_when_rectified_and_shrunk():
     small = frame.rectified().shrunk(320 * 240, 160 * 120)
     assert (small.rgb.shape, small.depth.shape) == ((240, 320, 3), (120, 160))
     assert small.camera.distortion == ()
+    assert np.mean(small.depth > 0) > 0.8
     np.testing.assert_allclose(small.points[small.depth > 0] @ normal, 2, atol=0.002)
 
 

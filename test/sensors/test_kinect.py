@@ -152,12 +152,12 @@ def test_late_colour_is_paired_by_device_time_across_the_wrap_of_its_ticks():
 def test_an_absent_stalled_or_crashed_camera_is_named_and_reopened(tmp_path, monkeypatch):
     for name in ("STALL_S", "RETRY_S", "CLOSING_S"):
         monkeypatch.setattr(watchdog, name, 0.5 if name == "STALL_S" else 0.05)
-    camera, news = watchdog.Watchdog(partial(unreliable_camera, tmp_path)), {}
+    camera, events = watchdog.Watchdog(partial(unreliable_camera, tmp_path)), {}
     deadline_s = time.monotonic() + 120
-    while 3 not in news and time.monotonic() < deadline_s:
-        news[camera.poll() or camera.problem.split(".")[0]] = None
+    while 3 not in events and time.monotonic() < deadline_s:
+        events[camera.poll() or camera.problem.split(".")[0]] = None
         time.sleep(0.005)
     camera.close()
-    assert [each for each in news if each][1:] == [
+    assert [each for each in events if each][1:] == [
         "No camera", 1, "The camera has stalled", 2, "The camera's driver has crashed", 3,
     ]  # fmt: skip

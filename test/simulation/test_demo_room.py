@@ -18,11 +18,6 @@ SHOWN_CLASSES = [
 
 
 @pytest.fixture(scope="module")
-def room():
-    return DemoRoom()
-
-
-@pytest.fixture(scope="module")
 def views(room):
     return [room.view(index) for index in range(0, len(room), 17)]
 
@@ -95,5 +90,12 @@ def test_a_short_recording_repeats_exactly_in_any_order(room):
 
 
 def test_other_recordings_do_not_pay_for_importing_open3d():
-    check = "import sys, pvmap.recordings; sys.exit('open3d' in sys.modules)"
-    subprocess.run([sys.executable, "-c", check], check=True)
+    check = """
+import sys
+import pvmap.recordings.opening
+print("open3d" in sys.modules)
+import pvmap.simulation.demo_room
+print("open3d" in sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", check], text=True)
+    assert loaded.split() == ["False", "True"]
