@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from pvmap.geometry.poses import make_pose, motion_between
+from pvmap.geometry.poses import make_pose
 from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
 
 MS = 1_000_000
@@ -14,7 +14,15 @@ def pose(x, y=0, yaw=0):
 
 def test_poses_are_interpolated_in_position_and_angle():
     trajectory = Trajectory([0, 100 * MS], [pose(0), pose(1, yaw=40)])
-    assert motion_between(pose(0), trajectory.at(25 * MS)) == pytest.approx((0.25, 10))
+    np.testing.assert_allclose(trajectory.at(25 * MS), pose(0.25, yaw=10), atol=1e-12)
+
+
+def test_the_recent_motion_is_extrapolated_only_as_far_as_asked():
+    trajectory = Trajectory([0, 100 * MS, 200 * MS], [pose(-9), pose(0), pose(1, yaw=40)])
+    found = trajectory.at(250 * MS, max_ahead_ns=50 * MS)
+    np.testing.assert_allclose(found, pose(1.5, yaw=60), atol=1e-12)
+    assert trajectory.at(251 * MS, max_ahead_ns=50 * MS) is None
+    assert Trajectory([0], [pose(0)]).at(10 * MS, max_ahead_ns=50 * MS) is None
 
 
 @pytest.mark.parametrize("stamp_ms", [-5, 600, 2010])

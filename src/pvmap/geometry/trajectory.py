@@ -2,6 +2,7 @@
 
 import heapq
 from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -53,18 +54,30 @@ class Trajectory:
             joined.overwrite(stamp_ns, pose)
         return joined
 
-    def at(self, stamp_ns: int) -> Pose | None:
-        """The interpolated pose, or None outside the trajectory and inside its gaps."""
-        after = bisect_left(self.stamps_ns, stamp_ns - SAME_INSTANT_NS)
-        if after == len(self):
-            return None
-        if self.stamps_ns[after] <= stamp_ns + SAME_INSTANT_NS:
-            return self.poses[after]
-        start, end = self.stamps_ns[after - 1], self.stamps_ns[after]
-        if after == 0 or end - start > MAX_GAP_NS:
-            return None
-        fraction = (stamp_ns - start) / (end - start)
-        return interpolate(self.poses[after - 1], self.poses[after], fraction)
+    def at(self, stamp_ns: int, max_ahead_ns: int = 0) -> Pose | None:
+        """Returns the pose at a stamp, or None if there is none, by the rules of `pose_at`."""
+        return pose_at(self.stamps_ns, self.poses.__getitem__, stamp_ns, max_ahead_ns)
+
+
+def pose_at(
+    stamps_ns: Sequence[int], pose: Callable[[int], Pose], at_ns: int, max_ahead_ns: int = 0
+) -> Pose | None:
+    """Returns the pose interpolated at `at_ns`, or None outside the stamps and inside their gaps.
+
+    `pose(i)` is the pose at `stamps_ns[i]`. Up to `max_ahead_ns` past the last stamp, the motion
+    over at least that much time before it is extrapolated.
+    """
+    after, count = bisect_left(stamps_ns, at_ns - SAME_INSTANT_NS), len(stamps_ns)
+    if after < count and stamps_ns[after] <= at_ns + SAME_INSTANT_NS:
+        return pose(after)
+    if 0 < after < count and stamps_ns[after] - stamps_ns[after - 1] <= MAX_GAP_NS:
+        start, end = after - 1, after
+    elif after == count > 1 and at_ns - stamps_ns[-1] <= max_ahead_ns:
+        start, end = max(bisect_left(stamps_ns, stamps_ns[-1] - max_ahead_ns) - 1, 0), count - 1
+    else:
+        return None
+    fraction = (at_ns - stamps_ns[start]) / max(stamps_ns[end] - stamps_ns[start], 1)
+    return interpolate(pose(start), pose(end), fraction)
 
 
 def absolute_trajectory_error(estimate: Trajectory, reference: Trajectory) -> float:

@@ -5,8 +5,8 @@ from bisect import bisect_left
 
 from scipy.spatial.transform import Rotation
 
-from pvmap.geometry.poses import Pose, interpolate, make_pose
-from pvmap.geometry.trajectory import CLOCK_RESET_NS, MAX_GAP_NS, SAME_INSTANT_NS
+from pvmap.geometry.poses import Pose, make_pose
+from pvmap.geometry.trajectory import CLOCK_RESET_NS, pose_at
 
 
 class _Round:
@@ -52,10 +52,7 @@ class Link:
     def at(self, stamp_ns: int, logged_ns: int) -> Pose | None:
         """Interpolated, but never past the ends or over a gap."""
         now = min(self._rounds, key=lambda each: each.distance_ns(logged_ns))
-        stamps_ns, after = now.stamps_ns, bisect_left(now.stamps_ns, stamp_ns - SAME_INSTANT_NS)
-        if after < len(stamps_ns) and stamps_ns[after] <= stamp_ns + SAME_INSTANT_NS:
-            return now.pose(after)
-        if 0 < after < len(stamps_ns) and stamps_ns[after] - stamps_ns[after - 1] <= MAX_GAP_NS:
-            fraction = (stamp_ns - stamps_ns[after - 1]) / (stamps_ns[after] - stamps_ns[after - 1])
-            return interpolate(now.pose(after - 1), now.pose(after), fraction)
-        return now.pose(after - 1) if self.is_correction and after else None
+        pose = pose_at(now.stamps_ns, now.pose, stamp_ns)
+        if pose is None and self.is_correction and (after := bisect_left(now.stamps_ns, stamp_ns)):
+            return now.pose(after - 1)
+        return pose

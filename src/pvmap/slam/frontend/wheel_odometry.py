@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pvmap.geometry.poses import Pose, interpolate, mounted
+from pvmap.geometry.poses import Pose, mounted
 from pvmap.geometry.trajectory import Trajectory
 
 KEPT_POSES = 2000
@@ -27,12 +27,5 @@ class WheelOdometry:
         self.add(stamp_ns, T_odom_camera @ np.linalg.inv(mount))
 
     def camera_at(self, stamp_ns: int) -> Pose | None:
-        log, base = self._log, self._log.at(stamp_ns)
-        if base is None and len(log) > 1 and 0 < stamp_ns - log.stamps_ns[-1] <= MAX_LATE_NS:
-            before = max(
-                int(np.searchsorted(log.stamps_ns, log.stamps_ns[-1] - MAX_LATE_NS)) - 1, 0
-            )
-            start_ns, end_ns = log.stamps_ns[before], log.stamps_ns[-1]
-            share = (stamp_ns - start_ns) / max(end_ns - start_ns, 1)
-            base = interpolate(log.poses[before], log.poses[-1], share)
+        base = self._log.at(stamp_ns, max_ahead_ns=MAX_LATE_NS)
         return base if base is None or self.T_base_camera is None else base @ self.T_base_camera
