@@ -156,14 +156,15 @@ class Playback:
             if len(check.moving) + len(check.stuck) >= PAIRS:
                 break
         pairs, T_given_optical = [*check.moving, *check.stuck], np.eye(4)
+        fits = fit(pairs)
         if image_frame := self.source.image_frame:
             view = self._read(first[0]) or self.sample[0]
             image_frame.judge(view, first[1] if log.is_by_tf else None)
             if log.is_by_tf:
-                if fit(pairs) != (as_body := fit(pairs, T_BODY_OPTICAL)):  # motion tells for sure
-                    image_frame.is_body = as_body
+                if fits != (fits_as_body := fit(pairs, T_BODY_OPTICAL)):  # motion overrules names
+                    image_frame.is_body, fits = fits_as_body, True
                 T_given_optical = image_frame.T_frame_optical
-        if not fit(pairs, T_given_optical):
+        if not fits:
             remedy = "For poses of a robot's base, give --mount or --pose-frame."
             raise InputError(
                 f"{misfit(pairs, slam.poses, remedy)} To use them anyway, set slam.check_poses to "
