@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 
 from rosbags import rosbag1, rosbag2
 
-from pvmap.errors import InputError
+from pvmap.recordings.bags.damage import suppress_damage
 from pvmap.recordings.bags.files import kind_of
 from pvmap.recordings.bags.salvage import READERS, Record, check_chunk_size, has_write_ahead_log
 
@@ -24,7 +24,7 @@ class IndexedPart:
             for connection in reader.connections:
                 self.counts[connection.topic, connection.msgtype] += connection.msgcount
             self.span_ns = reader.start_time, reader.end_time
-            self.largest_chunk = max(_chunk_sizes(reader), default=0)
+            check_chunk_size(max(_chunk_sizes(reader), default=0))
 
     def records(self, topics: Collection[str], dropped: Counter[str]) -> Iterator[Record]:
         """Skips ahead, in growing steps, over what cannot be read."""
@@ -32,8 +32,10 @@ class IndexedPart:
             wanted = [each for each in reader.connections if each.topic in topics]
             start_ns, skip_ns = self.span_ns[0], FIRST_SKIP_NS
             while wanted and start_ns < self.span_ns[1]:
-                with suppress(Exception):
+                with suppress_damage():
                     for connection, logged_ns, data in reader.messages(wanted, start_ns):
+                        if isinstance(logged_ns, str | bytes | None):
+                            raise ValueError("an SQLite cell has the wrong type")
                         if logged_ns > start_ns:
                             start_ns, skip_ns = logged_ns, FIRST_SKIP_NS
                         yield Record(connection.topic, connection.msgtype, logged_ns, data)
@@ -78,21 +80,13 @@ class SalvagedPart:
             yield from (record for record in self._all() if record.topic in topics)
 
     def _all(self) -> Iterator[Record]:
-        try:
+        with suppress_damage():
             yield from READERS[kind_of(self.path)](self.path)
-        except InputError:
-            raise
-        except Exception:
-            return
 
 
 def open_part(path: Path) -> IndexedPart | SalvagedPart:
     path.open("rb").close()  # a lack of permission is not damage
-    if has_write_ahead_log(path):  # which rosbags would pass over
-        return SalvagedPart(path)
-    try:
-        part = IndexedPart(path)
-    except Exception:
-        return SalvagedPart(path)
-    check_chunk_size(part.largest_chunk)
-    return part
+    if not has_write_ahead_log(path):  # rosbags would ignore the log
+        with suppress_damage():
+            return IndexedPart(path)
+    return SalvagedPart(path)

@@ -58,6 +58,8 @@ def sqlite_records(path: Path) -> Iterator[Record]:
         while skip < MAX_ROWS_SKIPPED:
             with suppress(sqlite3.DatabaseError):
                 for id, topic, logged_ns, data in db.execute(query, [start]):
+                    if logged_ns is None:
+                        return
                     start, skip = id, 1
                     yield Record(*topics[topic], int(logged_ns), data)
                 return

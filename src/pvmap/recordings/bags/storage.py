@@ -17,6 +17,7 @@ from rosbags.typesys.store import Typestore
 from pvmap.common.paths import CACHE
 from pvmap.errors import InputError
 from pvmap.recordings.bags.combined import COMBINED_TYPES, part_topics, split
+from pvmap.recordings.bags.damage import suppress_damage
 from pvmap.recordings.bags.files import kind_of, missing_parts
 from pvmap.recordings.bags.parts import SalvagedPart, open_part
 from pvmap.recordings.bags.salvage import MAX_RECORD_BYTES, Record
@@ -79,9 +80,7 @@ class Bag:
         recorded = {self.combined_in.get(topic, topic) for topic in topics}
         for part in self._parts:
             for record in part.records(recorded, dropped):
-                try:
-                    message = self._decoded(record)
-                except Exception:  # damage shows as an error of any kind
+                if (message := self._decoded(record)) is None:
                     dropped["damaged message"] += 1
                     continue
                 if record.topic in topics:
@@ -92,20 +91,23 @@ class Bag:
                         if name in topics and name in self.combined_in:
                             yield name, record.logged_ns, piece
 
-    def _decoded(self, record: Record) -> Message:
-        """By the standard definitions, which older bags do not carry."""
-        if record.type != self.topics[record.topic].type:
-            raise TypeError
-        data, store = (
-            record.data,
-            _types(Stores.ROS1_NOETIC if self._is_ros1 else Stores.ROS2_JAZZY),
-        )
-        if not self._is_ros1 and data[:4] == ZSTD_MAGIC:  # each message compressed by itself
-            data = zstd.ZstdDecompressor().decompress(data, MAX_RECORD_BYTES)
-        if record.type in READ_IN_PART:
-            return self._first_fields(store, data, record.type)
-        deserialize = store.deserialize_ros1 if self._is_ros1 else store.deserialize_cdr
-        return deserialize(data, record.type)
+    def _decoded(self, record: Record) -> Message | None:
+        """Returns the message, or None if it is damaged.
+
+        The standard definitions are used, as older bags do not carry their own.
+        """
+        data, type = record.data, record.type
+        # A damaged SQLite row may hold a value of any type in place of its bytes.
+        if type != self.topics[record.topic].type or isinstance(data, str | int | float | None):
+            return None
+        store = _types(Stores.ROS1_NOETIC if self._is_ros1 else Stores.ROS2_JAZZY)
+        with suppress_damage():
+            if not self._is_ros1 and data[:4] == ZSTD_MAGIC:  # each message compressed by itself
+                data = zstd.ZstdDecompressor().decompress(data, MAX_RECORD_BYTES)
+            if type in READ_IN_PART:
+                return self._first_fields(store, data, type)
+            return (store.deserialize_ros1 if self._is_ros1 else store.deserialize_cdr)(data, type)
+        return None
 
     def _first_fields(self, store: Typestore, data: bytes | memoryview, type: str) -> Message:
         """The store's own methods refuse a message that is longer than its definition."""
