@@ -152,7 +152,9 @@ def test_track_writes_a_trajectory_and_keeps_it_unless_told(room_folder, tmp_pat
     in_process("track", room_folder, "--out", tmp_path)
     assert len(read_trajectory(tmp_path / "trajectory.txt")) == 24
     (tmp_path / "trajectory.txt").write_text("mine")
-    assert "--overwrite" in pvmap("map", room_folder, "--out", tmp_path, succeeds=False).stderr
+    for command in ("track", "map"):
+        refused = pvmap(command, room_folder, "--out", tmp_path, succeeds=False)
+        assert "--overwrite" in refused.stderr
     assert (tmp_path / "trajectory.txt").read_text() == "mine"
     in_process("track", room_folder, "--out", tmp_path, "--overwrite")
     assert len(read_trajectory(tmp_path / "trajectory.txt")) == 24

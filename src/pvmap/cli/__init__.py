@@ -49,6 +49,7 @@ app.command("eval")(evaluate.run)
 
 
 def main() -> None:
+    """Runs the command line, and turns an error into one message and an exit status."""
     interrupt_on_signals()
     logger = logging.getLogger("pvmap")
     logger.addHandler(LogPrinter())
@@ -57,8 +58,8 @@ def main() -> None:
     try:
         app()
     except Exception as error:
-        fault, words = diagnose(error)
+        fault, message = diagnose(error)
         if fault is Fault.BUG and not isinstance(error, NodeError):
             traceback.print_exc()
-        stderr.print(printable(f"Error: {words}"))
+        stderr.print(printable(f"Error: {message}"))
         sys.exit(fault)

@@ -1,4 +1,4 @@
-"""The end of a run: judging whether its result is whole, writing its report, and summing up."""
+"""Ends a run: checks that its result is complete, writes its report, and prints a summary."""
 
 import signal
 from collections.abc import Iterator, Mapping
@@ -17,6 +17,7 @@ from pvmap.mapping.layers.grid import NoFloorError, NoGridError, check_upright
 from pvmap.mapping.store.folder_layout import BACKUP, DATABASE, FILES, REPORT, TRAJECTORY
 from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED
+from pvmap.mapping.store.session import renumbered
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.pipeline import outputs
 from pvmap.pipeline.outcome import Outcome
@@ -26,7 +27,10 @@ FLOOR_TOLERANCE_M = 0.12
 
 
 def conclude_mapping(folder: MapFolder, name: str, settings: Settings, outcome: Outcome) -> None:
-    """Only a whole result replaces the map that was there."""
+    """Writes a mapping run's trajectory and report, and commits its map if that is complete.
+
+    After a failure or an interruption, the map that was in the folder stays, and this raises.
+    """
     try:
         report = _save_beside_map(folder, name, settings, outcome)
     except Exception as error:
@@ -52,7 +56,8 @@ def conclude_mapping(folder: MapFolder, name: str, settings: Settings, outcome: 
 
 
 def conclude_tracking(out: Path, name: str, settings: Settings, outcome: Outcome) -> None:
-    _judge(outcome, remedy="")
+    """Writes a tracking run's trajectory and report. A partial one replaces no earlier one."""
+    _check_tracking(outcome, remedy="")
     if MAIN_PIECE not in outcome.trajectories:
         raise outcome.failure or InputError(
             "The camera was never found in the map. It must see a mapped place, from about the "
@@ -73,7 +78,8 @@ def conclude_tracking(out: Path, name: str, settings: Settings, outcome: Outcome
 def _save_beside_map(
     folder: MapFolder, name: str, settings: Settings, outcome: Outcome
 ) -> dict[str, Any]:
-    _judge(outcome, remedy=", or give --poses")
+    """Writes the trajectories and the report, and returns the report. Refuses an empty map."""
+    _check_tracking(outcome, remedy=", or give --poses")
     info, stamps_ns = {"voxels": 0}, {}
     if folder.database.exists():
         with StoredMap(folder.database) as stored:
@@ -83,7 +89,7 @@ def _save_beside_map(
     if not info["voxels"]:
         raise _why_empty(outcome, settings, has_keyframes=bool(stamps_ns))
     before = outcome.pieces_before
-    trajectories = {piece and piece + before: path for piece, path in outcome.trajectories.items()}
+    trajectories = {renumbered(piece, before): path for piece, path in outcome.trajectories.items()}
     if is_again := bool(outcome.dropped[ALREADY_MAPPED]):  # an old piece is then tracked anew
         trajectories = {piece: path for piece, path in trajectories.items() if piece in stamps_ns}
     outputs.add_trajectories(folder.work, trajectories, merge=is_again)
@@ -98,6 +104,7 @@ def _save_beside_map(
 
 
 def _notes_on_up(stored: StoredMap, settings: Settings) -> Iterator[str]:
+    """Yields the report's warnings about the map's up direction and its floor."""
     is_levelled_by_scene = settings.slam.poses == "slam" and not settings.slam.mount
     if (up := stored.up()).odds < UNSURE:
         remedy = ", or give --mount" * is_levelled_by_scene
@@ -136,8 +143,8 @@ def _report(
     }
 
 
-def _judge(outcome: Outcome, remedy: str) -> None:
-    """Refuses a run with no result, and fails one that has lost most of its frames."""
+def _check_tracking(outcome: Outcome, remedy: str) -> None:
+    """Raises if no frame was tracked, and marks a run that lost most of its frames as failed."""
     counts, is_cut_short = outcome.counts, outcome.failure or outcome.interrupted
     if not counts["tracked"]:
         if is_cut_short:

@@ -1,16 +1,19 @@
+"""The `pvmap demo` command."""
+
 from pathlib import Path
 
 from pvmap.cli import options
 from pvmap.cli.terminal import stdout
+from pvmap.settings import Settings
 
 OWN_FOLDER = Path("pvmap_demo")  # only the demo writes here, so it may do so again
 
 
+@options.takes_settings("model", "trunk", "device")
 def run(
     out: options.Out = OWN_FOLDER,
-    model: options.Model = None,
-    trunk: options.Trunk = None,
-    device: options.Device = None,
+    *,
+    settings: Settings,
     overwrite: options.Overwrite = False,
     view: options.View = False,
 ) -> None:
@@ -20,9 +23,7 @@ def run(
     from pvmap.mapping.store.folder_layout import RESULTS
     from pvmap.simulation.demo_room import DemoRoom
 
-    settings = options.settings_from(model=model, trunk=trunk, device=device)
-    check_folder(out, overwrite or out == OWN_FOLDER, RESULTS)
+    overwrite = overwrite or out == OWN_FOLDER
+    check_folder(out, overwrite, RESULTS)
     stdout.print("The room is synthetic. The tracker and the network see only its rendered frames.")
-    map_recording(
-        DemoRoom(), "synthetic demo room", settings, out, overwrite or out == OWN_FOLDER, view=view
-    )
+    map_recording(DemoRoom(), "synthetic demo room", settings, out, overwrite, view=view)

@@ -1,3 +1,5 @@
+"""The `pvmap eval` command."""
+
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,26 +21,21 @@ if TYPE_CHECKING:
     from pvmap.semantics.classes import ClassTable
 
 
+@options.takes_settings("model", "poses", "camera", "depth_scale", "trunk", "device", "config")
 def run(
     dataset: Annotated[
         Path, Argument(metavar="DATASET", help="A data set, or a recording with a labels.txt")
     ],
     split: options.Split = "test",
     out: Annotated[Path | None, Option(metavar="DIR", help="Folder for report.json")] = None,
-    model: options.Model = None,
-    poses: options.Poses = None,
-    camera: options.Camera = None,
-    depth_scale: options.DepthScale = None,
-    trunk: options.Trunk = None,
-    device: options.Device = None,
-    config: options.Config = None,
+    *,
+    settings: Settings,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Score a model on labelled frames; on a labelled recording, through the map as well."""
     from pvmap.networks.model_file import CloudCard, read_any_model
     from pvmap.pipeline.outputs import save_report
 
-    settings = options.settings_among(locals())
     if out:
         check_holds_no_map(out)
         check_folder(out, overwrite, names=(REPORT,))
@@ -107,7 +104,7 @@ def _score_recording(model: "Model", folder: Path, settings: Settings) -> dict[s
 def _check_classes(
     model: "Model", classes: "ClassTable", truths: Iterable["np.ndarray | None"]
 ) -> None:
-    """Before the network runs. The labels are read only if the model lacks a name."""
+    """Refuses labels that are mostly of classes the model lacks, before the network runs."""
     from pvmap.training.missing_classes import MissingClasses
 
     if missing := MissingClasses(model.card.classes, classes):

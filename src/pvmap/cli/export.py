@@ -1,3 +1,5 @@
+"""The `pvmap export` command."""
+
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -14,36 +16,25 @@ class Format(StrEnum):
     PLY, PCD, MESH, OBJECTS, NAV2 = "ply", "pcd", "mesh", "objects", "nav2"
 
 
+@options.takes_settings(
+    "poses", "pose_frame", "mount", "model", "trunk", "device", *options.READING, "config"
+)
 def run(
     map: Annotated[Path, Argument(metavar="MAP", help="A map; with --keyframes, a recording")],
     out: options.Out,
     formats: Annotated[
         list[Format] | None, Option("--format", help="May be repeated", show_default="all")
     ] = None,
-    keepout_classes: options.Keepout = None,
+    keepout: options.Keepout = None,
     keyframes: Annotated[
         bool, Option("--keyframes", help="Write a recording's keyframes as a data set to correct")
     ] = False,
-    poses: options.Poses = None,
-    pose_frame: options.PoseFrame = None,
-    mount: options.Mount = None,
-    model: options.Model = None,
-    trunk: options.Trunk = None,
-    device: options.Device = None,
-    colour_topic: options.ColourTopic = None,
-    depth_topic: options.DepthTopic = None,
-    camera: options.Camera = None,
-    depth_camera: options.DepthCamera = None,
-    extrinsic: options.Extrinsic = None,
-    depth_scale: options.DepthScale = None,
-    start_s: options.Start = None,
-    end_s: options.End = None,
-    stride: options.Stride = None,
-    config: options.Config = None,
+    *,
+    settings: Settings,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a map as clouds, a mesh, objects and a grid for Nav2; or keyframes to train on."""
-    settings = options.settings_among(locals())
+    settings = options.overridden(settings, keepout_classes=keepout)
     if keyframes and formats:
         raise InputError("--format is for maps. Pass either that or --keyframes.")
     if keyframes:

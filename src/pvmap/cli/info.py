@@ -1,3 +1,5 @@
+"""The `pvmap info` command."""
+
 import json
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,22 +11,17 @@ from pvmap.cli import options
 from pvmap.cli.terminal import print_classes, printable, stdout
 from pvmap.geometry.up import in_words
 from pvmap.mapping.store.folder_layout import DATABASE
-from pvmap.settings import InputSettings
+from pvmap.settings import InputSettings, Settings
 
 
+@options.takes_settings(*options.RIG, "config")
 def run(
     input: Annotated[Path, Argument(metavar="MAP|INPUT", help="A map, or a recording")],
     as_json: options.Json = False,
-    colour_topic: options.ColourTopic = None,
-    depth_topic: options.DepthTopic = None,
-    camera: options.Camera = None,
-    depth_camera: options.DepthCamera = None,
-    extrinsic: options.Extrinsic = None,
-    depth_scale: options.DepthScale = None,
-    config: options.Config = None,
+    *,
+    settings: Settings,
 ) -> None:
     """Describe a map, or show what a recording holds."""
-    settings = options.settings_among(locals())
     is_map = input.suffix == ".db" or (input / DATABASE).exists()
     info = _about_map(input) if is_map else _about_recording(input, settings.input)
     if as_json:

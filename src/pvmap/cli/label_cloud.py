@@ -1,3 +1,5 @@
+"""The `pvmap label-cloud` command."""
+
 from collections import Counter
 from enum import StrEnum
 from pathlib import Path
@@ -9,12 +11,14 @@ from pvmap.cli import options
 from pvmap.cli.terminal import progress, stdout
 from pvmap.errors import InputError
 from pvmap.mapping.store.folder_layout import COMPANIONS, check_holds_no_map
+from pvmap.settings import Settings
 
 
 class Unit(StrEnum):
     M, CM, MM, FT, IN = "m", "cm", "mm", "ft", "in"
 
 
+@options.takes_settings("device")
 def run(
     clouds: Annotated[
         list[Path], Argument(metavar="CLOUD...", help="PLY, PCD, LAS, LAZ or KITTI .bin")
@@ -33,7 +37,8 @@ def run(
         Unit | None,
         Option(help="Of the coordinates", show_default="the file's, or found from the cloud"),
     ] = None,
-    device: options.Device = None,
+    *,
+    settings: Settings,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Label point clouds: writes the same points in the same order, with a class id each."""
@@ -45,7 +50,6 @@ def run(
     from pvmap.networks.spherical.labeller import CloudLabeller
     from pvmap.pipeline.labelled_cloud import label_file
 
-    settings = options.settings_from(device=device).segmenter
     direction, unit_m = None if up is None else up_named(up), UNITS_M[unit] if unit else None
     targets = [out / f"{cloud.stem}.ply" for cloud in clouds]
     if (most := Counter(targets).most_common(1)[0])[1] > 1:
@@ -59,7 +63,7 @@ def run(
         next(cloud_parts(cloud), None)
         if not unit:
             declared_units_m(cloud)
-    labeller = CloudLabeller(read_cloud_model(cloud_model), settings.device)
+    labeller = CloudLabeller(read_cloud_model(cloud_model), settings.segmenter.device)
     for cloud, target in zip(clouds, targets, strict=True):
         count = label_file(cloud, target, labeller, direction, unit_m, progress, stdout.print)
         stdout.print(f"Wrote {count:,} points to {target}")

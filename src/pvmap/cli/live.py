@@ -1,3 +1,5 @@
+"""The `pvmap live` command."""
+
 import os
 import re
 from importlib.util import find_spec
@@ -9,8 +11,10 @@ from typer import Option
 from pvmap.cli import options
 from pvmap.errors import InputError
 from pvmap.mapping.store.folder_layout import dated_folder
+from pvmap.settings import Settings
 
 
+@options.takes_settings(*options.MAPPING, "config")
 def run(
     input: options.Input,
     out: Annotated[
@@ -25,25 +29,8 @@ def run(
     ] = False,
     subnet: Annotated[bool, Option("--subnet", help="Let other machines see the topics")] = False,
     namespace: Annotated[str, Option(help="The robot's; topics lie in NAMESPACE/pvmap")] = "",
-    poses: options.Poses = None,
-    pose_frame: options.PoseFrame = None,
-    model: options.Model = None,
-    voxel_size_m: options.VoxelSize = None,
-    mount: options.Mount = None,
-    wheel_odometry: options.WheelOdometry = None,
-    mask: options.Mask = None,
-    colour_topic: options.ColourTopic = None,
-    depth_topic: options.DepthTopic = None,
-    camera: options.Camera = None,
-    depth_camera: options.DepthCamera = None,
-    extrinsic: options.Extrinsic = None,
-    depth_scale: options.DepthScale = None,
-    start_s: options.Start = None,
-    end_s: options.End = None,
-    stride: options.Stride = None,
-    trunk: options.Trunk = None,
-    device: options.Device = None,
-    config: options.Config = None,
+    *,
+    settings: Settings,
     overwrite: options.Overwrite = False,
     resume: options.Resume = False,
     localise_only: Annotated[
@@ -65,7 +52,6 @@ def run(
     from pvmap.cli.runs import folder_for
     from pvmap.recordings.opening import open_recording
 
-    settings = options.settings_among(locals())
     recording = open_recording(input, settings.input, settings.slam)
     replay = Replay(recording, str(input), settings, rate, hold, namespace)
     out, resume = out or dated_folder(), resume or localise_only

@@ -1,6 +1,8 @@
-"""Options that several commands share, and how they become settings."""
+"""The options that several commands share, and how they become settings."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,21 +11,7 @@ from typer import Argument, Option
 from pvmap.common.text_files import read_yaml, validated
 from pvmap.settings import Settings
 
-SECTION_OF = {
-    name: (section, field)
-    for section, settings in Settings()
-    for name, field in type(settings).model_fields.items()
-}
-
-
-def _option_for(setting: str, flag: str, metavar: str) -> Any:
-    section, field = SECTION_OF[setting]
-    default = str(field.default) if field.default else False
-    panel = "Reading the input" if section == "input" else None
-    return Option(
-        flag, metavar=metavar, help=field.description, show_default=default, rich_help_panel=panel
-    )
-
+Command = Callable[..., None]
 
 Input = Annotated[
     Path, Argument(metavar="INPUT", help="A recording: a ROS bag, or a folder of images")
@@ -39,37 +27,93 @@ CloudModel = Annotated[str, Option("--model", metavar="NAME|FILE", help="A spher
 Json = Annotated[bool, Option("--json", help="Answer in JSON")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="YAML file of settings")]
 
-Camera = Annotated[str | None, _option_for("camera", "--camera", "FILE")]
-DepthScale = Annotated[float | None, _option_for("depth_scale", "--depth-scale", "UNITS")]
-DepthCamera = Annotated[str | None, _option_for("depth_camera", "--depth-camera", "FILE")]
-Extrinsic = Annotated[str | None, _option_for("extrinsic", "--extrinsic", "POSE")]
-ColourTopic = Annotated[str | None, _option_for("colour_topic", "--colour-topic", "TOPIC")]
-DepthTopic = Annotated[str | None, _option_for("depth_topic", "--depth-topic", "TOPIC")]
-Start = Annotated[float | None, _option_for("start_s", "--start", "SECONDS")]
-End = Annotated[float | None, _option_for("end_s", "--end", "SECONDS")]
-Stride = Annotated[int | None, _option_for("stride", "--stride", "N")]
-Poses = Annotated[str | None, _option_for("poses", "--poses", "slam|tf|TOPIC|FILE")]
-PoseFrame = Annotated[str | None, _option_for("pose_frame", "--pose-frame", "FRAME")]
-Mount = Annotated[str | None, _option_for("mount", "--mount", "POSE")]
-WheelOdometry = Annotated[str | None, _option_for("wheel_odometry", "--wheel-odometry", "FILE")]
-Mask = Annotated[str | None, _option_for("mask", "--mask", "IMAGE")]
-Model = Annotated[str | None, _option_for("model", "--model", "NAME|FILE")]
-Trunk = Annotated[str | None, _option_for("trunk", "--trunk", "DIR")]
-Device = Annotated[str | None, _option_for("device", "--device", "DEVICE")]
-Keepout = Annotated[str | None, _option_for("keepout_classes", "--keepout", "CLASSES")]
-VoxelSize = Annotated[float | None, _option_for("voxel_size_m", "--voxel-size", "METRES")]
+# The settings that have an option, each with its flag and its metavar.
+FLAGS = {
+    "camera": ("--camera", "FILE"),
+    "depth_scale": ("--depth-scale", "UNITS"),
+    "depth_camera": ("--depth-camera", "FILE"),
+    "extrinsic": ("--extrinsic", "POSE"),
+    "colour_topic": ("--colour-topic", "TOPIC"),
+    "depth_topic": ("--depth-topic", "TOPIC"),
+    "start_s": ("--start", "SECONDS"),
+    "end_s": ("--end", "SECONDS"),
+    "stride": ("--stride", "N"),
+    "poses": ("--poses", "slam|tf|TOPIC|FILE"),
+    "pose_frame": ("--pose-frame", "FRAME"),
+    "mount": ("--mount", "POSE"),
+    "wheel_odometry": ("--wheel-odometry", "FILE"),
+    "mask": ("--mask", "IMAGE"),
+    "model": ("--model", "NAME|FILE"),
+    "trunk": ("--trunk", "DIR"),
+    "device": ("--device", "DEVICE"),
+    "keepout_classes": ("--keepout", "CLASSES"),
+    "voxel_size_m": ("--voxel-size", "METRES"),
+}
+SECTION_OF = {
+    name: (section, field)
+    for section, settings in Settings()
+    for name, field in type(settings).model_fields.items()
+}
+
+# Groups of names for `takes_settings`, in the order in which --help lists them.
+RIG = ("colour_topic", "depth_topic", "camera", "depth_camera", "extrinsic", "depth_scale")
+READING = (*RIG, "start_s", "end_s", "stride")
+ROBOT = ("mount", "wheel_odometry", "mask")
+MAPPING = ("poses", "pose_frame", "model", "voxel_size_m", *ROBOT, *READING, "trunk", "device")
 
 
-def settings_among(arguments: Mapping[str, Any]) -> Settings:
-    """From a command's arguments, of which those that are named as settings count."""
-    given = {name: value for name, value in arguments.items() if name in SECTION_OF}
-    return settings_from(arguments.get("config"), **given)
+def _option_for(setting: str) -> Any:
+    """Declares a setting's option, with the setting's own description and default as its help."""
+    (flag, metavar), (section, field) = FLAGS[setting], SECTION_OF[setting]
+    default = str(field.default) if field.default else False
+    panel = "Reading the input" if section == "input" else None
+    return Option(
+        flag, metavar=metavar, help=field.description, show_default=default, rich_help_panel=panel
+    )
 
 
-def settings_from(config: Path | None = None, **options: str | float | None) -> Settings:
-    """Options that were given override the file, which overrides the defaults."""
-    values = (read_yaml(config, Settings) if config else Settings()).model_dump()
+def _parameter_for(name: str) -> Parameter:
+    annotation: Any = Config
+    if name != "config":
+        annotation = Annotated[type(SECTION_OF[name][1].default) | None, _option_for(name)]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+# `export` lists this option among its own, apart from its other settings.
+Keepout = Annotated[str | None, _option_for("keepout_classes")]
+
+
+def takes_settings(*names: str) -> Callable[[Command], Command]:
+    """Gives a command an option for each named setting, and calls it with them as `settings`.
+
+    The options take the place of that parameter in --help. The name "config" adds --config, whose
+    file the other options override. An unknown name is a KeyError as the command is defined.
+    """
+    added = [_parameter_for(name) for name in names]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**arguments: Any) -> None:
+            given = {name: arguments.pop(name) for name in names}
+            config = given.pop("config", None)
+            settings = read_yaml(config, Settings) if config else Settings()
+            command(settings=overridden(settings, **given), **arguments)
+
+        own = signature(command).parameters
+        parameters = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in own.values()]
+        place = list(own).index("settings")
+        parameters[place : place + 1] = added
+        run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        return run
+
+    return decorate
+
+
+def overridden(settings: Settings, **options: str | float | None) -> Settings:
+    """Returns a validated copy of the settings, with the options that are not None put in."""
+    values = settings.model_dump()
     for name, value in options.items():
+        section, _ = SECTION_OF[name]
         if value is not None:
-            values[SECTION_OF[name][0]][name] = value
+            values[section][name] = value
     return validated(Settings, values, source="Options")

@@ -1,3 +1,5 @@
+"""The `pvmap query` command."""
+
 import json
 import math
 from collections import Counter

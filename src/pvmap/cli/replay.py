@@ -1,4 +1,4 @@
-"""`pvmap live`'s run: a recording played through the nodes."""
+"""Runs `pvmap live`: plays a recording through the ROS 2 nodes, and follows their progress."""
 
 import logging
 from contextlib import closing
@@ -16,6 +16,7 @@ from pvmap.mapping.semantic_map import header_for
 from pvmap.mapping.store.folder_layout import dated_folder
 from pvmap.mapping.store.map_file import MapFile
 from pvmap.mapping.store.map_folder import MapFolder
+from pvmap.mapping.store.session import last_piece
 from pvmap.networks.model_file import read_model
 from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
 from pvmap.pipeline.outcome import Outcome
@@ -29,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Replay:
+    """One replay of a recording through the nodes, to build a map or to localise in one."""
+
     recording: Recording
     input: str
     settings: Settings
@@ -37,13 +40,16 @@ class Replay:
     namespace: str
 
     def map(self, folder: MapFolder, view: bool) -> None:
+        """Maps the recording into the folder."""
         card, pieces_before = read_model(self.settings.segmenter.model).card, 0
-        find_backbone(card.architecture.trunk, self.settings.segmenter.trunk)  # refuses it in time
+        find_backbone(
+            card.architecture.trunk, self.settings.segmenter.trunk
+        )  # fails early if absent
         with folder, viewing(folder, view), stop_on_signals() as stop:
             if folder.database.exists():
                 with closing(MapFile(folder.database)) as file:
                     file.check_kind(header_for(card.classes, self.settings.map))
-                    pieces_before = max((each.piece for each in file.keyframes()), default=0)
+                    pieces_before = last_piece(file.keyframes())
             with folder.lent():
                 outcome = self._play(folder.work, stop, localise_only=False)
             outcome.pieces_before = pieces_before
@@ -52,6 +58,7 @@ class Replay:
             conclude_mapping(folder, self.input, self.settings, outcome)
 
     def localise(self, folder: MapFolder, view: bool) -> None:
+        """Tracks the camera in the folder's map, and writes the results to a dated subfolder."""
         if not folder.database.exists():
             raise InputError("--localise-only needs a map: give its folder with --out.")
         results = folder.path / dated_folder()
@@ -73,6 +80,7 @@ class Replay:
         return outcome
 
     def _parameters(self, folder: Path, localise_only: bool) -> dict[str, dict[str, Any]]:
+        """Returns the ROS parameters of each node to start, by the node's name."""
         settings, file = self.settings, map_parameters(folder, localise_only)
         names = mapping_nodes(settings.slam.poses == "slam", localise_only)
         player = {"input": self.input, "rate": self.rate, "wait_for": " ".join(names)}
@@ -86,6 +94,7 @@ class Replay:
         return {name: parameters[name] for name in ("player", *names)}
 
     def _follow(self, nodes: NodeProcesses, stop: Event) -> None:
+        """Shows progress until the replay ends, fails or is stopped."""
         board, device = nodes.monitor.board, ""
         with progress_bars() as bars:
             bar = bars.add_task("Starting", total=len(self.recording))

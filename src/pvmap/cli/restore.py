@@ -1,3 +1,5 @@
+"""The `pvmap restore` command."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""The steps that the commands which read a recording have in common."""
+"""The steps shared by the commands that read a recording."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -18,6 +18,7 @@ from pvmap.pipeline.chain import Pipeline
 from pvmap.pipeline.mapper import Mapper
 from pvmap.pipeline.outcome import Outcome
 from pvmap.pipeline.tracking import Tracking
+from pvmap.recordings.playback import NO_POSE
 from pvmap.recordings.recording import Recording
 from pvmap.settings import Settings
 
@@ -31,6 +32,7 @@ def map_recording(
     resume: bool = False,
     view: bool = False,
 ) -> None:
+    """Maps a recording in this process, and writes all results to `out`."""
     model = read_model(settings.segmenter.model)
     folder = folder_for(recording, name, out, overwrite, resume)
     with stderr.status("Loading the network; the first start downloads and compiles it"):
@@ -45,7 +47,7 @@ def map_recording(
 def folder_for(
     recording: Recording, name: str, out: Path, overwrite: bool, resume: bool
 ) -> MapFolder:
-    """Checked, but not yet touched, so that a start that is refused changes nothing."""
+    """Returns the run's folder, checked but untouched, so that a refused start changes nothing."""
     folder = MapFolder(out, overwrite, resume, (recording.fingerprint, str(Path(name).resolve())))
     folder.check()
     return folder
@@ -69,17 +71,18 @@ def _map(recording: Recording, pipeline: Pipeline, stop: Event) -> Outcome:
 
 
 def salvage(folder: MapFolder) -> None:
-    """After a failure, finishes the map as it was last saved, if that can still be done."""
+    """Finishes the map as it was last saved, if that is still possible after a failure."""
     with suppress(Exception), Mapper.of_stored(folder) as mapper:
         mapper.finish()
 
 
 def viewing(folder: MapFolder, wanted: bool) -> AbstractContextManager[None]:
+    """Returns a context that shows the growing map in Rerun, or does nothing if not wanted."""
     return Viewer().following(lambda: folder.database) if wanted else nullcontext()
 
 
 def play(recording: Recording, process: Callable[[Frame], object], stop: Event, title: str) -> bool:
-    """Processes every frame; True if Ctrl-C cut that short."""
+    """Processes every frame, and returns True if the run was stopped before the end."""
     for frame in progress(read_ahead(recording), title, len(recording)):
         process(frame)
         if stop.is_set():
@@ -90,11 +93,12 @@ def play(recording: Recording, process: Callable[[Frame], object], stop: Event, 
 def outcome_of(
     recording: Recording, tracking: Tracking, interrupted: bool, failure: Exception | None
 ) -> Outcome:
+    """Collects the counts, drops and trajectories of a run in this process."""
     meter, trajectories = tracking.meter, tracking.trajectories()
     return Outcome(
         counts=meter.counts,
         dropped=recording.dropped + meter.dropped,
-        lost=recording.lost + meter.dropped["no pose"],
+        lost=recording.lost + meter.dropped[NO_POSE],
         stage_ms=meter.stage_ms,
         notes=recording.notes,
         trajectories=trajectories,

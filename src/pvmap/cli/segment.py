@@ -1,16 +1,17 @@
+"""The `pvmap segment` command."""
+
 from pvmap.cli import options
 from pvmap.cli.terminal import progress, stdout
+from pvmap.settings import Settings
 
 
+@options.takes_settings("model", "camera", "depth_scale", "trunk", "device")
 def run(
     dataset: options.DatasetFolder,
     out: options.Out,
     split: options.Split = "test",
-    model: options.Model = None,
-    camera: options.Camera = None,
-    depth_scale: options.DepthScale = None,
-    trunk: options.Trunk = None,
-    device: options.Device = None,
+    *,
+    settings: Settings,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Label single frames: writes an image of class ids for each."""
@@ -20,7 +21,6 @@ def run(
     from pvmap.networks.pixel_voxel.segmenter import Segmenter
     from pvmap.training.datasets import open_dataset
 
-    settings = options.settings_among(locals())
     frames = open_dataset(dataset, settings.input)
     samples = frames.split(split)
     check_folder(out, overwrite, names=tuple(f"{sample.name}.png" for sample in samples))

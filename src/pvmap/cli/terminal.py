@@ -1,4 +1,4 @@
-"""Progress on standard error, results on standard output."""
+"""Terminal output: progress goes to standard error, and results to standard output."""
 
 import logging
 import re
@@ -21,11 +21,13 @@ METRICS = {"pixel_accuracy": "pixel accuracy", "mean_accuracy": "mean accuracy",
 
 
 def printable(text: str) -> str:
-    """Names from a bag or a file could hold codes that the terminal would obey."""
+    """Replaces control characters, as a name from a bag or a file could hold escape codes."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 class LogPrinter(logging.Handler):
+    """A log handler that prints to standard error without disturbing the progress bars."""
+
     def emit(self, record: logging.LogRecord) -> None:
         stderr.print(printable(record.getMessage()))
 
@@ -37,6 +39,7 @@ def progress_bars() -> Progress:
 def progress(
     items: Iterable[Item], description: str, /, total: int | None = None
 ) -> Iterable[Item]:
+    """Yields the items while showing a progress bar."""
     with progress_bars() as bars:
         yield from bars.track(items, total, description=description)
 
@@ -51,6 +54,7 @@ def print_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
 
 
 def print_classes(voxels: Mapping[str, int]) -> None:
+    """Prints a table of voxel counts by class, with the rare classes summed up in one line."""
     shares = {name: count / sum(voxels.values()) for name, count in voxels.items()}
     if notable := [name for name, share in shares.items() if share >= NOTABLE_SHARE]:
         stdout.print()
@@ -70,10 +74,12 @@ def print_drops(dropped: Mapping[str, int], notes: Iterable[str]) -> None:
 
 
 def print_restoring(purpose: str, path: Path) -> None:
+    """Prints the `pvmap restore` command for a path, after what it would be for."""
     stdout.print(printable(f"{purpose}: pvmap restore {shlex.quote(str(path))}"))
 
 
 def print_summary(report: Mapping[str, Any], files: Iterable[Path]) -> None:
+    """Prints a run's report in short, and lists those of the files that exist."""
     counts = report["counts"]
     stdout.print("\n" + ", ".join(f"{count:,} {name}" for name, count in counts.items()))
     print_drops(report["dropped"], report["notes"])

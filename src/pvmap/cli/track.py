@@ -1,3 +1,5 @@
+"""The `pvmap track` command."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -8,12 +10,14 @@ from pvmap.common.files import check_folder
 from pvmap.common.signals import stop_on_signals
 from pvmap.geometry.up import UNSURE
 from pvmap.mapping.store.folder_layout import FILES, PIECES, check_holds_no_map
+from pvmap.settings import Settings
 
 ASSUMED_UP = (
     "z is up if the camera was about upright. For another, give --mount, or use 'pvmap map'."
 )
 
 
+@options.takes_settings(*options.ROBOT, *options.READING, "config")
 def run(
     input: options.Input,
     out: options.Out,
@@ -21,19 +25,8 @@ def run(
         Path | None,
         Option("--map", metavar="MAP", help="Find the camera in this map, which stays as it is"),
     ] = None,
-    mount: options.Mount = None,
-    wheel_odometry: options.WheelOdometry = None,
-    mask: options.Mask = None,
-    colour_topic: options.ColourTopic = None,
-    depth_topic: options.DepthTopic = None,
-    camera: options.Camera = None,
-    depth_camera: options.DepthCamera = None,
-    extrinsic: options.Extrinsic = None,
-    depth_scale: options.DepthScale = None,
-    start_s: options.Start = None,
-    end_s: options.End = None,
-    stride: options.Stride = None,
-    config: options.Config = None,
+    *,
+    settings: Settings,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Track the camera through a recording, without labelling or mapping."""
@@ -42,7 +35,7 @@ def run(
     from pvmap.pipeline.tracking import Tracking
     from pvmap.recordings.opening import open_recording
 
-    settings = options.settings_among(locals() | {"poses": "slam"})
+    settings = options.overridden(settings, poses="slam")
     recording = open_recording(input, settings.input, settings.slam)
     check_holds_no_map(out)
     check_folder(out, overwrite, (*FILES, PIECES))

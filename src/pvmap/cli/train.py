@@ -1,3 +1,5 @@
+"""The `pvmap train` command."""
+
 from typing import Annotated, Any
 
 from typer import Option
@@ -5,8 +7,10 @@ from typer import Option
 from pvmap.cli import options
 from pvmap.cli.terminal import METRICS, print_table, progress, stdout
 from pvmap.errors import InputError
+from pvmap.settings import Settings
 
 
+@options.takes_settings("camera", "depth_scale", "trunk", "device")
 def run(
     dataset: options.DatasetFolder,
     out: options.Out,
@@ -25,10 +29,8 @@ def run(
         str | None,
         Option(help="Frames to train on", show_default="train; all if the folder lists no splits"),
     ] = None,
-    camera: options.Camera = None,
-    depth_scale: options.DepthScale = None,
-    trunk: options.Trunk = None,
-    device: options.Device = None,
+    *,
+    settings: Settings,
 ) -> None:
     """Train or fine-tune a model. After a kill, the same command goes on where it was."""
     from pvmap.common.files import check_folder
@@ -39,7 +41,6 @@ def run(
     from pvmap.training.recipe import CloudRecipe, read_recipe
     from pvmap.training.run import FILES, train
 
-    settings = options.settings_among(locals())
     steps = read_recipe(recipe or ("fine_tune" if base else "default"))
     check_folder(out, overwrite=True)  # a run resumes its own folder, and refuses any other's
     unsplit = (dataset / "rgb").exists() and not any(dataset.glob("*.txt"))

@@ -1,3 +1,5 @@
+"""The `pvmap view` command."""
+
 from pathlib import Path
 from typing import Annotated
 
