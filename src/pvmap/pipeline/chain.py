@@ -33,7 +33,7 @@ BACKLOG = 12  # keyframes, by which tracking may run ahead of the map
 
 
 class PendingKeyframe(NamedTuple):
-    """A keyframe that is yet to be labelled."""
+    """A keyframe that waits to be labelled and fused."""
 
     keyframe: Frame
     pose: Pose
@@ -42,10 +42,12 @@ class PendingKeyframe(NamedTuple):
 
 
 class Pipeline:
+    """Tracks frames and selects keyframes, which other threads label and fuse in order."""
+
     def __init__(
         self, settings: Settings, segmenter: Segmenter, mapper: Mapper, recording: str = ""
     ) -> None:
-        """`recording` is the fingerprint under which the map notes the frames that it has had."""
+        """Builds the stages. The map records its frames under the fingerprint `recording`."""
         self.segmenter, self.mapper, self.meter = segmenter, mapper, mapper.meter
         self.tracking = Tracking(settings, mapper.map.path, self.meter)
         self.selector = KeyframeSelector(settings.keyframes, SelfFilter(settings.sensor))
@@ -55,7 +57,7 @@ class Pipeline:
         self._mapping = SerialExecutor("mapping", BACKLOG)
         self._jumps, self._poses_are_given = Jumps(), settings.slam.poses != "slam"
         self._mapped_frames = MappedFrames(mapper.map.file, recording)
-        self._finder, self._up = segmenter.up_finder(), Up(Z, 0.0)
+        self._up_finder, self._up = segmenter.up_finder(), Up(Z, 0.0)
         self._held, self._patience = deque[PendingKeyframe](), BACKLOG
         self._unmarked_ns: list[int] = []  # frames that the selector has had since its last choice
 
@@ -72,34 +74,36 @@ class Pipeline:
         self._mapping.close()
 
     def process(self, frame: Frame) -> None:
+        """Tracks one frame, and queues it for the map if it becomes a keyframe."""
         pose = self.tracking.process(frame)
         if self._is_new(frame, pose) and pose is not None:
             self._unmarked_ns.append(frame.stamp_ns)
             if keyframe := self.selector.select(frame, pose):
-                self._take(keyframe, pose)
+                self._enqueue(keyframe, pose)
         if self._mapping.is_idle and self.mapper.save_is_due:
             self._mapping.add(self.mapper.keep_up)
 
     def finish(self) -> dict[int, Trajectory]:
-        """Hands the mapper all that is left, and returns the trajectory in each piece."""
+        """Fuses what is queued, applies the final corrections, and returns each piece's poses."""
         self._release()
         self._mapping.wait()
         trajectories = self.tracking.finish()
-        self._progress()()
+        self._checkpoint()()
         self.mapper.map.correct(self.tracking.poses.corrections)
         return trajectories
 
-    def _take(self, keyframe: Frame, pose: Pose) -> None:
-        """The first keyframes wait until they have shown which way is up."""
-        self._up = self._finder.update(keyframe, pose, self.tracking.poses.up)
+    def _enqueue(self, keyframe: Frame, pose: Pose) -> None:
+        """Queues a keyframe. The first few are held back until it is clear which way is up."""
+        self._up = self._up_finder.update(keyframe, pose, self.tracking.poses.up)
         self._held.append(
-            PendingKeyframe(keyframe, pose, self._jumps.take(keyframe.stamp_ns), self._progress())
+            PendingKeyframe(keyframe, pose, self._jumps.take(keyframe.stamp_ns), self._checkpoint())
         )
         self._patience -= 1
         if self._up.odds >= SURE or self._patience <= 0:
             self._release()
 
     def _release(self) -> None:
+        """Sends the held keyframes on, with the best estimate of up so far."""
         if self._held:
             self.tracking.poses.set_up(self._up)
         while self._held:
@@ -124,8 +128,8 @@ class Pipeline:
         with self.meter.timing("segment"):
             return self.segmenter.segment(keyframe)
 
-    def _progress(self) -> Callable[[], None]:
-        """Writes how far the run is now. To be called once the map has caught up with that."""
+    def _checkpoint(self) -> Callable[[], None]:
+        """Returns a function that records the present progress, once the map has caught up."""
         stamps_ns, self._unmarked_ns = self._unmarked_ns, []
         selector = pack(**self.selector.state())
 
@@ -137,7 +141,7 @@ class Pipeline:
         return mark
 
     def _is_new(self, frame: Frame, pose: Pose | None) -> bool:
-        """False for a frame that an earlier run has mapped. Jumps are followed through both."""
+        """Returns False for a frame that an earlier run has mapped, but still looks for jumps."""
         self._mapped_frames.notice(frame)
         if pose is not None and self._poses_are_given:
             self._jumps.hear(frame.stamp_ns, pose)

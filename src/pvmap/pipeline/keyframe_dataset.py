@@ -1,4 +1,4 @@
-"""A recording's keyframes as a data set, with model-labelled masks for the user to correct."""
+"""Writes a recording's keyframes as a data set, with model-labelled masks to be corrected."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -22,7 +22,7 @@ NAMES = ("rgb", "depth", "labels", "camera.yaml", "classes.csv", "train.txt")
 
 
 def check_unused(folder: Path) -> None:
-    """Not even --overwrite replaces one: its masks may hold hours of corrections."""
+    """Refuses a folder with a data set, even with --overwrite: it may hold hours of corrections."""
     if taken := [name for name in NAMES if (folder / name).exists()]:
         raise InputError(f"{folder} already holds {taken[0]}. Choose a new folder for a data set.")
     check_folder(folder, overwrite=True)
@@ -31,7 +31,7 @@ def check_unused(folder: Path) -> None:
 def write_keyframes(
     folder: Path, frames: Iterable[Frame], segmenter: Segmenter, settings: Settings
 ) -> int:
-    """The folder is a whole data set after each keyframe. Returns their number."""
+    """Writes the keyframes and returns their number. The data set is valid after each one."""
     tracking, finder, count = Tracking(settings), segmenter.up_finder(), 0
     selector = KeyframeSelector(settings.keyframes, SelfFilter(settings.sensor))
     for frame in frames:

@@ -1,4 +1,4 @@
-"""A cloud's file, written anew as PLY with a label for each point."""
+"""Labels a point cloud file, and writes it as PLY with a class for each point."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -44,14 +44,15 @@ def label_file(
     progress: Progress,
     say: Callable[[str], None],
 ) -> int:
-    """Returns the number of points. An `up` or a unit that nothing states is found from the cloud.
+    """Labels `source` into `target`, and returns the number of points.
 
-    The source is never held whole. It is read twice, and once more if it needs another reading.
+    If `up` or the unit is neither given nor declared, it is estimated from the cloud. The source is
+    never held whole: it is read twice, or three times if the estimate is not the usual one.
     """
     if declared_m := None if unit_m else declared_units_m(source):
         unit_m, across, heights = declared_m[0], *map(name_of_unit, declared_m)
         say(f"{source} declares {across}" + f", with z in {heights}" * (heights != across))
-    # It gives z the unit of x and y.
+    # Converts z to the unit of x and y.
     stretch = np.diag([1, 1, declared_m[1] / declared_m[0] if declared_m else 1])
     reading = usual = usual_reading(up, unit_m)
 
@@ -94,7 +95,7 @@ def label_file(
 
 
 def _matrix_of(reading: Reading) -> np.ndarray:
-    """Into metres, with z up."""
+    """Returns the matrix that takes the file's coordinates to metres, with z up."""
     return reading.unit_m * UPRIGHT.get(name_of_up(reading.up), levelling_rotation(reading.up))
 
 

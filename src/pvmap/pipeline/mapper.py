@@ -24,11 +24,11 @@ from pvmap.settings import MapSettings
 
 SAVE_PERIOD_S = 2.0
 REST_S = 2.0  # without a keyframe; then even small corrections are followed
-# Objects are looked for anew: offline after so many keyframes, and live after so much time.
+# Objects are searched for again: offline after so many keyframes, and live after so much time.
 SEARCH_KEYFRAMES, SEARCH_GROWTH = 20, 1.1
 SEARCH_PERIOD_S, IDLE_FOR_EACH_BUSY_S = 1.0, 4
 
-# Is shown the saved map, its objects and the stamp of its last keyframe, on another thread.
+# Called on another thread with the saved map, its objects and the stamp of its last keyframe.
 Publisher = Callable[[StoredMap, Objects, int], None]
 
 
@@ -40,6 +40,8 @@ class ObjectSearch(NamedTuple):
 
 
 class Mapper:
+    """Fuses keyframes into a map, and schedules its saves, rebuilds and object searches."""
+
     def __init__(
         self,
         folder: MapFolder,
@@ -49,7 +51,11 @@ class Mapper:
         publisher: Publisher | None = None,
         read_only: bool = False,
     ) -> None:
-        """With a publisher it is live, and never waits. Without one, runs are repeatable."""
+        """Opens the folder's map.
+
+        With a publisher, the mapper is live: it searches for objects by the clock, and never waits
+        for a search. Without one, it searches by the keyframe count, so that runs are repeatable.
+        """
         self.folder, self.meter, self._publisher = folder, meter or Meter(), publisher
         self.map = SemanticMap(classes, settings, folder.database, read_only)
         self._thread = ThreadPoolExecutor(1, "search")
@@ -60,7 +66,7 @@ class Mapper:
 
     @classmethod
     def of_stored(cls, folder: MapFolder) -> Self:
-        """With the classes and the voxels that the folder's map has."""
+        """Opens an existing map with its own classes, voxel size and fusion."""
         with StoredMap(folder.database) as stored:
             kind = MapSettings.model_construct(
                 voxel_size_m=stored.voxel_size_m, fusion=stored.fusion
@@ -96,7 +102,7 @@ class Mapper:
         return changes
 
     def follow_corrections(self, seconds: float) -> None:
-        """Spends spare time on them. What is left is done by `finish`."""
+        """Rebuilds the map for about this long, if that is due. `finish` does what is left."""
         end_s, volume, at_rest = time.monotonic() + seconds, self.map.volume, self.idle_s > REST_S
         self._is_correcting = True
         while self._is_correcting and time.monotonic() < end_s:
@@ -104,7 +110,7 @@ class Mapper:
         self._has_changed |= self.map.volume is not volume
 
     def keep_up(self) -> bool:
-        """Looks for objects and saves, if either is due. Says whether the time had come to save."""
+        """Starts an object search and saves, if either is due. Returns whether a save was due."""
         if self._search_is_due():
             self._start_search()
         if is_due := self.save_is_due:
@@ -119,11 +125,12 @@ class Mapper:
         self.map.flush()
 
     def finish(self) -> None:
+        """Flushes the map, and writes its point cloud and preview."""
         self.flush()
         outputs.export_map(self.folder.work, self.map)
 
     def save_and_commit(self) -> None:
-        """Makes the map, as it is by now, that of the folder. Mapping goes on."""
+        """Exports the map as it is now, and makes it the folder's map. Mapping goes on."""
         outputs.export_map(self.folder.work, self.map)
         if self.folder.is_apart:
             self._end_search()
@@ -134,7 +141,7 @@ class Mapper:
                 self.folder.commit()
 
     def reset(self) -> Path:
-        """Starts an empty map, and says where the old one is kept."""
+        """Starts an empty map, and returns where the old one is kept."""
         self._end_search()
         self.map.save()
         old = self.map
@@ -146,7 +153,7 @@ class Mapper:
             self._has_changed = True
 
     def close(self) -> None:
-        """What has not been saved is dropped."""
+        """Closes the map, and discards what has not been saved."""
         self._thread.shutdown()
         self.map.close()
 
@@ -178,7 +185,7 @@ class Mapper:
         self._search, self._has_changed = ObjectSearch(before, self._thread.submit(search)), False
 
     def _end_search(self) -> None:
-        """Waits for it, and keeps its objects unless a correction has moved them since."""
+        """Waits for the search, and keeps its objects unless a correction has moved the map."""
         if self._search:
             (before, future), self._search = self._search, None
             found, present = future.result(), self.map.objects

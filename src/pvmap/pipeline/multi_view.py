@@ -1,4 +1,4 @@
-"""Scoring labels through the map, as the paper's Table 2 does."""
+"""Scores labels after multi-view fusion, as the paper's Table 2 does."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -52,10 +52,8 @@ def score_through_map(
                 )
                 for values in voxels.labels_at(points, semantic_map.settings.voxel_size_m)
             )
-            held = mapped != UNKNOWN
-            labels, confidence = (
-                np.where(held, mapped, labels),
-                np.where(held, posterior, confidence),
-            )
+            is_mapped = mapped != UNKNOWN
+            labels = np.where(is_mapped, mapped, labels)
+            confidence = np.where(is_mapped, posterior, confidence)
         fused.add(truth, labels, confidence)
     return {"single frames": alone.report(), "through the map": fused.report()}

@@ -8,6 +8,8 @@ from pvmap.geometry.trajectory import Trajectory
 
 @dataclass
 class Outcome:
+    """The counts, trajectories and failures of one run, from which its report is written."""
+
     counts: Counter[str]
     dropped: Counter[str]  # by reason
     lost: float  # frames that should have been tracked, and were not
@@ -17,4 +19,4 @@ class Outcome:
     interrupted: bool = False
     failure: Exception | None = None
     device: str = ""  # where the network ran, and why
-    pieces_before: int = 0  # the last one that earlier runs had left apart
+    pieces_before: int = 0  # the highest piece number that earlier runs left in the map

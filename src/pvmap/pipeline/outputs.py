@@ -19,11 +19,12 @@ PREVIEW_VOXELS = 1_000_000
 
 
 def piece_folder(folder: Path, piece: int) -> Path:
+    """Returns the folder for a piece's files. The main piece uses the map's own folder."""
     return folder if piece == MAIN_PIECE else folder / PIECES / str(piece)
 
 
 def export_map(folder: Path, semantic_map: SemanticMap) -> None:
-    """The map as points and as a picture, and so each piece that has not joined it."""
+    """Writes a point cloud and a preview of the map, and of each piece that has not joined it."""
     pieces = {keyframe.piece for keyframe in semantic_map.log.keyframes.values()}
     remove_stale_pieces(folder, (MAP, PREVIEW), pieces)
     _export(folder, semantic_map)
@@ -33,13 +34,17 @@ def export_map(folder: Path, semantic_map: SemanticMap) -> None:
 
 
 def replace_trajectories(folder: Path, pieces: Mapping[int, Trajectory]) -> None:
+    """Writes each piece's trajectory, in place of any earlier one."""
     for piece, trajectory in pieces.items():
         with replacing(piece_folder(folder, piece) / TRAJECTORY) as partial:
             write_trajectory(partial, trajectory)
 
 
 def add_trajectories(folder: Path, pieces: Mapping[int, Trajectory], merge: bool) -> None:
-    """The lines of earlier runs stay: with `merge` all, and otherwise those of other times."""
+    """Writes the trajectories, and joins the main piece's to that of earlier runs.
+
+    With `merge`, all earlier poses stay. Otherwise only those outside this run's time span do.
+    """
     if MAIN_PIECE in pieces and (folder / TRAJECTORY).exists():
         earlier = read_trajectory(folder / TRAJECTORY)
         join = earlier.merged if merge else earlier.spliced
@@ -65,7 +70,7 @@ def _export(folder: Path, semantic_map: SemanticMap) -> None:
 
 
 def remove_stale_pieces(folder: Path, names: tuple[str, ...], pieces: Container[int]) -> None:
-    """Those of an earlier save, which have joined the map since."""
+    """Removes the named files of each piece not in `pieces`, as it has since joined the map."""
     for file in list(folder.glob(f"{PIECES}/*/*")):
         number = file.parent.name
         if file.name in names and number.isdecimal() and int(number) not in pieces:

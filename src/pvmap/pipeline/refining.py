@@ -1,4 +1,4 @@
-"""The spherical network's look at a fused map."""
+"""Refines a fused map's labels with the spherical network, which sees its 3D shape."""
 
 import time
 from contextlib import closing, suppress
@@ -23,7 +23,7 @@ POLL_S = 0.5
 
 
 def refine(map: Path, labeller: CloudLabeller, weight: float, progress: Progress) -> None:
-    """A mapper that is writing the map takes in the findings. If there is none, we do."""
+    """Refines a map's labels. A running mapper applies the result, or else this process does."""
     with StoredMap(map) as stored:
         path = stored.path.resolve()
     if path.name != DATABASE:
@@ -49,6 +49,7 @@ def refine(map: Path, labeller: CloudLabeller, weight: float, progress: Progress
 
 
 def _state_of(path: Path) -> tuple[tuple[int, int], bool]:
+    """Returns the map's edition, and whether that edition was made by refining."""
     with closing(MapFile(path)) as file, file.snapshot():
         return file.edition, file.metadata("refined") == b"%d" % file.generation
 
@@ -56,7 +57,7 @@ def _state_of(path: Path) -> tuple[tuple[int, int], bool]:
 def refinement_of(
     stored: StoredMap, labeller: CloudLabeller, weight: float, progress: Progress = silently
 ) -> Refinement:
-    """From the voxels' places and colours. Their labels are not read."""
+    """Runs the network on the voxels' positions and colours, without using their labels."""
     if not labeller.classes.means_the_same_as(stored.classes):
         raise InputError("The model has other classes than the map. Give one with --model.")
     if stored.voxel_size_m > (finest_m := labeller.shape.level_spacings_m[0]):

@@ -1,4 +1,4 @@
-"""The first stage of the pipeline, which also runs alone."""
+"""Camera tracking: the first stage of the pipeline, which also runs alone."""
 
 from pathlib import Path
 
@@ -12,6 +12,8 @@ from pvmap.slam.pose_source import pose_source, track
 
 
 class Tracking:
+    """Gets each frame's pose from SLAM or from the recording, and keeps the trajectory."""
+
     def __init__(
         self, settings: Settings, known_map: Path | None = None, meter: Meter | None = None
     ) -> None:
@@ -23,18 +25,18 @@ class Tracking:
         self.meter = meter or Meter()
 
     def process(self, frame: Frame) -> Pose | None:
-        """T_odom_camera, or None while lost."""
-        if (fix := track(self.poses, frame, self.meter)) is None:
+        """Returns the frame's T_odom_camera, or None if it has no pose."""
+        if (estimate := track(self.poses, frame, self.meter)) is None:
             return None
-        self.odometry.append(frame.stamp_ns, fix.T_odom_camera)
-        return fix.T_odom_camera
+        self.odometry.append(frame.stamp_ns, estimate.T_odom_camera)
+        return estimate.T_odom_camera
 
     def finish(self) -> dict[int, Trajectory]:
-        """The trajectory in each piece of the map, after loop closure."""
+        """Completes loop closure, and returns the final trajectory of each piece."""
         self.poses.finish()
         return self.trajectories()
 
     def trajectories(self) -> dict[int, Trajectory]:
-        """As well as they are known by now."""
+        """Returns each piece's trajectory, with the corrections known so far."""
         self.meter.counts |= self.poses.counts
         return self.poses.corrections.applied_to(self.odometry)

@@ -1,4 +1,4 @@
-"""The outcome of a replay through the nodes, from what they publish, and across their restarts."""
+"""Works out the outcome of a replay from what the nodes publish, across their restarts."""
 
 from collections import Counter
 
@@ -7,19 +7,22 @@ from rclpy.node import Node
 from pvmap.errors import InputError
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED
+from pvmap.mapping.store.session import renumbered
 from pvmap.pipeline.outcome import Outcome
 from pvmap.ros.base.diagnostics import MISSED, Status, StatusBoard
 from pvmap.ros.corrections import Listener
 from pvmap.ros.topics import HISTORY, KEYFRAME_POSES, ODOM
 
-SKIPPED_IN_PASSING = 9  # for each frame that a busy SLAM takes; beyond that, they count as lost
+MAX_SKIPPED = 9  # frames for each one that a busy SLAM takes; any more count as lost
 
 
 class ReplayMonitor:
+    """Collects the nodes' diagnostics and poses during a replay."""
+
     def __init__(self, node: Node, names: list[str]) -> None:
         self.board, self._names = StatusBoard(node), names
         self._poses, self._notes = Listener(), list[str]()
-        self._of_the_dead: list[tuple[str, Status]] = []
+        self._before_restarts: list[tuple[str, Status]] = []
         self._earlier_paths: list[dict[int, Trajectory]] = []
         node.create_subscription(
             ODOM.type, ODOM.name, lambda odom: self._poses.hear_odometry(odom), HISTORY
@@ -32,14 +35,15 @@ class ReplayMonitor:
         )
 
     def restart(self, name: str, note: str) -> None:
-        """The node will count from zero again, and a new SLAM has a new odom frame."""
-        self._of_the_dead.append((name, self.board.take(name)))
+        """Keeps a dead node's counts and poses, as its successor starts both afresh."""
+        self._before_restarts.append((name, self.board.take(name)))
         self._notes.append(note)
         if name == "slam":
             self._earlier_paths.append(self._paths())
             self._poses = Listener()
 
     def outcome(self) -> Outcome:
+        """Returns the replay's counts, drops and trajectories so far."""
         player, selector, mapper = map(self._counts, ("player", "keyframe_selector", "mapper"))
         slam = self._counts("slam") if "slam" in self._names else player  # which has the poses
         skipped = player["frames"] - slam["frames"]
@@ -56,7 +60,7 @@ class ReplayMonitor:
         return Outcome(
             counts=Counter(counts),
             dropped=dropped,
-            lost=lost + max(skipped - SKIPPED_IN_PASSING * slam["frames"], 0),
+            lost=lost + max(skipped - MAX_SKIPPED * slam["frames"], 0),
             stage_ms={k: ms for each in statuses for k, ms in each.group("stage_ms").items()},
             notes=list(self._notes),
             trajectories=self._trajectories(),
@@ -65,16 +69,18 @@ class ReplayMonitor:
         )
 
     def _loss_of_keyframes(self, fused: int) -> InputError | None:
+        """Returns an error if more keyframes were lost between the nodes than were mapped."""
         lost = sum(map(self._drops, ("keyframe_selector", "segmenter", "mapper")), Counter[str]())
-        known, restarts = lost.pop(ALREADY_MAPPED, 0), len(self._of_the_dead)
+        known, restarts = lost.pop(ALREADY_MAPPED, 0), len(self._before_restarts)
         if lost.total() <= fused + known + restarts:  # a node that dies takes one along
             return None
         reasons = "; ".join(f"{count}: {reason}" for reason, count in lost.most_common())
         return InputError(f"Most keyframes were lost ({reasons}), and only {fused} were mapped.")
 
     def _sum(self, name: str, group: str) -> Counter[str]:
+        """Adds up one group of a node's diagnostics over all of its restarts."""
         total = Counter[str]()
-        for status in [*(s for dead, s in self._of_the_dead if dead == name), self.board[name]]:
+        for status in [*(s for dead, s in self._before_restarts if dead == name), self.board[name]]:
             total.update({key: int(value) for key, value in status.group(group).items()})
         return total
 
@@ -89,11 +95,11 @@ class ReplayMonitor:
         return self._poses.corrections.applied_to(self._poses.odometry)
 
     def _trajectories(self) -> dict[int, Trajectory]:
-        """Each SLAM numbers its pieces from one, and all share the map's."""
+        """Joins the trajectories of all SLAM sessions, by the map's piece numbers."""
         joined: dict[int, Trajectory] = {}
         for paths in [*self._earlier_paths, self._paths()]:
             before = max(joined, default=0)
             for piece, path in paths.items():
-                number = piece and piece + before
+                number = renumbered(piece, before)
                 joined[number] = joined.get(number, Trajectory()).spliced(path)
         return joined
