@@ -1,24 +1,93 @@
-"""Corrections as a Path: poses in the map, which a listener sets against the odometry it heard."""
+"""Corrections on topics: whole on `corrections`, and as a Path of map poses on `keyframe_poses`."""
 
 import re
+from collections import deque
+from dataclasses import replace
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry, Path
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Header
 
+from pvmap.errors import InputError
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import CLOCK_RESET_NS, Trajectory
 from pvmap.mapping.jumps import Jumps
-from pvmap.recordings.messages import decode_pose, decode_stamp
+from pvmap.recordings.messages import decode_points, decode_pose, decode_stamp
 from pvmap.ros import messages
+
+FIELDS = ("session", "sec", "nanosec", "T_odom_camera", "T_map_camera", "piece")
 
 
 def piece_frame(map_frame: str, piece: int) -> str:
+    """Returns the frame id of a piece of the map."""
     return map_frame if piece == MAIN_PIECE else f"{map_frame}_piece_{piece}"
 
 
-def encode(corrections: Corrections, stamp_ns: int, map_frame: str) -> Path:
+def encode(header: Header, corrections: Corrections, session: int) -> PointCloud2:
+    """Returns a cloud with a point for each entry, at the camera's position in the map."""
+    count, positions = len(corrections.pieces), corrections.T_map_camera[:, :3, 3]
+    columns = (
+        np.full(count, session, np.uint32),
+        *np.array(np.divmod(corrections.stamps_ns, 10**9), np.int32),
+        corrections.T_odom_camera.reshape(count, 16),
+        corrections.T_map_camera.reshape(count, 16),
+        corrections.pieces.astype(np.uint32),
+    )
+    white = np.full((count, 3), 255)
+    return messages.cloud(header, positions, white, **dict(zip(FIELDS, columns, strict=True)))
+
+
+def decode(message: PointCloud2) -> tuple[Corrections, int]:
+    """Returns the corrections and their session id."""
+    rows = decode_points(message, *FIELDS).ravel()
+    session, sec, nanosec, in_odom, in_map, pieces = (rows[name] for name in FIELDS)
+    if not len(rows) or [rows[name][0].size for name in FIELDS] != [1, 1, 1, 16, 16, 1]:
+        raise InputError("A correction needs at least one entry, and 16 numbers for each pose.")
+    poses = np.array([in_odom, in_map], float).reshape(2, -1, 4, 4)
+    stamps_ns = sec.astype(np.int64) * 10**9 + nanosec
+    is_rigid = np.isfinite(poses).all() and np.allclose(np.linalg.det(poses), 1, atol=0.1)
+    if not (is_rigid and session[0] > 0 and (np.diff(stamps_ns) >= 0).all()):
+        raise InputError("A correction needs rigid poses, ascending stamps and a session above 0.")
+    return Corrections(stamps_ns, poses[0], poses[1], pieces.astype(int)), int(session[0])
+
+
+class Receiver:
+    """Follows the `corrections` topic of pvmap's own SLAM.
+
+    A keyframe does not say which session it is from, and topics can overtake each other. So SLAM
+    confirms each keyframe of its session by sending the corrections with that keyframe's stamp.
+    """
+
+    def __init__(self) -> None:
+        self.session, self.start_ns, self.corrections = 0, 0, Corrections()  # 0 until one is heard
+        self.confirmed_ns: deque[int] = deque(maxlen=10)
+
+    def hear(self, message: PointCloud2) -> None:
+        heard, session = decode(message)
+        if session != self.session:
+            self.confirmed_ns.clear()
+        if (stamp_ns := decode_stamp(message.header)) not in self.confirmed_ns:
+            self.confirmed_ns.append(stamp_ns)
+        self.session, self.start_ns = session, int(heard.stamps_ns[0])
+        # The first entry also holds for all earlier times, so its stamp is free to carry the
+        # session id into the map file. Negated, the id sorts before every real stamp.
+        self.corrections = replace(heard, stamps_ns=np.append(-session, heard.stamps_ns[1:]))
+
+    def forget_before(self, stamp_ns: int) -> None:
+        """Forgets earlier confirmations, since a bag that loops brings their stamps again."""
+        while self.confirmed_ns and self.confirmed_ns[0] != stamp_ns:
+            self.confirmed_ns.popleft()
+
+    def continues(self, stored: Corrections) -> bool:
+        """Returns whether corrections from a map file are of the present session."""
+        return bool(stored.stamps_ns[0] == -self.session)
+
+
+def encode_path(corrections: Corrections, stamp_ns: int, map_frame: str) -> Path:
+    """Returns the entries' map poses as a Path, each in the frame of its piece."""
     frames = (piece_frame(map_frame, piece) for piece in corrections.pieces)
     entries = zip(
         corrections.stamps_ns.tolist(),
@@ -36,7 +105,10 @@ def encode(corrections: Corrections, stamp_ns: int, map_frame: str) -> Path:
 
 
 class Listener:
-    """The Path's stamps can be any that the odometry covers."""
+    """Derives corrections from any SLAM's Path of map poses and the odometry at their stamps.
+
+    The Path may use any stamps, so all odometry is kept. Sessions are inferred from the stamps.
+    """
 
     def __init__(self) -> None:
         self.odometry, self.jumps = Trajectory(), Jumps()
@@ -67,8 +139,8 @@ class Listener:
             self.session += 1
         self._path_stamp_ns, self._entries, self._outdated = stamp_ns, entries, True
 
-    def take_up(self, earlier: Corrections) -> bool:
-        """Whether the Path goes on from those corrections, whose odometry is then used too."""
+    def resume(self, earlier: Corrections) -> bool:
+        """Returns whether the Path continues stored corrections, and if so uses their odometry."""
         stamps_ns = earlier.stamps_ns.tolist()
         goes_on = self._path_stamp_ns >= stamps_ns[-1] and any(
             entry[0] == stamps_ns[0] for entry in self._entries
@@ -78,7 +150,7 @@ class Listener:
         return goes_on
 
     def is_current(self, stamp_ns: int) -> bool:
-        """Whether the odometry that the correction at this stamp needs has arrived."""
+        """Returns whether the odometry that the correction at this stamp needs has arrived."""
         return not self._entries or (
             bool(self.odometry) and self.odometry.stamps_ns[-1] >= stamp_ns
         )

@@ -1,4 +1,4 @@
-"""Building messages from arrays."""
+"""Builds ROS messages from arrays."""
 
 import array
 
@@ -36,8 +36,12 @@ def header(stamp_ns: int, frame_id: str) -> Header:
     return Header(stamp=time(stamp_ns), frame_id=frame_id)
 
 
+def vector(values: np.ndarray) -> Vector3:
+    return Vector3(**dict(zip("xyz", values.tolist(), strict=True)))
+
+
 def image(header: Header, pixels: np.ndarray) -> Image:
-    """From uint8 RGB, or float32 metres."""
+    """Returns an Image from uint8 RGB pixels or float32 depth in metres."""
     height, width = pixels.shape[:2]
     encoding = "rgb8" if pixels.ndim == 3 else "32FC1"
     message = Image(header=header, height=height, width=width, encoding=encoding)
@@ -68,7 +72,7 @@ def pose(T_parent_child: Pose) -> PoseMessage:
 
 
 def poses(matrices: np.ndarray) -> list[PoseMessage]:
-    """Converting many rotations at once takes hardly longer than one."""
+    """Returns a Pose message for each matrix, which is much faster than one call for each."""
     turns = Rotation.from_matrix(matrices[:, :3, :3]).as_quat().tolist()
     return [
         PoseMessage(
@@ -80,9 +84,8 @@ def poses(matrices: np.ndarray) -> list[PoseMessage]:
 
 
 def up(header: Header, up: Up) -> Vector3Stamped:
-    """Its length is its odds."""
-    vector = (up.direction * max(up.odds, 1e-6)).tolist()
-    return Vector3Stamped(header=header, vector=Vector3(**dict(zip("xyz", vector, strict=True))))
+    """Returns the up direction as a vector whose length is the odds that it is right."""
+    return Vector3Stamped(header=header, vector=vector(up.direction * max(up.odds, 1e-6)))
 
 
 def decode_up(message: Vector3Stamped) -> Up:
@@ -97,12 +100,13 @@ def odometry(header: Header, child: str, T_parent_child: Pose) -> Odometry:
 
 
 def transform(header: Header, child: str, T_parent_child: Pose) -> TransformStamped:
-    shift = Vector3(**dict(zip("xyz", T_parent_child[:3, 3].tolist(), strict=True)))
+    shift = vector(T_parent_child[:3, 3])
     motion = Transform(translation=shift, rotation=pose(T_parent_child).orientation)
     return TransformStamped(header=header, child_frame_id=child, transform=motion)
 
 
 def organised_cloud(header: Header, frame: Frame, **more: np.ndarray) -> PointCloud2:
+    """Returns a cloud with a point for each pixel, which is NaN where depth is missing."""
     points = np.where(frame.depth[..., None] > 0, frame.points, np.float32(np.nan))
     return cloud(header, points, frame.colours, **more)
 
@@ -110,7 +114,10 @@ def organised_cloud(header: Header, frame: Frame, **more: np.ndarray) -> PointCl
 def cloud(
     header: Header, points: np.ndarray, colours: np.ndarray, **more: np.ndarray
 ) -> PointCloud2:
-    """Points (n, 3) or (height, width, 3), with colour packed as RViz reads it."""
+    """Returns a cloud of points (n, 3) or (height, width, 3), with `more` as extra fields.
+
+    Colour is packed into one float, as RViz expects.
+    """
     packed = colours.astype(np.uint32) @ np.array([1 << 16, 1 << 8, 1], np.uint32)
     columns = dict(zip("xyz", np.moveaxis(points.astype(np.float32), -1, 0), strict=True))
     columns |= {"rgb": packed.view(np.float32), **more}

@@ -19,12 +19,15 @@ SLACK = QoSProfile(depth=3)  # to catch up after one slow frame
 RELIABLE = QoSProfile(depth=10)
 BACKLOG = QoSProfile(depth=300)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LATCHED_QUEUE = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 ANY_PUBLISHER = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
 # Discovery can take seconds. A subscriber that asks for it gets what was published meanwhile.
 HISTORY = QoSProfile(depth=300, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class Topic(NamedTuple):
+    """A topic's name, message type and QoS, with what diagnostics need to know about it."""
+
     name: str
     type: Any
     qos: QoSProfile
@@ -46,6 +49,7 @@ WHEEL_ODOM = Topic("wheel_odom", Odometry, ANY_PUBLISHER, "the robot's odometry"
 WHEEL_ORIGIN = Topic("wheel_origin", PoseStamped, LATCHED, "the TF publisher")
 TRACKING = Topic("tracking", String, LATCHED, SLAM)
 UP = Topic("up", Vector3Stamped, LATCHED, POSES)
+CORRECTIONS = Topic("corrections", PointCloud2, LATCHED, SLAM)
 KEYFRAME_POSES = Topic("keyframe_poses", Path, LATCHED, SLAM)
 KEYFRAME_RGB = Topic("keyframe/rgb", Image, NEWEST, SELECTOR)
 KEYFRAME_POINTS = Topic("keyframe/points", PointCloud2, NEWEST, SELECTOR)

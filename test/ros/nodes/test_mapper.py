@@ -157,7 +157,8 @@ def test_saving_resetting_and_another_models_classes(tmp_path):
         bench.until(lambda: bench.node.meter.dropped["bad message"])
     (old,) = tmp_path.glob("map_*.db")
     assert len(StoredMap(old).voxels()) == len(saved)
-    assert not labelled_voxels(tmp_path / "map.ply") & saved
+    new = labelled_voxels(tmp_path / "map.ply")
+    assert saved and new and not new & saved
 
 
 def test_a_mapper_that_only_localises_publishes_the_map_and_leaves_it_alone(tmp_path):
@@ -169,11 +170,12 @@ def test_a_mapper_that_only_localises_publishes_the_map_and_leaves_it_alone(tmp_
         clouds = bench.listen(topics.MAP)
         bench.until(lambda: clouds)
         assert not bench.call("reset_map").success
-    assert labelled_voxels(decode_points(clouds[0])) == labelled_voxels(tmp_path / "map.ply")
+    saved = labelled_voxels(tmp_path / "map.ply")
+    assert saved and labelled_voxels(decode_points(clouds[0])) == saved
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
-def test_corrections_follow_through_a_restart_of_the_mapper_but_not_of_slam(tmp_path):
+def test_another_slams_path_is_followed_through_a_restart_of_the_mapper_but_not_of_slam(tmp_path):
     def send_path(stamp_ns, *entries):
         poses = [
             PoseStamped(

@@ -4,6 +4,7 @@ import os
 import secrets
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from sensor_msgs.msg import CameraInfo, PointCloud2
 from std_msgs.msg import String
 
 from pvmap.errors import InputError
+from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import Up
 from pvmap.mapping.scan_views import views_of
@@ -38,11 +40,14 @@ from pvmap.settings import FileSettings, GridSettings, MapSettings
 
 TICK_S, WORK_S = 0.05, 0.025  # so a keyframe never waits long behind a correction
 NEXT_KEYFRAME_S = 0.6  # within which one is likely to follow the last
-MAX_WAITING = 3  # keyframes, for the odometry that they overtook
+MAX_WAITING = 3  # keyframes, for the correction or odometry that they overtook
+UNCONFIRMED = "keyframe: not confirmed by SLAM"
 ASKING_PERIOD_S, PATIENCE_S = 1.0, 10.0  # for the first keyframe
 
 
 class MapperNode(StageNode):
+    """Runs the mapping stage on labelled keyframes and scans."""
+
     def __init__(self) -> None:
         super().__init__("mapper")
         self._settings = self.declare_settings(MapSettings)
@@ -52,14 +57,16 @@ class MapperNode(StageNode):
         self._grid = self.declare_settings(GridSettings)
         self._frame = self.declare_settings(FrameSettings).map_frame
         self._topics = MapTopics(self, self._grid, self._frame)
-        self._feed = self.advertise(topics.MAP_UPDATES)
+        self._updates_publisher = self.advertise(topics.MAP_UPDATES)
+        self._slam = corrections.Receiver()  # once it has heard a session, `_poses` is unused
         self._poses = corrections.Listener()
-        self._waiting: deque[tuple[LabelledFrame, Pose]] = deque()
+        self._waiting: deque[tuple[int, list[tuple[LabelledFrame, Pose]]]] = deque()  # stamp, views
+        self._fused_ns: int | None = None
         self._classes: ClassTable | None = None  # the segmenter's
         self._up: Up | None = None  # likewise, in the odom frame
         self._mapper: Mapper | None = None  # made once its classes are known
-        self._interrupted: Session | None = None  # the stored map's, until the first Path is heard
-        self._session, self._correction_problem, self._keyframes_at_chores = 0, "", 0
+        self._interrupted: Session | None = None  # the stored map's, until a correction is heard
+        self._session, self._correction_problem, self._keyframes_at_save = 0, "", 0
         self._recording, self._unmarked_ns = "", deque[int]()  # of a player
         self._request, self._asked_since_s = "", 0.0  # until a keyframe has come
         self._from_camera: list[Input] = []
@@ -89,7 +96,7 @@ class MapperNode(StageNode):
         return self._correction_problem or super().warning() or self._topics.problem
 
     def finish(self) -> None:
-        """To be stopped is how a mapper's run ends, so its map then counts as whole."""
+        """Completes and commits the map, since being stopped is a mapper's normal end."""
         if (mapper := self._mapper) and not mapper.map.read_only:
             self._fuse_waiting(at_most=0)
             self._correct(mapper)
@@ -102,6 +109,8 @@ class MapperNode(StageNode):
 
     def _subscribe(self) -> None:
         self.subscribe(topics.CLASSES, self._on_classes)
+        queued = topics.CORRECTIONS._replace(qos=topics.LATCHED_QUEUE)  # each confirms a keyframe
+        self._from_slam = self.subscribe(queued, self._on_corrections, optional=True)
         self.subscribe(topics.LABELLED_UP, self._on_up, optional=True)
         self._from_camera = self.subscribe_joined(
             (topics.LABELLED_POINTS, topics.KEYFRAME_INFO, topics.KEYFRAME_POSE), self._on_keyframe
@@ -130,13 +139,16 @@ class MapperNode(StageNode):
         return self._mapper
 
     def _begin(self, mapper: Mapper) -> None:
-        """The selector takes its earlier keyframes to be in the map, and has to be told."""
-        self._updates = MapUpdates(self._feed, mapper.map, self._frame)
+        self._updates = MapUpdates(self._updates_publisher, mapper.map, self._frame)
         self._mapped_frames = MappedFrames(mapper.map.file, self._recording)
         self._unmarked_ns.clear()
         if not mapper.map.read_only:
-            self._request, self._asked_since_s = secrets.token_hex(8), 0.0
-            self._ask_for_keyframe()
+            self._renew_request()
+
+    def _renew_request(self) -> None:
+        """Tells the selector not to assume that its earlier keyframes are in the map."""
+        self._request, self._asked_since_s = secrets.token_hex(8), 0.0
+        self._ask_for_keyframe()
 
     def _ask_for_keyframe(self) -> None:
         if self._request:
@@ -169,13 +181,35 @@ class MapperNode(StageNode):
         self._asked_since_s = self._asked_since_s or time.monotonic()
         if self._recording:
             self._unmarked_ns.append(decode_stamp(odom.header))
-        self._poses.hear_odometry(odom)
+        if not self._slam.session:
+            self._poses.hear_odometry(odom)
+            self._fuse_waiting()
+
+    @property
+    def _has_own_slam(self) -> bool:
+        return bool(self._slam.session) or self._from_slam.has_publisher
+
+    def _on_corrections(self, message: PointCloud2) -> None:
+        before = self._slam.session
+        self._slam.hear(message)
+        if not before:
+            self._poses = corrections.Listener()  # frees the odometry
+            if self._fused_ns is None or self._fused_ns >= self._slam.start_ns:
+                self._session = self._slam.session  # what came before discovery is of this session
+            self._rejoin_if(self._slam.continues)
+        elif self._slam.session != before:
+            self._renew_request()  # a keyframe that is under way will be dropped
         self._fuse_waiting()
 
     def _on_path(self, path: PathMessage) -> None:
-        self._poses.hear_path(path)
+        if not self._has_own_slam:
+            self._poses.hear_path(path)
+            self._rejoin_if(self._poses.resume)
+
+    def _rejoin_if(self, continues: Callable[[Corrections], bool]) -> None:
+        """Lets the stored map's last session follow corrections again, if its SLAM still runs."""
         session, self._interrupted = self._interrupted, None
-        if session and self._mapper and self._poses.take_up(session.corrections):
+        if session and self._mapper and continues(session.corrections):
             self._mapper.map.log.rejoin(session)
             self._correct(self._mapper)
 
@@ -185,50 +219,63 @@ class MapperNode(StageNode):
         if self._up:
             frame = replace(labelled.frame, up=self._up.turned(T_odom_camera.T))
             labelled = replace(labelled, frame=frame)
-        self._waiting.append((labelled, T_odom_camera))
+        self._waiting.append((labelled.frame.stamp_ns, [(labelled, T_odom_camera)]))
         self._fuse_waiting()
 
     def _on_scan(self, points: PointCloud2, pose: PoseStamped) -> None:
         classes = self._classes_for(T_odom_sensor := decode_pose(pose.pose))
         scan = labelled_points.decode_scan(points, classes)
-        for view, T_sensor_camera in views_of(scan, self._settings):
-            self._waiting.append((view, T_odom_sensor @ T_sensor_camera))
-            self._fuse_waiting()
+        views = [(view, T_odom_sensor @ turn) for view, turn in views_of(scan, self._settings)]
+        self._waiting.append((scan.stamp_ns, views))
+        self._fuse_waiting()
 
     def _classes_for(self, pose: Pose) -> ClassTable:
-        """Refuses a keyframe that cannot be fused."""
+        """Returns the map's classes, or raises if a keyframe at this pose cannot be fused."""
         if (problem := self._class_problem()) or self._mapper is None:
             raise InputError(f"A keyframe was not fused: {problem}.")
         self._mapper.map.check_reach(pose)
         return self._mapper.map.classes
 
     def _fuse_waiting(self, at_most: int = MAX_WAITING) -> None:
+        """Fuses the keyframes whose correction is known, and leaves `at_most` waiting."""
         while self._mapper and self._waiting:
-            stamp_ns = self._waiting[0][0].frame.stamp_ns
-            if len(self._waiting) <= at_most and not self._poses.is_current(stamp_ns):
+            is_own = self._has_own_slam
+            is_ready = self._slam.confirmed_ns.__contains__ if is_own else self._poses.is_current
+            if len(self._waiting) <= at_most and not any(is_ready(at) for at, _ in self._waiting):
                 return
-            keyframe, jump_m = self._waiting.popleft(), self._poses.jumps.take(stamp_ns)
-            self._request = ""
-            if self._recording and stamp_ns in self._mapped_frames:
-                self.meter.dropped[ALREADY_MAPPED] += 1
-                continue
-            self._correct(self._mapper)
-            self._updates.send(self._mapper.fuse(*keyframe, jump_m))
-            if self._recording:
-                self._mark_until(stamp_ns)
+            stamp_ns, views = self._waiting.popleft()
+            if is_own and not is_ready(stamp_ns):
+                self.refuse(UNCONFIRMED, "A keyframe is dropped: it is not of SLAM's session.")
+            else:
+                self._fuse(self._mapper, stamp_ns, views)
+
+    def _fuse(self, mapper: Mapper, stamp_ns: int, views: list[tuple[LabelledFrame, Pose]]) -> None:
+        self._request, self._fused_ns, jump_m = "", stamp_ns, self._poses.jumps.take(stamp_ns)
+        self._slam.forget_before(stamp_ns)
+        if self._recording and stamp_ns in self._mapped_frames:
+            self.meter.dropped[ALREADY_MAPPED] += 1
+            return
+        self._correct(mapper)
+        for index, view in enumerate(views):
+            self._updates.send(mapper.fuse(*view, 0.0 if index else jump_m))
+        if self._recording:
+            self._mark_until(stamp_ns)
 
     def _mark_until(self, stamp_ns: int) -> None:
+        """Records in the map that the recording's frames up to this stamp have been mapped."""
         passed_ns = [stamp_ns]
         while self._unmarked_ns and self._unmarked_ns[0] <= stamp_ns:
             passed_ns.append(self._unmarked_ns.popleft())
         self._mapped_frames.add(passed_ns)
 
     def _correct(self, mapper: Mapper) -> None:
-        if self._session != self._poses.session:
-            self._session = self._poses.session
+        """Applies the latest corrections, in a new session of the map if theirs has changed."""
+        source = self._slam if self._slam.session else self._poses
+        if self._session != source.session:
+            self._session = source.session
             mapper.map.log.start_session()
         try:
-            mapper.map.correct(self._poses.corrections)
+            mapper.map.correct(source.corrections)
             self._correction_problem = ""
         except InputError as error:
             self._correction_problem = f"a correction is ignored: {error}"
@@ -240,11 +287,11 @@ class MapperNode(StageNode):
             return
         self._correct(mapper)
         mapper.follow_corrections(WORK_S)
-        self._updates.go_on()
+        self._updates.resend_next_part()
         # Saving would hold up a keyframe, so its time is just after one, or in a pause.
         keyframes = self.meter.counts["keyframes"]
-        if keyframes > self._keyframes_at_chores or mapper.idle_s > NEXT_KEYFRAME_S:
-            self._keyframes_at_chores = keyframes
+        if keyframes > self._keyframes_at_save or mapper.idle_s > NEXT_KEYFRAME_S:
+            self._keyframes_at_save = keyframes
             if mapper.keep_up():
                 self._updates.mark()
         self.meter.counts["voxels"] = len(mapper.map)

@@ -1,5 +1,6 @@
-"""Publishes the camera's smooth pose for each frame, and the corrections that loops bring."""
+"""Publishes the camera's smooth pose for each frame, and the corrections from loop closure."""
 
+import secrets
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from geometry_msgs.msg import PoseStamped, Twist, TwistWithCovariance, Vector3, Vector3Stamped
+from geometry_msgs.msg import PoseStamped, Twist, TwistWithCovariance, Vector3Stamped
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header, String
@@ -15,7 +16,7 @@ from std_msgs.msg import Header, String
 from pvmap.errors import InputError
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
 from pvmap.geometry.poses import Pose, rotation_of
-from pvmap.geometry.trajectory import MAX_GAP_NS
+from pvmap.geometry.trajectory import CLOCK_RESET_NS, MAX_GAP_NS
 from pvmap.geometry.up import Up, degrees_between
 from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.mapping.stored_map import StoredMap
@@ -34,6 +35,8 @@ FRAMES_FOR_WHEELS, NO_WHEELS = 15, "waiting for the robot's odometry"
 
 
 class SlamNode(StageNode):
+    """Runs RGB-D SLAM on `camera/*`. A session lasts until it exits or its clock is set back."""
+
     def __init__(self) -> None:
         super().__init__("slam")
         robot, frames = self.declare_settings(RobotSettings), self.declare_settings(FrameSettings)
@@ -46,10 +49,13 @@ class SlamNode(StageNode):
                 self._poses.remember(stored.keyframes(), stored.up().direction)
         self._previous: tuple[int, Pose] | None = None
         self._state: State | None = None
-        self._fix_state = State.LOST
+        self._estimate_state = State.LOST
         self._is_apart = False  # tracked, but in a piece that has not joined the map
         self._odom = self.advertise(topics.ODOM._replace(qos=topics.HISTORY))
         self._pose, self._tracking = self.advertise(topics.POSE), self.advertise(topics.TRACKING)
+        # Before the Path, so that a mapper that hears the Path already knows to ignore it.
+        self._corrections = self.advertise(topics.CORRECTIONS)
+        self._session, self._confirmed_ns, self._sent_corrections = 0, 0, Corrections()
         self._path = self.advertise(topics.KEYFRAME_POSES)
         self._path_thread = ThreadPoolExecutor(1)  # a long path takes several frames' time
         self._sent: tuple[Corrections, Future[None]] | None = None
@@ -64,6 +70,8 @@ class SlamNode(StageNode):
         self._sensed: Vector3Stamped | None = None
         self.subscribe(topics.CAMERA_UP, self._on_sensed_up, optional=True)
         self.subscribe(topics.LABELLED_UP, self._on_found_up, optional=True)
+        for topic in topics.KEYFRAME_POSE, topics.SCAN_POSE:
+            self.subscribe(topic, self._confirm_keyframe, optional=True)
         camera = topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO
         self.subscribe_joined([each._replace(qos=topics.SLACK) for each in camera], self._track)
         self.every(PATH_PERIOD_S, self._tick)
@@ -82,7 +90,7 @@ class SlamNode(StageNode):
 
     def _on_found_up(self, message: Vector3Stamped) -> None:
         up = messages.decode_up(message)
-        # What is levelled is only our own word, or that of the SLAM before us, coming back.
+        # A levelled up is only an echo of what we, or the SLAM before us, have published.
         if self._previous and decode_stamp(message.header) >= self._first_ns and not up.is_levelled:
             self._poses.set_up(up)
             self._publish_up()
@@ -93,11 +101,22 @@ class SlamNode(StageNode):
             self._sent_up = up
             self._up.publish(messages.up(messages.header(self._first_ns, self._odom_frame), up))
 
+    def _confirm_keyframe(self, pose: PoseStamped) -> None:
+        """Tells the mapper that a keyframe is of this session, and gives it its correction."""
+        stamp_ns = decode_stamp(pose.header)
+        if self._previous and self._first_ns <= stamp_ns <= self._previous[0]:
+            self._publish_corrections(stamp_ns)
+
+    def _publish_corrections(self, confirmed_ns: int) -> None:
+        self._confirmed_ns, self._sent_corrections = confirmed_ns, self._poses.corrections
+        header = messages.header(confirmed_ns, self._map_frame)
+        self._corrections.publish(corrections.encode(header, self._sent_corrections, self._session))
+
     def _on_wheel_origin(self, origin: PoseStamped) -> None:
         self._poses.wheels.T_map_odom = decode_pose(origin.pose)
 
     def _on_wheels(self, odom: Odometry) -> None:
-        if not self._optical_frame:  # whose poses they are shows only once a frame has come
+        if not self._optical_frame:  # which frame they describe is clear only after an image
             self._early_wheels.append(odom)
             return
         wheels, pose = self._poses.wheels, decode_pose(odom.pose.pose)
@@ -111,7 +130,7 @@ class SlamNode(StageNode):
             self._odom_frame += "_visual"
 
     def _awaits_wheels(self, stamp_ns: int) -> bool:
-        """The map should start in the frame of the robot's odometry, if that is about to come."""
+        """Returns whether to skip a frame, so that the map starts in the robot's odom frame."""
         is_first = self._previous is None and self.meter.dropped[NO_WHEELS] < FRAMES_FOR_WHEELS
         return (
             is_first
@@ -130,36 +149,41 @@ class SlamNode(StageNode):
         if self._awaits_wheels(frame.stamp_ns):
             self.meter.dropped[NO_WHEELS] += 1
             return
-        fix = track(self._poses, frame, self.meter)
-        self._fix_state = fix.state if fix else State.LOST
+        estimate = track(self._poses, frame, self.meter)
+        self._estimate_state = estimate.state if estimate else State.LOST
         self._publish_state()
-        if fix is None:
+        if estimate is None:
             return
-        before, self._previous = self._previous, (frame.stamp_ns, fix.T_odom_camera)
+        before, self._previous = self._previous, (frame.stamp_ns, estimate.T_odom_camera)
         self._first_ns = min(self._first_ns, frame.stamp_ns) if before else frame.stamp_ns
         self._publish_up()
-        if fix.jumped:  # the mapper must know before a keyframe of the new place reaches it
+        if not before or frame.stamp_ns < before[0] - CLOCK_RESET_NS:
+            self._session = 1 + secrets.randbelow(2**32 - 1)
+            self._publish_corrections(frame.stamp_ns)
+        if (
+            estimate.jumped
+        ):  # a follower of the Path must know before it gets a pose of the new place
             self._publish_path().result()
         header = messages.header(frame.stamp_ns, self._odom_frame)
-        self._odom.publish(_odometry(header, self._optical_frame, fix, before))
+        self._odom.publish(_odometry(header, self._optical_frame, estimate, before))
         if self._pose.get_subscription_count():
             T_map_odom, piece = self._poses.corrections.at(frame.stamp_ns)
             header = messages.header(
                 frame.stamp_ns, corrections.piece_frame(self._map_frame, int(piece))
             )
             self._pose.publish(
-                PoseStamped(header=header, pose=messages.pose(T_map_odom @ fix.T_odom_camera))
+                PoseStamped(header=header, pose=messages.pose(T_map_odom @ estimate.T_odom_camera))
             )
 
     def _publish_state(self) -> None:
-        is_tracked = self._fix_state is not State.LOST
+        is_tracked = self._estimate_state is not State.LOST
         self._is_apart = is_tracked and self._poses.corrections.pieces[-1] != MAIN_PIECE
-        if (state := State.LOST if self._is_apart else self._fix_state) != self._state:
+        if (state := State.LOST if self._is_apart else self._estimate_state) != self._state:
             self._state = state
             self._tracking.publish(String(data=state.value))
 
     def _tick(self) -> None:
-        if self._previous and self._origin in self.inputs:  # it only serves to begin
+        if self._previous and self._origin in self.inputs:  # only the first pose needs it
             self.unsubscribe(self._origin)
         frames = self.meter.counts["frames"]
         paused = frames == self._frames_at_tick
@@ -168,13 +192,15 @@ class SlamNode(StageNode):
             self._publish_state()  # the piece may have joined
             self._frames_at_finish = frames
         self._frames_at_tick, self._ticks = frames, self._ticks + 1
+        if self._session and self._sent_corrections is not self._poses.corrections:
+            self._publish_corrections(self._confirmed_ns)
         if self._sent and self._sent[1].done() and self._path_is_due(self._sent[0], paused):
             self._publish_path()
         self.meter.counts["unsettled"] = int(frames != self._frames_at_finish)
         self.meter.counts |= self._poses.counts
 
     def _path_is_due(self, sent: Corrections, paused: bool) -> bool:
-        """A long path takes a while to build, so it goes out less often."""
+        """Returns whether to publish the Path. A long one is slow to build, so it is rarer."""
         if not paused and self._ticks * POSES_A_TICK < len(sent.stamps_ns):
             return False
         return sent is not self._poses.corrections or (not paused and self._ticks >= TICKS_A_REPEAT)
@@ -182,34 +208,33 @@ class SlamNode(StageNode):
     def _publish_path(self) -> Future[None]:
         assert self._previous
         latest, (stamp_ns, pose) = self._poses.corrections, self._previous
-        # A mapper that has just started knows only the latest odometry.
+        # A follower that has just started knows only the latest odometry.
         path = latest.extended_to(stamp_ns, pose) if stamp_ns > latest.stamps_ns[-1] else latest
         sending = self._path_thread.submit(
-            lambda: self._path.publish(corrections.encode(path, stamp_ns, self._map_frame))
+            lambda: self._path.publish(corrections.encode_path(path, stamp_ns, self._map_frame))
         )
         self._sent, self._ticks = (latest, sending), 0
         return sending
 
 
 def _odometry(
-    header: Header, child: str, fix: PoseEstimate, before: tuple[int, Pose] | None
+    header: Header, child: str, estimate: PoseEstimate, before: tuple[int, Pose] | None
 ) -> Odometry:
-    odom, stamp_ns = messages.odometry(header, child, fix.T_odom_camera), decode_stamp(header)
-    to_odom = np.kron(np.eye(2), fix.T_odom_camera[:3, :3])
-    odom.pose.covariance = (to_odom @ fix.covariance @ to_odom.T).ravel()
-    if before and not fix.jumped and (seconds := (stamp_ns - before[0]) / 1e9) > 0:
-        back = np.linalg.inv(fix.T_odom_camera) @ before[1]
-        linear, angular = (
-            Vector3(**dict(zip("xyz", (-step / seconds).tolist(), strict=True)))
-            for step in (back[:3, 3], rotation_of(back).as_rotvec())
-        )
+    """Returns an estimate as Odometry, with the velocity since the pose `before`."""
+    odom, stamp_ns = messages.odometry(header, child, estimate.T_odom_camera), decode_stamp(header)
+    to_odom = np.kron(np.eye(2), estimate.T_odom_camera[:3, :3])
+    odom.pose.covariance = (to_odom @ estimate.covariance @ to_odom.T).ravel()
+    if before and not estimate.jumped and (seconds := (stamp_ns - before[0]) / 1e9) > 0:
+        back = np.linalg.inv(estimate.T_odom_camera) @ before[1]
+        linear = messages.vector(-back[:3, 3] / seconds)
+        angular = messages.vector(-rotation_of(back).as_rotvec() / seconds)
         odom.twist = TwistWithCovariance(
             twist=Twist(linear=linear, angular=angular),
-            covariance=fix.step_covariance.ravel() / seconds**2,
+            covariance=estimate.step_covariance.ravel() / seconds**2,
         )
     return odom
 
 
 def main() -> None:
-    cv2.setNumThreads(1)  # its helpers would spin on the cores that the network needs
+    cv2.setNumThreads(1)  # its threads would spin on the cores that the network needs
     run(SlamNode)

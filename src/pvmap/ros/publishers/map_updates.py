@@ -18,6 +18,8 @@ NOWHERE = np.full((1, 3), np.nan, np.float32)
 
 
 class MapUpdates:
+    """Publishes numbered changes of the voxels, which a `MapClient` applies to its copy."""
+
     def __init__(self, publisher: Publisher, semantic_map: SemanticMap, frame: str) -> None:
         self._publisher, self._map, self._frame = publisher, semantic_map, frame
         self._revision = secrets.randbelow(REVISIONS)  # so that a restart shows as a gap
@@ -25,6 +27,7 @@ class MapUpdates:
         self.resend()
 
     def send(self, changes: Changes) -> None:
+        """Publishes the voxels that one keyframe has changed or removed."""
         if self._publisher.get_subscription_count():
             seen = self._voxels_in(changes.seen)
             size_m = self._map.file.header.voxel_size_m
@@ -35,15 +38,17 @@ class MapUpdates:
             self._revision += 1
 
     def resend(self) -> None:
+        """Starts sending the whole map, which `resend_next_part` continues."""
         self._chunks = self._map.volume.chunks
         self._to_resend = list(self._chunks.sizes)
         self.mark(Event.BEGIN)
 
     def mark(self, event: Event = Event.NOTHING) -> None:
+        """Publishes an event without voxels."""
         self._publish(Voxels.joined([]), NOWHERE, event)
 
-    def go_on(self) -> None:
-        """Sends the next part of a whole map, once the subscribers have the last."""
+    def resend_next_part(self) -> None:
+        """Sends the next part of the whole map, once all subscribers have the previous one."""
         if self._chunks is not self._map.volume.chunks:  # rebuilt after a correction
             self.resend()
         if not self._publisher.get_subscription_count():
