@@ -1,4 +1,4 @@
-"""How poses in the smooth odom frame become poses in the map (REP 105)."""
+"""Corrections that turn poses in the smooth odom frame into poses in the map (REP 105)."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,9 +12,10 @@ MAIN_PIECE = 0
 
 @dataclass(frozen=True, eq=False)
 class Corrections:
-    """Some poses, in both frames. Each sets the correction from its stamp until the next one's.
+    """A piecewise-constant T_map_odom, given by camera poses that are known in both frames.
 
-    A piece is a part of the map with a frame of its own, since nothing ties it to the others.
+    Each entry holds from its stamp until the next one's, and the first also for earlier times.
+    A piece is a part of the map with its own frame, as nothing links it to the others yet.
     By default, odom and map coincide.
     """
 
@@ -28,12 +29,12 @@ class Corrections:
         return self.T_map_camera @ np.linalg.inv(self.T_odom_camera)
 
     def at(self, stamps_ns: np.ndarray | list[int] | int) -> tuple[np.ndarray, np.ndarray]:
-        """T_map_odom and the piece, for one stamp or many."""
+        """Returns T_map_odom and the piece, for one stamp or many."""
         entries = np.maximum(np.searchsorted(self.stamps_ns, stamps_ns, side="right") - 1, 0)
         return self.T_map_odom[entries], self.pieces[entries]
 
     def extended_to(self, stamp_ns: int, T_odom_camera: np.ndarray) -> "Corrections":
-        """With one more entry, which changes nothing."""
+        """Returns a copy with one more entry, which repeats the last correction."""
         return Corrections(
             np.append(self.stamps_ns, stamp_ns),
             np.concatenate([self.T_odom_camera, [T_odom_camera]]),
@@ -42,7 +43,7 @@ class Corrections:
         )
 
     def applied_to(self, odometry: Trajectory) -> dict[int, Trajectory]:
-        """The corrected trajectory in each piece."""
+        """Returns the corrected trajectory, split by piece."""
         corrected: dict[int, Trajectory] = {}
         for stamp_ns, pose, T_map_odom, piece in zip(
             odometry.stamps_ns, odometry.poses, *self.at(odometry.stamps_ns), strict=True

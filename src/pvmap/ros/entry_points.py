@@ -9,6 +9,7 @@ from pvmap.errors import Fault
 
 
 def start(node: str) -> None:
+    """Imports a node's module and runs the node."""
     use_one_blas_thread()
     try:
         module = import_module(f"pvmap.ros.nodes.{node}")

@@ -1,4 +1,4 @@
-"""A labelled keyframe or scan as a cloud under 2 MB, each point with its likeliest classes."""
+"""Encodes a labelled keyframe or scan as a cloud under 2 MB, with each point's top-k classes."""
 
 import cv2
 import numpy as np
@@ -15,17 +15,14 @@ from pvmap.semantics.classes import ClassTable
 from pvmap.semantics.labelled_frame import LabelledFrame, LabelledScan
 from pvmap.semantics.top_k import TopK
 
-GRID = (128, 128)  # as fine as the shipped networks' answers
+GRID = (128, 128)  # as fine as the shipped networks' output
 MAX_SCAN_POINTS = 80_000
 GREY = 128  # for a scan without colour
 FIELDS = ("labels", "probabilities")
 
 
 def encode(header: Header, labelled: LabelledFrame, classes: ClassTable) -> PointCloud2:
-    size, top_k = (
-        labelled.frame.depth.shape[::-1],
-        TopK.of(labelled.probabilities, classes),
-    )
+    size, top_k = labelled.frame.depth.shape[::-1], TopK.of(labelled.probabilities, classes)
     labels, shares = (_resized(layers, size) for layers in top_k)
     return messages.organised_cloud(header, labelled.frame, labels=labels, probabilities=shares)
 
@@ -43,7 +40,7 @@ def decode(message: PointCloud2, camera: Camera, classes: ClassTable) -> Labelle
 
 
 def encode_scan(header: Header, scan: Cloud, top_k: TopK) -> PointCloud2:
-    """Points are left out at random, since a fixed step could drop whole rings of a LiDAR."""
+    """Returns a scan's labelled points, thinned at random: a fixed step could drop whole rings."""
     known = np.flatnonzero(top_k.labels[:, 0])
     rows = np.sort(np.random.default_rng(0).permutation(known)[:MAX_SCAN_POINTS])
     colours = np.full((len(rows), 3), GREY) if scan.colours is None else scan.colours[rows]

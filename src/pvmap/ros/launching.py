@@ -72,9 +72,11 @@ class Launch:
         return value == "true"
 
     def given(self, *names: str) -> dict[str, Any]:
+        """Returns those of the named arguments that are not empty."""
         return {name: self.values[name] for name in names if self.values[name]}
 
     def node(self, name: str, parameters: Mapping[str, Any], preset: Path | None = None) -> Node:
+        """Returns the action for a node. `parameters` override params_file, and that `preset`."""
         files = [
             preset,
             self.values["params_file"] and Path(self.values["params_file"]).expanduser(),
@@ -102,7 +104,7 @@ class Launch:
         return self.node("segmenter", self.given("model", "device", "trunk"))
 
     def mapping(self, poses_are_played: bool = False) -> list[Action]:
-        """All that follows the camera."""
+        """Returns all nodes downstream of the camera."""
         poses, file, frames = self.values["poses"], self.map_file(), self.frames(poses_are_played)
         nodes = [
             self.segmenter() if name == "segmenter" else self.node(name, file | frames)
@@ -119,6 +121,7 @@ class Launch:
         return mapping_nodes(self.values["poses"] == "slam", self.is_on("localise_only"))
 
     def frames(self, poses_are_played: bool = False) -> dict[str, Any]:
+        """Returns the parameters that name the TF frames."""
         frames = self.given("map_frame", "odom_frame")
         if self.values["poses"] not in ("slam", "tf") and not poses_are_played:
             if "map_frame" not in frames and self.is_on("resume"):
@@ -130,6 +133,7 @@ class Launch:
         return frames
 
     def map_file(self) -> dict[str, Any]:
+        """Returns the parameters for the map's folder, and refuses to replace a map."""
         name = "_".join(filter(None, ["pvmap", *self.robot.split("/")]))
         path = Path(self.values["map"] or dated_folder(name)).expanduser()
         if path.suffix == ".db" and path.name != DATABASE:
@@ -175,6 +179,8 @@ class Launch:
 
 
 def description(arguments: Arguments, nodes: Callable[[Launch], list[Action]]) -> LaunchDescription:
+    """Returns a launch description that declares the arguments and then starts `nodes`."""
+
     def start(context: LaunchContext) -> list[Action]:
         return nodes(Launch({name: context.launch_configurations[name] for name in arguments}))
 

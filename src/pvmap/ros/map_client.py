@@ -27,6 +27,8 @@ RECORD = np.dtype(
 
 
 class Event(IntEnum):
+    """What a point on `map/updates` stands for."""
+
     SET = 0
     REMOVE = 1
     NOTHING = 2  # shows the revision while nothing changes
@@ -35,6 +37,8 @@ class Event(IntEnum):
 
 
 class MapClient:
+    """Keeps a copy of the map, and asks for all of it again after a missed message."""
+
     def __init__(self, node: Node, namespace: str = "/pvmap") -> None:
         self.is_current = False  # while it is not, `voxels` gives the last whole map
         self._whole, self._incoming = [np.empty(0, RECORD)], [np.empty(0, RECORD)]
@@ -47,7 +51,7 @@ class MapClient:
         )
 
     def voxels(self) -> np.ndarray:
-        """A record for each voxel, with the fields x, y, z, rgb, label and confidence."""
+        """Returns a record for each voxel, with the fields x, y, z, rgb, label and confidence."""
         return _merge(self._whole)[list(RECORD.names or ())[:-1]]
 
     def hear(self, message: PointCloud2) -> None:
@@ -74,7 +78,7 @@ class MapClient:
 
 
 def _merge(log: list[np.ndarray]) -> np.ndarray:
-    """Shortens the log to one entry, with the last word on each voxel."""
+    """Compacts the log in place to one array with each voxel's latest state, and returns it."""
     if len(log) > 1:
         records = np.concatenate(log)
         records = records[np.lexsort([records[axis] for axis in "xyz"])]

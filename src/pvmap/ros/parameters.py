@@ -1,4 +1,4 @@
-"""Which settings each node takes as its parameters."""
+"""The settings that each node takes as its ROS parameters."""
 
 from typing import Annotated, Literal, Self
 
@@ -12,11 +12,15 @@ FrameName = Annotated[str, Field(pattern=r"^[^/\s]\S*$")]
 
 
 class FrameSettings(Strict):
+    """The names of the TF frames that all nodes share."""
+
     map_frame: FrameName = Field("map", description="TF frame of the map")
     odom_frame: FrameName = Field("odom", description="TF frame of odometry")
 
 
 class PlayerSettings(Strict):
+    """What the player plays, and how."""
+
     input: PathText = Field("", description="The recording to play")
     rate: float = Field(1.0, gt=0, le=100, description="Speed, as a multiple of the recording's")
     publish_clock: bool = Field(False, description="Whether to publish its time on /clock")
@@ -27,6 +31,8 @@ class PlayerSettings(Strict):
 
 
 class KinectSettings(Strict):
+    """Which Kinect V2 to open, and how to publish it."""
+
     resolution: Literal["hd", "qhd", "sd"] = Field(
         "qhd", description="hd (1920x1080), qhd (960x540) or sd (512x424)"
     )
@@ -41,6 +47,8 @@ class KinectSettings(Strict):
 
 
 class AdapterSettings(Strict):
+    """Where the adapter finds a driver's topics."""
+
     compressed: bool = Field(
         False, description="Whether to prefer the driver's compressed topics to its raw ones"
     )
@@ -53,6 +61,8 @@ class AdapterSettings(Strict):
 
 
 class RelaySettings(Strict):
+    """Where the pose relay takes poses from, and for which sensor."""
+
     poses: str = Field(
         "tf", min_length=1, description="'tf', or the topic of another SLAM's Odometry"
     )
@@ -69,6 +79,8 @@ class RelaySettings(Strict):
 
 
 class LidarSettings(Strict):
+    """How a LiDAR's clouds are labelled and chosen for the map."""
+
     cloud_topic: str = Field("points", min_length=1, description="Topic of the LiDAR's clouds")
     cloud_model: PathText = Field("sphere", description="A spherical network: sphere, or a file")
     min_range_m: float = Field(
@@ -80,6 +92,8 @@ class LidarSettings(Strict):
 
 
 class TfSettings(Strict):
+    """How SLAM's poses are put into TF."""
+
     base_frame: FrameName = Field("base_link", description="TF frame of the robot")
     transform_tolerance_s: float = Field(
         0.2, ge=0, le=10, description="How far ahead the transform from map to odom is dated"

@@ -13,23 +13,25 @@ RESTARTS_IN_A_REPLAY = 3  # of one node. A robot's are started again for as long
 
 
 def mapping_nodes(uses_slam: bool, localise_only: bool) -> list[str]:
-    """Those that follow the camera, and that a player waits for."""
+    """Returns the names of the nodes downstream of the camera, which a player waits for."""
     labelling = [] if localise_only else ["keyframe_selector", "segmenter"]
     return [*(["slam"] if uses_slam else []), *labelling, "mapper"]
 
 
 def map_parameters(folder: Path, localise_only: bool) -> dict[str, Any]:
-    """The nodes always resume, so that one that is started again goes on with the same map."""
+    """Returns the map's parameters. They always resume, so a restarted node keeps the map."""
     out = str(folder.resolve())
     return {"out": out, "resume": True, "overwrite": False, "localise_only": localise_only}
 
 
 class Supervisor:
+    """The restart policy for nodes that have exited."""
+
     def __init__(self, is_replay: bool) -> None:
         self._is_replay, self._deaths = is_replay, Counter[str]()
 
     def restarts(self, node: str, status: int) -> bool:
-        """Whether a node that has ended is started again. If not, the run ends."""
+        """Counts an exit, and returns whether to restart the node. If not, the run ends."""
         self._deaths[node] += 1
         if Fault.of_status(status) in (Fault.INPUT, Fault.DISK):  # it would end the same way
             return False

@@ -1,4 +1,4 @@
-"""Settings as ROS parameters, with their descriptions and ranges."""
+"""Declares settings as ROS parameters, with their descriptions and ranges."""
 
 import difflib
 from typing import Any
@@ -15,9 +15,9 @@ ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 
 def take_overrides(node: Node) -> dict[str, Any]:
-    """What the node was started with, which it has declared by itself until now.
+    """Returns the parameters that the node was started with, and undeclares them.
 
-    One file may serve all nodes, so only a name that none of them knows is wrong.
+    One file may serve all nodes, so a name is refused only if no node knows it.
     """
     given = {
         name: parameter.value
@@ -33,6 +33,7 @@ def take_overrides(node: Node) -> dict[str, Any]:
 
 
 def declare(node: Node, model: type[Model], given: dict[str, Any]) -> Model:
+    """Validates the given values against a settings model, and declares its fields read-only."""
     ours = {name: value for name, value in given.items() if name in model.model_fields}
     settings = validated(model, ours, source="Parameters")
     for name, field in model.model_fields.items():
@@ -54,6 +55,6 @@ def _descriptor(field: FieldInfo) -> ParameterDescriptor:
 
 
 def value_range(field: FieldInfo) -> list[float]:
-    """The lowest and the highest; empty for what is no number."""
+    """Returns a field's lowest and highest value, or an empty list if it has no bounds."""
     limits = (getattr(rule, name, None) for rule in field.metadata for name in ("ge", "gt", "le"))
     return sorted(float(limit) for limit in limits if limit is not None)

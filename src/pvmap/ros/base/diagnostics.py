@@ -1,4 +1,4 @@
-"""Each node's state and figures on /diagnostics: writing them, and reading them back."""
+"""Writes each node's state and figures to /diagnostics, and reads them back."""
 
 import time
 from collections import deque
@@ -19,6 +19,8 @@ MISSED = "busy, or lost on the way"
 
 
 class Reporter:
+    """Publishes one node's status, and logs a complaint that lasts."""
+
     def __init__(self, node: Node) -> None:
         self._node = node
         self._publisher = node.create_publisher(DIAGNOSTICS.type, DIAGNOSTICS.name, DIAGNOSTICS.qos)
@@ -48,7 +50,7 @@ class Reporter:
         self._log(problem or warning)
 
     def report_death(self, neighbour: str, message: str) -> None:
-        """DDS takes many seconds to notice that a node has been killed."""
+        """Reports another node as dead, since DDS takes many seconds to notice."""
         name = f"{self._node.get_namespace()}/{neighbour}"
         self._publish(name=name, level=DiagnosticStatus.ERROR, message=message)
 
@@ -65,7 +67,7 @@ class Reporter:
         return {k: round(max(n - before.get(k, 0), 0) / seconds, 1) for k, n in totals.items()}
 
     def _log(self, complaint: str) -> None:
-        """Once, when it has lasted: most people watch the terminal, and not /diagnostics."""
+        """Logs a lasting complaint once: most people watch the terminal, not /diagnostics."""
         if complaint != self._complaint:
             if self._complaint and not complaint and self._repeats >= REPORTS_BEFORE_LOGGING:
                 self._node.get_logger().info("Running.")
@@ -77,11 +79,14 @@ class Reporter:
 
 @dataclass(frozen=True)
 class Status:
+    """A node's latest report on /diagnostics."""
+
     ready: bool = False
     values: dict[str, str] = field(default_factory=dict)
     heard_s: float = 0.0  # on the monotonic clock
 
     def group(self, name: str) -> dict[str, float]:
+        """Returns the figures whose keys start with `name/`."""
         pairs = ((key.partition("/"), value) for key, value in self.values.items())
         return {key: float(value) for (group, _, key), value in pairs if group == name}
 
@@ -102,7 +107,7 @@ class StatusBoard:
         return self._latest.get(self._prefix + node_name, Status())
 
     def take(self, node_name: str) -> Status:
-        """The last status of a node that has died."""
+        """Removes and returns the last status of a node that has died."""
         return self._latest.pop(self._prefix + node_name, Status())
 
     def _hear(self, message: DiagnosticArray) -> None:

@@ -1,4 +1,4 @@
-"""Subscribing to another program's topic with the type and QoS that it turns out to have."""
+"""Subscribes to another program's topic with the type and QoS that its publisher offers."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,7 +17,10 @@ MAX_SUGGESTIONS = 8
 
 
 class ForeignTopic:
-    """A reliable publisher is heard reliably: best effort would lose most large images."""
+    """A subscription that is made once a publisher appears, and matches its type and QoS.
+
+    A reliable publisher is heard reliably, as best effort would lose most large images.
+    """
 
     def __init__(
         self,
@@ -28,7 +31,7 @@ class ForeignTopic:
         depth: int,
         is_steady: bool = True,
     ) -> None:
-        """The first of `names` that has a publisher is taken."""
+        """Follows the first of `names` that has a publisher."""
         self.input: Input | None = None
         self._node, self._names = node, [node.robot_topic(name) for name in names]
         self._types = {
@@ -42,7 +45,7 @@ class ForeignTopic:
         node.every(LOOK_S, self._look)
 
     def absence(self, parameter: str) -> str:
-        """Empty while it has a publisher."""
+        """Returns advice on the missing publisher, or an empty string if there is one."""
         if self.input and self.input.has_publisher:
             return ""
         others = [

@@ -1,4 +1,4 @@
-"""Leaving messages unread until they are wanted."""
+"""Leaves messages unread until they are wanted."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from rclpy.callback_groups import CallbackGroup
 
 
 class Gate(CallbackGroup):
-    """While it is shut, messages stay in the middleware, where newer ones cheaply replace them."""
+    """A callback group that can be shut. DDS then holds its messages, and keeps only the newest."""
 
     def __init__(self, is_open: Callable[[], bool]) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""A subscription that knows how its messages come, and why they do not."""
+"""Subscriptions that monitor their own health."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -16,6 +16,8 @@ SMOOTHING = 0.2
 
 
 class Input:
+    """A subscription that counts messages, measures latency, and explains why none arrive."""
+
     def __init__(
         self,
         node: Node,
@@ -44,7 +46,7 @@ class Input:
         return self.subscription.get_publisher_count() > 0
 
     def problem(self) -> str:
-        """Why no message can come."""
+        """Returns why no message can arrive, or an empty string."""
         if self.has_publisher:
             return ""
         name, qos = self.subscription.topic_name, self.topic.qos
@@ -70,6 +72,7 @@ class Input:
         return f"No publisher on {name}. Start {self.topic.source}, or wait until it has loaded."
 
     def warning(self) -> str:
+        """Returns a warning if a topic that should be steady has fallen silent."""
         if (
             self.topic.is_steady
             and not self.optional

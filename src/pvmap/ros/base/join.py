@@ -1,4 +1,4 @@
-"""Putting together the messages of several topics that share one stamp."""
+"""Synchronises the messages of several topics by their exact stamps."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ MAX_WAITING = 30  # stamps: a second of camera frames, for a pose that comes lat
 
 
 class StampJoin:
+    """An exact-time synchroniser that tolerates repeated stamps and a clock that is set back."""
+
     def __init__(self, topics: int) -> None:
         self._topics = topics
         # In order of arrival, not of time, so that stamps may repeat or step back.
@@ -15,7 +17,7 @@ class StampJoin:
         self._waiting.clear()
 
     def add(self, topic: int, stamp_ns: int, message: Any) -> list[Any] | None:
-        """The whole set, in the topics' order, if this message completes it."""
+        """Returns the whole set, in the topics' order, if this message completes it."""
         parts = self._waiting.setdefault(stamp_ns, {})
         parts[topic] = message
         stamps = list(self._waiting)

@@ -40,6 +40,8 @@ SWITCH_S = 0.0005  # after each call into NumPy, a callback may wait so long for
 
 
 class StageNode(Node):
+    """The base class of pvmap's nodes."""
+
     def __init__(self, name: str) -> None:
         super().__init__(
             name, namespace=NAMESPACE, automatically_declare_parameters_from_overrides=True
@@ -56,11 +58,11 @@ class StageNode(Node):
         return declaring.declare(self, model, self._given)
 
     def every(self, period_s: float, callback: Callable[[], None]) -> Timer:
-        """In real time, since simulated time stands still once a bag has ended."""
+        """Starts a timer on the steady clock, since simulated time stops when a bag ends."""
         return self.create_timer(period_s, callback, clock=self._steady)
 
     def robot_topic(self, name: str) -> str:
-        """Another program's topic, which is relative to the robot's namespace, above ours."""
+        """Resolves another program's topic against the robot's namespace, the parent of ours."""
         return name if name.startswith("/") else f"{self.get_namespace().rpartition('/')[0]}/{name}"
 
     def advertise(self, topic: Topic) -> Publisher:
@@ -74,6 +76,8 @@ class StageNode(Node):
         optional: bool = False,
         gate: Gate | None = None,
     ) -> Input:
+        """Subscribes to a topic. Unless it is optional, a missing publisher is an error."""
+
         def guarded(message: Any) -> None:
             with self.refusing():
                 callback(message)
@@ -83,7 +87,7 @@ class StageNode(Node):
 
     @contextmanager
     def refusing(self) -> Iterator[None]:
-        """A message that the block refuses is dropped and counted; the node goes on."""
+        """Counts and logs an InputError in the block as a dropped message, and carries on."""
         try:
             yield
         except MapFileError:
@@ -118,7 +122,7 @@ class StageNode(Node):
         ]
 
     def serve(self, name: str, action: Callable[[], str]) -> None:
-        """A Trigger service that answers with the action's words, or with why it failed."""
+        """Offers a Trigger service that answers with the action's text, or with why it failed."""
 
         def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
             try:
@@ -137,11 +141,11 @@ class StageNode(Node):
         self._refusal, self._refused_s = in_parameters(explanation), time.monotonic()
 
     def problem(self) -> str:
-        """Why the node cannot work; empty if it can."""
+        """Returns why the node cannot work, or an empty string."""
         return next(filter(None, (each.problem() for each in self.inputs)), "")
 
     def warning(self) -> str:
-        """What is amiss although the node works."""
+        """Returns what is wrong although the node works, or an empty string."""
         if self._refusal and time.monotonic() < self._refused_s + REFUSAL_SHOWN_S:
             return self._refusal
         return next(filter(None, (each.warning() for each in self.inputs)), "")
@@ -157,7 +161,7 @@ class StageNode(Node):
 
 
 def in_parameters(text: str) -> str:
-    """Messages that the command line shares name its options: --camera is camera:= here."""
+    """Rewords a message for ROS users: `--camera` becomes `the parameter camera`."""
 
     def parameter(option: re.Match[str]) -> str:
         name = option[1].replace("-", "_")
@@ -177,7 +181,7 @@ class _RosLog(logging.Handler):
 
 
 def run(make_node: Callable[[], StageNode]) -> None:
-    """The exit status says whose fault a failure is, and so whether to start the node again."""
+    """Runs a node until it is stopped. On failure, the exit status gives the kind of fault."""
     logger = logging.getLogger("pvmap")
     logger.addHandler(_RosLog())
     logger.setLevel(logging.INFO)

@@ -1,4 +1,4 @@
-"""Running the inner nodes as processes, without a ROS installation's launch system."""
+"""Runs the nodes as child processes, without ROS 2's launch system."""
 
 import json
 import logging
@@ -52,7 +52,7 @@ class NodeProcesses:
             self._start(name)
 
     def stop(self) -> None:
-        """Waits for the mapper to save."""
+        """Stops all nodes, and waits for the mapper to save."""
         for process in self._processes.values():
             process.terminate()
         statuses = {name: process.wait() for name, process in self._processes.items()}
@@ -61,7 +61,7 @@ class NodeProcesses:
             self.failure = self.failure or NodeError("mapper", statuses["mapper"])
 
     def watch(self) -> None:
-        """Waits briefly for news."""
+        """Spins briefly, and deals with any node that has died or hangs."""
         self._executor.spin_once(timeout_sec=0.1)
         if (now_s := time.monotonic()) > self._watched_s + HUNG_S / 10:  # as after Ctrl-Z
             self._awake_s = now_s
@@ -81,7 +81,7 @@ class NodeProcesses:
 
     @property
     def finished(self) -> bool:
-        """The recording is over, and every node has said since that it has nothing left to do."""
+        """Whether the recording is over and every node has since reported that it is idle."""
         board = self.monitor.board
         return (
             board["player"].count("finished") > 0
@@ -127,22 +127,22 @@ class NodeProcesses:
 def running_nodes(
     parameters: Mapping[str, Mapping[str, Any]], robot: str
 ) -> Iterator[NodeProcesses]:
-    """Leaving the block stops the nodes."""
+    """Runs the nodes, each with its parameters, for the duration of the block."""
     with ExitStack() as stack:
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         stack.callback(rclpy.shutdown)
         namespace = f"{robot.rstrip('/')}/{NAMESPACE}"
         node = Node("live", namespace=namespace, start_parameter_services=False)
         stack.callback(node.destroy_node)
-        _refuse_company(node)
+        _refuse_second_run(node)
         nodes = NodeProcesses(node, parameters)
         stack.callback(nodes.stop)
         nodes.start()
         yield nodes
 
 
-def _refuse_company(node: Node) -> None:
-    """Two runs on the same topics would fuse each other's frames."""
+def _refuse_second_run(node: Node) -> None:
+    """Raises if pvmap already runs in the namespace: the runs would fuse each other's frames."""
     time.sleep(DISCOVERY_S)
     namespace, ours = node.get_namespace(), {"player", *mapping_nodes(True, False)}
     others = [name for name, space in node.get_node_names_and_namespaces() if space == namespace]

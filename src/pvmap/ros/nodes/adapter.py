@@ -38,6 +38,8 @@ KEPT_BY_DDS, KEPT_FOR_PAIRING = 3, 10
 
 
 class AdapterNode(StageNode):
+    """Pairs a driver's colour and depth images by time, and republishes them on `camera/*`."""
+
     def __init__(self) -> None:
         super().__init__("adapter")
         self._settings = self.declare_settings(RigSettings)

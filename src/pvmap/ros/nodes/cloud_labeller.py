@@ -32,7 +32,7 @@ STILL_PERIOD_NS = 5 * 10**9  # a sensor at rest is mapped so often, to follow ch
 
 
 class CloudLabellerNode(StageNode):
-    """It labels the newest cloud that has a pose, so no queue can form."""
+    """Labels the newest cloud that has a pose and skips older ones, so no queue can form."""
 
     def __init__(self) -> None:
         super().__init__("cloud_labeller")
@@ -84,7 +84,7 @@ class CloudLabellerNode(StageNode):
         self._waiting_since_s = time.monotonic()  # no pose could be heard meanwhile
 
     def _is_out_of_patience(self) -> bool:
-        """Without any odometry there is nothing to wait for."""
+        """Returns whether to stop waiting for a pose: at once, if nothing publishes odometry."""
         patience_s = PATIENCE_S * bool(self.count_publishers(self.resolve_topic_name("odom")))
         return bool(self._waiting) and (
             time.monotonic() >= self._waiting_since_s + patience_s
@@ -92,13 +92,15 @@ class CloudLabellerNode(StageNode):
         )
 
     def _pose_of(self, cloud: PointCloud2) -> Pose | None:
-        return self._poses.at(decode_stamp(cloud.header)) if self._is_sensors(cloud) else None
+        stamp_ns = decode_stamp(cloud.header)
+        return self._poses.at(stamp_ns) if self._is_in_odometry_frame(cloud) else None
 
-    def _is_sensors(self, cloud: PointCloud2) -> bool:
+    def _is_in_odometry_frame(self, cloud: PointCloud2) -> bool:
+        """Returns whether the odometry's child frame is the cloud's frame."""
         return frame_name(self._odometry.child_frame_id) in ("", frame_name(cloud.header.frame_id))
 
     def _why_no_pose(self, cloud: PointCloud2) -> str:
-        if self._is_sensors(cloud):
+        if self._is_in_odometry_frame(cloud):
             return "No pose comes on odom for the clouds' stamps, so they are not mapped."
         return (
             f"odom gives the pose of '{self._odometry.child_frame_id}', but the clouds are in "
@@ -106,7 +108,7 @@ class CloudLabellerNode(StageNode):
         )
 
     def _label(self, message: PointCloud2, pose: Pose | None) -> None:
-        """Without a pose, the sensor is taken to be level."""
+        """Labels and publishes a cloud. Without a pose, the sensor is assumed to be level."""
         header = message.header
         is_due = pose is not None and self._is_due(decode_stamp(header), pose)
         if not (is_due or self._cloud.get_subscription_count()):

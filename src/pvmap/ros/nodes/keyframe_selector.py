@@ -22,7 +22,7 @@ ON_ITS_WAY_S = 1.0  # from the segmenter to the mapper
 
 
 class KeyframeSelectorNode(StageNode):
-    """While the segmenter works, frames stay unread, so a keyframe is never stale."""
+    """Selects keyframes. It reads no frame while the segmenter works, so none is stale."""
 
     def __init__(self) -> None:
         super().__init__("keyframe_selector")
@@ -30,15 +30,10 @@ class KeyframeSelectorNode(StageNode):
         self._selector = KeyframeSelector(self.declare_settings(KeyframeSettings), self_filter)
         self._sent_ns: int | None = None  # the stamp of the keyframe that the segmenter has
         self._sent_s, self._segmenter_has_run, self._request = 0.0, False, ""
-        self._rgb, self._points, self._info, self._pose = map(
-            self.advertise,
-            (
-                topics.KEYFRAME_RGB,
-                topics.KEYFRAME_POINTS,
-                topics.KEYFRAME_INFO,
-                topics.KEYFRAME_POSE,
-            ),
-        )
+        self._rgb = self.advertise(topics.KEYFRAME_RGB)
+        self._points = self.advertise(topics.KEYFRAME_POINTS)
+        self._info = self.advertise(topics.KEYFRAME_INFO)
+        self._pose = self.advertise(topics.KEYFRAME_POSE)
         self.subscribe_joined(
             (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO, topics.ODOM),
             self._on_frame,
@@ -68,14 +63,17 @@ class KeyframeSelectorNode(StageNode):
             self._await_answer(None)
 
     def _on_request(self, request: String) -> None:
-        """A mapper repeats its word until it has a keyframe. Another word is another map."""
+        """Makes the next frame a keyframe, unless one is already under way for this request.
+
+        A mapper repeats its request until it has a keyframe, and changes the text for a new one.
+        """
         is_idle = self._sent_ns is None and time.monotonic() > self._sent_s + ON_ITS_WAY_S
         if is_idle or request.data != self._request:
             self._selector.forget()
         self._request = request.data
 
     def _on_segmenter_start(self, _: String) -> None:
-        if self._segmenter_has_run:  # the one before it has taken its keyframe along
+        if self._segmenter_has_run:  # the previous segmenter died with the keyframe
             self._sent_s -= ANSWER_TIMEOUT_S
         self._segmenter_has_run = True
         self._give_up_waiting()

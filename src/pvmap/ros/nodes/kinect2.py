@@ -1,4 +1,4 @@
-"""Publishes a Kinect V2."""
+"""Publishes the frames of a Kinect V2 on this machine's USB."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -20,6 +20,8 @@ POLL_S = 0.005
 
 
 class KinectNode(StageNode):
+    """Publishes the camera's frames and static transforms, and reopens it when it fails."""
+
     def __init__(self) -> None:
         super().__init__("kinect2")
         settings = self.declare_settings(KinectSettings)

@@ -23,6 +23,8 @@ CLOCK_PERIOD_S, WAITING_PERIOD_NS = 0.04, 100_000_000
 
 
 class PlayerNode(StageNode):
+    """Publishes a recording at its own pace, and pauses while an awaited node is not ready."""
+
     def __init__(self) -> None:
         super().__init__("player")
         self._settings = self.declare_settings(PlayerSettings)
@@ -94,5 +96,5 @@ class PlayerNode(StageNode):
 
 
 def main() -> None:
-    cv2.setNumThreads(1)  # its helpers would spin on the cores that the network needs
+    cv2.setNumThreads(1)  # its threads would spin on the cores that the network needs
     run(PlayerNode)

@@ -23,12 +23,16 @@ RETRY_S, PATIENCE_S = 0.02, 1.0  # the selector keeps a frame no longer
 
 
 class Request(NamedTuple):
+    """A frame or cloud that waits for its pose."""
+
     stamp_ns: int
     sensor_frame: str
     deadline_s: float
 
 
 class PoseRelayNode(StageNode):
+    """Publishes on `odom` the sensor's pose at each frame's or cloud's stamp."""
+
     def __init__(self) -> None:
         super().__init__("pose_relay")
         source = (settings := self.declare_settings(RelaySettings)).poses
@@ -71,7 +75,7 @@ class PoseRelayNode(StageNode):
         log_odometry(self._log, odometry)
 
     def _answer(self) -> None:
-        """Poses go out in order, so one that is found ends the wait of all before it."""
+        """Publishes the poses that are known, in order, dropping earlier requests without one."""
         for request in list(self._waiting):
             if (pose := self._pose(request)) is not None:
                 while self._waiting.popleft() is not request:
@@ -111,7 +115,7 @@ class PoseRelayNode(StageNode):
         )
 
     def _links(self, request: Request) -> list[tuple[str, str]]:
-        """What TF must supply."""
+        """Returns the (target, source) transforms that TF must supply."""
         if not self._latest:
             return [] if self._source else [(self._frames.map_frame, request.sensor_frame)]
         world, body = map(frame_name, (self._latest.header.frame_id, self._latest.child_frame_id))

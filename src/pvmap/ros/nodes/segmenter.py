@@ -20,6 +20,8 @@ from pvmap.settings import SegmenterSettings
 
 
 class SegmenterNode(StageNode):
+    """Labels each keyframe, estimates up from it, and tells the selector when it is done."""
+
     def __init__(self) -> None:
         super().__init__("segmenter")
         settings = self.declare_settings(SegmenterSettings)
@@ -29,31 +31,28 @@ class SegmenterNode(StageNode):
             self.advertise,
             (topics.LABELLED_POINTS, topics.LABELLED_IMAGE, topics.KEYFRAME_DONE, topics.CLASSES),
         )
-        self._finder, self._up = (
-            self._segmenter.up_finder(),
-            self.advertise(topics.LABELLED_UP),
-        )
-        self._belief = Up(Z, BY_CONVENTION)  # until the source of the poses says more
+        self._finder, self._up = self._segmenter.up_finder(), self.advertise(topics.LABELLED_UP)
+        self._prior_up = Up(Z, BY_CONVENTION)  # until the source of the poses says more
         self._pose: PoseStamped | None = None
         self._last_up: Up | None = None  # in the optical frame
         # These come first, so that they are heard before a keyframe that was sent after them.
-        self.subscribe(topics.UP, self._on_belief, optional=True)
+        self.subscribe(topics.UP, self._on_prior_up, optional=True)
         self.subscribe(topics.KEYFRAME_POSE, self._on_pose, optional=True)
         self.subscribe_joined(
             (topics.KEYFRAME_RGB, topics.KEYFRAME_POINTS, topics.KEYFRAME_INFO), self._label
         )
         classes.publish(String(data=self._segmenter.classes.model_dump_json()))
 
-    def _on_belief(self, up: Vector3Stamped) -> None:
-        self._belief = messages.decode_up(up)
+    def _on_prior_up(self, up: Vector3Stamped) -> None:
+        self._prior_up = messages.decode_up(up)
 
     def _on_pose(self, pose: PoseStamped) -> None:
         self._pose = pose
 
     def _with_up(self, frame: Frame) -> Frame:
-        """Without its pose, the camera is taken to be turned as at the last keyframe."""
+        """Returns the frame with its up direction, or the last keyframe's if it has no pose."""
         if self._pose and decode_stamp(self._pose.header) == frame.stamp_ns:
-            up = self._finder.update(frame, pose := decode_pose(self._pose.pose), self._belief)
+            up = self._finder.update(frame, pose := decode_pose(self._pose.pose), self._prior_up)
             self._up.publish(messages.up(self._pose.header, up))
             self._last_up = up.turned(pose.T)
         return replace(frame, up=self._last_up)

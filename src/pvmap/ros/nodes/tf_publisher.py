@@ -29,17 +29,23 @@ MAX_CLOCK_ERROR_NS = 5_000_000_000
 
 
 class Role(Enum):
+    """Which links of TF this node publishes."""
+
     ALONE = auto()  # map to odom, and odom to the base
     ON_ODOMETRY = auto()  # map to odom
     NONE = auto()
 
 
 class Sighting(NamedTuple):
+    """The camera's pose in the map at one stamp, according to SLAM."""
+
     stamp_ns: int
     T_map_camera: Pose
 
 
 class TfPublisherNode(StageNode):
+    """Publishes map to odom, and also odom to the base if the robot has no odometry."""
+
     def __init__(self) -> None:
         super().__init__("tf_publisher")
         self._settings = self.declare_settings(TfSettings)
@@ -57,7 +63,7 @@ class TfPublisherNode(StageNode):
         self._sent_ns = self._wheels_ns = self._age_ns = 0
         self._listen_until_s = time.monotonic() + LISTENING_S
         self.subscribe(topics.CAMERA_INFO, self._on_camera, optional=True)
-        self.subscribe_joined((topics.ODOM._replace(is_steady=False), topics.POSE), self._on_fix)
+        self.subscribe_joined((topics.ODOM._replace(is_steady=False), topics.POSE), self._on_pose)
         self._up = UpSensor(self, self._tree, self._settings.imu_topic)
         self.every(PERIOD_S, self._tick)
 
@@ -83,7 +89,7 @@ class TfPublisherNode(StageNode):
         self._up.tell(frame_name(self._camera), info.header)
         self._age_ns = self.get_clock().now().nanoseconds - decode_stamp(info.header)
 
-    def _on_fix(self, odom: Odometry, in_map: PoseStamped) -> None:
+    def _on_pose(self, odom: Odometry, in_map: PoseStamped) -> None:
         self._camera, stamp_ns = odom.child_frame_id, decode_stamp(odom.header)
         self._take_role()
         is_in_map = in_map.header.frame_id == self._map  # and not in a piece that has yet to join
@@ -152,7 +158,7 @@ class TfPublisherNode(StageNode):
         return Role.ON_ODOMETRY if self._odom in above else Role.ALONE, ""
 
     def _send_base(self, stamp_ns: int, T_odom_camera: Pose) -> None:
-        """Only the root of the camera's tree is free to be given a parent."""
+        """Publishes odometry for the root of the camera's tree, the only frame without a parent."""
         root = self._tree.lineage(self._camera)[-1]
         T_camera_root = self._tree.pose(self._camera, root, stamp_ns)
         if T_camera_root is None and (T_camera_root := self._tree.pose(self._camera, root)) is None:
@@ -166,7 +172,7 @@ class TfPublisherNode(StageNode):
             self._send(stamp_ns, self._base, root, T_BODY_OPTICAL @ T_camera_root)
 
     def _send_wheels(self) -> None:
-        """The robot's own odometry, as the camera's poses, for SLAM to lean on."""
+        """Publishes the robot's own odometry as poses of the camera, for SLAM's motion model."""
         self._wheels = self._wheels or self.advertise(topics.WHEEL_ODOM)
         latest = self._tree.look_up(self._odom, self._camera) if self._camera else None
         if latest and (stamp_ns := decode_stamp(latest.header)) != self._wheels_ns:

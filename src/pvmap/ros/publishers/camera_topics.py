@@ -1,4 +1,4 @@
-"""Publishing frames as the inner nodes take them: registered, rectified and under one stamp."""
+"""Publishes frames as the other nodes expect them: registered, rectified and with one stamp."""
 
 from pvmap.geometry.frame import Frame
 from pvmap.ros import messages, topics
@@ -6,6 +6,8 @@ from pvmap.ros.base.node import StageNode
 
 
 class CameraTopics:
+    """The publishers of `camera/*`."""
+
     def __init__(self, node: StageNode) -> None:
         self._meter = node.meter
         self._rgb, self._depth, self._info, self._points = map(

@@ -18,20 +18,15 @@ MAX_POSES = 1000
 
 
 class MapTopics:
+    """The publishers of the map's clouds, objects, markers, grids and path."""
+
     def __init__(self, node: StageNode, settings: GridSettings, frame: str) -> None:
         self.problem, self._settings, self._frame = "", settings, frame
         self._path = node.advertise(topics.MAP_PATH)
-        self._labels, self._colours, self._objects, self._markers, self._grid, self._keepout = map(
-            node.advertise,
-            (
-                topics.MAP,
-                topics.MAP_COLOUR,
-                topics.OBJECTS,
-                topics.MARKERS,
-                topics.GRID,
-                topics.KEEPOUT,
-            ),
-        )
+        self._labels, self._colours = node.advertise(topics.MAP), node.advertise(topics.MAP_COLOUR)
+        self._objects = node.advertise(topics.OBJECTS)
+        self._markers = node.advertise(topics.MARKERS)
+        self._grid, self._keepout = node.advertise(topics.GRID), node.advertise(topics.KEEPOUT)
 
     def publish(self, stored: StoredMap, objects: Objects, stamp_ns: int) -> None:
         header, (voxels, _) = messages.header(stamp_ns, self._frame), stored.overview(MAX_POINTS)
@@ -56,11 +51,11 @@ class MapTopics:
 
     def _publish_grid(self, stored: StoredMap, header: Header) -> None:
         try:
-            plan, self.problem = stored.floor_plan(self._settings), ""
+            grid, self.problem = stored.floor_plan(self._settings), ""
         except InputError as error:
             self.problem = str(error)
             return
-        for publisher, cells in (self._grid, plan.occupancy), (self._keepout, plan.keepout):
+        for publisher, cells in (self._grid, grid.occupancy), (self._keepout, grid.keepout):
             publisher.publish(
-                messages.occupancy_grid(header, cells, plan.resolution_m, plan.origin)
+                messages.occupancy_grid(header, cells, grid.resolution_m, grid.origin)
             )

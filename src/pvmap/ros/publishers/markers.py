@@ -16,6 +16,7 @@ LEGEND_SHARE = 0.002
 def markers(
     header: Header, objects: Objects, voxels: Voxels, classes: ClassTable, up: np.ndarray
 ) -> MarkerArray:
+    """Returns a box and a name for each object, and a legend of the map's common classes."""
     palette = classes.palette / 255
 
     def marker(group: str, id: int, label: int, at: np.ndarray, opacity: float = 1.0) -> Marker:

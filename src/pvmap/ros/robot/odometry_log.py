@@ -9,6 +9,7 @@ KEPT_POSES = 2000
 
 
 def log_odometry(log: Trajectory, odometry: Odometry) -> None:
+    """Adds a pose to a bounded log, or clears the log if the odometry is lost."""
     if is_lost(odometry):  # nothing is interpolated across it
         log.stamps_ns.clear()
         log.poses.clear()

@@ -18,12 +18,14 @@ logger = logging.getLogger(__name__)
 
 
 class OpticalFrame:
+    """Detects an image frame with body axes, and adds an optical child frame to TF for it."""
+
     def __init__(self, node: Node, tree: RobotTree) -> None:
         self.is_body = self.is_decided = False
         self._node, self._tree, self._since_s = node, tree, 0.0
 
     def of(self, name: str, view: Frame) -> str | None:
-        """The frame to publish the view in. None while TF may be about to tell."""
+        """Returns the frame id to publish the view in, or None while waiting for TF."""
         self._since_s = self._since_s or time.monotonic()
         if not self.is_decided:
             self._judge(name, view)

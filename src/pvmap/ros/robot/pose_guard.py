@@ -1,4 +1,4 @@
-"""Holding back a running robot's poses while its depth images contradict them."""
+"""Holds back a running robot's poses while its depth images contradict them."""
 
 from collections import deque
 
@@ -18,7 +18,7 @@ REMEDY = "Check the frame that the images name, and the camera's place in TF."
 
 
 class PoseGuard:
-    """It stops looking once enough views have fitted."""
+    """Checks given poses against the depth images, until enough pairs of views have agreed."""
 
     def __init__(self, node: StageNode, source: str, is_wanted: bool) -> None:
         self.problem = self.warning = ""
@@ -29,6 +29,7 @@ class PoseGuard:
         self._input = node.subscribe(topic, self._on_depth, optional=True) if is_wanted else None
 
     def admits(self, stamp_ns: int, pose: Pose) -> bool:
+        """Takes in a pose for checking, and returns whether it may be published."""
         if self._input:
             self._poses.append((stamp_ns, pose))
             self._match()

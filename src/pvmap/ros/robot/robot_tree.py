@@ -24,6 +24,8 @@ SHORT_LIVED = QoSProfile(
 
 
 class RobotTree(Buffer):
+    """A TF buffer that knows each frame's parent, and ignores the transforms that we publish."""
+
     def __init__(self, node: Node) -> None:
         super().__init__()
         self.parents: dict[str, str] = {}
@@ -41,6 +43,7 @@ class RobotTree(Buffer):
         return frame in self.parents or frame in self.parents.values()
 
     def disregard(self, ours: TransformStamped) -> None:
+        """Notes a transform of ours, so that it is ignored when it comes back."""
         self._ours.append(ours)
         self._adopted.add(ours.child_frame_id)
 
@@ -54,7 +57,7 @@ class RobotTree(Buffer):
             self._static.sendTransform(self._to_restore.popleft()[1])
 
     def where_else(self) -> str:
-        """A hint, if TF may be in the one place where we do not listen."""
+        """Returns a hint if TF is only on the global topic, and we listen in a namespace."""
         ours = self._static_topic
         if self.parents or ours == "/tf_static" or not self._node.count_publishers("/tf_static"):
             return ""
@@ -85,13 +88,14 @@ class RobotTree(Buffer):
         super().set_transform_static(transform, authority)
 
     def lineage(self, frame: str) -> list[str]:
+        """Returns the frame and its ancestors, up to the root."""
         return lineage(self.parents, frame)
 
     def are_connected(self, first: str, second: str) -> bool:
         return self.lineage(first)[-1] == self.lineage(second)[-1]
 
     def look_up(self, target: str, source: str, stamp_ns: int = LATEST) -> TransformStamped | None:
-        """Never waits, as that would hold up the very callbacks that bring the transform."""
+        """Returns a transform or None. Waiting would block the callbacks that deliver it."""
         try:
             return self.lookup_transform(target, source, Time(nanoseconds=stamp_ns))
         except TransformException:
@@ -104,6 +108,6 @@ class RobotTree(Buffer):
         return decode_pose(found.transform) if found else None
 
     def has_gap(self, frames: list[str], stamp_ns: int) -> bool:
-        """Whether tf2 would make up the motion of one of them, between two distant poses."""
+        """Returns whether tf2 would interpolate one of the frames across a long gap."""
         gaps = (self._gaps_ns[frame] for frame in frames if frame in self._gaps_ns)
         return any(start < stamp_ns < end for start, end in gaps)

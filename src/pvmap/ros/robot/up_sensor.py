@@ -1,4 +1,4 @@
-"""Telling SLAM which way is up for the camera: by an IMU, or else by the robot's base in TF."""
+"""Tells SLAM which way is up for the camera."""
 
 from collections import deque
 
@@ -19,6 +19,8 @@ KEPT_READINGS = 100
 
 
 class UpSensor:
+    """Publishes `camera/up` from an IMU, or else from the robot's base in TF."""
+
     def __init__(self, node: StageNode, tree: RobotTree, imu_topic: str) -> None:
         self._tree, self._publisher = tree, node.advertise(topics.CAMERA_UP)
         self._readings, self._told_ns = deque[Imu](maxlen=KEPT_READINGS), -PERIOD_NS
@@ -26,7 +28,7 @@ class UpSensor:
             ForeignTopic(node, [imu_topic], [Imu], self._readings.append, depth=10)
 
     def tell(self, camera: str, header: Header) -> None:
-        """For the frame with this header."""
+        """Publishes up for the image with this header, at a limited rate."""
         if abs((stamp_ns := decode_stamp(header)) - self._told_ns) < PERIOD_NS:
             return
         if up := self._by_imu(camera) or self._by_tf(camera):
