@@ -7,11 +7,13 @@ from pvmap.slam.system import Slam
 
 
 class Run:
+    """SLAM's results on some frames: `odometry` in the odom frame, and `poses` in the map."""
+
     def __init__(self, frames, **options):
         self.slam = Slam(**options)
-        self.fixes = [self.slam.track(frame) for frame in frames]
+        self.estimates = [self.slam.track(frame) for frame in frames]
         self.slam.finish()
-        self.odometry = [fix and fix.T_odom_camera for fix in self.fixes]
+        self.odometry = [estimate and estimate.T_odom_camera for estimate in self.estimates]
         T_map_odom, self.pieces = self.slam.corrections.at([frame.stamp_ns for frame in frames])
         self.poses = [
             None if pose is None else correction @ pose
@@ -20,11 +22,11 @@ class Run:
 
     @property
     def states(self):
-        return [fix.state if fix else "lost" for fix in self.fixes]
+        return [estimate.state if estimate else "lost" for estimate in self.estimates]
 
 
 def errors(poses, path):
-    """Metres and degrees for each pose, once the first is laid on the truth."""
+    """Returns each pose's error in metres and degrees, once the first is aligned to the truth."""
     assert [index for index, pose in enumerate(poses) if pose is None] == []
     T_scene_map = path[0] @ np.linalg.inv(poses[0])
     pairs = zip(poses, path, strict=True)

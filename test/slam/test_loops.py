@@ -14,7 +14,7 @@ from pvmap.slam.frontend.features import Features
 from pvmap.slam.system import Slam
 
 PATH = round_the_flat(step_m=0.15, step_degrees=9)
-SURE = 1e-6 * np.eye(6)
+TIGHT = 1e-6 * np.eye(6)
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def lap(frames):
     return Run(frames)
 
 
-def test_a_loop_through_four_rooms_more_than_halves_the_error_at_its_end(lap):
+def test_a_loop_through_four_rooms_removes_three_quarters_of_the_error_at_its_end(lap):
     drifted, closed = errors(lap.odometry, PATH), errors(lap.poses, PATH)
     assert drifted[-1, 0] > 0.08
     assert closed[-1, 0] < drifted[-1, 0] / 4
@@ -44,24 +44,24 @@ def test_two_runs_do_not_differ(frames, lap):
     assert np.array_equal(Run(frames).poses, lap.poses)
 
 
-@pytest.mark.parametrize("witnessed", [False, True], ids=["alone", "as between two like rooms"])
-def test_a_false_loop_does_not_bend_the_map(lap, witnessed):
+@pytest.mark.parametrize("confirmed", [False, True], ids=["alone", "as between two like rooms"])
+def test_a_false_loop_does_not_bend_the_map(lap, confirmed):
     closer = lap.slam._back_end.closer
     poses, new = closer.atlas.poses.copy(), len(closer.atlas) - 1
     old = new // 2
-    loops = [Edge(old, new, np.eye(4), SURE)]
-    if witnessed:
-        loops.append(Edge(old + 1, new, np.linalg.inv(poses[old + 1]) @ poses[old], SURE))
+    loops = [Edge(old, new, np.eye(4), TIGHT)]
+    if confirmed:
+        loops.append(Edge(old + 1, new, np.linalg.inv(poses[old + 1]) @ poses[old], TIGHT))
     assert not closer.close(loops)
     closer.optimise()
     np.testing.assert_allclose(closer.atlas.poses, poses, atol=0.003)
 
 
-def test_a_false_tie_that_got_into_the_graph_is_outvoted():
+def test_a_false_edge_that_got_into_the_graph_is_outvoted():
     poses = np.array([camera_pose(0.3 * i) for i in range(30)])
-    edges = [(i, i + 1, np.linalg.inv(poses[i]) @ poses[i + 1], 25 * SURE) for i in range(29)]
+    edges = [(i, i + 1, np.linalg.inv(poses[i]) @ poses[i + 1], 25 * TIGHT) for i in range(29)]
     solved, _ = shared_solver().solve(
-        poses, [0], [*edges, (2, 25, np.eye(4), 25 * SURE)], trusted=0
+        poses, [0], [*edges, (2, 25, np.eye(4), 25 * TIGHT)], trusted=0
     )
     np.testing.assert_allclose(solved, poses, atol=0.01)
 
@@ -71,7 +71,7 @@ def test_going_round_again_adds_no_anchors():
     slam, counts = Slam(), []
     for first in (0, 36):
         for frame in film(room(), turn[first and 4 :], first and 40):
-            slam.track(frame)
+            assert slam.track(frame)
         counts.append(slam.counts["anchors"])
     assert counts[1] <= counts[0] + 1
 
@@ -80,11 +80,11 @@ def test_live_tracking_does_not_wait_for_loop_closure(monkeypatch):
     go_on, add = threading.Event(), LoopCloser.add
     monkeypatch.setattr(LoopCloser, "add", lambda *arguments: go_on.wait(60) and add(*arguments))
     slam, path = Slam(live=True), [camera_pose(left=8 * i, down=15) for i in range(12)]
-    fixes = [slam.track(frame) for frame in film(room(), path)]
+    estimates = [slam.track(frame) for frame in film(room(), path)]
     assert len(slam._back_end.closer.atlas) == 0
     go_on.set()
     slam.finish()
-    assert_follows([fix.T_odom_camera for fix in fixes], path)
+    assert_follows([estimate.T_odom_camera for estimate in estimates], path)
     assert len(slam._back_end.closer.atlas) == slam.counts["anchors"] > 3
 
 
@@ -95,6 +95,4 @@ def test_a_place_is_recognised_among_two_thousand():
         places.add(Features(np.zeros((200, 3)), descriptors))
     for anchor in (0, 1000, 1999):
         flipped = np.packbits(random.random((60, 256)) < 0.12, axis=1)
-        assert places.resembling(Features(np.zeros((60, 3)), seen[anchor, :60] ^ flipped)) == [
-            anchor
-        ]
+        assert places.query(Features(np.zeros((60, 3)), seen[anchor, :60] ^ flipped)) == [anchor]

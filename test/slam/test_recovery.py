@@ -25,7 +25,7 @@ def test_a_jump_to_an_earlier_place_moves_the_map_pose_and_not_the_odometry():
     path = [*turn(0, 160), camera_pose(0.1, -0.1, left=5, down=10), camera_pose(0.12, -0.1, left=7)]
     run = Run(film(ROOM, path))
     assert_follows(run.poses, path)
-    assert [fix.jumped for fix in run.fixes[-3:]] == [False, True, False]
+    assert [estimate.jumped for estimate in run.estimates[-3:]] == [False, True, False]
     assert motion_between(*run.odometry[-3:-1]) == pytest.approx((0, 0), abs=1e-3)
 
 
@@ -40,6 +40,8 @@ def test_an_unknown_place_is_lost_at_first_and_then_a_piece_that_is_kept_apart()
 def test_a_new_piece_joins_the_map_at_the_next_loop():
     path = [*turn(0, 72), *turn(200, 210, 2), *turn(210, 370)]
     run = Run(film(ROOM, path))
+    assert run.states[9:15] == ["lost"] * 5 + ["tracking"]
+    assert run.slam.counts["loops"] > 0
     assert not run.pieces.any()
     assert_follows(run.poses[:9] + run.poses[14:], path[:9] + path[14:], metres=0.02)
     assert np.ptp([pose[2, 3] for pose in run.poses[14:]]) < 0.02

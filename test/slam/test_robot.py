@@ -51,7 +51,7 @@ def run():
     return SimpleNamespace(views=views, frames=frames, path=path, wheels=wheels, mask=~in_view)
 
 
-def test_wheels_carry_the_pose_across_bare_walls_and_sight_mends_their_drift(run):
+def test_wheels_carry_the_pose_across_bare_walls_and_the_camera_corrects_their_drift(run):
     self_filter = SelfFilter(SensorSettings(min_depth_m=0.46))
     slam = Run(run.frames, self_filter=self_filter, wheels=WheelOdometry(MOUNT, run.wheels))
     assert set(slam.states) == {"tracking", "carried"}
@@ -67,7 +67,7 @@ def test_wheels_carry_the_pose_while_the_lens_is_covered(run):
     slam = Run(frames, wheels=WheelOdometry(MOUNT, run.wheels))
     assert set(slam.states[2:8]) == {"carried"}
     assert errors(slam.poses, run.path[:10])[:, 1].max() < 5
-    assert np.trace(slam.fixes[7].covariance) > 10 * np.trace(slam.fixes[1].covariance)
+    assert np.trace(slam.estimates[7].covariance) > 10 * np.trace(slam.estimates[1].covariance)
 
 
 def parked(steps, scenes):
@@ -85,7 +85,7 @@ def at(x=0.0, degrees=0.0):
 
 def test_wheels_that_spun_in_the_dark_move_the_map_pose_back_and_not_the_odometry():
     run = parked([at(0.05 * min(i, 7)) for i in range(10)], [room(), *[None] * 7, room(), room()])
-    assert run.fixes[8].jumped
+    assert run.estimates[8].jumped
     assert motion_between(*run.odometry[7:9])[0] < 0.01
     assert motion_between(run.poses[0], run.poses[9])[0] < 0.01
 
@@ -103,7 +103,7 @@ def test_a_robot_that_is_carried_into_another_room_does_not_lay_it_over_the_map(
     assert run.pieces[0] != run.pieces[-1]
 
 
-def test_wheels_keep_a_like_room_from_passing_for_the_first():
+def test_wheels_keep_a_similar_room_from_passing_for_the_first():
     run = parked([at(0.4 * min(i, 10)) for i in range(14)], [room(), *[None] * 10, *[room()] * 3])
     assert motion_between(run.poses[0], run.poses[-1])[0] == pytest.approx(4, abs=0.05)
 
@@ -135,7 +135,7 @@ def test_a_mask_keeps_the_chassis_out_of_tracking_and_map(run, tmp_path, monkeyp
     assert json.loads((tmp_path / "out/report.json").read_text())["counts"]["carried"] > 0
 
 
-def test_after_a_restart_on_new_ground_the_wheels_put_the_camera_in_the_stored_map():
+def test_after_a_restart_at_a_new_place_the_wheels_put_the_camera_in_the_stored_map():
     before, path = camera_pose(down=15), [camera_pose(left=180 + 3 * i, down=15) for i in range(4)]
     frames, wheels = film(room(), path, first=100), WheelOdometry()
     wheels.T_map_odom = camera_pose(1, 2, 3, left=40)
@@ -143,10 +143,10 @@ def test_after_a_restart_on_new_ground_the_wheels_put_the_camera_in_the_stored_m
         wheels.add_camera(frame.stamp_ns, np.linalg.inv(wheels.T_map_odom) @ pose)
     slam = Slam(wheels=wheels)
     slam.remember([(*film(room(), [before]), before)])
-    *_, fix = (slam.track(frame) for frame in frames)
+    *_, estimate = (slam.track(frame) for frame in frames)
     T_map_odom, piece = slam.corrections.at(frames[-1].stamp_ns)
     assert piece == 0
-    np.testing.assert_allclose(T_map_odom @ fix.T_odom_camera, path[-1], atol=0.01)
+    np.testing.assert_allclose(T_map_odom @ estimate.T_odom_camera, path[-1], atol=0.01)
 
 
 @pytest.mark.parametrize(("degrees", "is_turned"), [(30, False), (90, True)])

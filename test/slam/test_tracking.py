@@ -134,9 +134,9 @@ def test_no_image_size_bends_the_motion(width, height, depth_step):
 def test_covariance_covers_the_error_and_grows_with_the_path():
     path = [camera_pose(left=6 * i, down=15) for i in range(25)]
     run = Run(Sensor(noise=0.004).film(ROOM, path))
-    for covariance in run.fixes[-1].covariance, run.fixes[-1].step_covariance:
+    for covariance in run.estimates[-1].covariance, run.estimates[-1].step_covariance:
         assert np.allclose(covariance, covariance.T)
         assert np.linalg.eigvalsh(covariance).min() > 0
-    sigmas_m = np.sqrt([np.trace(fix.covariance[:3, :3]) for fix in run.fixes])
+    sigmas_m = np.sqrt([np.trace(estimate.covariance[:3, :3]) for estimate in run.estimates])
     assert 2 * sigmas_m[1] < sigmas_m[-1] < 0.05
     assert (errors(run.odometry, path)[:, 0] < 3 * sigmas_m).all()

@@ -1,1 +1,1 @@
-"""Where the camera is, and which frames are worth labelling."""
+"""RGB-D SLAM, which estimates the camera's pose. Start reading at `system.Slam.track`."""

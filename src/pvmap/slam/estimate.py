@@ -1,4 +1,4 @@
-"""What is known about the camera's pose at one frame."""
+"""The estimate of the camera's pose at one frame."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -9,17 +9,22 @@ from pvmap.geometry.poses import Pose
 
 
 class State(StrEnum):
+    """The tracking state: how the pose of a frame was found, if at all."""
+
     TRACKING = "tracking"
-    CARRIED = "carried"  # sight leaves a motion open, and wheels or the last velocity supply it
+    CARRIED = "carried"  # wheels or the last velocity supply what the view cannot observe
     LOST = "lost"
 
 
 @dataclass(frozen=True, eq=False)
 class PoseEstimate:
-    """Covariances are of a shift and a turn in the camera's frame. Zeros mean unknown."""
+    """The camera's pose in the odom frame, with its uncertainty.
+
+    Covariances are of translation, then rotation, in the camera's frame. Zeros mean unknown.
+    """
 
     T_odom_camera: Pose
     state: State = State.TRACKING
-    jumped: bool = False  # in the map: tracking has started, or has found itself somewhere else
+    jumped: bool = False  # whether the map pose jumped, as at the start or on relocalising
     covariance: np.ndarray = field(default_factory=lambda: np.zeros((6, 6)))  # grows with drift
     step_covariance: np.ndarray = field(default_factory=lambda: np.zeros((6, 6)))  # of one frame

@@ -12,6 +12,7 @@ from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import BY_CONVENTION, Up, Z
 from pvmap.io.stamped_lists import read_trajectory
+from pvmap.recordings.playback import NO_POSE
 from pvmap.sensors.self_filter import SelfFilter
 from pvmap.settings import RobotSettings, SensorSettings, SlamSettings
 from pvmap.slam.estimate import PoseEstimate, State
@@ -20,6 +21,8 @@ from pvmap.slam.system import Slam
 
 
 class PoseSource(Protocol):
+    """Something that gives each frame a pose: `Slam` or `GivenPoses`."""
+
     @property
     def corrections(self) -> Corrections: ...
 
@@ -28,22 +31,24 @@ class PoseSource(Protocol):
 
     @property
     def up(self) -> Up:
-        """As far as the source knows it, in the odom frame."""
+        """The up direction in the odom frame, as far as the source knows it."""
 
     def set_up(self, up: Up) -> None:
-        """What the scene has shown."""
+        """Takes in the up direction that the scene has shown, in the odom frame."""
 
     def remember(self, keyframes: Iterable[tuple[Frame, Pose]], up: np.ndarray) -> None:
-        """Those of a stored map, in whose frame the poses are to be."""
+        """Takes in the keyframes of a stored map, in whose frame the poses are to be."""
 
     def track(self, frame: Frame) -> PoseEstimate | None:
-        """None if the pose is not known."""
+        """Returns the camera's pose at this frame, or None if it is not known."""
 
     def finish(self) -> None:
         """Makes `corrections` final."""
 
 
 class GivenPoses:
+    """A pose source that passes on the poses which come with the frames."""
+
     def __init__(self) -> None:
         self.corrections = Corrections()
         self.counts: dict[str, int] = {}
@@ -68,19 +73,20 @@ def pose_source(settings: SlamSettings, sensor: SensorSettings) -> PoseSource:
 
 
 def slam_for(robot: RobotSettings, sensor: SensorSettings, live: bool = False) -> Slam:
+    """Builds SLAM from the settings, and reads the wheel odometry file if they name one."""
     log = read_trajectory(Path(robot.wheel_odometry)) if robot.wheel_odometry else None
     return Slam(SelfFilter(sensor), WheelOdometry(robot.mount_values, log), live)
 
 
 def track(source: PoseSource, frame: Frame, meter: Meter) -> PoseEstimate | None:
-    """With the counts that a report gives."""
+    """Tracks a frame, and records the time and the outcome for the report."""
     meter.counts["frames"] += 1
     with meter.timing("track"):
-        fix = source.track(frame)
-    if fix is None:
-        meter.dropped["no pose"] += 1
+        estimate = source.track(frame)
+    if estimate is None:
+        meter.dropped[NO_POSE] += 1
     else:
         meter.counts["tracked"] += 1
-        if fix.state is State.CARRIED:
+        if estimate.state is State.CARRIED:
             meter.counts["carried"] += 1
-    return fix
+    return estimate

@@ -1,7 +1,6 @@
 """RGB-D SLAM: smooth odometry for each frame, and corrections that turn it into map poses."""
 
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,11 +8,8 @@ from pvmap.geometry.camera import Camera
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose, carried_covariance
-from pvmap.geometry.surface import levelling_rotation
-from pvmap.geometry.up import LEVELLED, SENSED, SURE, Up, Z, degrees_between
+from pvmap.geometry.up import Up, Z
 from pvmap.sensors.self_filter import SelfFilter
-from pvmap.slam.backend.ground import grounding
-from pvmap.slam.backend.loop_closure import LoopCloser
 from pvmap.slam.backend.place_recognition import PlaceRecogniser
 from pvmap.slam.backend.worker import BackEnd
 from pvmap.slam.estimate import PoseEstimate, State
@@ -24,258 +20,236 @@ from pvmap.slam.frontend.motion_model import MotionModel, Prediction
 from pvmap.slam.frontend.tracker import ANCHORS_IN_USE, NEW_ANCHOR_VIEW_CHANGE, Tracker, same_place
 from pvmap.slam.frontend.view import View
 from pvmap.slam.frontend.wheel_odometry import WheelOdometry
+from pvmap.slam.levelling import Leveller
 from pvmap.slam.segments import Segment, corrections_from
 
-PLACES_TRIED = 3
-MAX_TILT_DEGREES = 20  # a lesser one is mended by the surfaces alone
-MAX_SLOPE_DEGREES = 50  # against a robot's own odometry, a lesser one is a ramp or stairs
-PATIENCE_NS = 500_000_000  # of views with depth that fit no anchor, before one becomes an anchor
-PATIENCE_ON_WHEELS_NS = 3_000_000_000
+RELOCALISATION_CANDIDATES = 3
+TIMEOUT_NS = 500_000_000  # how long views may fit no anchor before one becomes an anchor
+TIMEOUT_ON_WHEELS_NS = 3_000_000_000  # longer, as wheels keep the pose while the view is blocked
 
 
 class Slam:
+    """Keyframe-based RGB-D SLAM with relocalisation, loop closure and optional wheel odometry.
+
+    With `live`, tracking never waits for loop closure. Without it, runs are repeatable.
+    """
+
     def __init__(
         self,
         self_filter: SelfFilter | None = None,
         wheels: WheelOdometry | None = None,
         live: bool = False,
     ) -> None:
-        """Live, tracking never waits for loop closure. Otherwise, runs are repeatable."""
         self._self_filter, self.wheels = self_filter or SelfFilter(), wheels or WheelOdometry()
-        self._back_end = BackEnd(LoopCloser(), live)
+        self._back_end = BackEnd(live)
         self._atlas, self._places = Atlas(), PlaceRecogniser()
-        self._motion = MotionModel(self.wheels)
+        self._motion, self._leveller = MotionModel(self.wheels), Leveller(self._back_end)
         self._segments: list[Segment] = []
         self._tracker: Tracker
         self._corrections: Corrections | None = None
-        self._unplaced_since_ns: int | None = None
-        self._drift = np.zeros((6, 6))  # of odometry, as a motion of the odom frame
-        self._stored_up, self._up_odds = Z, 0.0  # the odds that z is up in a new piece
-        self._sensed_up: Up | None = None  # in the present frame
+        self._unaligned_since_ns: int | None = None
+        self._drift = np.zeros((6, 6))  # the covariance of odometry, as a motion of the odom frame
         _load_kernels()
 
-    @property
-    def counts(self) -> dict[str, int]:
-        return {"anchors": len(self._atlas), "loops": self._back_end.closer.loops}
-
-    @property
-    def corrections(self) -> Corrections:
-        """The same object for as long as there is no news."""
-        self._corrections = self._corrections or corrections_from(self._segments, self._atlas)
-        return self._corrections
-
-    @property
-    def up(self) -> Up:
-        """In the odom frame, once a frame has been tracked."""
-        piece = self._atlas.pieces[self._segments[-1].anchor]
-        is_stored = self._atlas.fixed and piece == 0
-        up = Up(self._stored_up, LEVELLED) if is_stored else Up(Z, self._up_odds)
-        return up.turned(np.linalg.inv(self._T_map_odom))
-
-    def set_up(self, up: Up) -> None:
-        """Takes in what the scene's looks have shown. The map turns; the odom frame stays."""
-        closer, segment = self._back_end.closer, self._segments[-1]
-        limit_degrees = MAX_TILT_DEGREES if closer.finds_ground else MAX_SLOPE_DEGREES
-        is_wrong = degrees_between(up.direction, self.up.direction) > limit_degrees
-        if self.up.is_levelled or not (is_wrong or up.odds >= SURE):
-            return
-        self.finish()
-        closer.is_upright, self._up_odds = True, LEVELLED if up.odds >= SURE else self._up_odds
-        if is_wrong:
-            closer.is_sensed = False
-            # Earlier pieces have no other link to up than how the camera is mounted.
-            in_camera = up.turned(segment.T_odom_camera.T)
-            starts = {int(self._atlas.pieces[each.anchor]): each for each in self._segments}
-            for piece, last in starts.items():
-                if np.isfinite(self._atlas.weight_of(piece)):
-                    T_piece_camera = self._atlas.poses[last.anchor] @ last.T_anchor_camera
-                    closer.turn_upright(piece, in_camera.turned(T_piece_camera).direction)
-            self._adopt(closer.atlas.copy())
-
-    def remember(self, keyframes: Iterable[tuple[Frame, Pose]], up: np.ndarray = Z) -> None:
-        """Before tracking: takes a stored map's views as anchors, to find and build on."""
-        self._stored_up = up
-        for frame, pose in keyframes:
-            _, changes = self._atlas.by_view_change(np.arange(len(self._atlas)), pose)
-            if (
-                changes.min(initial=np.inf) > NEW_ANCHOR_VIEW_CHANGE
-                and (view := View(frame, self._self_filter)).has_depth
-            ):
-                self._add_fixed_anchor(view, pose)
-        self._back_end.closer.atlas = self._atlas.copy()
-
     def track(self, frame: Frame) -> PoseEstimate | None:
-        """None while lost."""
-        if atlas := self._back_end.news():
+        """Returns the camera's pose at this frame, or None while the camera is lost."""
+        # Adopt the loop closures that the back end has finished.
+        if atlas := self._back_end.poll():
             self._adopt(atlas)
-        view, self._sensed_up = View(frame, self._self_filter), frame.up
+        view = View(frame, self._self_filter)
         if not self._segments:
-            return self._begin(view)
-        predicted, T_map_odom = self._motion.predict(view.stamp_ns), self._T_map_odom
-        guess = T_map_odom @ predicted.pose
+            return self._initialise(view)
 
-        @cache
-        def wheels_hold() -> bool:
-            return predicted.by_wheels and not self._tracker.rules_out(view, guess)
+        # Predict the pose, from the wheels or at constant velocity.
+        predicted = self._motion.predict(view.stamp_ns)
 
-        def only_looks_alike(found: Alignment) -> bool:
-            return not self._motion.could_reach(guess, found.pose) and wheels_hold()
+        # Align the view to the local map. Failing that, relocalise among all anchors.
+        if found := self._align_locally(view, predicted) or self._relocalise(view, predicted):
+            self._unaligned_since_ns = None
+            return self._advance(view, found, predicted, self._tracker.needs_anchor(found))
 
-        found = self._tracker.follow(view, guess, T_map_odom @ predicted.last_pose)
-        found = None if found and only_looks_alike(found) else found
-        if not found and predicted.sigmas is not None:
-            found = self._tracker.follow_in_part(view, guess)
-        if found and self._motion.is_unsighted and not same_place(found.pose, guess):
-            self._jump(self._tracker.reference, view, found.pose, predicted.pose)  # it had slipped
-        if found := found or self._relocalise(view, predicted.after_jump, only_looks_alike):
-            self._unplaced_since_ns = None
-            return self._advance(view, found, predicted, self._tracker.shows_new_ground(found))
-        if wheels_hold():
-            return self._advance(view, Alignment.blind(guess), predicted, self._has_waited(view))
-        # Wheels keep the place while someone blocks the view, so there is no hurry to give it up.
-        patience_ns = PATIENCE_ON_WHEELS_NS if predicted.by_wheels else PATIENCE_NS
-        move_on = self._has_waited(view, patience_ns)
-        return self._start_piece(view, predicted.after_jump) if move_on else None
+        # Dead-reckon on the wheels, unless the view contradicts them.
+        guess = self._T_map_odom @ predicted.pose
+        if predicted.by_wheels and not self._tracker.rules_out(view, guess):
+            found = Alignment.unobserved(guess)
+            return self._advance(view, found, predicted, add_anchor=self._timed_out(view))
+
+        # The camera is lost. If it stays lost, start a new piece of the map.
+        if self._timed_out(view, TIMEOUT_ON_WHEELS_NS if predicted.by_wheels else TIMEOUT_NS):
+            return self._start_piece(view, predicted.after_jump)
+        return None
 
     def finish(self) -> None:
         """Waits for loop closure, so that `corrections` is final."""
         if self._segments:
             self._adopt(self._back_end.finish())
 
+    def remember(self, keyframes: Iterable[tuple[Frame, Pose]], up: np.ndarray = Z) -> None:
+        """Takes a stored map's keyframes as fixed anchors. Call it before the first `track`."""
+        self._leveller.stored_up = up
+        for frame, pose in keyframes:
+            _, changes = self._atlas.by_view_change(pose)
+            is_new = changes.min(initial=np.inf) > NEW_ANCHOR_VIEW_CHANGE
+            if is_new and (view := View(frame, self._self_filter)).has_depth:
+                self._add_fixed_anchor(view, pose)
+
+    def set_up(self, up: Up) -> None:
+        """Levels the map by an up direction in the odom frame. The odom frame does not move."""
+        if atlas := self._leveller.correct(up, self._atlas, self._segments):
+            self._adopt(atlas)
+
+    @property
+    def up(self) -> Up:
+        """The up direction in the odom frame. It exists once a frame has been tracked."""
+        return self._leveller.up(self._atlas, self._segments[-1])
+
+    @property
+    def corrections(self) -> Corrections:
+        """The corrections from odom to map. It stays the same object until they change."""
+        self._corrections = self._corrections or corrections_from(self._segments, self._atlas)
+        return self._corrections
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"anchors": len(self._atlas), "loops": self._back_end.closer.loops}
+
     @property
     def _T_map_odom(self) -> Pose:
         return self._segments[-1].T_map_odom(self._atlas)
 
-    def _begin(self, view: View) -> PoseEstimate | None:
-        if found := self._relocalise(view) or self._carry_on(view):
-            return PoseEstimate(
-                found.pose, State.TRACKING, True, found.covariance, found.covariance
-            )
-        return self._start_piece(view) if not self._atlas or self._has_waited(view) else None
+    def _initialise(self, view: View) -> PoseEstimate | None:
+        """Finds the first pose: in the stored map if there is one, or else in a new piece."""
+        if found := self._relocalise(view) or self._resume_on_wheels(view):
+            pose, covariance = found.pose, found.covariance
+            return PoseEstimate(pose, State.TRACKING, True, covariance, covariance)
+        return self._start_piece(view) if not self._atlas or self._timed_out(view) else None
 
-    def _carry_on(self, view: View) -> Alignment | None:
-        """After a restart on new ground, the wheels say where in the stored map that is."""
+    def _resume_on_wheels(self, view: View) -> Alignment | None:
+        """Places the camera in the stored map by its wheels, after a restart at a new place."""
         by_wheels, origin = self.wheels.camera_at(view.stamp_ns), self.wheels.T_map_odom
         if by_wheels is None or origin is None or not (self._atlas and view.has_depth):
             return None
         self._add_fixed_anchor(view, pose := origin @ by_wheels)
-        self._back_end.closer.atlas = self._atlas.copy()
         self._jump(len(self._atlas) - 1, view, pose, pose)
-        return Alignment.blind(pose)
+        return Alignment.unobserved(pose)
 
-    def _add_fixed_anchor(self, view: View, pose: Pose) -> None:
-        near, _ = self._atlas.by_view_change(np.arange(len(self._atlas)), pose)
-        self._atlas.add_fixed(Anchor.of(view, earlier=[]), pose, near[:ANCHORS_IN_USE])
-        self._places.add(view.features)
+    def _align_locally(self, view: View, predicted: Prediction) -> Alignment | None:
+        """Aligns the view to the anchors near the prediction, in the directions that it can."""
+        guess, last = self._T_map_odom @ predicted.pose, self._T_map_odom @ predicted.last_pose
+        found = self._tracker.track(view, guess, last)
+        if not found or self._is_aliased(view, found, predicted):
+            found = None if predicted.sigmas is None else self._tracker.track_partly(view, guess)
+        if found and self._motion.is_dead_reckoning and not same_place(found.pose, guess):
+            self._jump(self._tracker.reference, view, found.pose, predicted.pose)  # it had drifted
+        return found
 
-    def _has_waited(self, view: View, patience_ns: int = PATIENCE_NS) -> bool:
-        if self._unplaced_since_ns is None or not view.has_depth:
-            self._unplaced_since_ns = view.stamp_ns
-        return abs(view.stamp_ns - self._unplaced_since_ns) >= patience_ns
+    def _relocalise(self, view: View, predicted: Prediction | None = None) -> Alignment | None:
+        """Aligns the view to the anchors that look most like it, and jumps to the first fit.
 
-    def _advance(
-        self, view: View, found: Alignment, predicted: Prediction, anchor: bool
-    ) -> PoseEstimate:
-        pose, sighted = np.linalg.inv(self._T_map_odom) @ found.pose, not found.unseen.any()
-        # The segment has just begun if the camera was relocalised; it is ahead if time restarted.
-        jumped = view.stamp_ns <= self._segments[-1].stamp_ns
-        step_sigmas = self._motion.advance(predicted, pose, sighted)
-        best = self._tracker.best_reference(found.pose)
-        if anchor and view.has_depth:
-            new, edge = self._tracker.new_anchor(view, found, self._motion.take_unsighted_sigmas())
-            self._drift += carried_covariance(pose, edge.covariance)
-            self._hang_on(self._add(new, edge, view), view, found.pose, pose)
-        elif best != self._tracker.reference or jumped:
-            self._hang_on(best, view, found.pose, pose)
-        drift = carried_covariance(np.linalg.inv(pose), self._drift)
-        return PoseEstimate(
-            pose,
-            State.TRACKING if sighted else State.CARRIED,
-            jumped,
-            covariance=drift + found.covariance_with(self._motion.unsighted_sigmas),
-            step_covariance=found.covariance + found.covariance_with(step_sigmas),
-        )
-
-    def _relocalise(
-        self,
-        view: View,
-        T_odom_camera: Pose | None = None,
-        is_false: Callable[[Alignment], bool] | None = None,
-    ) -> Alignment | None:
-        """`is_false` can judge only places in the present piece."""
-        for anchor in self._places.resembling(view.features)[:PLACES_TRIED]:
-            found = Tracker(self._atlas, anchor).recognise(view)
-            if found and not (is_false and self._tracker.is_in_piece(anchor) and is_false(found)):
-                self._jump(
-                    anchor, view, found.pose, found.pose if T_odom_camera is None else T_odom_camera
-                )
+        The prediction can veto a fit only in the present piece, since pieces share no frame.
+        """
+        for anchor in self._places.query(view.features)[:RELOCALISATION_CANDIDATES]:
+            found = Tracker(self._atlas, anchor).relocalise(view)
+            prior = predicted if predicted and self._tracker.is_in_piece(anchor) else None
+            if found and not (prior and self._is_aliased(view, found, prior)):
+                T_odom_camera = predicted.after_jump if predicted else found.pose
+                self._jump(anchor, view, found.pose, T_odom_camera)
                 return found
         return None
 
+    def _is_aliased(self, view: View, found: Alignment, predicted: Prediction) -> bool:
+        """Says whether a fit is to a place that only looks the same (perceptual aliasing).
+
+        It is, if the wheels cannot have got there and the view does not contradict them.
+        """
+        guess = self._T_map_odom @ predicted.pose
+        is_too_far = predicted.by_wheels and not self._motion.could_reach(guess, found.pose)
+        return is_too_far and not self._tracker.rules_out(view, guess)
+
+    def _timed_out(self, view: View, timeout_ns: int = TIMEOUT_NS) -> bool:
+        """Runs the timer of views that have depth but fit no anchor, and says if it has run out."""
+        if self._unaligned_since_ns is None or not view.has_depth:
+            self._unaligned_since_ns = view.stamp_ns
+        return abs(view.stamp_ns - self._unaligned_since_ns) >= timeout_ns
+
+    def _advance(
+        self, view: View, found: Alignment, predicted: Prediction, add_anchor: bool
+    ) -> PoseEstimate:
+        """Moves odometry on to the found pose, and updates the reference anchor."""
+        pose, observable = np.linalg.inv(self._T_map_odom) @ found.pose, not found.degenerate.any()
+        # The segment has just begun if the camera was relocalised; it is ahead if time restarted.
+        jumped = view.stamp_ns <= self._segments[-1].stamp_ns
+        step_sigmas = self._motion.advance(predicted, pose, observable)
+        best = self._tracker.best_reference(found.pose)
+        if add_anchor and view.has_depth:
+            new, edge = self._tracker.new_anchor(view, found, self._motion.take_unobserved_sigmas())
+            self._drift += carried_covariance(pose, edge.covariance)
+            self._start_segment(self._add_anchor(new, edge, view), view, found.pose, pose)
+        elif best != self._tracker.reference or jumped:
+            self._start_segment(best, view, found.pose, pose)
+        drift = carried_covariance(np.linalg.inv(pose), self._drift)
+        total = drift + found.covariance_with(self._motion.unobserved_sigmas)
+        step = found.covariance + found.covariance_with(step_sigmas)
+        state = State.TRACKING if observable else State.CARRIED
+        return PoseEstimate(pose, state, jumped, total, step)
+
     def _start_piece(self, view: View, T_odom_camera: Pose | None = None) -> PoseEstimate | None:
+        """Makes the view the first anchor of a piece that has a level frame of its own."""
         if not view.has_depth:
             return None
-        anchor = Anchor.of(view, earlier=[])
-        by_wheels = self.wheels.camera_at(view.stamp_ns)
+        anchor, by_wheels = Anchor.of(view), self.wheels.camera_at(view.stamp_ns)
         own_fit = align(anchor.pyramid, view, np.eye(4))
         if own_fit is None and by_wheels is None:
             return None  # too plain to track later frames against
         pose = self.wheels.T_base_camera if by_wheels is None else by_wheels
-        self._back_end.closer.finds_ground &= pose is None
         if pose is None:
-            views = [(anchor.pyramid[0], np.eye(4))]
-            pose = grounding(views, self._expected_up(), is_sensed=bool(self._sensed_up))
-            pose[:3, :3] = levelling_rotation(up=pose[2, :3])
+            pose = self._leveller.first_pose(anchor, view.up, self._atlas, self._segments)
         else:
-            odds = SENSED if self.wheels.T_base_camera is None else LEVELLED
-            self._up_odds = max(self._up_odds, odds)
+            self._leveller.trust_robot(has_mount=self.wheels.T_base_camera is not None)
         T_odom_camera = pose if T_odom_camera is None else T_odom_camera
-        self._jump(self._add(anchor, pose, view), view, pose, T_odom_camera)
+        self._jump(self._add_anchor(anchor, pose, view), view, pose, T_odom_camera)
         own = own_fit.covariance if own_fit else np.zeros((6, 6))
         drift = carried_covariance(np.linalg.inv(T_odom_camera), self._drift)
         return PoseEstimate(T_odom_camera, State.TRACKING, True, drift + own, own)
 
-    def _expected_up(self) -> np.ndarray | None:
-        """In the camera's frame: as a sensor tells, or as it was when it was last known."""
-        closer = self._back_end.closer
-        if self._sensed_up:
-            closer.is_upright = closer.is_sensed = True
-            self._up_odds = max(self._up_odds, self._sensed_up.odds)
-            return self._sensed_up.direction
-        if self._segments and (closer.is_upright or self.up.is_levelled):
-            closer.is_upright, self._up_odds = True, max(self._up_odds, self.up.odds)
-            return self.up.turned(self._segments[-1].T_odom_camera.T).direction
-        return None
-
-    def _add(self, anchor: Anchor, origin: Edge | Pose, view: View) -> int:
+    def _add_anchor(self, anchor: Anchor, origin: Edge | Pose, view: View) -> int:
+        """Adds an anchor to the atlas and the back end, and returns its index."""
         self._atlas.add(anchor, origin)
-        self._back_end.submit(anchor, origin, view, self._places.resembling(anchor.features))
+        self._back_end.submit(anchor, origin, view, self._places.query(anchor.features))
         self._places.add(anchor.features)
-        self._unplaced_since_ns = None
+        self._unaligned_since_ns = None
         return len(self._atlas) - 1
 
+    def _add_fixed_anchor(self, view: View, pose: Pose) -> None:
+        near, _ = self._atlas.by_view_change(pose)
+        self._atlas.add_fixed(Anchor.of(view), pose, near[:ANCHORS_IN_USE])
+        self._places.add(view.features)
+        self._back_end.closer.atlas = self._atlas.copy()
+
     def _jump(self, anchor: int, view: View, T_map_camera: Pose, T_odom_camera: Pose) -> None:
-        """Odometry goes on from where it was, and the correction takes the jump (REP 105)."""
-        self._hang_on(anchor, view, T_map_camera, T_odom_camera)
+        """Moves the camera in the map only: the correction takes the jump, not odom (REP 105)."""
+        self._start_segment(anchor, view, T_map_camera, T_odom_camera)
         self._motion.restart(view.stamp_ns, T_odom_camera)
 
-    def _hang_on(self, anchor: int, view: View, T_map_camera: Pose, T_odom_camera: Pose) -> None:
+    def _start_segment(self, anchor: int, view: View, in_map: Pose, in_odom: Pose) -> None:
+        """Makes an anchor the reference from this view on, given the camera's pose."""
         while self._segments and self._segments[-1].stamp_ns >= view.stamp_ns:
             self._segments.pop()
-        T_anchor_camera = np.linalg.inv(self._atlas.poses[anchor]) @ T_map_camera
-        self._segments.append(Segment(view.stamp_ns, anchor, T_odom_camera, T_anchor_camera))
+        T_anchor_camera = np.linalg.inv(self._atlas.poses[anchor]) @ in_map
+        self._segments.append(Segment(view.stamp_ns, anchor, in_odom, T_anchor_camera))
         self._tracker, self._corrections = Tracker(self._atlas, anchor), None
 
     def _adopt(self, atlas: Atlas) -> None:
+        """Replaces the atlas by one that the back end has optimised."""
         self._atlas, self._corrections = atlas, None
         self._tracker = Tracker(atlas, self._tracker.reference)
 
 
 def _load_kernels() -> None:
-    """Compiling takes seconds, which the first live frame must not wait for."""
+    """Compiles the Numba kernels, which takes seconds that the first live frame cannot spare."""
     rgb, depth = np.zeros((120, 160, 3), np.uint8), np.ones((120, 160), np.float32)
     view = View(Frame(0, rgb, depth, Camera(160, 120, 130, 130, 80, 60)), SelfFilter())
-    align(Anchor.of(view, earlier=[]).pyramid, view, np.eye(4))
+    align(Anchor.of(view).pyramid, view, np.eye(4))
     places = PlaceRecogniser()
     places.add(view.features)
-    places.resembling(view.features)
+    places.query(view.features)

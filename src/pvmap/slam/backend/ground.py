@@ -1,29 +1,29 @@
-"""Which way is up, and where the floor is, judged from the surfaces in some views."""
+"""Estimates the up direction and the floor's height from the surfels of some views."""
 
 import numpy as np
 
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.surface import levelling_move, up_direction
 from pvmap.geometry.up import degrees_between, error_degrees
-from pvmap.slam.frontend.surfels import Surfels, joined
+from pvmap.slam.frontend.surfels import Surfels, merged
 
 # Up is taken to be within 45 degrees of this: from looking 15 degrees up to 75 down.
 LIKELY_UP = np.array([0, -np.cos(np.radians(30)), -np.sin(np.radians(30))])
 FLOOR_THICKNESS_M = 0.03
 MIN_FLOOR_SHARE = 0.005
-STRAY_PERCENT = 0.5  # of the points: reflections, and readings that are plain wrong
+OUTLIER_PERCENT = 0.5  # of the points are outliers, such as reflections
 FACING_UP = np.cos(np.radians(20))
 
 
-def grounding(
+def ground_transform(
     views: list[tuple[Surfels, Pose]], guess: np.ndarray | None = None, is_sensed: bool = False
 ) -> Pose:
-    """The least move of the poses' frame that makes z point up, with the floor at zero.
+    """Returns the smallest transform of the poses' frame that puts z up and the floor at zero.
 
-    Without a `guess` of up in that frame, the camera is taken to be about upright. One that
-    `is_sensed` stands, unless the surfaces differ from it by more than they may be wrong.
+    Without a `guess` of up in that frame, the camera is taken to be about upright. A guess that
+    `is_sensed` is kept, unless the surfaces differ from it by more than their own error.
     """
-    scene = joined([surfels.moved(pose) for surfels, pose in views])
+    scene = merged(views)
     if not len(scene.points):
         return np.eye(4) if guess is None else levelling_move(guess)
     if guess is None:
@@ -37,8 +37,8 @@ def grounding(
 
 
 def _floor_height(heights_m: np.ndarray, faces_up: np.ndarray) -> float:
-    """That of a level surface at the bottom of the scene; without one, that of the bottom."""
-    bottom_m = np.percentile(heights_m, STRAY_PERCENT)
+    """Returns the height of a level surface at the bottom of the scene, or else of the bottom."""
+    bottom_m = np.percentile(heights_m, OUTLIER_PERCENT)
     low = np.sort(heights_m[faces_up & (heights_m < bottom_m + 5 * FLOOR_THICKNESS_M)])
     if len(low) < MIN_FLOOR_SHARE * len(heights_m):
         return float(bottom_m)

@@ -1,8 +1,4 @@
-"""Place recognition: which anchors show the same corners as a view, at a fixed cost.
-
-Descriptors are filed by locality-sensitive hashing. A bucket holds only a few, so a query
-compares the same number however many anchors there are.
-"""
+"""Place recognition by locality-sensitive hashing of ORB descriptors."""
 
 import numpy as np
 
@@ -19,23 +15,28 @@ BITS_IN_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).su
 
 
 class PlaceRecogniser:
+    """Finds the anchors that show the same corners as a view.
+
+    A hash bucket holds only a few descriptors, so a query's cost does not grow with the map.
+    """
+
     def __init__(self) -> None:
-        # Rows + 1; 0 is free. Unlike np.zeros, this leaves no page faults to the first frame.
+        # A slot holds a row + 1, or 0 if free. np.zeros would leave page faults to the first frame.
         self._buckets = np.full((TABLES, 1 << KEY_BITS, BUCKET), 0, np.int32)
-        self._descriptors = np.zeros((MAX_FEATURES, 32), np.uint8)  # so many rows for each anchor
+        self._descriptors = np.zeros((MAX_FEATURES, 32), np.uint8)  # MAX_FEATURES rows an anchor
         self._count = 0
 
     def add(self, features: Features) -> None:
-        """Files the next anchor."""
+        """Indexes the features of the next anchor."""
         first, descriptors = self._count * MAX_FEATURES, features.descriptors[:MAX_FEATURES]
         if first == len(self._descriptors):
             self._descriptors = np.concatenate([self._descriptors] * 2)
         self._descriptors[first : first + len(descriptors)] = descriptors
-        _file(self._buckets, _keys(descriptors), first)
+        _insert(self._buckets, _keys(descriptors), first)
         self._count += 1
 
-    def resembling(self, features: Features) -> list[int]:
-        """Anchors, the likeliest first."""
+    def query(self, features: Features) -> list[int]:
+        """Returns the anchors that share enough features with these, best first."""
         descriptors = features.descriptors
         voted, weights = _votes(self._buckets, self._descriptors, _keys(descriptors), descriptors)
         anchors, groups = np.unique(voted, return_inverse=True)
@@ -50,7 +51,7 @@ def _keys(descriptors: np.ndarray) -> np.ndarray:
 
 
 @jit()
-def _file(buckets: np.ndarray, keys: np.ndarray, first: int) -> None:
+def _insert(buckets: np.ndarray, keys: np.ndarray, first: int) -> None:
     for i, table in np.ndindex(keys.shape):
         bucket = buckets[table, keys[i, table]]
         # A full bucket turns newcomers away in half of the tables, and makes room in the others,
@@ -63,9 +64,12 @@ def _file(buckets: np.ndarray, keys: np.ndarray, first: int) -> None:
 
 @jit()
 def _votes(
-    buckets: np.ndarray, filed: np.ndarray, keys: np.ndarray, descriptors: np.ndarray
+    buckets: np.ndarray, stored: np.ndarray, keys: np.ndarray, descriptors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A descriptor votes once for each anchor that has its like; weakly, if many do."""
+    """Returns anchors and weights: each descriptor votes once for each anchor that it matches.
+
+    A descriptor that matches many anchors has weaker votes.
+    """
     anchors, count = np.empty(keys.size * BUCKET, np.int64), 0
     weights = np.empty(len(anchors))
     for i in range(len(keys)):
@@ -76,7 +80,7 @@ def _votes(
                 continue
             differing = 0
             for byte in range(32):
-                differing += BITS_IN_BYTE[filed[row, byte] ^ descriptors[i, byte]]
+                differing += BITS_IN_BYTE[stored[row, byte] ^ descriptors[i, byte]]
             if differing <= MAX_DIFFERING_BITS and row // MAX_FEATURES not in anchors[start:count]:
                 anchors[count] = row // MAX_FEATURES
                 count += 1

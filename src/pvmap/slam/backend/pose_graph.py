@@ -1,6 +1,6 @@
-"""The poses that agree best with all edges, found by GTSAM in a process of its own.
+"""Pose-graph optimisation by GTSAM, in a process of its own.
 
-GTSAM holds Python's lock while it works, so in a thread it would stall tracking.
+GTSAM holds Python's global interpreter lock while it works, so in a thread it would stall tracking.
 """
 
 import atexit
@@ -17,11 +17,11 @@ import numpy as np
 from pvmap.errors import MachineError
 
 TRIES = 3
-PlainEdge = tuple[int, int, np.ndarray, np.ndarray]  # a `Edge` that unpickles without the tracker
+PlainEdge = tuple[int, int, np.ndarray, np.ndarray]  # an `Edge` as a tuple, to spare imports
 
 
 class Solver:
-    """Each problem is sent whole, so a process that has died is simply started again."""
+    """A client of the solver's process. Each problem is sent whole, so a dead one is restarted."""
 
     def __init__(self) -> None:
         self._lock, self._process = Lock(), _start()
@@ -30,10 +30,10 @@ class Solver:
     def solve(
         self, poses: np.ndarray, fixed: list[int], edges: list[PlainEdge], trusted: int
     ) -> tuple[np.ndarray, float]:
-        """The poses, and the edges' squared chi_squared in standard deviations.
+        """Returns the optimised poses and the graph's chi-squared. The `fixed` poses do not move.
 
-        An edge that disagrees with the others loses its weight, unless it is one of the last
-        `trusted`: these are on trial, and must show what believing them would cost.
+        Edges have a Cauchy loss, so outliers lose their weight. The last `trusted` edges have a
+        quadratic loss instead, so that chi-squared shows the full cost of accepting them.
         """
         with self._lock:
             for _ in range(TRIES):
@@ -54,10 +54,8 @@ def _start() -> subprocess.Popen[bytes]:
         [sys.executable, "-P", "-m", "pvmap.slam.backend.graph_solver"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        start_new_session=True,  # Ctrl-C passes it by. It ends when its input does.
+        start_new_session=True,  # so that Ctrl-C does not reach it; it ends when its input does
     )
 
 
-@cache
-def shared_solver() -> Solver:
-    return Solver()
+shared_solver = cache(Solver)  # returns the one solver, and starts it on first use

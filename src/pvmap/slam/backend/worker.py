@@ -1,4 +1,4 @@
-"""Running loop closure beside tracking."""
+"""Runs loop closure on a thread beside tracking."""
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,44 +15,47 @@ MAX_WAITING = 20  # past this, anchors join the graph without a search for edges
 
 
 class Job(NamedTuple):
+    """An anchor that has been handed to loop closure, and the result to come."""
+
     anchor: Anchor
     origin: Edge | Pose
     due_frame: int
-    atlas: Future[Atlas]  # up to this anchor
+    atlas: Future[Atlas]  # optimised up to this anchor
 
 
 class BackEnd:
-    """Live, a result is taken when it is ready. Otherwise it is taken a fixed number of frames
-    after its anchor, so that the same frames always give the same poses."""
+    """Hands anchors to the loop closer's thread, and collects the optimised atlases.
 
-    def __init__(self, closer: LoopCloser, live: bool) -> None:
-        self.closer, self._live = closer, live
+    Live, a result is taken when it is ready. Otherwise it is taken a fixed number of frames after
+    its anchor, so that the same frames always give the same poses.
+    """
+
+    def __init__(self, live: bool) -> None:
+        self.closer, self._live = LoopCloser(), live
         self._thread = ThreadPoolExecutor(1, "loop closure")
         self._jobs: deque[Job] = deque()
         self._frame = 0
 
-    def submit(
-        self, anchor: Anchor, origin: Edge | Pose, view: View, resembling: list[int]
-    ) -> None:
-        def work(view: View | None) -> Atlas:
-            self.closer.add(anchor, origin, view, resembling)
-            return self.closer.atlas.copy()
+    def submit(self, anchor: Anchor, origin: Edge | Pose, view: View, similar: list[int]) -> None:
+        """Queues an anchor. `similar` lists the anchors that place recognition proposes."""
 
-        result = self._thread.submit(work, view if len(self._jobs) < MAX_WAITING else None)
+        to_search = view if len(self._jobs) < MAX_WAITING else None
+        result = self._thread.submit(self.closer.add, anchor, origin, to_search, similar)
         self._jobs.append(Job(anchor, origin, self._frame + LAG_FRAMES, result))
 
-    def news(self) -> Atlas | None:
-        """To be asked once a frame: a better atlas, with every anchor submitted so far."""
+    def poll(self) -> Atlas | None:
+        """Returns a newly optimised atlas with all anchors so far, if any. Call it once a frame."""
         self._frame += 1
         atlas = None
         while self._jobs and self._is_due(self._jobs[0]):
             atlas = self._jobs.popleft().atlas.result()
-        for job in self._jobs if atlas else ():
-            assert atlas
-            atlas.add(job.anchor, job.origin)
+        if atlas:
+            for job in self._jobs:
+                atlas.add(job.anchor, job.origin)
         return atlas
 
     def finish(self) -> Atlas:
+        """Waits for all queued anchors, optimises once more, and returns the atlas."""
         while self._jobs:
             self._jobs.popleft().atlas.result()
         self.closer.optimise()

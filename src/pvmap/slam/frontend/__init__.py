@@ -1,1 +1,1 @@
-"""Tracking: aligning each frame with the anchors near it."""
+"""The SLAM front end, which tracks the camera by aligning each frame to the anchors near it."""

@@ -1,4 +1,4 @@
-"""How far surfels are from what a view shows, in depth and in contrast."""
+"""Numba kernels for the point-to-plane and photometric residuals of surfels in a view."""
 
 from typing import NamedTuple
 
@@ -14,8 +14,11 @@ SIGMAS_PER_MEDIAN = 1.4826
 
 
 class Residuals(NamedTuple):
-    """A row holds six derivatives, by a shift and a turn in the camera's frame, the value,
-    and the depth at which it was measured."""
+    """The residuals of surfels in a view, with their Jacobians.
+
+    A row holds six derivatives (by translation, then rotation, in the camera's frame), the
+    residual, and the depth at which it was measured.
+    """
 
     depth: np.ndarray  # (n, 8) point-to-plane distances
     contrast: np.ndarray  # (m, 8) seen minus expected
@@ -37,12 +40,13 @@ def measure_residuals(
     pinhole: np.ndarray,
     gate_m: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
-    """The fields of `Residuals`. A surfel that the depth contradicts gives no residual at all.
+    """Matches surfels to a view by projective association, and returns the fields of `Residuals`.
 
-    Distances, `gate_m` too, are divided by the growth of a depth camera's noise with range.
+    A surfel that the depth contradicts gives no residual. Distances, `gate_m` too, are divided by
+    the growth of a depth camera's noise with range.
     """
     depth_rows, contrast_rows = np.empty((len(points), 8)), np.empty((len(points), 8))
-    hits, expected, gone = np.empty((len(points), 3)), np.empty(len(points)), np.empty(len(points))
+    hits, expected, front = np.empty((len(points), 3)), np.empty(len(points)), np.empty(len(points))
     matched = textured = seen_through = hidden = 0
     depth_fx, depth_fy, depth_cx, depth_cy = depth_pinhole
     fx, fy, cx, cy = pinhole
@@ -60,12 +64,12 @@ def measure_residuals(
             continue
         if qz > 0:
             qx, qy = (u - depth_cx) / depth_fx * qz, (v - depth_cy) / depth_fy * qz
-            trust = 1 / (1 + (z / NOISE_DOUBLES_AT_M) ** 2)
-            nx, ny, nz = nx * trust, ny * trust, nz * trust
+            scale = 1 / (1 + (z / NOISE_DOUBLES_AT_M) ** 2)
+            nx, ny, nz = nx * scale, ny * scale, nz * scale
             distance = nx * (x - qx) + ny * (y - qy) + nz * (z - qz)
             # The second test rejects another surface that merely lies in the surfel's plane.
-            if abs(distance) > gate_m or abs(z - qz) * trust > 3 * gate_m:
-                gone[seen_through] = z
+            if abs(distance) > gate_m or abs(z - qz) * scale > 3 * gate_m:
+                front[seen_through] = z
                 seen_through, hidden = seen_through + (qz > z), hidden + (qz <= z)
                 continue
             _write_row(depth_rows, matched, qx, qy, qz, nx, ny, nz, distance)
@@ -83,15 +87,16 @@ def measure_residuals(
             textured += 1
     return (
         depth_rows[:matched], contrast_rows[:textured],
-        hits[:matched], expected[:textured], gone[:seen_through], hidden,
+        hits[:matched], expected[:textured], front[:seen_through], hidden,
     )  # fmt: skip
 
 
 @jit(fastmath={"contract", "arcp", "reassoc"}, error_model="numpy")
 def normal_equations(rows: np.ndarray, min_sigma: float, near_m: float) -> np.ndarray:
-    """The sum (7, 7) of the rows' outer products, with Geman-McClure weights at their own scale.
+    """Returns the weighted sum (7, 7) of the rows' outer products, for a Gauss-Newton step.
 
-    What is nearer than `near_m` counts for little.
+    The weights are Geman-McClure, scaled by the median residual. Rows nearer than `near_m` are
+    down-weighted.
     """
     system = np.zeros((7, 7))
     if not len(rows):
@@ -99,9 +104,8 @@ def normal_equations(rows: np.ndarray, min_sigma: float, near_m: float) -> np.nd
     sigma = max(SIGMAS_PER_MEDIAN * np.median(np.abs(rows[:: len(rows) // 300 + 1, 6])), min_sigma)
     columns = np.empty((7, len(rows)), np.float32)  # so that the sums below are vectorised
     for k in range(len(rows)):
-        root = _root_of_say(rows[k, 7], near_m) / (
-            sigma * (1 + (rows[k, 6] / (ROBUST_SIGMAS * sigma)) ** 2)
-        )
+        robust_sigma = sigma * (1 + (rows[k, 6] / (ROBUST_SIGMAS * sigma)) ** 2)
+        root = _sqrt_weight(rows[k, 7], near_m) / robust_sigma
         for i in range(7):
             columns[i, k] = root * rows[k, i]
     for i in range(7):
@@ -115,28 +119,28 @@ def normal_equations(rows: np.ndarray, min_sigma: float, near_m: float) -> np.nd
 
 @jit(fastmath={"contract", "arcp", "reassoc"})
 def agreement(fine: Residuals, coarse: Residuals, tolerance_m: float, near_m: float) -> float:
-    """1 if depth and contrast are just as the surfels predict. Hidden surfels say nothing."""
+    """Scores a fit as the share of depth inliers times the correlation of the contrasts.
+
+    It is 1 if the view is just as the surfels predict. Hidden surfels do not count.
+    """
     on_surface, judged = 0.0, 1e-9
     for row in fine.depth:
-        on_surface += _say(row[7], near_m) * (abs(row[6]) < tolerance_m)
-        judged += _say(row[7], near_m)
+        w = _sqrt_weight(row[7], near_m) ** 2
+        on_surface += w * (abs(row[6]) < tolerance_m)
+        judged += w
     for depth_m in fine.seen_through:
-        judged += _say(depth_m, near_m)
+        judged += _sqrt_weight(depth_m, near_m) ** 2
     # Like a correlation, but low too if only one side has any contrast.
     shared, total = 0.0, 1e-9
     for row, expected in zip(coarse.contrast, coarse.expected_contrasts):  # noqa: B905
-        say, seen = _say(row[7], near_m), expected + row[6]
-        shared, total = shared + 2 * say * seen * expected, total + say * (seen**2 + expected**2)
+        w, seen = _sqrt_weight(row[7], near_m) ** 2, expected + row[6]
+        shared, total = shared + 2 * w * seen * expected, total + w * (seen**2 + expected**2)
     return on_surface / judged * (shared / total if len(coarse.contrast) >= MIN_RESIDUALS else 1.0)
 
 
 @jit(inline="always")
-def _say(depth_m: float, near_m: float) -> float:
-    return _root_of_say(depth_m, near_m) ** 2
-
-
-@jit(inline="always")
-def _root_of_say(depth_m: float, near_m: float) -> float:
+def _sqrt_weight(depth_m: float, near_m: float) -> float:
+    """Returns the square root of a weight that is 1 from `near_m` on, and falls steeply nearer."""
     return (depth_m / near_m) ** 2 if depth_m < near_m else 1.0
 
 
@@ -152,6 +156,7 @@ def _rotated(pose: np.ndarray, vectors: np.ndarray, i: int) -> tuple[float, floa
 
 @jit(inline="always")
 def _sample(image: np.ndarray, u: float, v: float) -> float:
+    """Interpolates the image bilinearly."""
     left, top = np.uint32(int(u)), np.uint32(int(v))  # a signed index is checked for its sign
     upper = image[top, left] + (u - left) * (image[top, left + 1] - image[top, left])
     lower = image[top + 1, left] + (u - left) * (image[top + 1, left + 1] - image[top + 1, left])
@@ -165,7 +170,7 @@ def _write_row(
     gx: float, gy: float, gz: float,
     value: float,
 ) -> None:  # fmt: skip
-    """A residual that grows along the gradient g as the point (x, y, z) moves."""
+    """Writes the row of a residual that has the gradient g with respect to the point (x, y, z)."""
     rows[i, 0], rows[i, 1], rows[i, 2] = gx, gy, gz
     rows[i, 3], rows[i, 4], rows[i, 5] = y * gz - z * gy, z * gx - x * gz, x * gy - y * gx
     rows[i, 6], rows[i, 7] = value, z

@@ -11,30 +11,31 @@ from pvmap.slam.frontend.view import View
 
 CELL_PIXELS = (6, 4, 3, 2)  # at each level of the pyramid; a cell gives one surfel
 MIN_SLOPE = 0.01  # of the contrast, per pixel; gentler slopes are mostly noise
-PATCH_RADIUS_PIXELS = 4
+PATCH_RADIUS = 4  # pixels
 MIN_PATCH_PIXELS = 20
 SAME_SURFACE = 0.06  # of the depth, within a patch
 
 
 class Surfels(NamedTuple):
+    """A set of surface elements, each with a position, a normal and an image contrast."""
+
     points: np.ndarray  # (n, 3) float32 metres
     normals: np.ndarray  # (n, 3), facing the camera that saw them
     contrasts: np.ndarray  # (n,); NaN where the image cannot locate the surfel
-
-    def moved(self, pose: Pose) -> "Surfels":
-        pose = pose.astype(np.float32)
-        return Surfels(transform(pose, self.points), self.normals @ pose[:3, :3].T, self.contrasts)
 
     def without(self, unwanted: np.ndarray) -> "Surfels":
         return Surfels(*(column[~unwanted] for column in self))
 
 
-def joined(parts: list[Surfels]) -> Surfels:
-    return Surfels(*map(np.concatenate, zip(*parts, strict=True)))
+def merged(parts: list[tuple[Surfels, Pose]]) -> Surfels:
+    """Transforms each set of surfels by its pose, and concatenates them."""
+    single = [(surfels, pose.astype(np.float32)) for surfels, pose in parts]
+    moved = [(transform(T, s.points), s.normals @ T[:3, :3].T, s.contrasts) for s, T in single]
+    return Surfels(*map(np.concatenate, zip(*moved, strict=True)))
 
 
 def pick_surfels(view: View, level: int) -> Surfels:
-    """In each cell of the image, the surface under the steepest contrast; in the camera's frame."""
+    """Returns a surfel for each image cell, at its steepest contrast, in the camera's frame."""
     contrast = view.contrasts[level]
     down, across = (cv2.Sobel(contrast, -1, x, 1 - x, scale=1 / 8) for x in (0, 1))
     slope = np.sqrt(down**2 + across**2)  # cv2.magnitude's rounding varies with the memory address
@@ -54,11 +55,12 @@ def pick_surfels(view: View, level: int) -> Surfels:
 
 
 def surfel_capacity(view: View) -> float:
-    """About how many surfels the finest level of a view gives."""
+    """Returns about how many surfels the finest level of a view gives."""
     return float(view.measured_share * view.grey.size / CELL_PIXELS[0] ** 2)
 
 
 def _cell_maxima(image: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the row and column of the largest value in each square cell of the image."""
     rows, columns = image.shape[0] // cell, image.shape[1] // cell
     cells = image[: rows * cell, : columns * cell].reshape(rows, cell, columns, cell)
     v, u = np.divmod(cells.swapaxes(1, 2).reshape(rows, columns, cell**2).argmax(axis=2), cell)
@@ -70,21 +72,21 @@ def _cell_maxima(image: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
 def _fit_planes(
     depth: np.ndarray, pinhole: np.ndarray, rays: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each ray, the plane it hits (`plane @ point == 1`; else zeros), and if at an outline.
+    """Fits a plane around each ray by least squares, and flags the rays at a depth edge.
 
-    Inverse depth is linear in the pixel across a plane, and fitting it copes with scattered holes.
+    A plane satisfies `plane @ point == 1`, and is zero where the fit fails. Inverse depth is linear
+    in the pixel across a plane, and fitting it copes with scattered holes.
     """
     fx, fy, cx, cy = pinhole
     height, width = depth.shape
-    reach = PATCH_RADIUS_PIXELS
     planes, at_outline = np.zeros((len(rays), 3)), np.zeros(len(rays), np.bool_)
     for i in range(len(rays)):
         u0, v0 = round(fx * rays[i, 0] + cx), round(fy * rays[i, 1] + cy)
         if not (0 <= u0 < width and 0 <= v0 < height and depth[v0, u0] > 0):
             continue
         n = su = sv = sw = suu = suv = svv = suw = svw = 0.0
-        for v in range(max(v0 - reach, 0), min(v0 + reach + 1, height)):
-            for u in range(max(u0 - reach, 0), min(u0 + reach + 1, width)):
+        for v in range(max(v0 - PATCH_RADIUS, 0), min(v0 + PATCH_RADIUS + 1, height)):
+            for u in range(max(u0 - PATCH_RADIUS, 0), min(u0 + PATCH_RADIUS + 1, width)):
                 if abs(depth[v, u] - depth[v0, u0]) < SAME_SURFACE * depth[v0, u0]:
                     w = 1.0 / depth[v, u]
                     n, su, sv, sw = n + 1, su + u, sv + v, sw + w

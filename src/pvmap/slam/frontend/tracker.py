@@ -1,4 +1,4 @@
-"""Finding a view's pose among the anchors."""
+"""Frame-to-model tracking against the local map."""
 
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
@@ -12,13 +12,13 @@ from pvmap.slam.frontend.alignment import (
     MIN_AGREEMENT,
     Alignment,
     align,
-    align_in_part,
+    align_partly,
     contradicts,
 )
 from pvmap.slam.frontend.anchor import Anchor
 from pvmap.slam.frontend.atlas import Atlas, Edge
 from pvmap.slam.frontend.features import relative_pose
-from pvmap.slam.frontend.surfels import Surfels, joined
+from pvmap.slam.frontend.surfels import Surfels, merged
 from pvmap.slam.frontend.view import LEVELS, View
 
 ANCHORS_IN_USE = 4
@@ -26,15 +26,18 @@ ANCHORS_MATCHED = 2
 NEW_ANCHOR_VIEW_CHANGE = 0.2
 NEW_ANCHOR_OVERLAP = 0.6
 SWITCH_VIEW_CHANGE = 0.05  # by which another anchor must be nearer, to become the reference
-CLEAR_AGREEMENT, NOTICEABLE = 0.8, 0.04
-# Without corners to match, these are all that brings a sudden turn within reach.
-GLANCES = [make_pose((0, 0, 0), Rotation.from_euler("y", to, degrees=True)) for to in (-15, 15)]
+CLEAR_AGREEMENT, MARGIN = 0.8, 0.04
+# Guesses to the left and right, which catch a sudden turn when there are no corners to match.
+TURNS = [make_pose((0, 0, 0), Rotation.from_euler("y", to, degrees=True)) for to in (-15, 15)]
 SAME_PLACE_M = 0.05
 SAME_PLACE_DEGREES = 3.0
 
 
 class Tracker:
-    """Works in the neighbourhood of one anchor, so the atlas may be of any size."""
+    """Aligns views to the local map: the anchors around one reference anchor.
+
+    Its cost therefore does not grow with the atlas. Poses are in the reference's piece.
+    """
 
     def __init__(self, atlas: Atlas, reference: int) -> None:
         self.atlas, self.reference = atlas, reference
@@ -42,71 +45,83 @@ class Tracker:
         self._cached: tuple[list[int], list[Surfels]] = [], []
 
     def near(self, pose: Pose) -> tuple[list[int], np.ndarray]:
-        """The anchors to track against, nearest first, and their view changes."""
-        anchors, changes = self.atlas.by_view_change(self._local, pose)
+        """Returns the anchors to track against, nearest first, and their view changes."""
+        anchors, changes = self.atlas.by_view_change(pose, self._local)
         return anchors[:ANCHORS_IN_USE], changes[:ANCHORS_IN_USE]
 
-    def follow(self, view: View, predicted: Pose, last: Pose) -> Alignment | None:
-        def guesses() -> Iterator[Pose]:
-            yield predicted
-            yield from self._guesses_from_features(view, self.near(last)[0][:ANCHORS_MATCHED])
-            if not same_place(last, predicted):
-                yield last
-            yield from (last @ glance for glance in GLANCES)
-
-        found = self._best_alignment(view, guesses())
-        if found and found.far_agreement > min(CLEAR_AGREEMENT, found.agreement - NOTICEABLE):
+    def track(self, view: View, predicted: Pose, last: Pose) -> Alignment | None:
+        """Returns an alignment that observes all six degrees of freedom, if there is one."""
+        found = self._best_alignment(view, self._guesses(view, predicted, last))
+        if found and found.far_agreement > min(CLEAR_AGREEMENT, found.agreement - MARGIN):
             return found
-        # Something large may be moving in front, and have taken the fit with it, or spoilt it.
-        behind = align(self._surfels_near(predicted), view, predicted, by_backdrop=True)
-        to_beat = found.far_agreement + NOTICEABLE if found else CONVINCING_AGREEMENT
+        # A large moving object may have dragged or spoilt the fit, so try the background alone.
+        behind = align(self._surfels_near(predicted), view, predicted, by_background=True)
+        to_beat = found.far_agreement + MARGIN if found else CONVINCING_AGREEMENT
         return behind if behind and behind.far_agreement > to_beat else found
 
-    def follow_in_part(self, view: View, predicted: Pose) -> Alignment | None:
-        found = align_in_part(self._surfels_near(predicted), view, predicted)
+    def track_partly(self, view: View, predicted: Pose) -> Alignment | None:
+        """Aligns a degenerate view, keeping the prediction along the unobservable directions."""
+        found = align_partly(self._surfels_near(predicted), view, predicted)
         return found if found and found.agreement > MIN_AGREEMENT else None
 
-    def recognise(self, view: View) -> Alignment | None:
-        """With no prediction: the pose of a view that shows the reference anchor's scene."""
+    def relocalise(self, view: View) -> Alignment | None:
+        """Aligns a view of the reference anchor's scene from feature matches, with no prior."""
         return self._best_alignment(view, self._guesses_from_features(view, [self.reference]))
 
     def is_in_piece(self, anchor: int) -> bool:
+        """Says whether an anchor is in the same piece as the reference."""
         return self.atlas.pieces[anchor] == self.atlas.pieces[self.reference]
 
     def rules_out(self, view: View, pose: Pose) -> bool:
+        """Says whether the view contradicts the local map, if it was taken from this pose."""
         return contradicts(self._surfels_near(pose), view, pose)
 
-    def shows_new_ground(self, found: Alignment) -> bool:
+    def needs_anchor(self, found: Alignment) -> bool:
+        """Says whether the view is far from all anchors, or overlaps them too little."""
         view_change = self.near(found.pose)[1][0]
         return view_change > NEW_ANCHOR_VIEW_CHANGE or found.overlap < NEW_ANCHOR_OVERLAP
 
     def new_anchor(self, view: View, found: Alignment, sigmas: np.ndarray) -> tuple[Anchor, Edge]:
-        """`sigmas` are those of the prediction, where the view leaves the pose open."""
+        """Returns an anchor made from the view, and its edge from the nearest anchor.
+
+        `sigmas` are those of the prediction. They apply along the degenerate directions.
+        """
         atlas, near = self.atlas, self.near(found.pose)[0]
         earlier = [(atlas.anchors[i], np.linalg.inv(atlas.poses[i]) @ found.pose) for i in near]
         edge = Edge(near[0], len(atlas), earlier[0][1], found.covariance_with(sigmas))
         return Anchor.of(view, earlier), edge
 
     def best_reference(self, pose: Pose) -> int:
+        """Returns the nearest anchor, or the present reference if that is almost as near."""
         near, changes = self.near(pose)
         as_good = near[: np.searchsorted(changes, changes[0] + SWITCH_VIEW_CHANGE)]
         return self.reference if self.reference in as_good else near[0]
 
     def _best_alignment(self, view: View, guesses: Iterable[Pose]) -> Alignment | None:
-        """Try guesses until one is confirmed. From far away, a view can slide along a table or
-        a wall into a pose that is wrong and still fits well."""
+        """Aligns from each guess in turn, until a fit confirms its guess or an earlier fit.
+
+        From a poor guess, a view can slide along a wall into a wrong pose that still fits well.
+        """
         fits: list[Alignment] = []
         for guess in guesses:
             found = align(self._surfels_near(guess), view, guess)
             if found is None or found.agreement < MIN_AGREEMENT:
                 continue
-            foreseen = found.agreement > CONVINCING_AGREEMENT and same_place(found.pose, guess)
+            as_guessed = found.agreement > CONVINCING_AGREEMENT and same_place(found.pose, guess)
             repeated = any(same_place(found.pose, fit.pose) for fit in fits)
-            if foreseen or repeated:
+            if as_guessed or repeated:
                 return max([*fits, found], key=attrgetter("agreement"))
             fits.append(found)
         convincing = [fit for fit in fits if fit.agreement > CONVINCING_AGREEMENT]
         return max(convincing, key=attrgetter("agreement"), default=None)
+
+    def _guesses(self, view: View, predicted: Pose, last: Pose) -> Iterator[Pose]:
+        """Yields initial guesses, best first. Features are matched only if the first one fails."""
+        yield predicted
+        yield from self._guesses_from_features(view, self.near(last)[0][:ANCHORS_MATCHED])
+        if not same_place(last, predicted):
+            yield last
+        yield from (last @ turn for turn in TURNS)
 
     def _guesses_from_features(self, view: View, anchors: list[int]) -> Iterator[Pose]:
         for anchor in anchors:
@@ -115,13 +130,11 @@ class Tracker:
                 yield self.atlas.poses[anchor] @ T_anchor_camera
 
     def _surfels_near(self, pose: Pose) -> list[Surfels]:
+        """Returns the merged surfel pyramid of the anchors nearest to a pose."""
         chosen = sorted(self.near(pose)[0])
         if chosen != self._cached[0]:
             parts = [(self.atlas.anchors[i].pyramid, self.atlas.poses[i]) for i in chosen]
-            pyramid = [
-                joined([surfels[level].moved(at) for surfels, at in parts])
-                for level in range(LEVELS)
-            ]
+            pyramid = [merged([(s[level], at) for s, at in parts]) for level in range(LEVELS)]
             self._cached = chosen, pyramid
         return self._cached[1]
 
