@@ -1,4 +1,4 @@
-"""Trains the probe that tells which way is up, for the trunk of a shipped model.
+"""Trains the probe that tells which way is up, for the backbone of a shipped model.
 
     python scripts/train_up_probe.py NYUV2 default
 
@@ -38,7 +38,7 @@ random = np.random.default_rng(0)
 
 
 def virtual_camera(frame, normals, up, kind):
-    """A camera, its rotation in the frame's, and the homography from its rays to the frame's."""
+    """Returns a random camera, its rotation in the frame's axes, and the homography of its rays."""
     roll, zoom = random.uniform(0, 360), random.uniform(1.7, 2.6)
     pan, size = Rotation.from_rotvec([*random.uniform(-0.2, 0.2, 2), 0]), (224, 168)
     if kind == "whole":
@@ -62,8 +62,8 @@ def virtual_camera(frame, normals, up, kind):
     return Camera(*size, focal, focal, size[0] / 2 - 0.5, size[1] / 2 - 0.5), turn, homography
 
 
-def example(trunk, frame, up, kind):
-    """The features, and the cues of six candidates, of which the first is right."""
+def example(backbone, frame, up, kind):
+    """Returns one view's features, and the cues of six candidates, of which the first is up."""
     normals = coarse_normals(frame)
     camera, turn, homography = virtual_camera(frame, normals, up, kind)
 
@@ -83,7 +83,7 @@ def example(trunk, frame, up, kind):
     axes = dominant_axes(flat_normals(normals))
     side = np.cross(up, axes[np.abs(axes @ up).argmin()])
     axes = np.array([up, side := side / np.linalg.norm(side), np.cross(up, side)])
-    features = trunk(rgb)[-1][0]
+    features = backbone(rgb)[-1][0]
     cues = probe.cues_of(
         warped(normals, cv2.BORDER_CONSTANT) @ turn.astype("f4"),
         camera,
@@ -94,6 +94,7 @@ def example(trunk, frame, up, kind):
 
 
 def photographs(folder):
+    """Yields (frame, up, kind of view) three times for each of NYUv2's training frames."""
     dataset = open_dataset(folder)
     levelling = np.loadtxt(folder / "levelling.txt").reshape(-1, 3, 3)
     number_of = {sample.name: index for index, sample in enumerate(dataset.split("all"))}
@@ -105,6 +106,7 @@ def photographs(folder):
 
 
 def renderings():
+    """Yields (frame, up, kind of view) for random poses in the demo room."""
     room = DemoRoom(ROOM_VIEWS)
     for index in range(ROOM_VIEWS):
         pose = make_pose(
@@ -115,6 +117,7 @@ def renderings():
 
 
 def fitted(features, cues, held_out):
+    """Trains the probe and returns its two weight matrices, each with its bias as the last row."""
     torch.manual_seed(0)
     layers = torch.nn.Linear(features.shape[-1], WIDTH), torch.nn.Linear(WIDTH, cues.shape[-1])
     net = torch.nn.Sequential(torch.nn.Dropout(0.1), layers[0], torch.nn.ReLU(), layers[1])
@@ -123,7 +126,7 @@ def fitted(features, cues, held_out):
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.003, total_steps=steps)
     for _ in range(EPOCHS):
         for rows in torch.randperm(len(features) - held_out).split(BATCH):
-            # Each patch has to tell by itself too, or the probe would learn the scenes by heart.
+            # Each patch also has a loss of its own, or the probe would memorise the scenes.
             patches = torch.randperm(features.shape[1])[:48]
             votes = (
                 cues[rows][:, :, patches] * net(features[rows][:, patches].float())[:, None]
@@ -143,9 +146,9 @@ def fitted(features, cues, held_out):
 
 if __name__ == "__main__":
     weights = find_backbone(read_model(sys.argv[2]).card.architecture.trunk)
-    trunk = CpuBackbone(weights, torch.get_num_threads())
+    backbone = CpuBackbone(weights, torch.get_num_threads())
     views = [
-        example(trunk, *view)
+        example(backbone, *view)
         for source in (renderings(), photographs(Path(sys.argv[1])))
         for view in source
     ]

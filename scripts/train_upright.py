@@ -34,7 +34,7 @@ def chance(share):
 
 
 def real_views(folder):
-    """Organised points, and where in-painting has not smeared them across an edge."""
+    """Returns levelled, organised clouds, each with a mask of the points away from depth edges."""
     dataset, views = open_dataset(folder), []
     for frame in map(dataset.frame, dataset.split("train")[:FRAMES]):
         jumps = cv2.morphologyEx(frame.depth, cv2.MORPH_GRADIENT, np.ones((3, 3)))
@@ -44,6 +44,7 @@ def real_views(folder):
 
 
 def one_view(views, narrow=0.0):
+    """Returns the points of a random view, cropped with the chance `narrow`."""
     points, sharp = views[random.integers(len(views))]
     kept = (sharp | chance(0.25)) & (np.linalg.norm(points, axis=2) > 0)
     if chance(narrow):
@@ -53,19 +54,19 @@ def one_view(views, narrow=0.0):
 
 
 def joined_views(views):
-    """On one floor, each looking another way."""
+    """Returns two to four views on one floor, each looking in another direction."""
     parts = []
     for side in random.permutation(4)[: random.integers(2, 5)]:
         x, y, z = (points := one_view(views)).T
         patches = Region.around(points, points[0]).patches
         corner = (np.percentile(x, 2) - random.uniform(-0.5, 1), y.mean(), np.percentile(z, 1))
-        turn = turn_about_z(side * np.pi / 2) @ patches.squaring_turn()
+        turn = turn_about_z(side * np.pi / 2) @ patches.aligning_rotation()
         parts.append((points - corner) @ turn.T)
     return np.vstack(parts)
 
 
 def close_up(points):
-    """What lies round a desk, a counter or another level surface above the floor."""
+    """Crops the points to those around a desk, a counter or another raised, level surface."""
     points = points[random.permutation(len(points))]
     patches = Region.around(points, points[0]).patches
     places = patches.points + points[0]
@@ -79,7 +80,7 @@ def close_up(points):
 
 
 def building(rooms):
-    """Rooms side by side, and above each other."""
+    """Returns a grid of rooms, side by side and on several storeys."""
     storey_m, parts = random.uniform(2.7, 3.6), []
     for x, y, z in np.ndindex(*random.integers(1, [3, 3, 4])):
         points = rooms()
@@ -90,7 +91,7 @@ def building(rooms):
 
 
 def open_scene():
-    """A street or a hall as a LiDAR sees it, or land from the air."""
+    """Returns a simulated LiDAR scan of a street or a hall, or of land from the air."""
     kind = random.choice(["street", "hall", "air"], p=[0.5, 0.2, 0.3])
     half_m = random.uniform(*{"street": (15, 60), "hall": (6, 25), "air": (20, 150)}[kind])
     scene, Mesh = o3d.t.geometry.RaycastingScene(), o3d.geometry.TriangleMesh
@@ -143,6 +144,7 @@ def open_scene():
 
 
 def scenes(folder):
+    """Yields upright scenes in metres, with random crops, noise, holes and downsampling."""
     views, room = real_views(folder), DemoRoom(24)
     walk = [
         transform(view.pose, view.frame.points[::2, ::2][view.frame.depth[::2, ::2] > 0])
@@ -152,7 +154,7 @@ def scenes(folder):
     def demo():
         return np.vstack([walk[i] for i in random.permutation(24)[: random.integers(1, 12)]])
 
-    makers = {
+    generators = {
         lambda: one_view(views, narrow=0.35): 0.38,
         lambda: close_up(one_view(views)): 0.25,
         lambda: joined_views(views): 0.16,
@@ -160,9 +162,9 @@ def scenes(folder):
         lambda: building(demo if chance(0.4) else lambda: joined_views(views)): 0.04,
         open_scene: 0.13,
     }
-    for maker in random.choice(list(makers), SCENES, p=list(makers.values())):
-        points = maker()
-        if maker is not open_scene:
+    for generator in random.choice(list(generators), SCENES, p=list(generators.values())):
+        points = generator()
+        if generator is not open_scene:
             heights = points[:, 2] - np.percentile(points[:, 2], 1)
             kept = (heights < random.uniform(1.4, 2.3)) | chance(0.8)
             kept &= (heights > random.uniform(0.1, 0.7)) | chance(0.8)
@@ -181,7 +183,7 @@ def scenes(folder):
 
 
 def example(points):
-    """By scale and axis. The first is the truth."""
+    """Returns spin images by scale and axis. The first of each is the true one."""
     axes = axes_of(points)
     if np.abs(axes[:, 2]).max() < 0.99:
         axes = np.eye(3)

@@ -28,7 +28,7 @@ def failing_gpu(useless_gpu, monkeypatch):
     def run_out(*_):
         raise torch.OutOfMemoryError("CUDA out of memory.\nSee the documentation.")
 
-    monkeypatch.setattr(devices, "_fault_of", lambda _: "")
+    monkeypatch.setattr(devices, "_gpu_fault", lambda _: "")
     monkeypatch.setattr(torch.cuda, "device", run_out)
 
 

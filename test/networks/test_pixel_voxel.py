@@ -40,11 +40,11 @@ def save_resnet101(folder):
 )
 @torch.no_grad()
 def test_the_papers_networks_have_the_papers_shapes(recipe, save, channels, tmp_path):
-    shape = read_recipe(recipe).architecture
+    config = read_recipe(recipe).architecture
     save(tmp_path)
-    maps = Backbone(shape.trunk, tmp_path)(torch.zeros((1, 128, 128, 3), dtype=torch.uint8))
+    maps = Backbone(config.trunk, tmp_path)(torch.zeros((1, 128, 128, 3), dtype=torch.uint8))
     assert [m.shape[1:] for m in maps] == [(32 >> i, 32 >> i, c) for i, c in enumerate(channels)]
-    net = PixelVoxelNet(shape, channels, 13).eval()
+    net = PixelVoxelNet(config, channels, 13).eval()
     assert [stack[0].weight.shape for stack in net.context.layers] == [(512, 512, 5, 5)] * 6
     assert len(net.skips) == len(net.fusions) == 3
     scores = net(maps, torch.randn(1, 128, 128, 16))
@@ -56,8 +56,8 @@ def test_the_papers_networks_have_the_papers_shapes(recipe, save, channels, tmp_
 )
 def test_each_recipe_trains_every_weight_in_its_last_stage(recipe):
     recipe = read_recipe(recipe)
-    shape, stage = recipe.architecture.model_copy(update={"context_width": 8}), recipe.stages[-1]
-    net, maps = PixelVoxelNet(shape, [4] * 4, 3), [torch.randn(2, 3, 4, 4)] * 4
+    config, stage = recipe.architecture.model_copy(update={"context_width": 8}), recipe.stages[-1]
+    net, maps = PixelVoxelNet(config, [4] * 4, 3), [torch.randn(2, 3, 4, 4)] * 4
     outputs = net(maps, torch.randn(2, 16, 16, 16), stage.scales, stage.branch, stage.fusions)
     outputs[-1].sum().backward()
     assert [name for name, weight in net.named_parameters() if weight.grad is None] == []

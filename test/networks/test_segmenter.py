@@ -23,9 +23,9 @@ def model():
 
 @pytest.fixture
 def in_torch(model, room_views):
-    frame, shape = room_views[0].frame, model.card.architecture
-    inputs = image_input(frame, shape.trunk), point_input(frame, shape.point_grid)
-    return WholeNetwork(model, find_backbone(shape.trunk)), [torch.tensor(x[None]) for x in inputs]
+    frame, config = room_views[0].frame, model.card.architecture
+    inputs = image_input(frame, config.trunk), point_input(frame, config.point_grid)
+    return WholeNetwork(model, find_backbone(config.trunk)), [torch.tensor(x[None]) for x in inputs]
 
 
 def assert_alike(probabilities, reference):
@@ -55,11 +55,11 @@ def test_the_8_bit_graph_agrees_with_torch(segmenter, in_torch, room_views):
     assert_alike(segmenter.segment(room_views[0].frame).probabilities, network(*inputs)[0].numpy())
 
 
-def test_the_trunk_gives_what_the_librarys_own_forward_does(in_torch):
+def test_the_backbone_gives_what_the_librarys_own_forward_does(in_torch):
     network, (image, _) = in_torch
-    trunk = network.trunk
-    theirs = trunk.body.model((image.permute(0, 3, 1, 2) - trunk.mean) / trunk.std)
-    ours = trunk(image)[-1].flatten(1, 2)
+    backbone = network.backbone
+    theirs = backbone.body.model((image.permute(0, 3, 1, 2) - backbone.mean) / backbone.std)
+    ours = backbone(image)[-1].flatten(1, 2)
     assert torch.allclose(ours, theirs.last_hidden_state[:, 1:], atol=0.01)
 
 
@@ -83,19 +83,11 @@ def test_the_network_never_turns_to_the_host_which_a_cuda_graph_forbids(in_torch
         assert network(*inputs).shape[-1] == 40
 
 
-def test_an_offline_robot_needs_the_trunk_as_a_folder(model, room_dataset, tmp_path):
+def test_an_offline_robot_needs_the_backbone_as_a_folder(model, room_dataset, tmp_path):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
-    command = [
-        "segment",
-        room_dataset,
-        "--split",
-        "all",
-        "--out",
-        tmp_path / "out",
-        "--device",
-        "cpu",
-    ]
+    out = tmp_path / "out"
+    command = ["segment", room_dataset, "--split", "all", "--out", out, "--device", "cpu"]
     assert "--trunk" in pvmap(*command, env=offline, succeeds=False).stderr
-    shutil.copytree(find_backbone(model.card.architecture.trunk).folder, tmp_path / "trunk")
-    pvmap(*command, "--trunk", tmp_path / "trunk", env=offline)
-    assert len(list((tmp_path / "out").glob("*.png"))) == 12
+    shutil.copytree(find_backbone(model.card.architecture.trunk).folder, tmp_path / "backbone")
+    pvmap(*command, "--trunk", tmp_path / "backbone", env=offline)
+    assert len(list(out.glob("*.png"))) == 12

@@ -59,10 +59,10 @@ def test_a_killed_run_resumes_to_the_same_weights(room_dataset, tiny_backbone, t
 
     assert run("whole")["after"]["40"]["pixel_accuracy"] > 55
     with pytest.raises(Killed):
-        run("resumed", kill_in="Session 4/5")
+        run("resumed", kill_in="Epoch 4/5")
     epochs.clear()
     run("resumed")
-    assert [name for name in epochs if "Session" in name] == ["Session 4/5", "Session 5/5"]
+    assert [name for name in epochs if "Epoch" in name] == ["Epoch 4/5", "Epoch 5/5"]
     whole, resumed = (read_model(str(tmp_path / out / FILES[0])) for out in ("whole", "resumed"))
     assert whole.digest == resumed.digest
     assert all((tmp_path / "resumed" / name).exists() for name in FILES)

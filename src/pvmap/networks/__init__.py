@@ -1,1 +1,1 @@
-"""The Pixel-Voxel network and its inference."""
+"""The neural networks that label frames and point clouds or find which way is up."""

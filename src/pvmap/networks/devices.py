@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 
 class Device(NamedTuple):
-    """Where a network runs, and why there."""
+    """The device that a network runs on, and the reason for that choice."""
 
     name: str  # 'cpu', 'cuda' or 'cuda:N'
     reason: str
@@ -22,24 +22,25 @@ class Device(NamedTuple):
 
 
 def resolve_device(wanted: str) -> Device:
-    """A device that has been seen to work. `auto` ends on the CPU if the GPU does not."""
+    """Returns a device that has been tested. `auto` falls back to the CPU if no GPU works."""
     if wanted == "cpu":
         return Device("cpu", "it was asked for")
     name = "cuda" if wanted == "auto" else wanted
-    if not (fault := _fault_of(name)):
-        return announced(Device(name, "the GPU works"))
+    if not (fault := _gpu_fault(name)):
+        return logged(Device(name, "the GPU works"))
     if wanted != "auto":
         raise InputError(f"The device '{wanted}' cannot be used: {fault}. Use --device cpu.")
-    return announced(Device("cpu", fault))
+    return logged(Device("cpu", fault))
 
 
-def announced(device: Device) -> Device:
+def logged(device: Device) -> Device:
+    """Logs the choice of device and returns it."""
     logger.info("%s", device)
     return device
 
 
 def first_line(error: Exception) -> str:
-    """torch follows an error with several lines of advice on debugging."""
+    """Returns an error's first line, without the debugging advice that torch appends."""
     return str(error).strip().partition("\n")[0].rstrip(".")
 
 
@@ -47,8 +48,8 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def _fault_of(gpu: str) -> str:
-    """Why a GPU cannot be used; empty if it can."""
+def _gpu_fault(gpu: str) -> str:
+    """Returns the reason why a GPU cannot be used, or an empty string if it works."""
     if not _has_cuda_driver():
         return "there is no CUDA driver"
     import torch  # takes seconds, and the CPU does without it

@@ -1,4 +1,4 @@
-"""A trained model on disk: safetensors, with a card that says how to rebuild and feed it."""
+"""The model file: safetensors weights, with a card that says how to rebuild the network."""
 
 import hashlib
 import json
@@ -24,13 +24,17 @@ FORMAT = 1
 
 
 class ModelCard(Strict):
+    """The description of a trained Pixel-Voxel network, which labels RGB-D frames."""
+
     architecture: Architecture
     trunk_channels: tuple[int, int, int, int]
     classes: ClassTable
-    temperature: float = Field(gt=0)  # scores are divided by it, so that confidence is honest
+    temperature: float = Field(gt=0)  # divides the scores, to calibrate the confidence
 
 
 class CloudCard(Strict):
+    """The description of a trained spherical network, which labels point clouds."""
+
     network: Literal["spherical"] = "spherical"
     architecture: CloudArchitecture
     classes: ClassTable
@@ -41,11 +45,14 @@ Card = TypeVar("Card", ModelCard, CloudCard)
 
 @dataclass(frozen=True, eq=False)
 class Model(Generic[Card]):
+    """A trained model: its card and its weights."""
+
     card: Card
-    weights: dict[str, np.ndarray]  # all but a trunk's
+    weights: dict[str, np.ndarray]  # the state dict, without the frozen backbone
 
     @cached_property
     def digest(self) -> str:
+        """The SHA-256 of the card and the weights, which identifies the model and shows damage."""
         return _digest(self.card.model_dump(mode="json"), self.weights)
 
 
@@ -57,6 +64,7 @@ def write_model(path: Path, model: Model) -> None:
 
 
 def read_model(name_or_path: str) -> Model[ModelCard]:
+    """Reads a model for RGB-D frames, given a shipped model's name or a path."""
     model = read_any_model(name_or_path)
     if not isinstance(model.card, ModelCard):
         raise InputError(f"{name_or_path} labels point clouds, not RGB-D frames.")
@@ -64,6 +72,7 @@ def read_model(name_or_path: str) -> Model[ModelCard]:
 
 
 def read_cloud_model(name_or_path: str) -> Model[CloudCard]:
+    """Reads a model for point clouds, given a shipped model's name or a path."""
     model = read_any_model(name_or_path)
     if not isinstance(model.card, CloudCard):
         raise InputError(f"{name_or_path} labels RGB-D frames, not point clouds.")
@@ -71,6 +80,7 @@ def read_cloud_model(name_or_path: str) -> Model[CloudCard]:
 
 
 def read_any_model(name_or_path: str) -> Model:
+    """Reads a model of either kind, and checks its format and its checksum."""
     path = shipped_or_given(name_or_path, MODELS, ".safetensors")
     path.open("rb").close()  # safetensors would call a forbidden file missing
     try:

@@ -1,1 +1,1 @@
-"""Data sets, loss, recipes and metrics."""
+"""Training and evaluating the networks: data sets, recipes, losses and metrics."""

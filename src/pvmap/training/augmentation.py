@@ -1,4 +1,4 @@
-"""Other views of a labelled frame, as other cameras might have taken them."""
+"""Data augmentation: other views of a labelled frame, as other cameras might have taken them."""
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ from pvmap.geometry.frame import Frame
 
 
 class Augmentation(Strict):
-    """Every second view is also mirrored. A chance is that of one view."""
+    """A recipe's augmentation settings. Chances are per view, and every second view is mirrored."""
 
     views: int = Field(6, ge=1, le=1000)  # of each frame, the first of them unchanged
     zoom: tuple[PositiveFloat, PositiveFloat] = (0.8, 1.4)
@@ -25,6 +25,7 @@ class Augmentation(Strict):
 def augmented(
     frame: Frame, labels: np.ndarray, how: Augmentation, mirror: bool, rng: np.random.Generator
 ) -> tuple[Frame, np.ndarray]:
+    """Returns a frame and its labels with random zoom, roll, exposure, blur and depth holes."""
     zoom = np.exp(rng.uniform(*np.log(how.zoom)))
     roll_deg = rng.uniform(-1, 1) * how.roll_deg * (rng.random() < how.roll_chance)
     frame, labels = reframed(frame, labels, zoom, roll_deg, mirror, rng.uniform(-1, 1, 2))
@@ -48,9 +49,10 @@ def reframed(
     shift: np.ndarray | tuple[float, float] = (0, 0),
     size: tuple[int, int] | None = None,
 ) -> tuple[Frame, np.ndarray]:
-    """The view of a pinhole at the same place, whose picture is `size` large.
+    """Returns a frame and its labels as another pinhole camera at the same place would see them.
 
-    At zoom 1 the old picture just fills it; `shift`, from -1 to 1, moves it over the slack.
+    At zoom 1 the old image just fills the new `size`. `shift`, from -1 to 1, moves it across the
+    difference between the two sizes.
     """
     old = frame.camera
     width, height = size or (old.width, old.height)
@@ -73,6 +75,7 @@ def reframed(
 
 
 def motion_blurred(rgb: np.ndarray, share_of_width: float, rng: np.random.Generator) -> np.ndarray:
+    """Blurs an image along a random direction, over a share of its width."""
     reach = max(round(share_of_width * rgb.shape[1] / 2), 1)
     angle = rng.uniform(0, np.pi)
     u, v = round(reach * np.cos(angle)), round(reach * np.sin(angle))
@@ -82,7 +85,7 @@ def motion_blurred(rgb: np.ndarray, share_of_width: float, rng: np.random.Genera
 
 
 def with_holes(depth: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Loses readings as cameras do: in patches, along outlines, far away and as speckle."""
+    """Removes a share of the depth as cameras do: in patches, at edges, far away and as speckle."""
     size = depth.shape[::-1]
     risk: np.ndarray = cv2.resize(rng.normal(size=(9, 12)), size, interpolation=cv2.INTER_CUBIC)
     outline = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((size[0] // 160 + 1,) * 2))

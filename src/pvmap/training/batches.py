@@ -1,4 +1,4 @@
-"""Cached examples as batches of tensors."""
+"""Loading cached examples as batches of tensors."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,13 +14,15 @@ from pvmap.training.recipe import Stage
 
 @dataclass(frozen=True)
 class Batch:
+    """The backbone's maps, the clouds and the targets of several examples, on one device."""
+
     backbone_maps: list[Tensor]
     cloud: Tensor
     targets: Tensor  # channels, not class ids
-    guessed: Tensor  # where the target is an earlier model's answer
+    guessed: Tensor  # true where the target is a pseudo-label
 
-    def through(self, net: torch.nn.Module, stage: Stage | None = None) -> list[Tensor]:
-        """The scores at each scale, from the part of the network that the stage trains."""
+    def scores_from(self, net: torch.nn.Module, stage: Stage | None = None) -> list[Tensor]:
+        """Returns the scores at each scale, from the part of the network that the stage trains."""
         part = (stage.scales, stage.branch, stage.fusions) if stage else ()
         return net(self.backbone_maps, self.cloud, *part)
 
@@ -42,7 +44,10 @@ def load_batch(examples: Sequence[Example], classes: ClassTable, device: torch.d
 def shuffled_batches(
     views_by_frame: Sequence[Sequence[Example]], epoch: int, size: int, seed: int
 ) -> Iterator[list[Example]]:
-    """Every frame once, in its next view. The last batch is filled up from the start."""
+    """Yields one epoch's batches: each frame once, in its next augmented view.
+
+    The last batch is filled up with frames from the start.
+    """
     order = np.random.default_rng([seed, epoch]).permutation(len(views_by_frame))
     for frames in np.resize(order, (-(-len(order) // size), size)):
         yield [views_by_frame[i][(epoch + i) % len(views_by_frame[i])] for i in frames]

@@ -15,7 +15,10 @@ from pvmap.training.missing_classes import MissingClasses
 
 
 class Evaluation:
-    """Classes are matched by name; one that the truth's table lacks counts as a miss."""
+    """Accumulates predictions against the ground truth, and reports the metrics.
+
+    Classes are matched by name, and predicting one that the truth's table lacks counts as a miss.
+    """
 
     def __init__(self, predicted_classes: ClassTable, true_classes: ClassTable) -> None:
         self._translation = predicted_classes.translation_to(true_classes)
@@ -34,6 +37,7 @@ class Evaluation:
             self._boundary.add(near_boundaries(truth), self._translation[labels], confidence)
 
     def report(self) -> dict[str, Any]:
+        """Returns the calibration error, the missing classes and the scores of each class set."""
         if not self._all:
             raise InputError("There is no labelled pixel to score.")
         boundary = self._boundary.scores_by_class_set() if self._boundary else {}
@@ -51,6 +55,7 @@ class Evaluation:
 def evaluate(
     segmenter: Segmenter, frames: Iterable[tuple[Frame, np.ndarray]], classes: ClassTable
 ) -> dict[str, Any]:
+    """Segments each (frame, labels) pair, and returns the report of the scores over all."""
     evaluation = Evaluation(segmenter.classes, classes)
     for frame, truth in frames:
         evaluation.add(truth, *segmenter.segment(frame).label_image())

@@ -1,4 +1,4 @@
-"""Training examples, cached on disk: a frozen trunk need see each view of a frame only once."""
+"""Training examples, cached on disk so that the frozen backbone sees each view only once."""
 
 import hashlib
 import zlib
@@ -23,16 +23,19 @@ EXAMPLES = CACHE / "examples-1"  # raise the number when the inputs or augmentat
 
 @dataclass(frozen=True, eq=False)
 class Example:
+    """One view of a frame, as the cache files of its points and its backbone features."""
+
     points_file: Path
     features_file: Path
-    guesses: np.ndarray | None = None  # for unlabelled points, an earlier model's class ids
+    guesses: np.ndarray | None = None  # pseudo-labels: the base model's class id for each point
 
     def load(self) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-        """The trunk's maps, the cloud, and the class id of each of its points."""
+        """Returns the backbone's maps, the cloud, and the class id of each of its points."""
         features, points = load_file(self.features_file), load_file(self.points_file)
         return [features[tap] for tap in sorted(features)], points["cloud"], points["labels"]
 
     def filled(self, labels: np.ndarray) -> np.ndarray:
+        """Returns the labels, with any pseudo-labels filled in at unlabelled points."""
         return labels if self.guesses is None else np.where(labels, labels, self.guesses)
 
     def labels(self) -> np.ndarray:
@@ -42,21 +45,25 @@ class Example:
 
 @dataclass(frozen=True)
 class Examples:
+    """Makes the examples of a data set, or finds them in the cache."""
+
     dataset: Dataset
     point_grid: int
     augmentation: Augmentation
     backbone_weights: BackboneWeights
-    trunk: Callable[[np.ndarray], Sequence[np.ndarray]]
+    backbone: Callable[[np.ndarray], Sequence[np.ndarray]]
 
     @property
     def _backbone_key(self) -> tuple[str, str]:
-        return self.backbone_weights.key, type(
-            self.trunk
-        ).__name__  # 8-bit and float features differ
+        """Includes the runtime's class, because 8-bit and float features differ."""
+        return self.backbone_weights.key, type(self.backbone).__name__
 
     def prepare(self, sample: Sample, view: int) -> Example:
-        """Files are named by what they are made of, so an edited frame or mask is never stale."""
-        points_file = _named_by(
+        """Returns one view of a frame, making it if it is not cached. View 0 is not augmented.
+
+        Files are named by a hash of their inputs, so an edited frame or mask is never stale.
+        """
+        points_file = _cache_file(
             [(path.resolve(), path.stat().st_mtime_ns) for path in sample.files if path.exists()],
             (sample.name, sample.units_per_metre, self.dataset.camera),
             self._backbone_key,
@@ -70,23 +77,20 @@ class Examples:
         return Example(points_file, EXAMPLES / features)
 
     def _make(self, sample: Sample, view: int, points_file: Path) -> str:
-        """Returns the name of the features' file."""
+        """Writes an example to the cache, and returns the name of its features' file."""
         frame, labels = self.dataset.frame(sample), self.dataset.labels(sample)
-        spec, usual = (
-            self.backbone_weights.spec,
-            (self.dataset.camera.width, self.dataset.camera.height),
-        )
+        spec = self.backbone_weights.spec
+        usual = self.dataset.camera.width, self.dataset.camera.height
         if spec.image_size(*labels.shape[::-1]) != spec.image_size(*usual):
             frame, labels = reframed(frame, labels, size=usual)  # a batch has one shape
         if view:
             rng = np.random.default_rng([zlib.crc32(sample.name.encode()), view])
             frame, labels = augmented(frame, labels, self.augmentation, view % 2 == 1, rng)
         image = image_input(frame, spec)
-        features_file = _named_by(self._backbone_key, hashlib.sha1(image.tobytes()).digest())
+        features_file = _cache_file(self._backbone_key, hashlib.sha1(image.tobytes()).digest())
         if metadata_of(features_file) is None:
-            maps = {
-                str(tap): map[0].astype(np.float16) for tap, map in enumerate(self.trunk(image))
-            }
+            outputs = self.backbone(image)
+            maps = {str(tap): output[0].astype(np.float16) for tap, output in enumerate(outputs)}
             with replacing(features_file) as partial:
                 save_file(maps, partial)
         grid = (self.point_grid, self.point_grid)
@@ -100,7 +104,7 @@ class Examples:
 
 
 def metadata_of(cached: Path) -> dict[str, str] | None:
-    """None for a safetensors file that is missing or cut short, and has to be made anew."""
+    """Returns a safetensors file's metadata, or None if the file is missing or truncated."""
     try:
         with safe_open(cached, "np") as file:
             return file.metadata() or {}
@@ -108,5 +112,5 @@ def metadata_of(cached: Path) -> dict[str, str] | None:
         return None
 
 
-def _named_by(*ingredients: object) -> Path:
+def _cache_file(*ingredients: object) -> Path:
     return EXAMPLES / f"{hashlib.sha1(repr(ingredients).encode()).hexdigest()}.safetensors"

@@ -1,4 +1,4 @@
-"""Starting from a trained model, whose classes need not be the data set's."""
+"""Fine-tuning a trained model on a data set that may have other classes."""
 
 from dataclasses import replace
 
@@ -15,14 +15,14 @@ CONFIDENT = 0.6
 
 
 def inherit(net: PixelVoxelNet, base: Model, classes: ClassTable) -> None:
-    """A class keeps the weights of the old class with its name; a new one starts from zero."""
+    """Loads the base model's weights into `net` by class name. New classes start at zero."""
     old = base.card.classes
     source = old.channel_of_id[classes.translation_to(old)[classes.ids]]
     weights = dict(base.weights)
     for name, axes in net.class_axes().items():
         for axis in axes:
             by_axis = np.moveaxis(weights[name], axis, -1)
-            by_class = by_axis.reshape(*by_axis.shape[:-1], -1, len(old))  # a block a modality
+            by_class = by_axis.reshape(*by_axis.shape[:-1], -1, len(old))  # one block per modality
             picked = np.where(source >= 0, by_class[..., source], np.float32(0))
             weights[name] = np.moveaxis(picked.reshape(*by_axis.shape[:-1], -1), -1, axis)
     net.load_state_dict({name: torch.tensor(weight) for name, weight in weights.items()})
@@ -32,12 +32,12 @@ def inherit(net: PixelVoxelNet, base: Model, classes: ClassTable) -> None:
 def with_guesses(
     example: Example, base_net: PixelVoxelNet, base: Model, classes: ClassTable
 ) -> Example:
-    """Adds the old model's confident answers where the user gave none.
+    """Adds the base model's confident predictions as pseudo-labels for unlabelled points.
 
     Without them, masks that show only a new class would teach the network to see it everywhere.
     """
     batch = load_batch([example], classes, next(base_net.parameters()).device)
-    scores = batch.through(base_net)[-1][0] / base.card.temperature
+    scores = batch.scores_from(base_net)[-1][0] / base.card.temperature
     confidence, channel = (values.cpu().numpy() for values in scores.softmax(dim=-1).max(dim=-1))
     guesses = base.card.classes.translation_to(classes)[base.card.classes.ids[channel]]
     return replace(example, guesses=guesses * (confidence > CONFIDENT))

@@ -18,6 +18,7 @@ from pvmap.training.recipe import Recipe
 
 
 def accelerator_for(recipe: Recipe, settings: SegmenterSettings) -> Accelerator:
+    """Returns the Accelerator for the chosen device and the recipe's precision."""
     if ":" in settings.device:
         raise InputError("For training, choose GPUs with CUDA_VISIBLE_DEVICES and --device cuda.")
     on_cpu = resolve_device(settings.device).name == "cpu"
@@ -40,6 +41,7 @@ def accelerator_for(recipe: Recipe, settings: SegmenterSettings) -> Accelerator:
 def backbone_on(
     weights: BackboneWeights, device: torch.device
 ) -> Callable[[np.ndarray], Sequence[np.ndarray]]:
+    """Returns the backbone for a device: 8-bit ONNX Runtime on the CPU, or torch on a GPU."""
     if device.type == "cpu":
         return CpuBackbone(weights, torch.get_num_threads())
     from pvmap.networks.pixel_voxel.torch_runtime import TorchBackbone
@@ -54,7 +56,7 @@ def cached_in_parallel(
     accelerator: Accelerator,
     progress: Progress,
 ) -> list[list[Example]]:
-    """Each process fills its share of the cache, and then finds the rest there."""
+    """Returns the views of every sample, after each process has cached its share of them."""
     share = samples[accelerator.process_index :: accelerator.num_processes]
     for sample in progress(share, "Caching features") if share else ():
         for view in range(views):

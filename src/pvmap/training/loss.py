@@ -1,15 +1,18 @@
-"""The class-weighted negative log-likelihood (the paper's equation 9)."""
+"""The class-weighted negative log-likelihood (Zhao et al., equation 9)."""
 
 import numpy as np
 from torch import Tensor
 
-from pvmap.networks.layers import gathered
+from pvmap.networks.layers import to_squares
 
 UNLABELLED = -1
 
 
 def class_weights(pixel_counts: np.ndarray, rare_share: float) -> np.ndarray:
-    """Twice the weight for each factor of ten by which a class is rarer than `rare_share`."""
+    """Returns weights that double for each factor of ten by which a class is rarer.
+
+    A class whose share of the pixels is `rare_share` has weight 1. With 0, all have.
+    """
     if rare_share == 0:
         return np.ones(len(pixel_counts))
     share = np.where(pixel_counts > 0, pixel_counts / pixel_counts.sum(), rare_share)
@@ -17,9 +20,12 @@ def class_weights(pixel_counts: np.ndarray, rare_share: float) -> np.ndarray:
 
 
 def weighted_loss(scores: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    """Scores may be on a coarser grid than targets: a cell then answers for all that it covers."""
+    """Returns the weighted cross-entropy of (batch, rows, columns, classes) scores.
+
+    `targets` and `weights` may be on a finer grid. A cell is then scored on every target in it.
+    """
     step = targets.shape[1] // scores.shape[1]
-    channels, weights = (gathered(grid[..., None], step)[..., 0] for grid in (targets, weights))
+    channels, weights = (to_squares(grid[..., None], step)[..., 0] for grid in (targets, weights))
     weights = weights * (channels != UNLABELLED)
     likelihood = scores.float().log_softmax(dim=-1).gather(-1, channels.clamp(min=0))
     return -(weights * likelihood).sum() / weights.sum().clamp(min=1e-6)

@@ -1,4 +1,4 @@
-"""The three metrics of the paper's section 4.3, and calibration error."""
+"""Pixel accuracy, mean accuracy and mean IoU (Zhao et al., section 4.3), and calibration error."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ BOUNDARY_REACH = 1 / 160  # of the image's width: 4 pixels at 640
 
 @dataclass(frozen=True)
 class Scores:
-    """Per cent. Means are over the classes that occur in the truth."""
+    """Segmentation metrics in per cent. Means are over the classes that occur in the truth."""
 
     pixel_accuracy: float
     mean_accuracy: float
@@ -30,14 +30,12 @@ class Scores:
 
 
 def near_boundaries(truth: np.ndarray) -> np.ndarray:
-    """The truth, unlabelled except near where two classes meet."""
+    """Returns the labels, with all pixels unlabelled except those near where two classes meet."""
     side = 2 * max(round(BOUNDARY_REACH * truth.shape[1]), 1) + 1
     window = np.ones((side, side), np.uint8)
     # Subtracting 1 wraps the unlabelled 0 round, so that it is neither highest nor lowest.
-    lowest, highest = (
-        cv2.erode(truth - np.uint8(1), window) + np.uint8(1),
-        cv2.dilate(truth, window),
-    )
+    lowest = cv2.erode(truth - np.uint8(1), window) + np.uint8(1)
+    highest = cv2.dilate(truth, window)
     return truth * (lowest != highest)
 
 
@@ -62,11 +60,11 @@ class ConfusionMatrix:
 
     @property
     def calibration_error(self) -> float:
-        """The expected gap between confidence and accuracy (Guo et al., ICML 2017)."""
+        """The expected calibration error (Guo et al., ICML 2017), from 0 to 1."""
         return float(np.abs(self._overconfidence).sum() / self._confusion.sum())
 
     def scores_by_class_set(self) -> dict[str, Scores]:
-        """By the number of classes: the model's own and, for NYU-40, the usual coarser sets."""
+        """Returns scores keyed by the number of classes. NYU-40 also gives its 37 and 13."""
         names = self.classes.names
         sets = [names]
         if names == nyu40().names:
@@ -76,6 +74,7 @@ class ConfusionMatrix:
         return {str(len(set(groups.values()))): self._grouped(groups) for groups in occurring}
 
     def _grouped(self, group_of_id: dict[int, str]) -> Scores:
+        """Returns the scores after merging class ids into named groups."""
         names = np.array(list(dict.fromkeys(group_of_id.values())))
         member = np.array([names == group_of_id.get(id, "") for id in range(256)], np.int64)
         by_true_group = member.T @ self._confusion

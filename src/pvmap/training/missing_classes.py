@@ -8,11 +8,14 @@ from pvmap.errors import InputError
 from pvmap.semantics.classes import UNKNOWN, ClassTable
 
 MAX_PERCENT = 50
-NAMED = 5  # in a refusal
+NAMED = 5  # the most classes that an error message names
 
 
 class MissingClasses:
-    """True if the truth's table has such a class, whether or not a label uses it."""
+    """Counts the labels whose class the model lacks.
+
+    An instance is true if the truth's table has such a class, whether or not a label uses it.
+    """
 
     def __init__(self, predicted_classes: ClassTable, true_classes: ClassTable) -> None:
         matched = set(predicted_classes.translation_to(true_classes).tolist())
@@ -26,7 +29,10 @@ class MissingClasses:
         self._counts += np.bincount(truth[truth != UNKNOWN], minlength=256)
 
     def report(self) -> dict[str, Any]:
-        """Those that occur, the commonest first."""
+        """Returns each missing class's share of the labels and the model's nearest name.
+
+        Only classes that occur are listed, the commonest first.
+        """
         return {
             name: {
                 "percent": float(100 * self._counts[id] / self._counts.sum()),
@@ -37,6 +43,7 @@ class MissingClasses:
         }
 
     def refuse_if_most(self) -> None:
+        """Raises InputError if the model lacks the classes of most of the labels."""
         missing = self.report()
         if (total := sum(entry["percent"] for entry in missing.values())) > MAX_PERCENT:
             named = [

@@ -1,4 +1,4 @@
-"""Pictures of a training run."""
+"""Plots of a training run."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +11,7 @@ from pvmap.training.datasets import Dataset, Sample
 
 
 def plot_curves(path: Path, history: Sequence[dict[str, Any]]) -> None:
+    """Saves a plot of the training loss and the held-out mean IoU by epoch."""
     figure = Figure(figsize=(10, 4), layout="constrained")
     loss, iou = figure.subplots(1, 2)
     epochs = range(1, len(history) + 1)
@@ -28,7 +29,7 @@ def plot_curves(path: Path, history: Sequence[dict[str, Any]]) -> None:
 def plot_samples(
     path: Path, dataset: Dataset, samples: Sequence[Sample], channels: Sequence[np.ndarray]
 ) -> None:
-    """A column for each frame: its colour, its true labels and the predicted channels."""
+    """Saves a figure with a column for each frame: its colour, true labels and prediction."""
     figure, classes = Figure(figsize=(3 * len(samples), 7), layout="constrained"), dataset.classes
     columns = figure.subplots(3, len(samples), squeeze=False).T
     for axes, sample, predicted in zip(columns, samples, channels, strict=True):

@@ -1,4 +1,4 @@
-"""A recipe says all that decides a trained model, apart from the data."""
+"""Training recipes, which hold everything that decides a trained model apart from the data."""
 
 from typing import Any, Literal, Self
 
@@ -15,30 +15,34 @@ RECIPES = CONFIG / "recipes"
 
 
 class Stage(Strict):
+    """One stage of training: its length, its learning rate, and the part that it trains."""
+
     epochs: int = Field(ge=1)  # each shows every frame once, in its next view
     learning_rate: float = Field(gt=0)
     policy: Literal["cosine", "step", "polynomial"] = "cosine"
     branch: Literal["pixel", "voxel", "both"] = "both"
     scales: int = Field(3, ge=1, le=3)  # the coarse scales alone train several times as fast
     fusions: int = Field(3, ge=0, le=3)  # scales past this many add their scores unweighted
-    inherited_rate: float = Field(1.0, ge=0, le=1)  # for weights that an earlier stage trained
+    inherited_rate: float = Field(1.0, ge=0, le=1)  # scales the rate of weights trained earlier
 
 
 class Recipe(Strict):
+    """The recipe of a Pixel-Voxel network."""
+
     architecture: Architecture = Architecture()
     augmentation: Augmentation = Augmentation()
     stages: tuple[Stage, ...] = Field(min_length=1)
     optimiser: Literal["adamw", "sgd"] = "adamw"
     batch_size: int = Field(8, ge=1)
     weight_decay: float = Field(0.05, ge=0)
-    # Fusion stacks read raw scores, so Adam's usual steps would throw their softmax about.
+    # Scales the fusion stacks' learning rate. They read raw scores, so full steps destabilise them.
     fusion_rate: float = Field(0.03, gt=0, le=1)
     feature_dropout: float = Field(0.1, ge=0, lt=1)
     rare_class_share: float = Field(0.025, ge=0, le=1)  # delta of equation 9; 0 for no weights
-    keep_priors: bool = True  # the weights steer learning, but do not inflate rare classes
-    guess_weight: float = Field(0.3, ge=0)  # in fine-tuning, of old answers on unlabelled points
+    keep_priors: bool = True  # logit adjustment: class weights do not inflate rare classes' odds
+    guess_weight: float = Field(0.3, ge=0)  # the loss weight of pseudo-labels in fine-tuning
     precision: Literal["auto", "bfloat16", "float32"] = "auto"  # auto: bfloat16 on a GPU with it
-    held_out: float = Field(0.15, ge=0, le=0.5)  # the share of frames that validates
+    held_out: float = Field(0.15, ge=0, le=0.5)  # the share of frames kept for validation
     seed: int = Field(0, ge=0)
 
     @model_validator(mode="after")
@@ -50,6 +54,8 @@ class Recipe(Strict):
 
 
 class CloudRecipe(Strict):
+    """The recipe of a spherical network."""
+
     network: Literal["spherical"]
     architecture: CloudArchitecture = CloudArchitecture()
     epochs: int = Field(ge=1)  # each shows about every place once, and at least a batch
@@ -57,7 +63,7 @@ class CloudRecipe(Strict):
     optimiser: Literal["adamw", "muon"] = "adamw"
     batch_size: int = Field(16, ge=2)
     weight_decay: float = Field(0.02, ge=0)
-    rarity_power: float = Field(0.3, ge=0, le=1)  # a class weighs its share to minus this power
+    rarity_power: float = Field(0.3, ge=0, le=1)  # a class's weight is its share ** -power
     scaling: float = Field(0.1, ge=0, le=0.5)  # blocks are enlarged or shrunk by up to this share
     colourless: float = Field(0.1, ge=0, le=1)  # the share of blocks that lose their colour
     joined: float = Field(0.0, ge=0, le=1)  # the share that are two views, set back to back
@@ -66,7 +72,7 @@ class CloudRecipe(Strict):
 
 
 def read_recipe(name_or_path: str) -> Recipe | CloudRecipe:
-    """A recipe that `extends` a shipped one gives only what differs."""
+    """Reads a recipe by name or path. One that `extends` a shipped one gives only its changes."""
     path = shipped_or_given(name_or_path, RECIPES, ".yaml")
     values = read_mapping(path)
     if parent := str(values.pop("extends", "")):
@@ -79,6 +85,7 @@ def read_recipe(name_or_path: str) -> Recipe | CloudRecipe:
 
 
 def merged(values: Any, changes: Any) -> Any:
+    """Returns `values` updated by `changes`, merging nested dictionaries."""
     if isinstance(values, dict) and isinstance(changes, dict):
         return values | {name: merged(values.get(name), new) for name, new in changes.items()}
     return changes

@@ -1,4 +1,4 @@
-"""A training run: from a data set and a recipe to a model, its scores and pictures."""
+"""A training run of the Pixel-Voxel network, from a data set and a recipe to a scored model."""
 
 import hashlib
 import json
@@ -41,18 +41,21 @@ def train(
     base: Model | None = None,
     progress: Progress = silently,
 ) -> dict[str, Any] | None:
-    """Returns the held-out scores; None in all processes but the first of a parallel run."""
+    """Trains a model into `out`, or fine-tunes `base`, and returns the held-out scores.
+
+    In a parallel run, every process but the first returns None.
+    """
     if base and recipe.architecture not in (Architecture(), base.card.architecture):
         raise InputError("Fine-tuning keeps the model's architecture: take it out of the recipe.")
     accelerator = accelerator_for(recipe, settings)
     progress = progress if accelerator.is_main_process else silently
-    shape, classes = base.card.architecture if base else recipe.architecture, dataset.classes
+    config, classes = base.card.architecture if base else recipe.architecture, dataset.classes
     with accelerator.main_process_first():
-        weights = find_backbone(shape.trunk, settings.trunk)
-        trunk = backbone_on(weights, accelerator.device)
-    shape = shape.model_copy(update={"trunk": weights.spec})
+        weights = find_backbone(config.trunk, settings.trunk)
+        backbone = backbone_on(weights, accelerator.device)
+    config = config.model_copy(update={"trunk": weights.spec})
 
-    source = Examples(dataset, shape.point_grid, recipe.augmentation, weights, trunk)
+    source = Examples(dataset, config.point_grid, recipe.augmentation, weights, backbone)
     training_samples, held_samples = hold_out(samples, recipe.held_out)
     training, held_views = (
         cached_in_parallel(source, part, recipe.augmentation.views, accelerator, progress)
@@ -63,7 +66,7 @@ def train(
 
     torch.manual_seed(recipe.seed)
     channels = [features.shape[-1] for features in training[0][0].load()[0]]
-    net, scores = PixelVoxelNet(shape, channels, len(classes)), {}
+    net, scores = PixelVoxelNet(config, channels, len(classes)), {}
     if base:
         inherit(net, base, classes)
         base_net = PixelVoxelNet.trained(base).to(accelerator.device)
@@ -97,7 +100,7 @@ def _write_model(
 ) -> None:
     temperature = fit_temperature(predictions(net, held, classes)) if held else 1
     card = ModelCard(
-        architecture=net.shape, trunk_channels=channels, classes=classes, temperature=temperature
+        architecture=net.config, trunk_channels=channels, classes=classes, temperature=temperature
     )
     write_model(path, Model(card, {name: w.cpu().numpy() for name, w in net.state_dict().items()}))
 
@@ -110,7 +113,10 @@ def _plot_samples(path: Path, net: PixelVoxelNet, source: Examples, samples: lis
 
 
 def state_file_in(out: Path, *deciding: object) -> Path:
-    """Named by all that decides the result, so that a run goes on only from its own state."""
+    """Returns the path of the run's checkpoint, which is named by a hash of `deciding`.
+
+    A run so resumes only from its own checkpoint. A folder that holds another run is refused.
+    """
     run = hashlib.sha1(repr(deciding).encode()).hexdigest()
     state_file = out / f"state-{run[:12]}.pt"
     if not state_file.exists() and (any(out.glob("state-*.pt")) or (out / MODEL).exists()):

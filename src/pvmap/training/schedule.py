@@ -7,14 +7,14 @@ import torch
 
 from pvmap.training.recipe import Recipe, Stage
 
-WARM_UP = 0.05  # of a stage
+WARM_UP = 0.05  # the share of a stage over which the cosine policy ramps up
 MOMENTUM = 0.9
 
 
 def make_optimiser(
     net: torch.nn.Module, recipe: Recipe, stage: Stage, inherited: Collection[str]
 ) -> torch.optim.Optimizer:
-    """Each group's `peak` is its learning rate before the stage's policy scales it."""
+    """Returns a stage's optimiser. Each group's `peak` is its rate before the policy scales it."""
 
     def peak(name: str) -> float:
         rate = stage.learning_rate * (stage.inherited_rate if name in inherited else 1)
@@ -34,7 +34,7 @@ def make_optimiser(
 
 
 def rate_factor(policy: str, done: float) -> float:
-    """The share of the peak learning rate once the share `done` of a stage has passed."""
+    """Returns the factor on the peak learning rate when the share `done` of a stage has passed."""
     if policy == "step":
         return 0.1 ** math.floor(3 * done)
     if policy == "polynomial":

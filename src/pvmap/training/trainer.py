@@ -25,7 +25,7 @@ from pvmap.training.validation import predictions, score
 
 @dataclass
 class State:
-    """All that a killed run needs to go on. It is saved after each epoch."""
+    """The checkpoint from which an interrupted run resumes. It is saved after each epoch."""
 
     history: list[dict[str, Any]] = field(default_factory=list)  # one entry an epoch
     inherited: list[str] = field(default_factory=list)  # weights that finished stages trained
@@ -35,6 +35,8 @@ class State:
 
 @dataclass
 class Trainer:
+    """Trains a Pixel-Voxel network through a recipe's stages, in one process or several."""
+
     net: PixelVoxelNet
     recipe: Recipe
     classes: ClassTable
@@ -53,7 +55,7 @@ class Trainer:
         self._class_weights = torch.tensor(weights, device=self.accelerator.device).float()
 
     def epochs(self, state_file: Path, progress: Progress) -> Iterator[list[dict[str, Any]]]:
-        """Trains on from the state file, if there is one; yields the history after each epoch."""
+        """Trains, resuming from any state file, and yields the history after each epoch."""
         state = State()
         if state_file.exists():
             state = State(**torch.load(state_file, map_location="cpu", weights_only=True))
@@ -71,7 +73,7 @@ class Trainer:
                 self._step(
                     examples, optimiser, stage, (step + (i + 0.5) / len(batches)) / stage.epochs
                 )
-                for i, examples in enumerate(progress(batches, f"Session {epoch + 1}/{len(plan)}"))
+                for i, examples in enumerate(progress(batches, f"Epoch {epoch + 1}/{len(plan)}"))
             ]
             if not np.isfinite(losses).all():
                 raise InputError("Training diverged. Lower the recipe's learning_rate.")
@@ -90,6 +92,7 @@ class Trainer:
     def _step(
         self, examples: list[Example], optimiser: torch.optim.Optimizer, stage: Stage, done: float
     ) -> float:
+        """Takes one optimiser step, and returns the loss at the finest scale."""
         accelerator = self.accelerator
         ours = examples[accelerator.process_index :: accelerator.num_processes]
         batch = load_batch(ours, self.classes, accelerator.device)
@@ -99,14 +102,14 @@ class Trainer:
             )
         trust = torch.where(batch.guessed, self.recipe.guess_weight, 1.0)
         weights = self._class_weights[batch.targets] * trust
-        # Weights raise a class's odds by just their factor. Granting that here keeps it out of
-        # the network, whose probabilities the map multiplies view after view.
-        head_start = self._class_weights.log() * self.recipe.keep_priors
+        # Logit adjustment. A class weight inflates the class's odds by its factor; adding that here
+        # keeps the bias out of the network, whose probabilities the map multiplies over many views.
+        logit_offsets = self._class_weights.log() * self.recipe.keep_priors
         losses = [
-            weighted_loss(scores + head_start, batch.targets, weights)
-            for scores in batch.through(self._parallel_net.train(), stage)
+            weighted_loss(scores + logit_offsets, batch.targets, weights)
+            for scores in batch.scores_from(self._parallel_net.train(), stage)
         ]
-        # Coarse scales are supervised too, each a quarter as much as the next finer.
+        # Deep supervision: coarse scales count too, each a quarter as much as the next finer.
         loss = sum(part / 4**depth for depth, part in enumerate(reversed(losses)))
         accelerator.backward(loss)
         for group in optimiser.param_groups:
@@ -120,5 +123,5 @@ def _check_labels(examples: Sequence[Example], classes: ClassTable) -> None:
     present = set(np.unique([example.labels() for example in examples]).tolist()) - {UNKNOWN}
     if not present:
         raise InputError("The training or the held-out frames have no labelled pixel.")
-    if strangers := present - set(classes.names):  # the table has changed since they were cached
-        raise InputError(f"The masks hold id {min(strangers)}, which is not in the class table.")
+    if unknown_ids := present - set(classes.names):  # the table has changed since they were cached
+        raise InputError(f"The masks hold id {min(unknown_ids)}, which is not in the class table.")

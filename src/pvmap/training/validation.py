@@ -1,4 +1,4 @@
-"""Holding frames out of training, and what they say about a network."""
+"""The validation split, and scoring and calibrating a network on it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -22,7 +22,10 @@ RUNS = 10
 
 
 def hold_out(frames: Sequence[Item], share: float) -> tuple[list[Item], list[Item]]:
-    """Training and validation frames. Neighbours often show one room, so runs are held out."""
+    """Splits frames into training and validation sets.
+
+    Neighbouring frames often show the same room, so whole runs of them are held out.
+    """
     count = round(share * len(frames))
     runs = min(RUNS, max(count // 5, 1))
     stretch = len(frames) / runs
@@ -42,16 +45,17 @@ def predictions(
     classes: ClassTable,
     stage: Stage | None = None,
 ) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yields each example's class scores and its targets, on the same grid."""
     for example in examples:
         batch = load_batch([example], classes, next(net.parameters()).device)
-        scores = batch.through(net.eval(), stage)[-1]
+        scores = batch.scores_from(net.eval(), stage)[-1]
         yield resized(scores.float(), like=batch.targets).cpu(), batch.targets.cpu()
 
 
 def score(
     predicted: Predictions, classes: ClassTable, net_classes: ClassTable | None = None
 ) -> dict[str, Scores]:
-    """By the number of classes. A network with other classes is matched to the truth by name."""
+    """Returns the metrics of each class set. Other `net_classes` are matched by name."""
     net_classes, confusion = net_classes or classes, ConfusionMatrix(classes)
     id_of_channel = net_classes.translation_to(classes)[net_classes.ids]
     for scores, targets in predicted:
@@ -64,7 +68,7 @@ def score(
 
 
 def fit_temperature(predicted: Predictions) -> float:
-    """The divisor of the scores that makes the held-out labels likeliest.
+    """Returns the temperature that maximises the held-out likelihood (temperature scaling).
 
     It is at least 1, since masks that show only the easy classes would ask for more confidence.
     """

@@ -1,1 +1,1 @@
-"""A small network that tells which way is up in a cloud, and what its unit is."""
+"""A small network that finds a point cloud's up direction and unit of length."""

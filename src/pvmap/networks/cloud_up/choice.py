@@ -1,4 +1,4 @@
-"""Choosing how to read a cloud, or refusing to; and the words for a reading."""
+"""Choosing a cloud's reading (its up direction and unit), and parsing and naming readings."""
 
 from math import isclose
 
@@ -17,61 +17,69 @@ AXES = {
     for name, axis in zip("xyz", np.eye(3), strict=True)
     for sign, factor in (("", 1), ("-", -1))
 }
-# Log odds that a reading shows an upright scene in metres.
+# Thresholds on the log odds that a reading gives an upright scene in metres.
 CERTAIN, LIKELY = 1.0, 0.0
-LEAD = 3.0  # by which a reading must beat another
-ALIKE_DEGREES = 25  # two ups so near are one answer, and the better is the finer
+MARGIN = 3.0  # the log odds by which a reading must beat its rivals
+SIMILAR_DEGREES = 25  # two up directions this close count as the same answer
 
 
 def usual_reading(up: np.ndarray | None, unit_m: float | None) -> Reading:
+    """Returns the given up and unit, with z and metres as the defaults."""
     return Reading(Z if up is None else up, unit_m or 1.0)
 
 
 def find_reading(
     sample: Sample, up: np.ndarray | None, unit_m: float | None
 ) -> tuple[Reading, bool]:
-    """What is given stands. Also returns whether the cloud confirms the rest."""
+    """Returns the cloud's reading, and whether the cloud clearly supports it.
+
+    A given `up` or `unit_m` is never overruled. Raises CloudError if the choice is ambiguous.
+    """
     usual = usual_reading(up, unit_m)
     if not (scores := scored_readings(sample, up, [unit_m] if unit_m else [*UNITS_M.values()])):
         return usual, False
     points = sample.spread
     reading, is_sure = choose(scores, usual, up_from_ground(points * usual.unit_m))
-    if up is None and reading.up[1] > 0.5 and _is_optical(points + sample.spot):
+    if up is None and reading.up[1] > 0.5 and _is_optical(points + sample.origin):
         # A camera is seldom upside down, and a ceiling can pass for a floor.
-        raise _left_open(usual, [reading._replace(up=-reading.up), reading])
+        raise _ambiguity_error(usual, [reading._replace(up=-reading.up), reading])
     return reading, is_sure
 
 
 def _is_optical(points: np.ndarray) -> bool:
-    """Whether they surround the z axis, in front of the origin, as in a camera's own frame."""
+    """Whether the points surround the positive z axis, as in a camera's optical frame."""
     across, depths = points[:, :2], points[:, 2:]
     surround = (across.min(axis=0) < 0) & (across.max(axis=0) > 0)
     return bool(surround.all() and (np.abs(across) < 1.5 * depths).all())
 
 
 def choose(scores: Scores, usual: Reading, ground: np.ndarray | None) -> tuple[Reading, bool]:
-    """`ground` is the up of a wide, flat cloud, which counts for more than an uncertain score."""
+    """Returns the reading to use and whether it is certain, or raises CloudError if ambiguous.
+
+    The usual reading is kept unless another beats it by MARGIN. `ground` is the up direction from
+    `up_from_ground`, which outweighs an uncertain score.
+    """
     (top, best), *others = scores
-    own = max((score for score, each in scores if is_same(each, usual)), default=-np.inf)
-    rivals = [(score, each) for score, each in others if not _is_alike(each, best)]
-    leads = not rivals or top - rivals[0][0] >= LEAD
+    usual_score = max((score for score, each in scores if is_same(each, usual)), default=-np.inf)
+    rivals = [(score, each) for score, each in others if not _is_similar(each, best)]
+    leads = not rivals or top - rivals[0][0] >= MARGIN
     if ground is not None and top < CERTAIN:
         outdoors = usual._replace(up=ground)
-        if _is_alike(outdoors, usual):
+        if _is_similar(outdoors, usual):
             return usual, False
-        if alike := [each for _, each in scores if _is_alike(each, outdoors)]:
-            if abs(best.up @ alike[0].up) > 0.9:
-                return alike[0], False
-            raise _left_open(usual, [alike[0], best])
-    if top - own < LEAD:
+        if similar := [each for _, each in scores if _is_similar(each, outdoors)]:
+            if abs(best.up @ similar[0].up) > 0.9:
+                return similar[0], False
+            raise _ambiguity_error(usual, [similar[0], best])
+    if top - usual_score < MARGIN:
         return usual, leads and top >= LIKELY
     if leads and top >= LIKELY:
         return best, True
-    raise _left_open(usual, [best, *(each for _, each in rivals[:1])])
+    raise _ambiguity_error(usual, [best, *(each for _, each in rivals[:1])])
 
 
-def _left_open(usual: Reading, top_k: list[Reading]) -> CloudError:
-    options = " or ".join(f"'{as_options(each)}'" for each in top_k)
+def _ambiguity_error(usual: Reading, candidates: list[Reading]) -> CloudError:
+    options = " or ".join(f"'{as_options(each)}'" for each in candidates)
     return CloudError(
         f"It does not look like a scene with {in_words(usual)}, and its shape does not settle "
         f"what is right. Give both --up and --unit; the likeliest is {options}."
@@ -82,11 +90,12 @@ def is_same(one: Reading, other: Reading) -> bool:
     return one.unit_m == other.unit_m and np.array_equal(one.up, other.up)
 
 
-def _is_alike(one: Reading, other: Reading) -> bool:
-    return one.unit_m == other.unit_m and one.up @ other.up > np.cos(np.radians(ALIKE_DEGREES))
+def _is_similar(one: Reading, other: Reading) -> bool:
+    return one.unit_m == other.unit_m and one.up @ other.up > np.cos(np.radians(SIMILAR_DEGREES))
 
 
 def up_named(text: str) -> np.ndarray:
+    """Parses an --up value, either an axis such as '-y' or three numbers, into a unit vector."""
     if text in AXES:
         return AXES[text]
     try:
@@ -101,20 +110,23 @@ def up_named(text: str) -> np.ndarray:
 
 
 def name_of_up(up: np.ndarray) -> str:
+    """Formats an up direction as --up takes it."""
     names = (name for name, axis in AXES.items() if np.array_equal(axis, up))
     return next(names, ",".join(f"{part:.3f}" for part in up))
 
 
 def name_of_unit(unit_m: float) -> str:
-    """The US survey foot passes as a foot."""
+    """Returns a unit's name, such as 'ft'. The US survey foot counts as a foot."""
     names = (name for name, size_m in UNITS_M.items() if isclose(size_m, unit_m, rel_tol=1e-5))
     return next(names, f"units of {unit_m:g} m")
 
 
 def in_words(reading: Reading) -> str:
+    """Describes a reading for a message, such as 'z up, in m'."""
     return f"{name_of_up(reading.up)} up, in {name_of_unit(reading.unit_m)}"
 
 
 def as_options(reading: Reading) -> str:
+    """Returns the command-line options that select a reading."""
     unit = name_of_unit(reading.unit_m)
     return f"--up {name_of_up(reading.up)}" + (f" --unit {unit}" if unit in UNITS_M else "")

@@ -1,4 +1,4 @@
-"""Up outdoors, where the network is unsure: a wide, flat cloud stands on its smooth side."""
+"""Finding up in outdoor clouds, where the network is unsure, from the ground's smoothness."""
 
 import numpy as np
 
@@ -7,7 +7,11 @@ MIN_WIDTH_M, MIN_FLATNESS, MIN_CONTRAST = 10, 3.5, 1.3
 
 
 def up_from_ground(points_m: np.ndarray) -> np.ndarray | None:
-    """From points in random order; None unless the cloud is of that kind."""
+    """Returns the up direction of a wide, flat cloud, or None for any other cloud.
+
+    Up lies along the thinnest principal axis, and the smoother side is the ground. The points must
+    be in random order.
+    """
     points = points_m[:MAX_POINTS] - np.median(points_m[:MAX_POINTS], axis=0)
     distances = np.linalg.norm(points, axis=1)
     points = points[distances <= np.quantile(distances, 0.98)]
@@ -25,7 +29,7 @@ def up_from_ground(points_m: np.ndarray) -> np.ndarray | None:
 
 
 def _roughness(keys: np.ndarray, heights: np.ndarray) -> float:
-    """The mean step between the lowest points of neighbouring cells."""
+    """Returns the mean height difference between the lowest points of neighbouring cells."""
     cells, rows = np.unique(keys, return_inverse=True)
     lowest = np.full(len(cells), np.inf)
     np.minimum.at(lowest, rows, heights)

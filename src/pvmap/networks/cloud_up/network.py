@@ -1,4 +1,4 @@
-"""The network, which pools spin images as Deep Sets does (Zaheer et al., 2017)."""
+"""The network that scores a candidate up direction and unit for a cloud."""
 
 from math import prod
 
@@ -9,6 +9,8 @@ from pvmap.networks.cloud_up.spin_images import SHAPE
 
 
 class UprightNet(nn.Module):
+    """A Deep Sets network (Zaheer et al., 2017): an MLP for each spin image, then mean pooling."""
+
     def __init__(self) -> None:
         super().__init__()
         self.each = nn.Sequential(
@@ -17,6 +19,9 @@ class UprightNet(nn.Module):
         self.pooled = nn.Sequential(nn.Linear(64, 48), nn.ReLU(), nn.Linear(48, 1))
 
     def forward(self, images: Tensor) -> Tensor:
-        """From (..., count, *SHAPE): the log odds of 'upright and in metres', for up and -up."""
+        """Returns the log odds that the scene is upright and in metres, for up and for -up.
+
+        The spin images are (..., count, *SHAPE), and the result is (..., 2).
+        """
         both = torch.stack([images, images.flip(-3)], dim=-5).flatten(-3)
         return self.pooled(self.each(both / 2 - 0.5).mean(dim=-2))[..., 0]

@@ -1,4 +1,4 @@
-"""A bounded sample of a cloud, taken while the cloud is read for something else."""
+"""A bounded sample of a cloud, collected while the cloud is read for another purpose."""
 
 from collections.abc import Iterable, Iterator
 
@@ -10,14 +10,18 @@ SPREAD_POINTS, NEARBY_POINTS = 200_000, 20_000
 
 
 class Sample:
-    """Points from all over, and all those round one spot, since a vast cloud leaves the first
-    too sparse. Both are measured from that spot, and come in random order."""
+    """Two fixed-size subsets of a cloud, both relative to `origin` and in random order.
+
+    `spread` is a uniform sample of the whole cloud. `nearby` holds the points nearest to `origin`,
+    because the uniform sample of a vast cloud is too sparse to show surfaces.
+    """
 
     def __init__(self) -> None:
-        self._random, self.spot = np.random.default_rng(0), np.zeros(0)
-        self._spread, self._nearby = _Least(SPREAD_POINTS), _Least(NEARBY_POINTS)
+        self._random, self.origin = np.random.default_rng(0), np.zeros(0)
+        self._spread, self._nearby = _LowestKeys(SPREAD_POINTS), _LowestKeys(NEARBY_POINTS)
 
     def watching(self, parts: Iterable[Cloud]) -> Iterator[Cloud]:
+        """Yields the parts unchanged, adding each one's points to the sample."""
         for part in parts:
             self.add(part.points)
             yield part
@@ -25,14 +29,14 @@ class Sample:
     def add(self, points: np.ndarray) -> None:
         with np.errstate(invalid="ignore", over="ignore"):
             lengths = np.einsum("ij,ij->i", points, points)
-        # Scanners write zeros for no reading.
+        # Scanners write zeros where they measured nothing.
         if not (valid := np.isfinite(lengths) & (lengths > 0)).all():
             points = points[valid]
         if len(points):
-            if not len(self.spot):
+            if not len(self.origin):
                 some = points[:: max(len(points) // 1000, 1)].astype(float)
-                self.spot = some[np.abs(some - np.median(some, axis=0)).sum(axis=1).argmin()]
-            offsets = points - self.spot
+                self.origin = some[np.abs(some - np.median(some, axis=0)).sum(axis=1).argmin()]
+            offsets = points - self.origin
             self._spread.add(offsets, self._random.random(len(offsets)))
             self._nearby.add(offsets, np.einsum("ij,ij->i", offsets, offsets))
 
@@ -45,8 +49,8 @@ class Sample:
         return self._nearby.shuffled()
 
 
-class _Least:
-    """The points with the least keys."""
+class _LowestKeys:
+    """Keeps the `size` points with the lowest keys. With random keys, it is reservoir sampling."""
 
     def __init__(self, size: int) -> None:
         self._size, self._limit = size, np.inf

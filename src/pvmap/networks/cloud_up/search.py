@@ -1,4 +1,4 @@
-"""Scoring each way in which a cloud could be read."""
+"""Scoring the candidate up directions and units of a cloud."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,13 +14,15 @@ from pvmap.networks.cloud_up.sample import Sample
 from pvmap.networks.cloud_up.spin_images import Region, patches_of
 
 WEIGHTS = MODELS / "upright.npz"
-MIN_POINTS, MIN_SIZE_M = 1000, 0.7  # less is no scene
+MIN_POINTS, MIN_SIZE_M = 1000, 0.7  # a smaller cloud is not scored
 REGIONS, IMAGES, SPARSE_PATCHES = 3, 48, 1000
-# So near to one of the file's own axes, up is that axis. Ground slopes, so z has more leeway.
+# Up snaps to the file's x, y or z within these angles. Ground can slope, so z has more leeway.
 LEEWAY_DEGREES = np.array([4, 4, 10])
 
 
 class Reading(NamedTuple):
+    """An interpretation of a cloud's coordinates: its up direction and its unit in metres."""
+
     up: np.ndarray  # a unit vector in the file's axes
     unit_m: float
 
@@ -29,9 +31,9 @@ Scores = list[tuple[float, Reading]]
 
 
 def scored_readings(sample: Sample, up: np.ndarray | None, units_m: Sequence[float]) -> Scores:
-    """Log odds, the best first; none for a cloud that is too small to tell.
+    """Returns candidate readings with their log odds, best first, or none for a tiny cloud.
 
-    Without `up`, the dominant axes and z are tried.
+    Without `up`, both directions of z and of the cloud's dominant axes are tried.
     """
     if len(points := sample.spread) < MIN_POINTS:
         return []
@@ -54,13 +56,14 @@ def scored_readings(sample: Sample, up: np.ndarray | None, units_m: Sequence[flo
 
 
 def axes_of(points: np.ndarray) -> np.ndarray:
-    """The dominant axes of points in random order, whatever their unit."""
+    """Returns the dominant surface normals of points in random order, whatever their unit."""
     patches, _ = patches_of(points, _size_of(points) / 80)
     rough = patches.roughness[:, 0]
     return dominant_axes(patches.normals[rough <= max(0.25, np.quantile(rough, 0.1))])
 
 
 def _size_of(points: np.ndarray) -> float:
+    """Returns the diagonal of the points' bounding box, ignoring outliers."""
     return float(np.linalg.norm(np.ptp(np.percentile(points[:10_000], [5, 95], axis=0), axis=0)))
 
 
@@ -70,11 +73,13 @@ def _axes_to_try(points: np.ndarray) -> list[np.ndarray]:
 
 
 def _snapped(axis: np.ndarray) -> np.ndarray:
+    """Returns the coordinate axis within LEEWAY_DEGREES of `axis`, or else `axis` itself."""
     near = np.abs(axis) > np.cos(np.radians(LEEWAY_DEGREES))
     return np.sign(axis) * near if near.any() else axis
 
 
 def _regions(spread_m: np.ndarray, nearby_m: np.ndarray) -> list[Region]:
+    """Returns the regions to score. The dense `nearby_m` stands in for any that are too sparse."""
     regions = [Region.around(spread_m, centre_m) for centre_m in spread_m[:REGIONS]]
     dense = [region for region in regions if len(region.patches) >= SPARSE_PATCHES]
     return dense if len(dense) == REGIONS else [*dense, Region.around(nearby_m, np.zeros(3))]

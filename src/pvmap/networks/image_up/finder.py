@@ -1,4 +1,4 @@
-"""The stage that finds which way is up, from what is believed and from the keyframes."""
+"""The stage that estimates the up direction from a prior belief and the keyframes."""
 
 import logging
 from collections.abc import Callable
@@ -25,51 +25,52 @@ from pvmap.geometry.up import (
     error_degrees,
 )
 
-USUAL_ODDS = 2.0  # for a camera that is held as most are
+USUAL_ODDS = 2.0  # the prior, in log odds, that the first camera is held upright
 NORMALS_A_FRAME, KEPT_NORMALS = 300, 6000
-SHARPNESS = 8  # a belief backs a candidate that is 25 degrees from it half as much
+SHARPNESS = 8  # a belief's support halves for a candidate that is 25 degrees from it
 MAX_VOTES = 50
-MIN_SQUARENESS = 0.5  # of a scene that is a measure of up
+MIN_SQUARENESS = 0.5  # below this, the surfaces are too irregular to measure up precisely
 
-# Gives the log-likelihood of each candidate for up, in a frame.
-Judge = Callable[[Frame, np.ndarray], np.ndarray]
+# Returns the log-likelihood that each candidate, given in the frame's optical axes, is up.
+UpScorer = Callable[[Frame, np.ndarray], np.ndarray]
 
 logger = logging.getLogger(__name__)
 
 
 class UpFinder:
-    """Up is one of the six directions that most surfaces face. Their looks tell which.
+    """Estimates up by choosing among the six directions along the scene's dominant axes.
 
-    All directions are in the frame of the poses.
+    Surface normals give the axes (the Manhattan-world assumption), and each keyframe's image votes
+    for one of the directions. All directions are in the frame of the poses.
     """
 
-    def __init__(self, judge: Judge | None) -> None:
-        """Without a judge, the belief decides, or else that the camera is about upright."""
-        self._judge = judge
+    def __init__(self, scorer: UpScorer | None) -> None:
+        """Without a scorer, only the belief and the prior of an upright camera decide."""
+        self._scorer = scorer
         self._found: Up
-        self._usual: np.ndarray | None  # up, if the first camera was held as most are
+        self._usual: np.ndarray | None  # up, if the first camera was held upright
         self._restart()
 
     def update(self, keyframe: Frame, pose: Pose, belief: Up) -> Up:
-        """`belief` is what the source of the poses knows."""
+        """Adds a keyframe and returns the estimate. `belief` comes from the source of the poses."""
         if belief.is_levelled:
-            self._restart()  # if it is ever in doubt again, its poses will have another frame
+            self._restart()  # if up is ever in doubt again, the poses will be in another frame
             return belief
-        turn = pose[:3, :3]
-        self._pool(flat_normals(coarse_normals(keyframe)) @ turn.T)
+        rotation = pose[:3, :3]
+        self._add_normals(flat_normals(coarse_normals(keyframe)) @ rotation.T)
         if self._found.odds < SURE:
-            self._usual = turn @ USUAL_UP if self._usual is None else self._usual
+            self._usual = rotation @ USUAL_UP if self._usual is None else self._usual
             prior = belief.odds * belief.direction + USUAL_ODDS * self._usual
-            # These few settle what a single bare plane leaves open.
+            # A few normals from the prior fix the axes when only one plane is in view.
             expected = levelling_rotation(Up.of_vector(prior).direction)
             padding = np.tile(expected, (len(self._normals) // 300 + 1, 1))
             axes = dominant_axes(np.vstack([self._normals, padding]))
             candidates = np.vstack([axes, -axes])
-            backing = belief.odds * (candidates @ belief.direction).clip(min=0) ** SHARPNESS
-            scores = backing + USUAL_ODDS * candidates @ self._usual
-            if self._judge:
-                self._votes.append((candidates, self._judge(keyframe, candidates @ turn)))
-                self._found = self._elected(candidates, scores)
+            support = belief.odds * (candidates @ belief.direction).clip(min=0) ** SHARPNESS
+            scores = support + USUAL_ODDS * candidates @ self._usual
+            if self._scorer:
+                self._votes.append((candidates, self._scorer(keyframe, candidates @ rotation)))
+                self._found = self._best_by_votes(candidates, scores)
             else:
                 self._found = Up(candidates[scores.argmax()], SURE)
             if belief.odds >= SENSED and self._contradicts(belief):
@@ -81,19 +82,22 @@ class UpFinder:
         self._votes: list[tuple[np.ndarray, np.ndarray]] = []
         self._usual, self._thinning, self._keyframes = None, 1, 0
 
-    def _pool(self, normals: np.ndarray) -> None:
-        """Each keyframe keeps about the same share, however many come."""
+    def _add_normals(self, normals: np.ndarray) -> None:
+        """Adds a keyframe's normals to a bounded pool, where all keyframes weigh alike."""
         self._keyframes += 1
         step = self._thinning * (len(normals) // NORMALS_A_FRAME + 1)
         self._normals = np.vstack([self._normals, normals[step // 2 :: step]])
         if len(self._normals) > KEPT_NORMALS:
             self._normals, self._thinning = self._normals[::2], 2 * self._thinning
 
-    def _elected(self, candidates: np.ndarray, scores: np.ndarray) -> Up:
-        """An earlier keyframe votes as it did for the nearest of its own candidates."""
+    def _best_by_votes(self, candidates: np.ndarray, scores: np.ndarray) -> Up:
+        """Adds the keyframes' votes to the prior `scores`, and returns the best candidate.
+
+        The candidates drift, so an earlier keyframe's vote is that for its own nearest candidate.
+        """
         del self._votes[:-MAX_VOTES]
-        for theirs, votes in self._votes:
-            scores += votes[np.argmax(candidates @ theirs.T, axis=1)]
+        for earlier, votes in self._votes:
+            scores += votes[np.argmax(candidates @ earlier.T, axis=1)]
         second, best = np.argsort(scores)[-2:]
         return Up(candidates[best], min(float(scores[best] - scores[second]), SURE))
 
@@ -102,6 +106,7 @@ class UpFinder:
         return is_sure and degrees_between(self._found.direction, belief.direction) > 45
 
     def _refined(self, belief: Up) -> Up:
+        """Fits the chosen direction to the normals, but keeps a trusted belief that agrees."""
         up = up_direction(self._normals, self._found.direction)
         is_measured = squareness(self._normals, up) > MIN_SQUARENESS
         tolerance_degrees = error_degrees(self._keyframes) if is_measured else 45

@@ -1,7 +1,7 @@
-"""A small network on the trunk's features that tells which way is up in a picture.
+"""A small network on the backbone's features that finds which way is up in an image.
 
-Depth shows the directions that surfaces face, but not whether one is a floor, a wall or a ceiling.
-For each patch, the probe says how much it looks like each, and where up lies in the picture.
+Depth shows the directions that surfaces face, but not which are floors, walls or ceilings. For each
+patch, the probe predicts how much it looks like each, and where up lies in the image.
 """
 
 from dataclasses import dataclass
@@ -21,32 +21,39 @@ FOLDER = MODELS / "up"
 
 @dataclass(frozen=True)
 class UpProbe:
+    """A two-layer perceptron, run in NumPy on each patch of the backbone's deepest map."""
+
     hidden: np.ndarray  # (channels + 1, width); the last row is the bias
     output: np.ndarray  # (width + 1, cues)
 
     @classmethod
-    def for_backbone(cls, trunk: BackboneWeights) -> Self | None:
-        """None for a trunk that no shipped model has."""
-        path = FOLDER / file_name(trunk)
+    def for_backbone(cls, backbone: BackboneWeights) -> Self | None:
+        """Loads the probe that was trained for a backbone, or returns None if none is shipped."""
+        path = FOLDER / file_name(backbone)
         return cls(**load_file(path)) if path.exists() else None
 
     def scores(self, features: np.ndarray, cues: np.ndarray) -> np.ndarray:
-        """The log-likelihood of each candidate, less a constant."""
+        """Returns each candidate's log-likelihood of being up, up to a constant.
+
+        `features` is (rows, columns, channels), and `cues` comes from `cues_of`.
+        """
         patches = features.reshape(-1, features.shape[-1])
         hidden = np.maximum(patches @ self.hidden[:-1] + self.hidden[-1], 0)
         return np.mean(np.sum(cues * (hidden @ self.output[:-1] + self.output[-1]), axis=2), axis=1)
 
 
-def file_name(trunk: BackboneWeights) -> str:
-    return f"{trunk.spec.sha256[:16]}-{trunk.spec.taps[-1]}.safetensors"
+def file_name(backbone: BackboneWeights) -> str:
+    """Returns the name of the probe's file for a backbone."""
+    return f"{backbone.spec.sha256[:16]}-{backbone.spec.taps[-1]}.safetensors"
 
 
 def cues_of(
     normals: np.ndarray, camera: Camera, grid: tuple[int, ...], candidates: np.ndarray
 ) -> np.ndarray:
-    """What each patch would be if a candidate were up: (candidates, patches, 5).
+    """Returns each patch's geometry if each candidate were up, as (candidates, patches, 5).
 
-    That is how far it faces up, down and sideways, and the direction of up in the picture there.
+    The five values are how much the patch faces up, down and sideways, and the 2D direction of up
+    in the image there.
     """
     rows, columns = grid
     normals = cv2.resize(normals, (columns, rows), interpolation=cv2.INTER_AREA).reshape(-1, 3)

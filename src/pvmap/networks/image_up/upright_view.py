@@ -1,4 +1,4 @@
-"""Turning a picture upright for the network, and its answer back."""
+"""Rotating an image upright for the network, and rotating the network's output back."""
 
 from dataclasses import replace
 
@@ -8,12 +8,12 @@ import numpy as np
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
 
-STEP_DEGREES = 15  # the network copes with so much roll, and a turned picture loses resolution
-STEEPEST = 0.96  # the sine of a pitch beyond which a picture has no top
+STEP_DEGREES = 15  # the network tolerates this much roll, and a rotated picture loses resolution
+STEEPEST = 0.96  # the sine of the pitch beyond which roll is ill-defined
 
 
 def roll_of(up: np.ndarray) -> int:
-    """In degrees, and whole steps, from up in the optical frame."""
+    """Returns the camera's roll in degrees, in steps of STEP_DEGREES, from up in its own frame."""
     if abs(up[2]) > STEEPEST:
         return 0
     degrees = np.degrees(np.arctan2(up[0], -up[1]))
@@ -23,7 +23,7 @@ def roll_of(up: np.ndarray) -> int:
 
 
 class UprightView:
-    """The frame with a roll taken out, on a canvas that holds it all."""
+    """A frame rotated to remove the camera's roll, on a canvas large enough to hold all of it."""
 
     def __init__(self, frame: Frame, degrees: int) -> None:
         self.frame, self._original, self.degrees = frame, frame.camera, degrees
@@ -41,12 +41,12 @@ class UprightView:
 
     @property
     def growth(self) -> float:
-        """The canvas's area over the picture's."""
+        """The canvas's area divided by the original image's."""
         new, old = self.frame.camera, self._original
         return new.width * new.height / (old.width * old.height)
 
     def turned_back(self, grid: np.ndarray) -> np.ndarray:
-        """Values on a grid over the canvas, on one of the same size over the original picture."""
+        """Resamples a grid over the canvas to a grid of the same size over the original image."""
         if not self.degrees:
             return grid
         rows, columns = grid.shape[:2]
@@ -56,6 +56,7 @@ class UprightView:
         return grid[v, u]
 
     def _turned(self, camera: Camera) -> Camera:
+        """Returns the camera whose image is the bounding box of the rotated one."""
         fx, fy = self.turn[:2, :2] ** 2 @ (camera.fx, camera.fy)
         corners = np.array(
             [(u, v, 1) for u in (0, camera.width - 1) for v in (0, camera.height - 1)]
@@ -66,6 +67,6 @@ class UprightView:
         return replace(camera, width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy)
 
     def _warped(self, image: np.ndarray, old: Camera, new: Camera, flags: int) -> np.ndarray:
-        """The corners stay black: a mirrored scene there would mislead the network more."""
+        """Rotates an image. The corners stay black, as mirroring misleads the network more."""
         affine = (new.matrix @ self.turn @ np.linalg.inv(old.matrix))[:2]
         return cv2.warpAffine(image, affine, (new.width, new.height), flags=flags)

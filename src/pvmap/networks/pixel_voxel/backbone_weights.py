@@ -1,4 +1,4 @@
-"""Finding a trunk's pretrained weights: in a given folder, the local cache or the model hub."""
+"""Finding a backbone's pretrained weights in a given folder, the local cache or the model hub."""
 
 import hashlib
 import json
@@ -16,16 +16,19 @@ FILES = ("config.json", "model.safetensors")
 
 @dataclass(frozen=True)
 class BackboneWeights:
+    """A folder of pretrained backbone weights whose checksum is known."""
+
     spec: BackboneSpec  # with its sha256
     folder: Path
 
     @property
     def key(self) -> str:
-        """Equal for trunks that compute the same features."""
+        """A cache key that is equal for backbones that compute the same features."""
         return "-".join([self.spec.family, self.spec.sha256[:16], *map(str, self.spec.taps)])
 
 
 def find_backbone(spec: BackboneSpec, given_folder: str = "") -> BackboneWeights:
+    """Returns verified weights from `given_folder`, or else from the hub or its local cache."""
     if given_folder:
         return _checked(spec, Path(given_folder))
     folder = _from_hub(spec, again=False)

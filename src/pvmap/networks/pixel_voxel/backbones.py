@@ -1,4 +1,4 @@
-"""The pretrained image networks under PixelNet. Each gives four feature maps, shallow to deep."""
+"""The pretrained image networks under PixelNet: DINOv2, ResNet and VGG-16."""
 
 import math
 from collections.abc import Iterator
@@ -20,6 +20,8 @@ VGG16_BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # width, convo
 
 
 class Backbone(nn.Module):
+    """A frozen, pretrained image network that gives four feature maps, from shallow to deep."""
+
     mean: Tensor
     std: Tensor
 
@@ -32,11 +34,11 @@ class Backbone(nn.Module):
         self.requires_grad_(False).eval()
 
     def forward(self, rgb: Tensor) -> list[Tensor]:
-        """Channels-last maps from uint8 images (batch, height, width, 3)."""
+        """Returns channels-last feature maps of uint8 (batch, height, width, 3) images."""
         image = (rgb.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std
         stages = list(self.body(image))
         if max(self.taps) > len(stages):
-            raise InputError(f"The trunk has {len(stages)} stages, so no tap {max(self.taps)}.")
+            raise InputError(f"The backbone has {len(stages)} stages, so no tap {max(self.taps)}.")
         return [stages[tap - 1] for tap in self.taps]
 
 
@@ -46,7 +48,7 @@ class _Dinov2(nn.Module):
         self.model = _pretrained(Dinov2Model, folder, attn_implementation="sdpa")
 
     def forward(self, image: Tensor) -> Iterator[Tensor]:
-        # The model's own forward would export an attention mask of zeros, a tenth of the time.
+        # The model's own forward exports an all-zero attention mask, which costs 10 % of the time.
         grid = [side // self.model.config.patch_size for side in image.shape[2:]]
         tokens = self._embedded(image, *grid)
         for layer in self.model.encoder.layer:
@@ -54,7 +56,10 @@ class _Dinov2(nn.Module):
             yield self.model.layernorm(tokens)[:, 1:].unflatten(1, grid)
 
     def _embedded(self, image: Tensor, rows: int, columns: int) -> Tensor:
-        """As the model does it, but ONNX Runtime is slow to resize so many channels."""
+        """Returns the class and patch tokens with their position embeddings, as DINOv2 does.
+
+        The bicubic resize is two matrix products, as ONNX Runtime resizes many channels slowly.
+        """
         parts = self.model.embeddings
         of_class, of_patches = parts.position_embeddings[0, 0], parts.position_embeddings[0, 1:]
         side = math.isqrt(len(of_patches))

@@ -21,29 +21,32 @@ onnxruntime.disable_telemetry_events()
 
 
 class CpuBackbone:
-    """A trunk with 8-bit matrix products."""
+    """A backbone in ONNX Runtime, with its matrix products quantised to 8 bits."""
 
     def __init__(self, weights: BackboneWeights, threads: int) -> None:
         self._session = _session(weights.key, threads, partial(_export_backbone, weights))
 
     def __call__(self, image: np.ndarray) -> list[np.ndarray]:
-        """Feature maps (1, rows, columns, channels) of one uint8 image."""
+        """Returns the four (1, rows, columns, channels) feature maps of one uint8 image."""
         return self._session.run(None, {"rgb": image[None]})
 
 
 class CpuNetwork:
+    """The whole Pixel-Voxel network in ONNX Runtime: the 8-bit backbone and the trained head."""
+
     def __init__(self, model: Model, weights: BackboneWeights, threads: int) -> None:
-        self._trunk = CpuBackbone(weights, threads)
+        self._backbone = CpuBackbone(weights, threads)
         self._head = _session(f"head-{model.digest[:16]}", threads, partial(_export_head, model))
 
     def __call__(self, image: np.ndarray, cloud: np.ndarray) -> np.ndarray:
+        """Returns class probabilities, (side, side, classes), on the cloud's grid."""
         names = (entry.name for entry in self._head.get_inputs())
-        feed = dict(zip(names, [*self._trunk(image), cloud[None]], strict=True))
+        feed = dict(zip(names, [*self._backbone(image), cloud[None]], strict=True))
         return self._head.run(None, feed)[0][0]
 
     def features(self, image: np.ndarray) -> np.ndarray:
-        """The trunk's deepest map."""
-        return self._trunk(image)[-1][0]
+        """Returns the backbone's deepest feature map, (rows, columns, channels)."""
+        return self._backbone(image)[-1][0]
 
 
 def _export_backbone(weights: BackboneWeights) -> bytes:
@@ -59,9 +62,10 @@ def _export_head(model: Model) -> bytes:
 
 
 def _session(name: str, threads: int, export: Callable[[], bytes]) -> onnxruntime.InferenceSession:
+    """Opens the cached graph `name`, exporting it first if it is missing or damaged."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.enable_mem_pattern = False  # it would allocate all once more, on the second frame
+    options.enable_mem_pattern = False  # it would allocate every buffer again on the second frame
     # Idle threads must sleep, as other stages need the cores.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     path, providers = GRAPHS / f"{name}.onnx", ["CPUExecutionProvider"]

@@ -1,4 +1,4 @@
-"""The softmax weighted fusion stack (the paper's section 3.4)."""
+"""The softmax weighted fusion stack (Zhao et al., section 3.4)."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -6,23 +6,24 @@ from functools import reduce
 import torch
 from torch import Tensor, nn
 
-from pvmap.networks.layers import silent_linear
+from pvmap.networks.layers import zero_linear
 
 TINY = 1e-30
 
 
 class SoftmaxFusion(nn.Module):
-    """Weighs any number of score maps by a learned confidence for each pixel and class.
+    """Sums any number of score maps, weighted by a learned confidence for each pixel and class.
 
     The weights are scaled to a mean of one, so that an untrained stack is the plain sum.
     """
 
     def __init__(self, modalities: int, classes: int, per_class: bool) -> None:
         super().__init__()
-        self.correlate = silent_linear(modalities * classes, modalities * classes)
+        self.correlate = zero_linear(modalities * classes, modalities * classes)
         self.per_class = per_class
 
     def forward(self, score_maps: Sequence[Tensor]) -> Tensor:
+        """Fuses (batch, rows, columns, classes) maps into one of the same shape."""
         scores = torch.cat(list(score_maps), dim=-1)
         weights = self.correlate(scores).softmax(dim=-1)  # equations 6 and 7
         by_modality = weights.chunk(len(score_maps), dim=-1)

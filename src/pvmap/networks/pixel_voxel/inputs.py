@@ -1,4 +1,4 @@
-"""A frame as the two branches read it. Everything here comes from the frame alone."""
+"""Turning a frame into the inputs of PixelNet (an image) and VoxelNet (a grid of points)."""
 
 import cv2
 import numpy as np
@@ -14,18 +14,18 @@ NEAR_M, FAR_M = 0.2, 12.0
 MAX_REFINING_DEGREES = 15
 
 
-def image_input(frame: Frame, trunk: BackboneSpec, pixels: float = 0) -> np.ndarray:
-    """With about so many `pixels`, in place of the trunk's usual number."""
-    trunk = trunk.model_copy(update={"image_pixels": pixels}) if pixels else trunk
-    size = trunk.image_size(frame.camera.width, frame.camera.height)
+def image_input(frame: Frame, backbone: BackboneSpec, pixels: float = 0) -> np.ndarray:
+    """Returns the colour image at the backbone's input size, or at about `pixels` pixels."""
+    backbone = backbone.model_copy(update={"image_pixels": pixels}) if pixels else backbone
+    size = backbone.image_size(frame.camera.width, frame.camera.height)
     return cv2.resize(frame.rgb, size, interpolation=cv2.INTER_AREA)
 
 
 def point_input(frame: Frame, side: int) -> np.ndarray:
-    """A uniform sample of the cloud, (side, side, channels), with values near the range of +-1.
+    """Returns VoxelNet's input, (side, side, 16) point features scaled to about +-1.
 
-    Each point lies on the ray through the centre of its cell, with skew and distortion, so
-    equation 5 projects it back onto that cell.
+    Each point lies on the ray through the centre of its cell, with skew and distortion, so the
+    paper's equation 5 projects it back onto that cell.
     """
     colour = cv2.resize(frame.rgb, (side, side), interpolation=cv2.INTER_AREA)
     depth, measured = _filled(
@@ -44,7 +44,7 @@ def point_input(frame: Frame, side: int) -> np.ndarray:
         height_m,
         1.5 * (height_m - np.percentile(height_m[sparse], 1)) - 1.5,  # above the floor, if in view
         normals @ (2 * level.T),
-        2 * (log_depth - np.percentile(log_depth[sparse], 95)) + 1,  # before the far wall
+        2 * (log_depth - np.percentile(log_depth[sparse], 95)) + 1,  # relative to the far wall
         _relief(log_depth, side // 16 + 1, gain=40),
         _relief(log_depth, side // 4 + 1, gain=10),
     ]
@@ -52,7 +52,7 @@ def point_input(frame: Frame, side: int) -> np.ndarray:
 
 
 def _up_in(frame: Frame, normals: np.ndarray) -> np.ndarray:
-    """By the frame's own surfaces, as in training, unless they lead far from what is known."""
+    """Estimates up from the normals, as in training, unless that is far from the known up."""
     if frame.up is None:
         return up_direction(normals)
     up = up_direction(normals, known := frame.up.direction)
@@ -60,7 +60,10 @@ def _up_in(frame: Frame, normals: np.ndarray) -> np.ndarray:
 
 
 def _filled(depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Depth with each hole taken from the nearest reading, and where a reading is adjacent."""
+    """Returns the depth with holes filled from the nearest pixel, and a mask of measured pixels.
+
+    The mask also includes their direct neighbours.
+    """
     if not depth.any():
         return np.full_like(depth, 3), np.zeros_like(depth)
     distance, nearest = cv2.distanceTransformWithLabels(
@@ -72,5 +75,5 @@ def _filled(depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _relief(log_depth: np.ndarray, window: int, gain: float) -> np.ndarray:
-    """How far a point stands out from its surroundings."""
+    """Returns how far each point stands out in front of its surroundings, from -1 to 1."""
     return np.tanh(gain * (cv2.blur(log_depth, (window | 1, window | 1)) - log_depth))

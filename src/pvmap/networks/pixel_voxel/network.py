@@ -1,4 +1,4 @@
-"""The trained part of the Pixel-Voxel network (the paper's Figure 2)."""
+"""The trained part of the Pixel-Voxel network (Zhao et al., Figure 2)."""
 
 from collections.abc import Sequence
 from typing import Literal, Self
@@ -19,36 +19,41 @@ SCALES = 3
 
 
 class PixelVoxelNet(nn.Module):
-    """From coarse to fine, each scale fuses the scores so far with a skip's and VoxelNet's."""
+    """The Pixel-Voxel network without its frozen backbone.
 
-    def __init__(self, shape: Architecture, trunk_channels: Sequence[int], classes: int) -> None:
+    At three scales, from coarse to fine, it fuses the class scores so far with those of a skip
+    connection and of a VoxelNet.
+    """
+
+    def __init__(self, config: Architecture, tap_channels: Sequence[int], classes: int) -> None:
         super().__init__()
-        self.shape = shape
-        self.context = ContextStack(shape, trunk_channels, classes)
+        self.config = config
+        self.context = ContextStack(config, tap_channels, classes)
         self.skips = nn.ModuleList(
-            Skip(shape, channels, classes) for channels in trunk_channels[-2::-1]
+            Skip(config, channels, classes) for channels in tap_channels[-2::-1]
         )
         self.voxelnets = nn.ModuleList(
-            VoxelNet(POINT_CHANNELS[shape.geometry], shape.point_width, classes)
-            for _ in range(SCALES if shape.voxelnet else 0)
+            VoxelNet(POINT_CHANNELS[config.geometry], config.point_width, classes)
+            for _ in range(SCALES if config.voxelnet else 0)
         )
         self.upsamplings = nn.ModuleList(
-            GuidedUpsampling(2 * shape.point_width, shape.window)
-            for _ in range(SCALES - 1 if shape.guided else 0)
+            GuidedUpsampling(2 * config.point_width, config.window)
+            for _ in range(SCALES - 1 if config.guided else 0)
         )
         self.fusions = nn.ModuleList(
-            SoftmaxFusion(3, classes, per_class=shape.fusion == "softmax_per_class")
-            for _ in range(SCALES if shape.voxelnet and shape.fusion != "equal" else 0)
+            SoftmaxFusion(3, classes, per_class=config.fusion == "softmax_per_class")
+            for _ in range(SCALES if config.voxelnet and config.fusion != "equal" else 0)
         )
 
     @classmethod
     def trained(cls, model: Model) -> Self:
+        """Builds the network with a model's weights, in evaluation mode."""
         net = cls(model.card.architecture, model.card.trunk_channels, len(model.card.classes))
         net.load_state_dict({name: torch.tensor(weight) for name, weight in model.weights.items()})
         return net.eval()
 
     def class_axes(self) -> dict[str, tuple[int, ...]]:
-        """By name, the weights that belong to classes, and the axes along which they do."""
+        """Returns the names of the weights that are indexed by class, each with those axes."""
         scorers = [self.context.score, *(part.score for part in [*self.skips, *self.voxelnets])]
         return {
             f"{name}.{kind}": tuple(range(weight.ndim)) if name.startswith("fusions") else (0,)
@@ -65,8 +70,12 @@ class PixelVoxelNet(nn.Module):
         branch: Literal["pixel", "voxel", "both"] = "both",
         fusions: int = SCALES,
     ) -> list[Tensor]:
-        """The scores after each scale. Training recipes run only a part: see `Stage`."""
-        clouds = [cloud[..., : POINT_CHANNELS[self.shape.geometry]]]
+        """Returns the (batch, rows, columns, classes) scores at each scale, from coarse to fine.
+
+        `cloud` is (batch, side, side, channels), and the three scales are a quarter, half and all
+        of that side. The other arguments select the part that a training `Stage` runs.
+        """
+        clouds = [cloud[..., : POINT_CHANNELS[self.config.geometry]]]
         for _ in range(SCALES - 1):
             clouds.insert(0, halved(clouds[0]))
         voxelnets = self.voxelnets[: 0 if branch == "pixel" else scales]

@@ -1,28 +1,32 @@
-"""PixelNet above its trunk: the context stack and the skips (the paper's section 3.2)."""
+"""PixelNet above its backbone: the context stack and the skips (Zhao et al., section 3.2)."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from pvmap.networks.layers import ConvStack, PointStack, resized, silent_linear, spread_out
+from pvmap.networks.layers import ConvStack, PointStack, from_squares, resized, zero_linear
 from pvmap.networks.pixel_voxel.architecture import Architecture
 
 
 class ContextStack(nn.Module):
-    """Each layer widens the receptive field (equation 1), and the scores of all are summed."""
+    """Convolutions on the deepest features that widen the receptive field (equation 1).
 
-    def __init__(self, shape: Architecture, trunk_channels: Sequence[int], classes: int) -> None:
+    Every layer's output contributes to the class scores.
+    """
+
+    def __init__(self, config: Architecture, tap_channels: Sequence[int], classes: int) -> None:
         super().__init__()
-        self.taps, width = shape.context_taps, shape.context_width
-        self.entry = PointStack(sum(trunk_channels[-self.taps :]), width)
-        self.point_entry = silent_linear(2 * shape.point_width, width) if shape.guided else None
+        self.taps, width = config.context_taps, config.context_width
+        self.entry = PointStack(sum(tap_channels[-self.taps :]), width)
+        self.point_entry = zero_linear(2 * config.point_width, width) if config.guided else None
         self.layers = nn.ModuleList(
-            ConvStack(width, width, shape.context_kernel) for _ in range(shape.context_layers)
+            ConvStack(width, width, config.context_kernel) for _ in range(config.context_layers)
         )
-        self.score = nn.Linear(width * (shape.context_layers + 1), classes)
+        self.score = nn.Linear(width * (config.context_layers + 1), classes)
 
     def forward(self, backbone_maps: Sequence[Tensor], point_features: Tensor | None) -> Tensor:
+        """Returns (batch, rows, columns, classes) scores on the grid of the deepest map."""
         features = self.entry(torch.cat(list(backbone_maps[-self.taps :]), dim=-1))
         if self.point_entry and point_features is not None:
             features = features + self.point_entry(resized(point_features, like=features))
@@ -33,14 +37,15 @@ class ContextStack(nn.Module):
 
 
 class Skip(nn.Module):
-    """Conv + BN + ReLU + Conv (score) on a shallower map."""
+    """A skip connection, which scores a shallower backbone map to restore detail."""
 
-    def __init__(self, shape: Architecture, inputs: int, classes: int) -> None:
+    def __init__(self, config: Architecture, inputs: int, classes: int) -> None:
         super().__init__()
-        self.split = shape.skip_split
-        self.hidden = PointStack(inputs, shape.skip_width * self.split**2)
-        self.score = silent_linear(shape.skip_width, classes)
+        self.split = config.skip_split
+        self.hidden = PointStack(inputs, config.skip_width * self.split**2)
+        self.score = zero_linear(config.skip_width, classes)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Returns (batch, rows * split, columns * split, classes) scores."""
         parts = self.hidden(features).unflatten(-1, (self.split**2, -1))
-        return self.score(spread_out(parts, self.split))
+        return self.score(from_squares(parts, self.split))

@@ -1,4 +1,4 @@
-"""The stage that labels a frame."""
+"""The stage that labels each pixel of an RGB-D frame."""
 
 import logging
 from collections.abc import Callable
@@ -13,7 +13,7 @@ import numpy as np
 from pvmap.errors import MachineError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.surface import coarse_normals
-from pvmap.networks.devices import Device, announced, resolve_device, usable_cores
+from pvmap.networks.devices import Device, logged, resolve_device, usable_cores
 from pvmap.networks.image_up import probe
 from pvmap.networks.image_up.finder import UpFinder
 from pvmap.networks.image_up.upright_view import UprightView, roll_of
@@ -35,10 +35,12 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Segmentation(LabelledFrame):
+    """A frame's class probabilities, with the class table that names their channels."""
+
     classes: ClassTable
 
     def label_image(self) -> tuple[np.ndarray, np.ndarray]:
-        """The class id and its probability for each pixel of the colour image."""
+        """Returns the best class id and its probability for each pixel of the colour image."""
         size = (self.frame.camera.width, self.frame.camera.height)
         labels, confidence = np.zeros(size[::-1], np.uint8), np.zeros(size[::-1], np.float32)
         for channel in np.unique(self.probabilities.argmax(axis=-1)):
@@ -49,51 +51,51 @@ class Segmentation(LabelledFrame):
 
 
 class Segmenter:
+    """Labels RGB-D frames with a Pixel-Voxel model, on the CPU or a GPU."""
+
     def __init__(
-        self,
-        model: Model,
-        settings: SegmenterSettings | None = None,
-        side_by_side: bool = False,
+        self, model: Model, settings: SegmenterSettings | None = None, side_by_side: bool = False
     ) -> None:
-        """Side by side, each CPU thread labels a frame of its own, and never waits for another."""
+        """With `side_by_side`, each CPU thread labels its own frame and never waits for another."""
         self._model, self._settings = model, settings or SegmenterSettings()
-        self.classes, self._shape = model.card.classes, model.card.architecture
-        self._trunk = find_backbone(self._shape.trunk, self._settings.trunk)
+        self.classes, self._config = model.card.classes, model.card.architecture
+        self._backbone = find_backbone(self._config.trunk, self._settings.trunk)
         self._threads = self._settings.threads or min(usable_cores(), MAX_THREADS)
         self.device = resolve_device(self._settings.device)
-        # So many frames may be given at once, from different threads.
+        # The number of threads that may call `segment` at the same time.
         self.at_once = self._threads if side_by_side and self.device.name == "cpu" else 1
         self._network = self._load()
 
     def segment(self, frame: Frame) -> Segmentation:
-        """A frame that knows its up is turned upright for the network, at the usual cost."""
+        """Labels a frame. If its up is known, the network sees it upright, at no extra cost."""
         view = UprightView(frame, roll_of(frame.up.direction) if frame.up else 0)
-        image = image_input(view.frame, self._shape.trunk)
-        cloud = point_input(view.frame, self._shape.point_grid)
+        image = image_input(view.frame, self._config.trunk)
+        cloud = point_input(view.frame, self._config.point_grid)
         probabilities = self._run(lambda network: network(image, cloud))
         return Segmentation(frame, view.turned_back(probabilities), self.classes)
 
     def up_finder(self) -> UpFinder:
-        if up_probe := probe.UpProbe.for_backbone(self._trunk):
-            return UpFinder(partial(self._judge_up, up_probe))
-        logger.info("This trunk cannot tell which way is up. Unless told, the camera is upright.")
+        """Returns an UpFinder, which also uses the images if this backbone has a probe."""
+        if up_probe := probe.UpProbe.for_backbone(self._backbone):
+            return UpFinder(partial(self._score_up, up_probe))
+        logger.info(
+            "This backbone cannot tell which way is up. Unless told, the camera is upright."
+        )
         return UpFinder(None)
 
-    def _judge_up(
-        self, judge: probe.UpProbe, frame: Frame, candidates: np.ndarray
-    ) -> np.ndarray:
-        """The log-likelihood that each candidate is up.
+    def _score_up(self, net: probe.UpProbe, frame: Frame, candidates: np.ndarray) -> np.ndarray:
+        """Returns the log-likelihood that each candidate direction is up.
 
-        Each is judged on the picture as it would turn that: the trunk misreads a rolled scene.
+        Each is scored on the image rotated to make it up, as the backbone misreads a rolled scene.
         """
 
         def scores_at(degrees: int) -> np.ndarray:
             view = UprightView(frame, degrees)
-            image = image_input(view.frame, self._shape.trunk, view.growth * probe.IMAGE_PIXELS)
+            image = image_input(view.frame, self._config.trunk, view.growth * probe.IMAGE_PIXELS)
             features = self._run(lambda network: network.features(image))
             normals, turned = coarse_normals(view.frame), candidates @ view.turn.T
             cues = probe.cues_of(normals, view.frame.camera, features.shape[:2], turned)
-            scores = view.growth * judge.scores(features, cues)  # black corners say nothing
+            scores = view.growth * net.scores(features, cues)  # black corners dilute the mean
             return scores - scores.mean()
 
         rolls = [roll_of(candidate) for candidate in candidates]
@@ -102,18 +104,19 @@ class Segmenter:
         return np.array([scores[roll][index] for index, roll in enumerate(rolls)])
 
     def _run(self, job: Callable[["CpuNetwork | CudaNetwork"], np.ndarray]) -> np.ndarray:
+        """Runs a job on the network. With the device `auto`, a GPU failure moves it to the CPU."""
         try:
             return job(self._network)
         except MachineError as error:
             if self._settings.device != "auto":
                 raise MachineError(f"{error}. If that recurs, use --device cpu.") from error
-            self.device = announced(Device("cpu", str(error)))
+            self.device = logged(Device("cpu", str(error)))
             self._network = self._load()
             return job(self._network)
 
     def _load(self) -> "CpuNetwork | CudaNetwork":
         if self.device.name == "cpu":
-            return CpuNetwork(self._model, self._trunk, self._threads // self.at_once)
+            return CpuNetwork(self._model, self._backbone, self._threads // self.at_once)
         from pvmap.networks.pixel_voxel.torch_runtime import CudaNetwork
 
-        return CudaNetwork(self._model, self._trunk, self.device.name)
+        return CudaNetwork(self._model, self._backbone, self.device.name)

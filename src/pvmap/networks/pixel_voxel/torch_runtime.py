@@ -1,4 +1,4 @@
-"""Running networks in torch, which is how they run on CUDA."""
+"""Running the Pixel-Voxel network in torch, which is used on CUDA and for export."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from pvmap.networks.pixel_voxel.network import PixelVoxelNet
 
 
 class Head(nn.Module):
-    """A trained network, from the trunk's maps and the cloud to calibrated probabilities."""
+    """The trained network with temperature scaling and softmax, so its output is calibrated."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()
@@ -24,35 +24,44 @@ class Head(nn.Module):
         self.requires_grad_(False).eval()
 
     def forward(self, backbone_maps: Sequence[Tensor], cloud: Tensor) -> Tensor:
+        """Returns class probabilities, (batch, side, side, classes), on the cloud's grid."""
         return (self.net(backbone_maps, cloud)[-1].float() / self.temperature).softmax(dim=-1)
 
 
 class TorchBackbone:
+    """A backbone in torch, with the same NumPy interface as CpuBackbone."""
+
     def __init__(self, weights: BackboneWeights, device: str) -> None:
-        self._trunk, self._device = Backbone(weights.spec, weights.folder).to(device), device
+        self._backbone, self._device = Backbone(weights.spec, weights.folder).to(device), device
 
     def __call__(self, image: np.ndarray) -> list[np.ndarray]:
-        maps = self._trunk(torch.tensor(image[None], device=self._device))
+        maps = self._backbone(torch.tensor(image[None], device=self._device))
         return [features.contiguous().cpu().numpy() for features in maps]
 
 
 class WholeNetwork(nn.Module):
+    """The backbone and the head as one module, from an image and a cloud to probabilities."""
+
     def __init__(self, model: Model, weights: BackboneWeights) -> None:
         super().__init__()
-        self.trunk, self.head = Backbone(weights.spec, weights.folder), Head(model)
+        self.backbone, self.head = Backbone(weights.spec, weights.folder), Head(model)
 
     def forward(self, rgb: Tensor, cloud: Tensor) -> Tensor:
-        return self.head(self.trunk(rgb), cloud)
+        return self.head(self.backbone(rgb), cloud)
 
 
 class CudaNetwork:
-    """Half precision, replayed as one CUDA graph: launching each small kernel would cost more."""
+    """The whole Pixel-Voxel network on a GPU, in half precision.
+
+    It is replayed as one CUDA graph, because launching its many small kernels would cost more.
+    """
 
     def __init__(self, model: Model, weights: BackboneWeights, device: str) -> None:
         self._network, self._device = WholeNetwork(model, weights), device
         self._inputs: list[Tensor] = []
 
     def __call__(self, image: np.ndarray, cloud: np.ndarray) -> np.ndarray:
+        """Returns class probabilities, (side, side, classes), on the cloud's grid."""
         with self._on_gpu():
             probabilities = self._replay([torch.tensor(x[None]) for x in (image, cloud)])
             if not np.isfinite(probabilities).all():
@@ -60,13 +69,14 @@ class CudaNetwork:
         return probabilities
 
     def features(self, image: np.ndarray) -> np.ndarray:
-        """The trunk's deepest map."""
+        """Returns the backbone's deepest feature map, (rows, columns, channels)."""
         with self._on_gpu():
-            trunk = self._network.to(self._device).trunk
-            return trunk(torch.tensor(image[None], device=self._device))[-1][0].cpu().numpy()
+            backbone = self._network.to(self._device).backbone
+            return backbone(torch.tensor(image[None], device=self._device))[-1][0].cpu().numpy()
 
     @contextmanager
     def _on_gpu(self) -> Iterator[None]:
+        """Selects the GPU, and turns torch's runtime errors into a MachineError."""
         try:
             with torch.cuda.device(self._device):
                 yield
@@ -74,6 +84,7 @@ class CudaNetwork:
             raise MachineError(f"the GPU failed ({first_line(error)})") from error
 
     def _replay(self, inputs: list[Tensor]) -> np.ndarray:
+        """Runs the CUDA graph, capturing it first if the inputs have new shapes."""
         if [tensor.shape for tensor in inputs] != [tensor.shape for tensor in self._inputs]:
             self._network.to(self._device)
             with torch.autocast("cuda", torch.float16, cache_enabled=False):

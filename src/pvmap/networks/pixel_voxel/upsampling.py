@@ -1,17 +1,17 @@
-"""Upsampling that stops at the edges of surfaces."""
+"""Edge-aware upsampling of score maps."""
 
 import torch
 from torch import Tensor, nn
 
-from pvmap.networks.layers import gathered, halved, spread_out
+from pvmap.networks.layers import from_squares, halved, to_squares
 
 EMBEDDING = 8
 
 
 class GuidedUpsampling(nn.Module):
-    """Doubles a score map: each fine point draws on the coarse cells around that resemble it.
+    """Joint bilateral upsampling (Kopf et al., 2007) with a learned measure of similarity.
 
-    A joint bilateral filter (Kopf et al., 2007) whose measure of likeness is learned.
+    Each fine point takes a weighted mean of the nearby coarse cells that resemble it.
     """
 
     def __init__(self, guide_channels: int, window: int = 3) -> None:
@@ -23,14 +23,15 @@ class GuidedUpsampling(nn.Module):
         self.nearness = nn.Parameter(-torch.cdist(fine, coarse).square() / (window // 2))
 
     def forward(self, scores: Tensor, guide: Tensor) -> Tensor:
+        """Upsamples (batch, rows, columns, classes) scores to the guide's grid, twice as fine."""
         embedding = self.embed(guide)
-        fine, coarse = gathered(embedding, 2), self._around(halved(embedding))
-        # The squared distance, negated, less the term that all of a point's cells share.
-        likeness = 2 * fine @ coarse.mT - coarse.square().sum(dim=-1).unsqueeze(-2)
-        return spread_out((likeness + self.nearness).softmax(dim=-1) @ self._around(scores), 2)
+        fine, coarse = to_squares(embedding, 2), self._around(halved(embedding))
+        # The negative squared distance, without the fine point's own norm, which softmax ignores.
+        similarity = 2 * fine @ coarse.mT - coarse.square().sum(dim=-1).unsqueeze(-2)
+        return from_squares((similarity + self.nearness).softmax(dim=-1) @ self._around(scores), 2)
 
     def _around(self, cells: Tensor) -> Tensor:
-        """Each cell's window, (batch, rows, columns, cells, channels), with the border repeated."""
+        """Returns each cell's window, (batch, rows, columns, cells, channels), edge-padded."""
         batch, rows, columns, channels = cells.shape
 
         def windows(length: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Everything that decides a spherical network's shape and its input."""
+"""The hyperparameters that decide a spherical network's layers and its input."""
 
 from typing import Annotated, Literal
 
@@ -11,6 +11,8 @@ Widths = tuple[Width, Width, Width, Width, Width]  # from the finest level to th
 
 
 class CloudArchitecture(Strict):
+    """The structure of a spherical network, and the scale at which it samples a cloud."""
+
     # "none" is VoxelNet alone on the same input, as a baseline.
     kernel: Literal["sphere", "cubic", "none"] = "sphere"
     kernel_size: int = Field(1, ge=1, le=3)
@@ -26,20 +28,20 @@ class CloudArchitecture(Strict):
 
     @property
     def spacing_m(self) -> float:
-        """The least distance between the points that the network reads."""
+        """The minimum distance between the points that the network reads."""
         return self.radius_m
 
     @property
     def cube_m(self) -> float:
-        """Points are averaged in such cubes before they are sampled."""
+        """The edge of the cubes in which points are averaged before they are sampled."""
         return self.spacing_m / 2
 
     @property
     def margin_m(self) -> float:
-        """By which the tiles of a large scene overlap."""
+        """The distance by which each tile of a large scene reaches into its neighbours."""
         return 24 * self.radius_m
 
     @property
     def level_spacings_m(self) -> list[float]:
-        """About a cell's width, so that most cells on a surface hold a point."""
+        """The point spacing at each level, chosen so that most cells on a surface hold a point."""
         return [1.4 * self.radius_m * 2**level for level in range(5)]

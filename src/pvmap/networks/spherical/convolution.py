@@ -1,4 +1,4 @@
-"""The spherical interpolated convolution, with its distance-feature density."""
+"""The spherical interpolated convolution with distance-feature density (Wang et al.)."""
 
 from typing import NamedTuple, Self
 
@@ -13,7 +13,7 @@ MIN_DENSITY = 1e-4  # a sigmoid can underflow
 
 
 class Bags(NamedTuple):
-    """`Members` on a device, with where each cell's rows start."""
+    """`Members` as tensors, with the row at which each cell starts, as `embedding_bag` needs."""
 
     points: Tensor
     cells: Tensor
@@ -27,28 +27,28 @@ class Bags(NamedTuple):
 
 
 class Balls(NamedTuple):
-    """Each point's neighbours, for its density."""
+    """Each point's neighbours from a ball query, from which its density is computed."""
 
     bags: Bags
     positions: Tensor  # in units of the ball's radius
 
 
-def shares(bags: Bags, density: Tensor | None = None) -> Tensor:
-    """Each point's part in its cell's feature: equation 3, or with a density, equation 5."""
-    weights = (
-        bags.weights if density is None else bags.weights / density.index_select(0, bags.points)
-    )
+def interpolation_weights(bags: Bags, density: Tensor | None = None) -> Tensor:
+    """Returns each point's normalised weight in its cell: equation 3, or 5 with a density."""
+    weights = bags.weights
+    if density is not None:
+        weights = weights / density.index_select(0, bags.points)
     totals = weights.new_zeros(len(bags.starts)).index_add(0, bags.cells, weights)
     return weights / totals.index_select(0, bags.cells)
 
 
 def interpolate(features: Tensor, bags: Bags, density: Tensor | None = None) -> Tensor:
-    """Each cell's feature; zero for an empty cell."""
-    return _weighted_sums(features, bags.points, bags.starts, shares(bags, density))
+    """Returns (cells, channels) features by inverse-distance weighting; zero for an empty cell."""
+    return _weighted_sums(features, bags.points, bags.starts, interpolation_weights(bags, density))
 
 
 class Density(nn.Module):
-    """Equation 4."""
+    """The distance-feature density (equation 4), which learns to discount redundant points."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -56,18 +56,21 @@ class Density(nn.Module):
         self.judge = nn.Sequential(nn.Linear(32, 16), nn.ReLU(inplace=True), nn.Linear(16, 1))
 
     def forward(self, features: Tensor, balls: Balls | None) -> Tensor:
-        """Without `balls`, each point is alone in its own."""
+        """Returns (points,) densities. Without `balls`, each point is its own only neighbour."""
         pooled = self.from_feature(features)
         if balls:
-            # The 1x1 convolution is linear and ReLU keeps order, so it runs once for each point,
-            # and the centre's own position comes off after the maximum.
+            # The 1x1 convolution is linear and ReLU is monotonic, so it runs once for each point,
+            # and the centre's own position is subtracted after the max pooling.
             place, bags = self.from_offset(balls.positions), balls.bags
             pooled = embedding_bag(bags.points, pooled + place, bags.starts, mode="max") - place
         return self.judge(pooled.relu()).sigmoid()[:, 0].clamp(min=MIN_DENSITY)
 
 
 class SphericalConvolution(nn.Module):
-    """Equation 1, with batch normalisation for its offset."""
+    """Interpolates point features into a kernel's cells and convolves them (equation 1).
+
+    Batch normalisation takes the place of the equation's bias.
+    """
 
     def __init__(self, inputs: int, outputs: int, cells: int, has_density: bool) -> None:
         super().__init__()
@@ -77,13 +80,15 @@ class SphericalConvolution(nn.Module):
         self.norm = nn.BatchNorm1d(outputs)
 
     def forward(self, features: Tensor, bags: Bags, balls: Balls | None = None) -> Tensor:
+        """Maps (points, inputs) features to (centres, outputs) features."""
         cells = len(self.weight) // features.shape[1]
         density = self.density(features, balls) if self.density else None
         if len(bags.starts) <= cells * len(features):
             sums = interpolate(features, bags, density).view(-1, len(self.weight)) @ self.weight
         else:  # with more centres than points, it is cheaper to apply the weights first
             weighted = (features @ self.weight.unflatten(0, (cells, -1))).flatten(0, 1)
-            rows, parts = bags.cells % cells * len(features) + bags.points, shares(bags, density)
+            rows = bags.cells % cells * len(features) + bags.points
+            parts = interpolation_weights(bags, density)
             sums = _weighted_sums(weighted, rows, bags.starts[::cells], parts)
         return self.norm(sums).relu_()
 

@@ -1,4 +1,4 @@
-"""A cloud of any size, thinned to the mean of each small cube, and cut into tiles."""
+"""Voxel-grid downsampling of a cloud of any size, and cutting the result into tiles."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,22 +10,23 @@ from scipy.spatial import KDTree
 from pvmap.errors import InputError
 from pvmap.geometry.cloud import Cloud
 
-REACH = 1 << 20  # cubes from the first points, along each axis
-MAX_STRAYS = 0.1  # the share of points that may lie beyond
+REACH = 1 << 20  # the furthest cube from the origin, along each axis, that a key can encode
+MAX_STRAYS = 0.1  # the share of points that may lie beyond REACH
 SHIFTS = np.array([42, 21, 0])
-TILE_CUBES, TELLING_CUBES = 200_000, 1000
+TILE_CUBES, MIN_CUBES_TO_CHECK = 200_000, 1000
 
 
 class CloudError(InputError):
-    """The fault is in the points, wherever they came from."""
+    """A fault in a cloud's points. `naming` adds where the cloud came from."""
 
 
 class ScaleError(CloudError):
-    """A wrong unit would explain it."""
+    """A fault in a cloud that a wrong unit would explain."""
 
 
 @contextmanager
 def naming(source: object) -> Iterator[None]:
+    """Turns a CloudError into an InputError whose message starts with `source`."""
     try:
         yield
     except CloudError as error:
@@ -39,7 +40,11 @@ class _Sums(NamedTuple):
 
 
 class Cubes:
-    """Memory follows the number of cubes that the cloud touches."""
+    """A cloud downsampled to the mean position and colour of the points in each small cube.
+
+    The cloud is read part by part, so memory depends only on the number of occupied cubes. `looks`
+    is (n, 4): each cube's mean RGB and its variance of grey.
+    """
 
     def __init__(self, parts: Iterable[Cloud], edge_m: float) -> None:
         self._edge_m, self._origin, self.points_read = edge_m, np.zeros(3), 0
@@ -48,29 +53,35 @@ class Cubes:
         self.counts, self._within, self.looks = totals[:, 0], totals[:, 1:4], totals[:, 4:]
         # RGB and the variance of the grey value; NaN if the cloud has no colour.
         self.looks[:, 3] = np.maximum(self.looks[:, 3] - self.looks[:, :3].mean(axis=1) ** 2, 0)
-        if np.ptp(self.looks[:, :3], axis=0).max() < 1:  # as a scanner without a camera leaves it
+        if np.ptp(self.looks[:, :3], axis=0).max() < 1:  # one constant colour means no camera
             self.looks[:] = np.nan
 
     def __len__(self) -> int:
         return len(self._keys)
 
     def holds(self, points: np.ndarray) -> np.ndarray:
-        """Not what is not finite, nor a stray, such as a zero among map coordinates."""
+        """Returns a mask of the points that are finite and within REACH of the origin.
+
+        It excludes far outliers, such as a zero among georeferenced coordinates.
+        """
         centre_m, reach_m = self._origin * self._edge_m, (REACH - 1) * self._edge_m
         return (np.abs(points - centre_m) < reach_m).all(axis=1)
 
     def rows_of(self, points: np.ndarray) -> np.ndarray:
-        """Of points of the cloud that it holds."""
+        """Returns the row of each point's cube. The points must be this cloud's, and held."""
         return np.searchsorted(self._keys, self._keys_of(points)[0])
 
     def points(self, rows: np.ndarray) -> np.ndarray:
-        """In float32, measured from the first of them."""
+        """Returns the cubes' mean positions in float32, relative to the first cube's corner."""
         cells = self._cells(rows)
         return ((cells - cells[0] + self._within[rows]) * self._edge_m).astype(np.float32)
 
     def check_density(self, max_gap_m: float) -> None:
-        """A network would label a cloud in millimetres without seeing any shape in it."""
-        if len(self) >= TELLING_CUBES:
+        """Raises ScaleError if the median distance between neighbours exceeds `max_gap_m`.
+
+        Otherwise the network would label a cloud in millimetres without seeing any shape in it.
+        """
+        if len(self) >= MIN_CUBES_TO_CHECK:
             middle = np.arange(len(self))[max(len(self) // 2 - TILE_CUBES // 20, 0) :]
             points = self.points(middle[: TILE_CUBES // 10])
             if (gap_m := np.median(KDTree(points).query(points, [2])[0])) > max_gap_m:
@@ -80,14 +91,14 @@ class Cubes:
                 )
 
     def tiles(self, margin_m: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each tile's rows, with its margin; and which of those are its own."""
-        yield from self._halved(
-            np.arange(len(self)), np.ones(len(self), bool), margin_m / self._edge_m
-        )
+        """Yields each tile's rows, margin included, and a mask of those outside the margin."""
+        rows = np.arange(len(self))
+        yield from self._bisect(rows, np.ones(len(rows), bool), margin_m / self._edge_m)
 
-    def _halved(
+    def _bisect(
         self, rows: np.ndarray, own: np.ndarray, margin: float
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Splits a tile at the median of its longest axis until the pieces are small enough."""
         if own.sum() <= TILE_CUBES:
             yield rows, own
             return
@@ -97,15 +108,16 @@ class Cubes:
             (along < cut, along < cut + margin),
             (along >= cut, along >= cut - margin),
         ):
-            yield from self._halved(rows[near], (own & side)[near], margin)
+            yield from self._bisect(rows[near], (own & side)[near], margin)
 
     def _cells(self, rows: np.ndarray, axis: int | None = None) -> np.ndarray:
-        keys = (
-            self._keys[rows, None] >> SHIFTS if axis is None else self._keys[rows] >> SHIFTS[axis]
-        )
-        return (keys & 2 * REACH - 1).astype(np.int32)
+        """Unpacks the rows' keys into integer coordinates, along one axis or all three."""
+        keys = self._keys[rows]
+        shifted = keys[:, None] >> SHIFTS if axis is None else keys >> SHIFTS[axis]
+        return (shifted & 2 * REACH - 1).astype(np.int32)
 
     def _keys_of(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the key of each point's cube, and the point's position within that cube."""
         scaled = points.astype(float) / self._edge_m - self._origin
         cells = np.floor(scaled)
         return (cells.astype(np.int64) + REACH) @ (1 << SHIFTS), scaled - cells
@@ -144,7 +156,7 @@ class Cubes:
 
 
 def _merged(parts: list[_Sums]) -> _Sums:
-    """A cube takes the label of its first point."""
+    """Sums the rows that share a key. A cube takes the label of its first point."""
     keys, totals, labels = map(np.concatenate, zip(*parts, strict=True))
     keys, first, rows = np.unique(keys, return_index=True, return_inverse=True)
     summed = np.column_stack([np.bincount(rows, column).astype(np.float32) for column in totals.T])
@@ -152,7 +164,7 @@ def _merged(parts: list[_Sums]) -> _Sums:
 
 
 def _added(many: _Sums, few: _Sums) -> _Sums:
-    """With half the memory that sorting them together would take."""
+    """Merges two sorted sets of sums, in half the memory that sorting them together takes."""
     rows = np.searchsorted(many.keys, few.keys)
     known = many.keys[rows.clip(max=len(many.keys) - 1)] == few.keys
     many.totals[rows[known]] += few.totals[known]

@@ -1,4 +1,4 @@
-"""Where a kernel's cells lie, in units of their radius r (the paper's section III-B)."""
+"""The centres of a kernel's cells, in units of the cell radius r (Wang et al., section III-B)."""
 
 import numpy as np
 
@@ -8,7 +8,10 @@ CUBE_EDGE = 2 / np.sqrt(3)  # likewise, eight meet in their cube's centre
 
 
 def sphere_kernel(size: int = 1) -> np.ndarray:
-    """Close-packed layers of 1, 3, 7, 3 and 1 cells; at size 2, of 1, 3, 7, 12, 19, 12, 7, 3, 1."""
+    """Returns the (cells, 3) centres of close-packed spheres.
+
+    The layers hold 1, 3, 7, 3 and 1 cells at size 1, and 1, 3, 7, 12, 19, 12, 7, 3 and 1 at size 2.
+    """
     steps = np.indices((4 * size + 1,) * 2).reshape(2, -1).T - 2 * size
     lattice = EDGE * steps @ np.array([[1, 0], [0.5, np.sqrt(3) / 2]])
     layers = []
@@ -22,7 +25,7 @@ def sphere_kernel(size: int = 1) -> np.ndarray:
 
 
 def cubic_kernel(size: int = 1) -> np.ndarray:
-    """The baseline: 27 cells at size 1."""
+    """Returns the (cells, 3) centres of the baseline's cubic grid, 27 at size 1."""
     return CUBE_EDGE * (np.indices((2 * size + 1,) * 3).reshape(3, -1).T - size)
 
 

@@ -1,4 +1,4 @@
-"""Which points lie in which cell of a kernel."""
+"""The neighbour search that assigns points to the cells of a kernel."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from pvmap.common.compiling import jit
 
-COINCIDENT = 1e-4  # of r squared: a point at a cell's very centre has a large, finite weight
+COINCIDENT = 1e-4  # the least squared distance over r squared, which keeps every weight finite
 
 
 class Members(NamedTuple):
-    """A row for each point in each cell, in the order of centres and then of their cells."""
+    """The (point, cell) pairs in which the point lies in the cell, sorted by cell."""
 
     points: np.ndarray
     cells: np.ndarray  # counted through all centres: centre * K + k
@@ -18,22 +18,29 @@ class Members(NamedTuple):
 
 
 def members(points: np.ndarray, centres: np.ndarray, offsets: np.ndarray, radius: float) -> Members:
-    """All of them: neither a fixed number nor the nearest."""
+    """Finds every point within `radius` of each cell of the kernel at each centre.
+
+    `offsets` are the kernel's cells, in units of the radius. The number of points is not limited.
+    """
     reach = np.abs(offsets).max(axis=0) + 1
     scaled, at = (np.ascontiguousarray(each / radius, np.float32) for each in (points, centres))
     origin = np.minimum(scaled.min(axis=0), at.min(axis=0)) - reach
-    ours, theirs = (((each - origin) / reach).astype(np.int64) for each in (scaled, at))
-    strides = np.cumprod([1, *np.maximum(ours.max(axis=0), theirs.max(axis=0))[:2] + 2])
-    order = np.argsort(keys := ours @ strides)
+    point_boxes, centre_boxes = (
+        ((each - origin) / reach).astype(np.int64) for each in (scaled, at)
+    )
+    strides = np.cumprod(
+        [1, *np.maximum(point_boxes.max(axis=0), centre_boxes.max(axis=0))[:2] + 2]
+    )
+    order = np.argsort(keys := point_boxes @ strides)
     rows = strides[1:] @ (np.indices((3, 3)).reshape(2, -1) - 1)
     found = _members(
-        scaled[order], keys[order], at, theirs @ strides, rows, offsets.astype(np.float32)
+        scaled[order], keys[order], at, centre_boxes @ strides, rows, offsets.astype(np.float32)
     )
     return Members(order[found[0]], *found[1:])
 
 
 def ball_query(points: np.ndarray, radius: float, at_most: int) -> Members:
-    """Each point's nearest within the radius, itself included."""
+    """Finds each point's `at_most` nearest neighbours within the radius, itself included."""
     found = members(points, points, np.zeros((1, 3)), radius)
     if np.bincount(found.cells).max() <= at_most:
         return found
@@ -51,13 +58,13 @@ def _members(
     rows: np.ndarray,
     offsets: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Points are sorted into boxes as large as the kernel, so nine runs of them can be near."""
+    """Searches points that are sorted into boxes as large as the kernel.
+
+    The 27 boxes around a centre are nine contiguous runs of points, whose key offsets are `rows`.
+    """
     size, count, kernel = 16 * len(centres), 0, len(offsets)
-    found, cells, weights = (
-        np.empty(size, np.int64),
-        np.empty(size, np.int64),
-        np.empty(size, np.float32),
-    )
+    found, cells = np.empty(size, np.int64), np.empty(size, np.int64)
+    weights = np.empty(size, np.float32)
     near, relative = np.empty(len(points), np.int64), np.empty((3, len(points)), np.float32)
     reach = (np.sqrt((offsets**2).sum(axis=1).max()) + 1) ** 2
     boxes = np.unique(centre_keys)
@@ -71,12 +78,9 @@ def _members(
                 x = points[i, 0] - centres[centre, 0]
                 y = points[i, 1] - centres[centre, 1]
                 z = points[i, 2] - centres[centre, 2]
-                near[nearby], relative[0, nearby], relative[1, nearby], relative[2, nearby] = (
-                    i,
-                    x,
-                    y,
-                    z,
-                )
+                # Always written, and kept only if near: this avoids a branch.
+                near[nearby] = i
+                relative[0, nearby], relative[1, nearby], relative[2, nearby] = x, y, z
                 nearby += x * x + y * y + z * z <= reach
         if count + nearby * kernel >= len(found):
             size = 2 * (count + nearby * kernel)

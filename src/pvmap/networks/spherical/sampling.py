@@ -8,9 +8,10 @@ LEAF = 64
 
 
 def farthest_points(points: np.ndarray, min_spacing: float) -> tuple[np.ndarray, np.ndarray]:
-    """Indices, each the farthest from all before it, and those distances, down to `min_spacing`.
+    """Samples until no point is `min_spacing` from the sample; returns indices and spacings.
 
-    So each coarser sample is a prefix. The result does not depend on the points' order.
+    A point's spacing is its distance from those picked before it, so each coarser sample is a
+    prefix. The result does not depend on the points' order.
     """
     if not len(points):
         return np.zeros(0, np.int64), np.zeros(0, np.float32)
@@ -22,7 +23,7 @@ def farthest_points(points: np.ndarray, min_spacing: float) -> tuple[np.ndarray,
 
 @jit(fastmath={"reassoc", "contract", "nsz"})
 def _sample(xyz: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
-    """Points come in compact leaves, and a pick updates only the leaves that it could be near."""
+    """Samples points that come in compact leaves. A pick updates only the leaves near it."""
     count = xyz.shape[1]
     leaves = -(-count // LEAF)
     low, high = np.empty((3, leaves), np.float32), np.empty((3, leaves), np.float32)

@@ -1,4 +1,4 @@
-"""The five-level U-Net of the paper's Figure 8."""
+"""The spherical network's five-level U-Net (Wang et al., Figure 8), and its PointNet baseline."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,44 +20,46 @@ DENSITY_NEIGHBOURS = 64
 
 
 class Level(NamedTuple):
-    """The neighbourhoods between a level's points and the finer ones, at its radius."""
+    """The neighbourhoods of one level: from the finer points, among its own, and back."""
 
     down: Bags
     across: Bags
     up: Bags
-    # Only of the finer points: a level's own lie more than a radius apart, and so does the input.
+    # Only for the finer points. A level's own, and the input, lie at least a radius apart.
     balls: Balls | None
 
 
 class SphericalNet(nn.Module):
-    def __init__(self, shape: CloudArchitecture, classes: int) -> None:
+    """A U-Net of spherical interpolated convolutions on farthest-point samples."""
+
+    def __init__(self, config: CloudArchitecture, classes: int) -> None:
         super().__init__()
-        self.shape, self.classes = shape, classes
-        self._offsets = KERNELS[shape.kernel](shape.kernel_size)
+        self.config, self.classes = config, classes
+        self._offsets = KERNELS[config.kernel](config.kernel_size)
 
         def convolutions(inputs: Sequence[int], outputs: Sequence[int]) -> nn.ModuleList:
             pairs = zip(inputs, outputs, strict=True)
             cells = len(self._offsets)
             return nn.ModuleList(
-                SphericalConvolution(*pair, cells, shape.density) for pair in pairs
+                SphericalConvolution(*pair, cells, config.density) for pair in pairs
             )
 
-        skips = (CHANNELS, *shape.encoder[:-1])
-        self.down = convolutions(skips, shape.encoder)
-        self.across = convolutions(shape.encoder, shape.encoder)
-        self.up = convolutions((*shape.decoder[1:], shape.encoder[-1]), shape.decoder)
+        skips = (CHANNELS, *config.encoder[:-1])
+        self.down = convolutions(skips, config.encoder)
+        self.across = convolutions(config.encoder, config.encoder)
+        self.up = convolutions((*config.decoder[1:], config.encoder[-1]), config.decoder)
         self.merge = nn.ModuleList(
             PointStack(skip + width, width)
-            for skip, width in zip(skips, shape.decoder, strict=True)
+            for skip, width in zip(skips, config.decoder, strict=True)
         )
         self.head = nn.Sequential(
-            PointStack(shape.decoder[0], shape.head),
-            nn.Dropout(shape.dropout),
-            nn.Linear(shape.head, classes),
+            PointStack(config.decoder[0], config.head),
+            nn.Dropout(config.dropout),
+            nn.Linear(config.head, classes),
         )
 
     def forward(self, blocks: Sequence[Block]) -> Tensor:
-        """Class scores for the points of all blocks, one after another."""
+        """Returns (points, classes) scores for the points of all blocks, concatenated."""
         device = next(self.parameters()).device
         levels, skips = self._levels(blocks, device), []
         features = torch.from_numpy(np.concatenate([block.features for block in blocks])).to(device)
@@ -69,7 +71,7 @@ class SphericalNet(nn.Module):
         return self.head(features)
 
     def _levels(self, blocks: Sequence[Block], device: torch.device) -> list[Level]:
-        shape, offsets = self.shape, self._offsets
+        config, offsets = self.config, self._offsets
 
         def bags(points: np.ndarray, centres: np.ndarray, radius_m: float) -> Bags:
             found = members(points, centres, offsets, radius_m)
@@ -79,41 +81,41 @@ class SphericalNet(nn.Module):
             found = Bags.of(ball_query(points, radius_m, DENSITY_NEIGHBOURS), len(points), device)
             return Balls(found, torch.from_numpy(points / radius_m).to(device))
 
-        # Side by side, out of each other's reach, so that one search serves them all.
-        gap_m = 16 * shape.radius_m * (np.abs(offsets).max() + 2)
+        # The blocks are laid out along x, beyond each other's reach, so one search serves them all.
+        gap_m = 16 * config.radius_m * (np.abs(offsets).max() + 2)
         ends_m = np.cumsum([np.ptp(block.points[:, 0]) + gap_m for block in blocks])
         placed = [
             (block.points - block.points.max(axis=0) + (end_m, 0, 0)).astype(np.float32)
             for block, end_m in zip(blocks, ends_m, strict=True)
         ]
         finer, levels = np.concatenate(placed), []
-        for index, spacing_m in enumerate(shape.level_spacings_m):
+        for index, spacing_m in enumerate(config.level_spacings_m):
             sizes = (np.count_nonzero(block.spacings_m >= spacing_m) or 1 for block in blocks)
             points = np.concatenate([each[:size] for each, size in zip(placed, sizes, strict=True)])
-            r = shape.radius_m * 2**index
+            r = config.radius_m * 2**index
             with ThreadPoolExecutor(torch.get_num_threads()) as threads:
                 down, across, up = threads.map(
                     bags, (finer, points, points), (points, points, finer), (r, r, r)
                 )
             levels.append(
-                Level(down, across, up, balls(finer, r) if shape.density and index else None)
+                Level(down, across, up, balls(finer, r) if config.density and index else None)
             )
             finer = points
         return levels
 
 
 class VoxelNetAlone(nn.Module):
-    """The baseline: the other paper's PointNet, on the same input and the points' positions."""
+    """The baseline: Zhao et al.'s VoxelNet, on the same features and the points' positions."""
 
-    def __init__(self, shape: CloudArchitecture, classes: int) -> None:
+    def __init__(self, config: CloudArchitecture, classes: int) -> None:
         super().__init__()
-        self.shape, self.classes = shape, classes
-        self.net = VoxelNet(CHANNELS + 3, shape.head, classes)
+        self.config, self.classes = config, classes
+        self.net = VoxelNet(CHANNELS + 3, config.head, classes)
 
     def forward(self, blocks: Sequence[Block]) -> Tensor:
         device, scores = next(self.parameters()).device, []
         for block in blocks:
-            positions = (block.points - block.points.mean(axis=0)) / self.shape.height_unit_m
+            positions = (block.points - block.points.mean(axis=0)) / self.config.height_unit_m
             cloud = torch.from_numpy(np.hstack([block.features, positions])).to(device)
             scores.append(self.net(cloud[None, None])[0][0, 0])
         return torch.cat(scores)
@@ -122,5 +124,6 @@ class VoxelNetAlone(nn.Module):
 CloudNet = SphericalNet | VoxelNetAlone
 
 
-def network_for(shape: CloudArchitecture, classes: int) -> CloudNet:
-    return (VoxelNetAlone if shape.kernel == "none" else SphericalNet)(shape, classes)
+def network_for(config: CloudArchitecture, classes: int) -> CloudNet:
+    """Builds the untrained network that an architecture describes."""
+    return (VoxelNetAlone if config.kernel == "none" else SphericalNet)(config, classes)

@@ -1,4 +1,4 @@
-"""Points with their surroundings described, and windows of them."""
+"""Local surface descriptors of points, and the windows that the network reads at one time."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Self
@@ -7,22 +7,22 @@ import numpy as np
 from scipy.spatial import KDTree
 
 NEIGHBOURS = 12
-HEIGHT_COUNTS = 0.2  # against distance over the ground, in choosing a window
+HEIGHT_WEIGHT = 0.2  # scales vertical distances in choosing a window, which makes it tall
 
 
 @dataclass(frozen=True, eq=False)
 class Patches:
-    """Points, each with what its nearest neighbours look like."""
+    """Points, each with the normal, roughness, colour and texture of the surface around it."""
 
     points: np.ndarray
-    normals: np.ndarray  # either way round, since a bare cloud does not say which side is outside
-    roughness: np.ndarray  # (n, 2): the two lesser spreads of the neighbours, over the largest
+    normals: np.ndarray  # unoriented, since a bare cloud does not say which side is outside
+    roughness: np.ndarray  # (n, 2): the two smaller PCA standard deviations, over the largest
     colours: np.ndarray  # float32 RGB from 0 to 255; NaN if there are none
     texture: np.ndarray  # (n, 3): how much grey varies in its cube, in those nearby, between them
 
     @classmethod
     def of(cls, points: np.ndarray, looks: np.ndarray, rows: np.ndarray | slice) -> Self:
-        """Around some of the means of cubes."""
+        """Describes the points at `rows` by PCA of their neighbours. See `Cubes` for `looks`."""
         _, near = KDTree(points).query(points[rows], np.arange(min(NEIGHBOURS, len(points))) + 1)
         offsets = points[near] - points[near].mean(axis=1, keepdims=True)
         spreads, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
@@ -39,12 +39,15 @@ class Patches:
         return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     def turned(self, matrix: np.ndarray) -> Self:
-        """By a rotation or a reflection."""
+        """Returns the patches under a rotation or a reflection."""
         matrix = matrix.astype(np.float32)
         return replace(self, points=self.points @ matrix.T, normals=self.normals @ matrix.T)
 
-    def squaring_turn(self) -> np.ndarray:
-        """It puts most upright surfaces along x and y, which leaves less to be learnt."""
+    def aligning_rotation(self) -> np.ndarray:
+        """Returns the rotation about z that best aligns vertical surfaces with x and y.
+
+        The network then has fewer orientations to learn.
+        """
         headings = self.normals[:, 0] + 1j * self.normals[:, 1]
         return turn_about_z(-np.angle(np.sum(headings**4)) / 4)
 
@@ -52,10 +55,13 @@ class Patches:
 def window_around(
     points: np.ndarray, centre: np.ndarray, size: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the nearest points, from floor to ceiling, and how well inside each one is."""
+    """Returns the rows of the `size` points nearest to `centre`, and a weight for each.
+
+    The weights fall from 1 at the centre to almost 0 at the window's edge.
+    """
     if len(points) <= size:
         return np.arange(len(points)), np.ones(len(points))
-    squares = np.sum(((points - centre) * (1, 1, HEIGHT_COUNTS)) ** 2, axis=1)
+    squares = np.sum(((points - centre) * (1, 1, HEIGHT_WEIGHT)) ** 2, axis=1)
     rows = np.sort(np.argpartition(squares, size - 1)[:size])
     return rows, (1.001 - squares[rows] / squares[rows].max()) ** 2
 

@@ -24,16 +24,19 @@ PARIS_LILLE = CONFIG / "classes" / "paris_lille.csv"
 
 
 class CloudDataset(Protocol):
+    """The interface of a data set of labelled point clouds."""
+
     @property
     def classes(self) -> ClassTable: ...
 
     def split(self, name: str) -> list[Sample]: ...
 
     def parts(self, sample: Sample) -> Iterator[Cloud]:
-        """With z up, and with labels."""
+        """Yields a sample's cloud in parts, with labels and with z up."""
 
 
 def open_cloud_dataset(folder: Path, settings: InputSettings | None = None) -> CloudDataset:
+    """Recognises ScanNet, Paris-Lille-3D or SemanticKITTI, or else opens RGB-D frames as clouds."""
     if (folder / "scans").is_dir():
         return ScanNet(folder)
     if (folder / "training_10_classes").is_dir():
@@ -45,7 +48,7 @@ def open_cloud_dataset(folder: Path, settings: InputSettings | None = None) -> C
 
 
 class LevelledFrames:
-    """RGB-D frames, each turned upright by its own surfaces."""
+    """An RGB-D data set as clouds, with each frame rotated upright by its surface normals."""
 
     def __init__(self, frames: Dataset) -> None:
         self._frames, self.classes = frames, frames.classes
@@ -61,13 +64,14 @@ class LevelledFrames:
 
 
 def levelling_of(frame: Frame) -> np.ndarray:
+    """Returns the rotation that puts z up, estimated from a frame's surface normals."""
     step = max(frame.depth.shape[1] // 160, 1)
     normals = surface_normals(np.ascontiguousarray(frame.points[::step, ::step]))
     return levelling_rotation(up_direction(cv2.GaussianBlur(normals, (0, 0), 0.8)[::4, ::4]))
 
 
 class ScanNet:
-    """The meshes' vertices, whose labels are NYU-40's. The lists are those of its benchmark."""
+    """ScanNet's mesh vertices with their NYU-40 labels, in the benchmark's splits."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self.classes = folder, nyu40()
@@ -87,7 +91,7 @@ class ScanNet:
 
 
 class ParisLille:
-    """As in the paper, Lille1_2 is set aside: the benchmark's test scenes have no labels."""
+    """Paris-Lille-3D. As in Wang et al., Lille1_2 is held out: the test scenes have no labels."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self.classes = folder, read_class_table(PARIS_LILLE)
@@ -104,7 +108,7 @@ class ParisLille:
 
 
 class SemanticKitti:
-    """Sequence 08 is set aside, and the benchmark's 19 classes are used."""
+    """SemanticKITTI's scans with the benchmark's 19 classes. Sequence 08 is held out."""
 
     def __init__(self, sequences: Path) -> None:
         self._sequences, self.classes = sequences, read_class_table(SEMANTIC_KITTI)
@@ -127,12 +131,11 @@ class SemanticKitti:
 
 
 def _is_in(split: str, is_set_aside: bool) -> bool:
-    return {"train": not is_set_aside, "val": is_set_aside, "test": is_set_aside, "all": True}.get(
-        split, False
-    )
+    return split in (("val", "test", "all") if is_set_aside else ("train", "all"))
 
 
 def _existing(samples: list[Sample], split: str) -> list[Sample]:
+    """Returns the samples, after checking that there are some and that their files exist."""
     if not samples:
         raise InputError(
             f"The split '{split}' has no clouds. 'val' and 'test' are ScanNet's val list, "
@@ -144,6 +147,7 @@ def _existing(samples: list[Sample], split: str) -> list[Sample]:
 
 
 def _labelled(part: Cloud, ids: np.ndarray | None, classes: ClassTable, sample: Sample) -> Cloud:
+    """Attaches labels to a part. Ids that the class table lacks become unlabelled."""
     if ids is None or len(ids) != len(part.points):
         raise InputError(f"{sample.files[-1]} does not have one label for each point.")
     return replace(part, labels=np.where(np.isin(ids, classes.ids), ids, 0).astype(np.uint8))

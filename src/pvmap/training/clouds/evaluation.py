@@ -13,6 +13,7 @@ from pvmap.training.evaluation import Evaluation
 def evaluate(
     labeller: CloudLabeller, dataset: CloudDataset, scenes: Iterable[Sample]
 ) -> dict[str, Any]:
+    """Labels each scene, and returns the report of the scores over all of their points."""
     evaluation = Evaluation(labeller.classes, dataset.classes)
     for scene in scenes:
         with naming(scene.name):

@@ -1,4 +1,4 @@
-"""The blocks that training draws from tiles: each is changed, and sampled anew."""
+"""Drawing augmented training blocks from cached tiles."""
 
 from dataclasses import asdict, replace
 
@@ -10,34 +10,38 @@ from pvmap.networks.spherical.windows import Patches, turn_about_z, window_aroun
 from pvmap.training.clouds.tiles import Tile
 from pvmap.training.recipe import CloudRecipe
 
-CUBES_A_POINT = 6  # about so many of a surface give one sampled point
+CUBES_A_POINT = 6  # on a surface, about this many cubes give one sampled point
 KEPT = (0.5, 0.9)  # the range of the share of cubes that sampling chooses from
 YAW_NOISE, STRETCH_NOISE = 0.05, 0.05
 EXPOSURE_NOISE, TINT_NOISE, SATURATION_NOISE, GRAIN_NOISE = 0.15, 0.04, 0.2, 0.2
 GRAINLESS = 0.1  # the share of blocks that look like a sparse cloud, with one point in a cube
 
 
-def drawn_block(
+def draw_block(
     tile: Tile, other: Tile, recipe: CloudRecipe, random: np.random.Generator
 ) -> tuple[Block, np.ndarray]:
-    """With its truth."""
-    (patches, truth), shape = tile.load(), recipe.architecture
+    """Returns a random, augmented block of a tile, and the ground truth of its points.
+
+    With the chance `recipe.joined`, the tile is first joined to `other`.
+    """
+    (patches, truth), config = tile.load(), recipe.architecture
     if random.random() < recipe.joined:
         patches, truth = _back_to_back((patches, truth), other.load())
     scales = 1 + recipe.scaling * random.uniform(-1, 1) + STRETCH_NOISE * random.normal(size=3)
     patches = replace(patches, points=patches.points * scales.astype(np.float32))
     centre = random.choice(points := patches.points)
-    rows, _ = window_around(points, centre, 2 * CUBES_A_POINT * shape.block_points)
+    rows, _ = window_around(points, centre, 2 * CUBES_A_POINT * config.block_points)
     rows = random.permutation(rows)[: 1 + int(random.uniform(*KEPT) * len(rows))]
-    picks, spacings_m = farthest_points(points[rows], shape.spacing_m)
-    window, _ = window_around(points[rows[picks]], centre, shape.block_points)
+    picks, spacings_m = farthest_points(points[rows], config.spacing_m)
+    window, _ = window_around(points[rows[picks]], centre, config.block_points)
     rows, mirror = rows[picks[window]], (random.choice([-1, 1]), 1, 1)
     turn = turn_about_z(random.integers(4) * np.pi / 2 + YAW_NOISE * random.normal()) * mirror
     sample = _recoloured(patches[rows], recipe.colourless, random)
-    return block_of(sample, spacings_m[window], shape, turn), truth[rows]
+    return block_of(sample, spacings_m[window], config, turn), truth[rows]
 
 
 def _recoloured(sample: Patches, colourless: float, random: np.random.Generator) -> Patches:
+    """Jitters colour and texture, and removes the colour with the chance `colourless`."""
     grey = sample.colours.mean(axis=1, keepdims=True)
     colours = grey + (sample.colours - grey) * np.exp(SATURATION_NOISE * random.normal())
     colours *= np.exp(EXPOSURE_NOISE * random.normal() + TINT_NOISE * random.normal(size=3))
@@ -47,10 +51,10 @@ def _recoloured(sample: Patches, colourless: float, random: np.random.Generator)
 
 
 def _back_to_back(*views: tuple[Patches, np.ndarray]) -> tuple[Patches, np.ndarray]:
-    """One view shows half a room. Two, on one floor, have walls on all sides as a whole one has."""
+    """Joins two views back to back on one floor, so that walls surround them as in a whole room."""
     halves = []
     for side, (view, _) in enumerate(views):
-        x, y, z = (view := view.turned(view.squaring_turn())).points.T
+        x, y, z = (view := view.turned(view.aligning_rotation())).points.T
         corner = np.array([x.min(), y.mean(), np.percentile(z, ENDS_PERCENT[0])], np.float32)
         half = replace(view, points=view.points - corner).turned(turn_about_z(side * np.pi))
         halves.append(asdict(half))

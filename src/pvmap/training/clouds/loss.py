@@ -14,7 +14,10 @@ COUNT_POWER = 0.6
 
 
 class CloudLoss:
-    """NYU-40's 13 groups count too, as many of its classes are too rare to be learnt alone."""
+    """The class-weighted negative log-likelihood of a batch of blocks.
+
+    With NYU-40, a second term scores its 13 groups, as many classes are too rare to learn alone.
+    """
 
     def __init__(
         self, classes: ClassTable, counts_by_id: np.ndarray, power: float, device: str
@@ -32,15 +35,18 @@ class CloudLoss:
             self._terms.append([self._tensor(each) for each in (member, group_of, weights)])
 
     def __call__(self, scores: Tensor, truths: Sequence[np.ndarray]) -> Tensor:
-        """Scores count every point, so a sampled one that stands for many weighs more."""
+        """Returns the loss of (points, classes) scores.
+
+        Evaluation counts every original point, so a sampled point that stands for many weighs more.
+        """
         channels = np.concatenate([self._channel_of_id[truth["label"]] for truth in truths])
-        worth = np.concatenate([(t["count"] / t["count"].sum()) ** COUNT_POWER for t in truths])
-        worths, targets = map(self._tensor, (worth * (channels != UNLABELLED), channels))
+        sizes = np.concatenate([(t["count"] / t["count"].sum()) ** COUNT_POWER for t in truths])
+        point_weights, targets = map(self._tensor, (sizes * (channels != UNLABELLED), channels))
         probabilities, loss = scores.softmax(dim=1), scores.new_zeros(())
         for member, group_of, class_weights in self._terms:
             groups = group_of[targets]
             likelihood = (probabilities @ member).gather(1, groups[:, None])[:, 0]
-            weights = class_weights[groups] * worths
+            weights = class_weights[groups] * point_weights
             loss = loss - weights @ (likelihood + 1e-12).log() / weights.sum().clamp(min=1e-6)
         return loss
 

@@ -19,7 +19,7 @@ from pvmap.networks.spherical.sampling import farthest_points
 from pvmap.networks.spherical.unet import CloudNet, network_for
 from pvmap.semantics.classes import ClassTable
 from pvmap.training.clouds.datasets import CloudDataset
-from pvmap.training.clouds.examples import CUBES_A_POINT, drawn_block
+from pvmap.training.clouds.examples import CUBES_A_POINT, draw_block
 from pvmap.training.clouds.loss import CloudLoss
 from pvmap.training.clouds.tiles import Tile, tiles_of
 from pvmap.training.datasets import Sample
@@ -31,7 +31,7 @@ from pvmap.training.schedule import rate_factor
 from pvmap.training.validation import hold_out
 
 FILES = (MODEL, SCORES, CURVES)
-MUON_FROM = 5000  # weights; more than any bias has
+MUON_FROM = 5000  # the tensor size above which Muon is used; no bias is this large
 
 
 def train(
@@ -42,20 +42,23 @@ def train(
     device: str = "auto",
     progress: Progress = silently,
 ) -> dict[str, Any]:
-    """Returns the held-out scores. A killed run goes on from its last epoch."""
-    shape, classes = recipe.architecture, dataset.classes
+    """Trains a model into `out` and returns its held-out scores.
+
+    An interrupted run resumes after its last complete epoch.
+    """
+    config, classes = recipe.architecture, dataset.classes
     tiles = [
-        tile for scene in progress(scenes, "Sampling") for tile in tiles_of(dataset, scene, shape)
+        tile for scene in progress(scenes, "Sampling") for tile in tiles_of(dataset, scene, config)
     ]
     training, held = hold_out(tiles, recipe.held_out)
     state_file = state_file_in(out, recipe, classes.names, tiles)
     counts = np.array([np.bincount(tile.load()[1]["label"], minlength=256) for tile in training])
-    blocks_of_tile = np.maximum(counts.sum(axis=1) // (CUBES_A_POINT * shape.block_points), 1)
+    blocks_of_tile = np.maximum(counts.sum(axis=1) // (CUBES_A_POINT * config.block_points), 1)
     draws = np.repeat(np.arange(len(training)), blocks_of_tile)
     draws = np.resize(draws, max(len(draws), recipe.batch_size))
 
     torch.manual_seed(recipe.seed)
-    net = network_for(shape, len(classes)).to(device := resolve_device(device).name)
+    net = network_for(config, len(classes)).to(device := resolve_device(device).name)
     loss_of = CloudLoss(classes, counts.sum(axis=0), recipe.rarity_power, device)
     optimisers = _optimisers(net, recipe)
     history: list[dict[str, Any]] = []
@@ -69,10 +72,10 @@ def train(
         torch.manual_seed(int(random.integers(1 << 31)))
         batches = np.array_split(random.permutation(draws), len(draws) // recipe.batch_size)
         net.train()
-        for step, batch in enumerate(progress(batches, f"Session {epoch + 1}/{recipe.epochs}")):
+        for step, batch in enumerate(progress(batches, f"Epoch {epoch + 1}/{recipe.epochs}")):
             pairs = ((training[index], training[random.integers(len(training))]) for index in batch)
             blocks, truths = zip(
-                *(drawn_block(*pair, recipe, random) for pair in pairs), strict=True
+                *(draw_block(*pair, recipe, random) for pair in pairs), strict=True
             )
             done = (epoch + (step + 0.5) / len(batches)) / recipe.epochs
             (loss := loss_of(net(blocks), truths)).backward()
@@ -90,7 +93,7 @@ def train(
         plot_curves(out / CURVES, history)
 
     weights = {name: weight.cpu().numpy() for name, weight in net.state_dict().items()}
-    write_model(out / MODEL, Model(CloudCard(architecture=shape, classes=classes), weights))
+    write_model(out / MODEL, Model(CloudCard(architecture=config, classes=classes), weights))
     report = {
         "tiles": {"training": len(training), "held out": len(held)},
         "after": {name: asdict(scores) for name, scores in _score(net, held, classes).items()},
@@ -100,7 +103,7 @@ def train(
 
 
 def _optimisers(net: CloudNet, recipe: CloudRecipe) -> list[torch.optim.Optimizer]:
-    """Muon is for the large matrices inside the network, and AdamW for the rest."""
+    """Returns AdamW, and also Muon for the large matrices if the recipe asks for it."""
 
     def is_for_muon(weight: torch.Tensor) -> bool:
         return recipe.optimiser == "muon" and weight.numel() > MUON_FROM
@@ -117,11 +120,11 @@ def _optimisers(net: CloudNet, recipe: CloudRecipe) -> list[torch.optim.Optimize
 
 
 def _score(net: CloudNet, tiles: Sequence[Tile], classes: ClassTable) -> dict[str, Scores]:
-    """Each sampled point counts for those in its cube."""
+    """Scores the network on tiles. A sampled point counts once for each point in its cube."""
     confusion = ConfusionMatrix(classes)
     for tile in tiles:
         patches, truth = tile.load()
-        picks, spacings_m = farthest_points(patches.points, net.shape.spacing_m)
+        picks, spacings_m = farthest_points(patches.points, net.config.spacing_m)
         found, truth = probabilities(net, patches[picks], spacings_m, np.eye(3)), truth[picks]
         counts = truth["count"].astype(int)
         columns = truth["label"], classes.ids[found.argmax(axis=1)], found.max(axis=1)

@@ -1,4 +1,4 @@
-"""Labelled clouds, thinned, described and cut into tiles once, and kept on disk."""
+"""The disk cache of labelled clouds, downsampled and cut into tiles of surface patches."""
 
 import hashlib
 from dataclasses import asdict, dataclass
@@ -24,29 +24,33 @@ TRUTH = ["label", "count"]  # of a cube: a class id, and the number of points in
 
 @dataclass(frozen=True)
 class Tile:
+    """One cached piece of a labelled cloud."""
+
     file: Path
 
     def load(self) -> tuple[Patches, np.ndarray]:
-        """With the truth of each."""
+        """Returns the patches, and a record of `label` and `count` for each one."""
         columns = load_file(self.file)
         truth = as_records({name: columns.pop(name) for name in TRUTH})
         return Patches(**columns), truth
 
 
-def tiles_of(dataset: CloudDataset, scene: Sample, shape: CloudArchitecture) -> list[Tile]:
-    """Files are named by what they are made of, so an edited cloud is never stale."""
+def tiles_of(dataset: CloudDataset, scene: Sample, config: CloudArchitecture) -> list[Tile]:
+    """Returns a scene's tiles, making them first unless they are all cached.
+
+    Their folder is named by a hash of the inputs, so an edited cloud never finds stale tiles.
+    """
     sources = [(path.resolve(), path.stat().st_mtime_ns) for path in scene.files]
-    some = [
-        part.points[:100].tobytes() for part in islice(dataset.parts(scene), 1)
-    ]  # as calibrated
-    made_of = repr((sources, scene, some, shape.radius_m, dataset.classes.names))
+    # The first points are hashed too, so that a change of calibration is noticed.
+    first_points = [part.points[:100].tobytes() for part in islice(dataset.parts(scene), 1)]
+    made_of = repr((sources, scene, first_points, config.radius_m, dataset.classes.names))
     folder = TILES / hashlib.sha1(made_of.encode()).hexdigest()
     tiles, count_file = sorted(folder.glob("[!.]*.safetensors")), folder / "count"
     whole = sum(metadata_of(tile) is not None for tile in tiles)
     if not (count_file.exists() and count_file.read_bytes() == b"%d" % whole):
         with naming(scene.name):
-            cubes, tiles = Cubes(dataset.parts(scene), shape.cube_m), []
-        for index, (rows, _) in enumerate(cubes.tiles(shape.margin_m)):
+            cubes, tiles = Cubes(dataset.parts(scene), config.cube_m), []
+        for index, (rows, _) in enumerate(cubes.tiles(config.margin_m)):
             columns = asdict(Patches.of(cubes.points(rows), cubes.looks[rows], slice(None)))
             columns |= {"label": cubes.labels[rows], "count": cubes.counts[rows]}
             tiles.append(folder / f"{index:06d}.safetensors")

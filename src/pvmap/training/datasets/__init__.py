@@ -12,6 +12,7 @@ __all__ = ["Dataset", "Sample", "open_dataset"]
 
 
 def open_dataset(folder: Path, settings: InputSettings | None = None) -> Dataset:
+    """Opens a folder of images, NYU Depth V2 or SUN RGB-D, whichever layout the folder has."""
     if (folder / "rgb").is_dir():
         return FolderDataset(folder, settings or InputSettings())
     if (folder / nyuv2.FRAMES).exists():

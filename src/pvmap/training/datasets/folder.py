@@ -1,4 +1,4 @@
-"""A folder with rgb/, depth/, labels/, camera.yaml, classes.csv and a list for each split."""
+"""The reader of a user's own data set, which is a folder of images."""
 
 import re
 from functools import cached_property
@@ -26,6 +26,8 @@ from pvmap.training.datasets.dataset import Sample
 
 
 class FolderDataset:
+    """A folder with rgb/, depth/, labels/, camera.yaml, classes.csv and a list for each split."""
+
     def __init__(self, folder: Path, settings: InputSettings) -> None:
         self.folder = folder
         self.camera = read_camera(Path(settings.camera or folder / "camera.yaml"))
@@ -67,7 +69,7 @@ class FolderDataset:
         return read_labels(sample.files[2], self.camera, self.classes)
 
     def _some_frames(self, samples: list[Sample]) -> list[Frame]:
-        """About ten, from all over. A fault that they all have is raised."""
+        """Reads about ten evenly spaced frames. Raises an error only if none can be read."""
         frames, faults = [], []
         for sample in samples[:: max(len(samples) // 10, 1)]:
             try:
@@ -80,5 +82,5 @@ class FolderDataset:
 
 
 def _counting_order(path: Path) -> str:
-    """Frame 9 comes before frame 10, so that held-out runs are neighbours in time."""
+    """Sorts frame 9 before frame 10, so that held-out runs are neighbours in time."""
     return re.sub(r"\d+", lambda number: number[0].zfill(20), path.name)

@@ -19,7 +19,7 @@ def read_variable(path: Path, name: str) -> Any:
 
 
 def open_large(path: Path) -> h5py.File:
-    """A version 7.3 file, read piece by piece. Its arrays have their axes reversed."""
+    """Opens a version 7.3 (HDF5) file to read in pieces. Its arrays have their axes reversed."""
     try:
         return h5py.File(path)
     except OSError as error:

@@ -15,6 +15,8 @@ FRAMES, CLASS_MAPPING = "nyu_depth_v2_labeled.mat", "classMapping40.mat"
 
 
 class NyuV2:
+    """The labelled frames of NYU Depth V2, with raw depth and the 40 usual classes."""
+
     camera = Camera(640, 480, 518.8579, 519.4696, 325.5824, 253.7362)
 
     def __init__(self, folder: Path) -> None:

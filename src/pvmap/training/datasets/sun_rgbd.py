@@ -16,6 +16,8 @@ AUTHORS_ROOT = "/n/fs/sun3d/data"  # where the toolbox's paths begin
 
 
 class SunRgbd:
+    """The frames of SUN RGB-D with its 37 classes. Each frame has its own calibration."""
+
     camera = Camera(640, 480, 520, 520, 320, 240)  # about the middle of its four sensors
 
     def __init__(self, folder: Path) -> None:
