@@ -91,8 +91,10 @@ def test_a_cameras_own_frame_is_not_read_upside_down(room_views):
     frame = room_views[0].frame
     optical = frame.points[frame.depth > 0][::7]
     assert found(optical).up[1] < -0.5
+    upside_down = optical * (-1, -1, 1)
+    assert found(upside_down + 100).up[1] > 0.5  # away from the origin, it is read as it looks
     with pytest.raises(InputError, match="--up"):
-        found(optical * (-1, -1, 1))
+        found(upside_down)
 
 
 def test_the_sample_is_bounded_and_from_all_parts(monkeypatch):

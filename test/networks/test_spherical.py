@@ -41,11 +41,11 @@ def convolution():
     return SphericalConvolution(4, 5, 15, has_density=True).double().eval()
 
 
-def untrained(**shape):
+def untrained(**config):
     torch.manual_seed(0)
-    shape = CloudArchitecture(encoder=(8,) * 5, decoder=(8,) * 5, head=8, **shape)
-    weights = {name: w.numpy() for name, w in network_for(shape, 40).state_dict().items()}
-    return CloudLabeller(Model(CloudCard(architecture=shape, classes=nyu40()), weights))
+    config = CloudArchitecture(encoder=(8,) * 5, decoder=(8,) * 5, head=8, **config)
+    weights = {name: w.numpy() for name, w in network_for(config, 40).state_dict().items()}
+    return CloudLabeller(Model(CloudCard(architecture=config, classes=nyu40()), weights))
 
 
 @pytest.mark.parametrize(
@@ -170,12 +170,14 @@ def test_the_order_of_the_points_does_not_matter():
     np.testing.assert_array_equal(mixed.at(points), straight)
 
 
-@pytest.mark.parametrize("shape", [{}, {"kernel": "cubic"}, {"kernel_size": 2}, {"kernel": "none"}])
-def test_overlapping_windows_and_tiles_label_every_point(shape, monkeypatch):
+@pytest.mark.parametrize(
+    "config", [{}, {"kernel": "cubic"}, {"kernel_size": 2}, {"kernel": "none"}]
+)
+def test_overlapping_windows_and_tiles_label_every_point(config, monkeypatch):
     monkeypatch.setattr(cubes, "TILE_CUBES", 400)
     points = scattered(700) * (9, 1, 0.1)
     points[4], points[5], points[6] = 1e30, np.nan, (500, 0, 0)
-    top_k = untrained(block_points=256, **shape).label([Cloud(points)]).at(points)
+    top_k = untrained(block_points=256, **config).label([Cloud(points)]).at(points)
     assert np.flatnonzero(top_k.best()[1] == 0).tolist() == [4, 5]
     assert np.flatnonzero(top_k.best()[0] == 0).tolist() == [4, 5]
 
@@ -201,6 +203,7 @@ def test_an_impossible_cloud_is_refused(points, cause):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_a_gpu_gives_the_cpus_answer():
     labeller, points = untrained(), scattered(3000)
+    assert next(labeller._net.parameters()).is_cuda  # `auto` may have fallen back to the CPU
     on_gpu = labeller.label([Cloud(points)]).at(points).best()[1]
     labeller._net.cpu()
     np.testing.assert_allclose(

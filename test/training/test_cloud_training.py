@@ -94,8 +94,11 @@ def test_each_recipe_trains_and_a_killed_run_resumes_to_the_same_weights(
     monkeypatch.setattr(run, "plot_curves", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         digest_in("killed")
-    monkeypatch.setattr(run, "plot_curves", lambda *_: None)
-    assert digest_in("killed") == digest_in("whole")
+    epochs = []
+    monkeypatch.setattr(run, "plot_curves", lambda _, history: epochs.append(len(history)))
+    resumed = digest_in("killed")
+    assert epochs == [2]  # starting again from epoch 1 would give the same weights too
+    assert resumed == digest_in("whole")
 
 
 def test_the_commands_train_and_score(scannet, monkeypatch):
