@@ -215,8 +215,11 @@ def test_two_cameras_are_listed_with_the_flags_that_choose(frames, tmp_path):
     assert choice in in_process("info", path).stdout
     assert_same(opened(path, colour_topic="/rear/rgb/image"), frames[1:2])
     assert_same(opened(path, depth_topic="front/depth/image"), frames[:1])
-    facts = json.loads(in_process("info", path, *choice.split(), "--json").stdout)
-    assert (facts["depth"], facts["calibration"]) == ("/rear/depth/image", "/rear/rgb/camera_info")
+    summary = json.loads(in_process("info", path, *choice.split(), "--json").stdout)
+    assert (summary["depth"], summary["calibration"]) == (
+        "/rear/depth/image",
+        "/rear/rgb/camera_info",
+    )
 
 
 def test_bad_frames_and_stamps_are_skipped_and_counted(frames, tmp_path):
@@ -316,7 +319,9 @@ def test_what_real_tools_compressed_decodes_to_the_raw_bags_pixels(real_data):
 
     raw = decoded("raw")
     assert raw["depthfrontleft"].any()
-    for name, pixels in [*decoded("compressed").items(), *decoded("compressed_depth").items()]:
+    compressed = [*decoded("compressed").items(), *decoded("compressed_depth").items()]
+    assert {"depth" in name for name, _ in compressed} == {True, False}
+    for name, pixels in compressed:
         assert cv2.absdiff(pixels, raw[name]).mean() <= (0 if "depth" in name else 6)
 
 

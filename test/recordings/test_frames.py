@@ -130,7 +130,7 @@ def test_frames_know_their_up_from_the_base_or_an_imu(tmp_path, source):
     }
     ups = [frame.up for frame in opened(tmp_path, camera(path, wire.OPTICAL), streams[source])]
     if source == "neither":
-        assert not any(ups)
+        assert ups == [None] * len(path)
     else:
         assert max(degrees_between(up.direction, path[0][2, :3]) for up in ups) < 0.1
 

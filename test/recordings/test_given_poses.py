@@ -124,18 +124,18 @@ def test_a_file_is_refused_if_it_is_inverted_or_on_another_clock(bag, tmp_path):
 
 
 @pytest.mark.parametrize("poses", ["slam", "tf"])
-def test_a_looping_bag_goes_on_mapping_with_each_rounds_own_poses(tmp_path, poses):
+def test_a_looping_bag_goes_on_mapping_with_the_poses_of_each_pass(tmp_path, poses):
     messages = [STATIC]
     for offset_ns, path in (10**10, TRUTH), (2 * 10**10, TRUTH[::-1]):
         frames = Sensor().film(flat(1, 1), path)
         links = (
             (f.stamp_ns, ("odom", "base", base_at(p))) for f, p in zip(frames, path, strict=True)
         )
-        one_round = [
+        one_pass = [
             *camera_messages(frames),
             *(("/tf", at, wire.tf(at, link)) for at, link in links),
         ]
-        messages += sorted(((t, at + offset_ns, m) for t, at, m in one_round), key=lambda m: m[1])
+        messages += sorted(((t, at + offset_ns, m) for t, at, m in one_pass), key=lambda m: m[1])
     out = tmp_path / "out"
     result = in_process(
         "map", write_bag(tmp_path / "bag", messages), "--out", out, "--poses", poses

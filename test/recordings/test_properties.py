@@ -12,23 +12,25 @@ import numpy as np
 import pytest
 import wire
 from recordings.bag_writer import ROS2, built, camera_messages, write_bag
+from rosbags.serde import SerdeError
 from scenes import Sensor, camera_pose, room
 from scipy.spatial.transform import Rotation
 
 from pvmap.common.text_files import read_yaml
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
+from pvmap.geometry.cloud import point_colours
 from pvmap.geometry.poses import make_pose
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.io.calibration import read_camera, write_camera
 from pvmap.io.stamped_lists import read_image_list, read_trajectory, write_trajectory
 from pvmap.recordings.image_messages import decode_colour, decode_depth
-from pvmap.recordings.messages import decode_camera, decode_points, point_colours
+from pvmap.recordings.messages import decode_camera, decode_points
 from pvmap.recordings.opening import open_recording
 from pvmap.recordings.pose_files import file_pose_log
 from pvmap.recordings.recording import LazyFrame
 from pvmap.recordings.rvl import decode_rvl
-from pvmap.recordings.stamps import rising
+from pvmap.recordings.stamps import make_monotonic
 from pvmap.semantics.classes import NYU40, read_class_table
 from pvmap.sensors.cloud_lens import find_lens
 from pvmap.sensors.pairing import Stamped, paired
@@ -133,16 +135,17 @@ def test_streams_pair_as_a_search_of_all_would():
         assert list(paired(pictures, 0.02, Counter())) == expected
 
 
-def test_stamps_rise_and_each_shot_is_given_or_counted():
+def test_stamps_rise_and_each_frame_is_given_or_counted():
     for random in trials():
         steps_ms = random.choice([33, 33, 33, 0, -20, -5000, 9000], 40)
-        shots, dropped = (
+        lazy_frames, dropped = (
             [LazyFrame(int(at) * 10**6, 0, None) for at in np.cumsum(steps_ms)],
             Counter(),
         )
-        stamps = [stamp for stamp, _ in rising(shots, dropped)]
+        stamps = [stamp for stamp, _ in make_monotonic(lazy_frames, dropped)]
         assert all(earlier < later for earlier, later in pairwise(stamps))
-        assert len(stamps) + dropped.total() == len(shots)
+        assert len(stamps) >= (steps_ms == 33).sum() // 2
+        assert len(stamps) + dropped.total() == len(lazy_frames)
 
 
 def _yaml_camera(file):
@@ -196,6 +199,8 @@ TEXTS = {
 def test_a_damaged_text_file_is_read_or_refused(tmp_path, name):
     (text, read), file, refusals = TEXTS[name], tmp_path / name, 0
     text = text(file) if callable(text) else text
+    file.write_text(text)
+    read(file)  # or a reader that refuses everything would pass
     for random in trials():
         file.write_bytes(damaged(text.encode(), random))
         try:
@@ -237,7 +242,7 @@ def test_a_damaged_message_is_decoded_or_refused(name):
         )
         try:
             message = ROS2.deserialize_cdr(changed, kind)
-        except Exception:
+        except SerdeError:
             continue
         with suppress(InputError):
             decode(message)
@@ -258,16 +263,12 @@ def test_a_damaged_bag_is_read_or_refused(tmp_path, container):
     path = write_bag(tmp_path / "a", messages, container)
     file = next(path.glob("a*")) if path.is_dir() else path
     data, frames = file.read_bytes(), 0
+    settings = InputSettings(mend_registration=False), SlamSettings(poses="tf")
+    assert len(list(open_recording(file, *settings))) == len(FRAMES)
     for random in trials():
         file.write_bytes(
             damaged(data, random) if random.random() < 0.8 else data[: random.integers(len(data))]
         )
         with suppress(InputError):
-            frames += len(
-                list(
-                    open_recording(
-                        file, InputSettings(mend_registration=False), SlamSettings(poses="tf")
-                    )
-                )
-            )
+            frames += len(list(open_recording(file, *settings)))
     assert frames or container != "mcap"

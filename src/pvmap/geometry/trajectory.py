@@ -1,4 +1,4 @@
-"""Poses in time."""
+"""Stamped poses: storing, joining, interpolating and comparing them."""
 
 import heapq
 from bisect import bisect_left
@@ -18,6 +18,8 @@ SAME_INSTANT_NS = 1_000_000  # files round their stamps
 
 @dataclass
 class Trajectory:
+    """A sequence of poses with ascending stamps."""
+
     stamps_ns: list[int] = field(default_factory=list)  # ascending
     poses: list[Pose] = field(default_factory=list)
     invalid: int = 0  # poses that were left out when it was read
@@ -30,7 +32,7 @@ class Trajectory:
         self.poses.append(pose)
 
     def overwrite(self, stamp_ns: int, pose: Pose) -> None:
-        """Appends in place of all that is not earlier, as when a clock is set back."""
+        """Appends a pose, after dropping all that are not earlier, as when a clock is set back."""
         kept = bisect_left(self.stamps_ns, stamp_ns)
         self.stamps_ns[kept:], self.poses[kept:] = [stamp_ns], [pose]
 
@@ -38,7 +40,7 @@ class Trajectory:
         del self.stamps_ns[:-count], self.poses[:-count]
 
     def spliced(self, other: "Trajectory") -> "Trajectory":
-        """With the other in place of all that lies within its time."""
+        """Returns a copy in which `other` replaces all poses within its time span."""
         start = bisect_left(self.stamps_ns, other.stamps_ns[0] - SAME_INSTANT_NS)
         end = bisect_left(self.stamps_ns, other.stamps_ns[-1] + SAME_INSTANT_NS)
         return Trajectory(
@@ -47,7 +49,7 @@ class Trajectory:
         )
 
     def merged(self, other: "Trajectory") -> "Trajectory":
-        """With all poses of both; where both have one, the other's."""
+        """Returns the poses of both trajectories. Where they share a stamp, `other` wins."""
         joined = Trajectory()
         lines = (zip(path.stamps_ns, path.poses, strict=True) for path in (self, other))
         for stamp_ns, pose in heapq.merge(*lines, key=lambda line: line[0]):
@@ -81,7 +83,7 @@ def pose_at(
 
 
 def absolute_trajectory_error(estimate: Trajectory, reference: Trajectory) -> float:
-    """The RMSE of the positions, in metres, after the best rigid alignment."""
+    """Returns the RMSE of the positions, in metres, after the best rigid alignment (ATE)."""
     pairs = [
         (pose[:3, 3], truth[:3, 3])
         for stamp_ns, pose in zip(estimate.stamps_ns, estimate.poses, strict=True)

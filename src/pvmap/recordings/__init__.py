@@ -1,1 +1,1 @@
-"""Sources of frames: folders, messages and the built-in room."""
+"""Reading frames and given poses from ROS bags, image folders and ROS messages."""

@@ -20,9 +20,9 @@ BAYER = {
     "bayer_gbrg": cv2.COLOR_BayerGR2RGB,
     "bayer_grbg": cv2.COLOR_BayerGB2RGB,
 }
-# cv_bridge's names for a matrix of whatever kind. OpenCV's own order is the likeliest.
+# cv_bridge's generic encodings give no channel order. OpenCV's own is the most likely.
 UNORDERED_ENCODINGS = {"8UC3": ("3u1", cv2.COLOR_BGR2RGB), "8UC4": ("4u1", cv2.COLOR_BGRA2RGB)}
-# Encoding: a pixel's type, and OpenCV's conversion to RGB.
+# For each encoding: the dtype of a pixel, and OpenCV's conversion to RGB.
 COLOUR_ENCODINGS: dict[str, tuple[str, int | None]] = {
     **{
         f"{name}{bits}": (f"{channels}u{bits // 8}", conversion)
@@ -54,7 +54,7 @@ def is_compressed(image: Message) -> bool:
 
 
 def colour_notes(encoding: str) -> list[str]:
-    """What `decode_colour` has to assume."""
+    """Returns a note for the user if `decode_colour` has to assume the channel order."""
     note = (
         f"The colour images' encoding, {encoding}, gives no order of colours, so OpenCV's is "
         "taken: blue, green, red. If red and blue are swapped in the map, publish them as rgb8."
@@ -63,25 +63,25 @@ def colour_notes(encoding: str) -> list[str]:
 
 
 def decode_frame(rgb: Message, depth: np.ndarray, camera_info: Message) -> Frame:
-    """From rectified images."""
+    """Returns the frame of a rectified colour message, decoded depth and their CameraInfo."""
     return Frame(decode_stamp(rgb.header), decode_colour(rgb), depth, decode_camera(camera_info))
 
 
 def decode_colour(image: Message) -> np.ndarray:
+    """Returns a raw or compressed colour image as 8-bit RGB."""
     pixels, conversion = _unpacked_colour(image) if is_compressed(image) else _raw_colour(image)
     if pixels.itemsize == 2:
         pixels = (pixels >> 8).astype(np.uint8)
+    if conversion is None:
+        return np.require(pixels, "u1", "C")
     try:
-        return (
-            np.require(pixels, "u1", "C")
-            if conversion is None
-            else cv2.cvtColor(pixels, conversion)
-        )
+        return cv2.cvtColor(pixels, conversion)
     except cv2.error as error:
         raise InputError("An image has a size that its encoding does not allow.") from error
 
 
 def decode_depth(image: Message, units_per_metre: float = 0.0) -> np.ndarray:
+    """Returns a raw or compressed depth image in metres. A scale of 0 means the encoding's own."""
     if is_compressed(image):
         return _unpacked_depth(image, units_per_metre)
     if image.encoding not in DEPTH_ENCODINGS:
@@ -94,6 +94,7 @@ def decode_depth(image: Message, units_per_metre: float = 0.0) -> np.ndarray:
 
 
 def _raw_colour(image: Message) -> tuple[np.ndarray, int | None]:
+    """Returns the pixels, and OpenCV's code that converts them to RGB, if they need one."""
     if image.encoding not in COLOUR_ENCODINGS:
         raise InputError(
             f"A colour image has encoding '{image.encoding}', which gives no known order of "
@@ -106,7 +107,10 @@ def _raw_colour(image: Message) -> tuple[np.ndarray, int | None]:
 
 
 def _unpacked_colour(image: Message) -> tuple[np.ndarray, int | None]:
-    """The format reads as 'rgb8; jpeg compressed bgr8': the source, and what was packed."""
+    """Does as `_raw_colour` does, for a compressed image.
+
+    A format such as 'rgb8; jpeg compressed bgr8' names the source's encoding, then the packed one.
+    """
     data = bytes(image.data)
     try:
         pixels = decode_image(data, "A colour image", cv2.IMREAD_ANYCOLOR | AS_TAKEN)

@@ -18,10 +18,11 @@ Message = Any
 
 # By PointField's datatype, from 1.
 POINT_FIELD_TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")
-LOST_VARIANCE = 9999.0  # RTAB-Map's mark
+LOST_VARIANCE = 9999.0  # how RTAB-Map marks lost odometry
 
 
 def decode_stamp(header: Message) -> int:
+    """Returns a header's stamp in nanoseconds."""
     return header.stamp.sec * 10**9 + header.stamp.nanosec
 
 
@@ -30,7 +31,10 @@ def frame_name(frame_id: str) -> str:
 
 
 def decode_camera(info: Message, rectified: bool = True) -> Camera:
-    """K and D describe the raw image and P the rectified one, both before binning and cropping."""
+    """Returns the camera of a CameraInfo, for its rectified images (P) or raw ones (K and D).
+
+    The matrices describe the full sensor, so binning and cropping are applied to them.
+    """
     k, d, p = (getattr(info, name if hasattr(info, "k") else name.upper()) for name in "kdp")
     projection = np.reshape(p, (3, 4))[:, :3].ravel()  # some publishers leave it at zero
     whole = (
@@ -52,7 +56,10 @@ def decode_camera(info: Message, rectified: bool = True) -> Camera:
 
 
 def decode_driver_camera(info: Message, rectified: bool) -> Camera:
-    """Refuses the matrix of another image size, as a driver sends after its size was changed."""
+    """Does as `decode_camera` does, but refuses a matrix that is for another image size.
+
+    Drivers send such a matrix after their resolution was changed.
+    """
     camera, roi = decode_camera(info, rectified), info.roi
     x = (camera.cx * max(info.binning_x, 1) + roi.x_offset) / info.width
     y = (camera.cy * max(info.binning_y, 1) + roi.y_offset) / info.height
@@ -66,7 +73,10 @@ def decode_driver_camera(info: Message, rectified: bool) -> Camera:
 
 
 def decode_points(cloud: Message, *needed: str) -> np.ndarray:
-    """A structured array (height, width) with the cloud's own fields."""
+    """Returns a PointCloud2 as a structured array (height, width) with the cloud's own fields.
+
+    Raises InputError if x, y, z or a field in `needed` is missing.
+    """
     fields = {
         field.name: (
             (POINT_FIELD_TYPES[field.datatype - 1], (field.count,) if field.count > 1 else ()),
@@ -89,13 +99,14 @@ def decode_points(cloud: Message, *needed: str) -> np.ndarray:
 
 
 def decode_cloud(message: Message) -> Cloud:
+    """Returns a PointCloud2 as a flat list of points, with their colours if it has any."""
     records = decode_points(message).ravel()
     points = np.column_stack([records[axis] for axis in "xyz"]).astype(np.float32)
     return Cloud(points, point_colours(records))
 
 
 def decode_grid(message: Message, item: np.dtype, row_bytes: int, rows: int = 0) -> np.ndarray:
-    """The data of an image or a cloud, without its padding."""
+    """Returns a 2D view of an image's or a cloud's data, without the padding of its rows."""
     shape = (rows or message.height, message.width)
     if max(math.prod(shape), *shape) > MAX_PIXELS:
         raise InputError(f"A message of {shape[1]}x{shape[0]} is past the limit, {MAX_PIXELS:,}.")
@@ -106,20 +117,22 @@ def decode_grid(message: Message, item: np.dtype, row_bytes: int, rows: int = 0)
 
 
 def pose_numbers(pose: Message) -> list[float]:
-    """The position and the quaternion of a Pose or a Transform."""
+    """Returns x, y, z, qx, qy, qz, qw of a Pose or a Transform, and refuses an invalid one."""
     is_pose = hasattr(pose, "position")
-    at, turn = (pose.position, pose.orientation) if is_pose else (pose.translation, pose.rotation)
-    numbers = [at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w]
+    t, q = (pose.position, pose.orientation) if is_pose else (pose.translation, pose.rotation)
+    numbers = [t.x, t.y, t.z, q.x, q.y, q.z, q.w]
     if not (all(map(math.isfinite, numbers)) and 0.5 < math.hypot(*numbers[3:]) < 2):
         raise InputError("A pose is not finite, or has no orientation.")
     return numbers
 
 
 def decode_pose(pose: Message) -> Pose:
+    """Returns a Pose or a Transform message as a 4x4 matrix."""
     numbers = pose_numbers(pose)
     return make_pose(numbers[:3], Rotation.from_quat(numbers[3:]))
 
 
 def is_lost(odometry: Message) -> bool:
-    turn = odometry.pose.pose.orientation
-    return odometry.pose.covariance[0] == LOST_VARIANCE or not any((turn.x, turn.y, turn.z, turn.w))
+    """Returns whether an Odometry message marks lost tracking, as RTAB-Map's do."""
+    q = odometry.pose.pose.orientation
+    return odometry.pose.covariance[0] == LOST_VARIANCE or not any((q.x, q.y, q.z, q.w))

@@ -1,4 +1,4 @@
-"""Opening whatever recording a user has."""
+"""Opening a recording, whether it is a bag or a folder."""
 
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from pvmap.settings import InputSettings, SlamSettings
 def open_recording(
     path: Path, settings: InputSettings | None = None, slam: SlamSettings | None = None
 ) -> Playback:
+    """Opens and checks a bag or a folder, and returns its frames as an iterable."""
     settings = settings or InputSettings()
     source = source_of(find_contents(path, settings), settings)
     return Playback(source, settings, slam or SlamSettings())
@@ -28,6 +29,7 @@ def source_of(contents: Bag | Layout, settings: InputSettings) -> Source:
 
 
 def find_contents(path: Path, settings: InputSettings) -> Bag | Layout:
+    """Returns the bag or the folder layout at a path, and refuses anything else."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_dir() and (layout := find_layout(path, settings)):

@@ -1,4 +1,4 @@
-"""Given poses: a stamped list, a file of matrices, or a folder with a matrix in each file."""
+"""Reading given poses from a stamped list, a file of matrices, or a folder of matrix files."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,11 +19,9 @@ MATRIX_SIZES = (12, 16)
 
 
 def file_pose_log(
-    path: Path,
-    frame_stamps_ns: Sequence[int] = (),
-    frame_rate_hz: float = 30.0,
+    path: Path, frame_stamps_ns: Sequence[int] = (), frame_rate_hz: float = 30.0
 ) -> PoseLog:
-    """Matrices have no stamps, and take those of a folder's frames."""
+    """Returns the poses in a file or a folder. A file of matrices takes the frames' stamps."""
     if path.is_dir():
         files = stamped_by_name(list(path.glob("*.pose.txt")) or path.glob("*.txt"), frame_rate_hz)
         trajectory = _of_matrices([(stamp, read_matrix(file), file) for stamp, file in files], path)
@@ -38,11 +36,11 @@ def file_pose_log(
     else:
         trajectory = read_trajectory(path)
     span_ns = trajectory.stamps_ns[0], trajectory.stamps_ns[-1]
-    return PoseLog(lambda shot: trajectory.at(shot.stamp_ns), span_ns, trajectory.invalid)
+    return PoseLog(lambda frame: trajectory.at(frame.stamp_ns), span_ns, trajectory.invalid)
 
 
 def _matrix_rows(path: Path) -> list[list[float]]:
-    """The numbers of each matrix; none if the file is a stamped list."""
+    """Returns the numbers of each matrix in a file, or an empty list if it is a stamped list."""
     if named_columns(path):
         return []
     numeric = (row for _, row in field_rows(path) if NUMBER.fullmatch(row[0].lstrip("-")))
@@ -55,15 +53,14 @@ def _matrix_rows(path: Path) -> list[list[float]]:
 
 
 def _log_matrices(path: Path) -> list[list[float]]:
-    """Open3D's and Redwood's .log."""
+    """Returns the numbers of each matrix in a .log trajectory of Open3D or Redwood."""
     rows = number_rows(path)
     if list(map(len, rows)) != len(rows) // 5 * [3, 4, 4, 4, 4]:
         raise InputError(
             f"{path} starts as an Open3D trajectory, so each pose must be a line of three whole "
             "numbers and four lines of four numbers, with decimal points."
         )
-    blocks = (rows[at + 1 : at + 5] for at in range(0, len(rows), 5))
-    return [[number for row in block for number in row] for block in blocks]
+    return [np.ravel(rows[at + 1 : at + 5]).tolist() for at in range(0, len(rows), 5)]
 
 
 def _of_matrices(matrices: list[tuple[int, np.ndarray, Path]], path: Path) -> Trajectory:
@@ -75,11 +72,11 @@ def _of_matrices(matrices: list[tuple[int, np.ndarray, Path]], path: Path) -> Tr
         if not np.isfinite(matrix).all():  # as ScanNet marks a lost frame
             trajectory.invalid += 1
             continue
-        turn = np.clip(matrix[:, :3], -2, 2)
-        rigid = np.allclose(turn @ turn.T, np.eye(3), atol=0.02) and np.linalg.det(turn) > 0
-        if not rigid or numbers[12:15].any():
+        rotation = np.clip(matrix[:, :3], -2, 2)
+        is_orthogonal = np.allclose(rotation @ rotation.T, np.eye(3), atol=0.02)
+        if not (is_orthogonal and np.linalg.det(rotation) > 0) or numbers[12:15].any():
             raise InputError(f"{file}: a matrix is not a rotation and a shift, row by row.")
-        trajectory.append(stamp_ns, make_pose(matrix[:, 3], Rotation.from_matrix(turn)))
+        trajectory.append(stamp_ns, make_pose(matrix[:, 3], Rotation.from_matrix(rotation)))
     if not trajectory:
         raise InputError(f"{path} holds no valid pose.")
     return trajectory

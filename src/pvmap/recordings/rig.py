@@ -8,15 +8,15 @@ import numpy as np
 
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
+from pvmap.geometry.cloud import point_colours
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import T_BODY_OPTICAL, Pose
 from pvmap.io.calibration import read_camera
-from pvmap.recordings.messages import point_colours
 from pvmap.sensors.cloud_lens import CloudLens, find_lens
 from pvmap.sensors.lenses import Lenses, given_extrinsic
 from pvmap.settings import RigSettings
 
-SAME_WAY = np.cos(np.radians(40))
+MIN_AXIS_COSINE = np.cos(np.radians(40))  # of the angle between the two lenses' optical axes
 NO_CALIBRATION = (
     "The colour images have no calibration: no valid CameraInfo goes with them. Give a "
     "calibration file with --camera."
@@ -24,24 +24,29 @@ NO_CALIBRATION = (
 
 
 class Picture(NamedTuple):
+    """A decoded image or organised cloud, with the TF frame that its header names."""
+
     frame_id: str
     pixels: np.ndarray  # RGB, metres, or a cloud's records
 
 
 class Rig:
-    """Depth counts as registered only if it is stamped with the colour's frame."""
+    """A colour and a depth camera, whose images it turns into rectified, registered frames.
+
+    Depth counts as registered only if it is stamped with the colour's TF frame.
+    """
 
     def __init__(self, settings: RigSettings, locate: Callable[[str, str], Pose | None]) -> None:
         """`locate(a, b)` gives T_a_b from TF."""
-        self.calibrations: dict[str, Camera] = {}  # "colour" and "depth", by their CameraInfo
+        self.calibrations: dict[str, Camera] = {}  # from CameraInfo, for "colour" and "depth"
         self.cloud_lens: CloudLens | None = None
         self.lenses: Lenses | None = None
         self._settings, self._locate = settings, locate
         self.names_a_body = False  # whether the colour's frame has x forward
-        self._made_for: object = None
+        self._lenses_key: object = None
 
     def frame(self, stamp_ns: int, colour: Picture | None, depth: Picture) -> Frame:
-        """Without `colour`, the cloud's own is used."""
+        """Returns the frame of two images. Without `colour`, the cloud's own is used."""
         if depth.pixels.dtype.names:
             if not self.cloud_lens or not self.cloud_lens.camera.has_size_of(depth.pixels):
                 self.cloud_lens = find_lens(depth.pixels)
@@ -50,9 +55,9 @@ class Rig:
             depth = Picture(depth.frame_id, metres)
         assert colour
         shapes = [(picture.frame_id, picture.pixels.shape) for picture in (colour, depth)]
-        kind = shapes, dict(self.calibrations), self.names_a_body
-        if self.lenses is None or kind != self._made_for:
-            self.lenses, self._made_for = self._lenses_for(colour, depth), kind
+        key = shapes, dict(self.calibrations), self.names_a_body
+        if self.lenses is None or key != self._lenses_key:
+            self.lenses, self._lenses_key = self._lenses_for(colour, depth), key
         return self.lenses.frame(stamp_ns, colour.pixels, depth.pixels)
 
     def _lenses_for(self, colour: Picture, depth: Picture) -> Lenses:
@@ -70,7 +75,7 @@ class Rig:
                 return Lenses(colour_lens)  # the file overrules the CameraInfo of both
             return _in_one_frame(Lenses(colour_lens, depth_lens), depth)
         if T_colour_depth is None:
-            T_colour_depth = self._located(colour.frame_id, depth.frame_id)
+            T_colour_depth = self._extrinsic_from_tf(colour.frame_id, depth.frame_id)
         if not depth_lens and not np.allclose(T_colour_depth, np.eye(4), atol=1e-4):
             raise InputError(
                 "Depth is not registered to colour, and no valid CameraInfo goes with it. Give "
@@ -82,7 +87,8 @@ class Rig:
         height, width = picture.pixels.shape[:2]
         return read_camera(Path(file), (width, height)) if file else self.calibrations.get(kind)
 
-    def _located(self, colour_frame: str, depth_frame: str) -> Pose:
+    def _extrinsic_from_tf(self, colour_frame: str, depth_frame: str) -> Pose:
+        """Returns T_colour_depth between the optical frames, whichever axes the TF frames have."""
         if (pose := self._locate(colour_frame, depth_frame)) is None:
             raise InputError(
                 f"Depth is in frame '{depth_frame}' and colour in '{colour_frame}', so it is not "
@@ -91,10 +97,10 @@ class Rig:
             )
         pose = pose @ self.cloud_lens.T_cloud_optical if self.cloud_lens else pose
         # Either frame may have x forward. The lenses themselves face the same way.
-        turned = np.linalg.inv(T_BODY_OPTICAL) @ pose
-        usual = turned @ T_BODY_OPTICAL if self.names_a_body else pose
-        for T_colour_depth in usual, turned, pose @ T_BODY_OPTICAL:
-            if T_colour_depth[2, 2] > SAME_WAY:
+        rotated = np.linalg.inv(T_BODY_OPTICAL) @ pose
+        usual = rotated @ T_BODY_OPTICAL if self.names_a_body else pose
+        for T_colour_depth in usual, rotated, pose @ T_BODY_OPTICAL:
+            if T_colour_depth[2, 2] > MIN_AXIS_COSINE:
                 return T_colour_depth
         raise InputError(
             f"By TF, '{depth_frame}' and '{colour_frame}' face different ways, so depth and colour "

@@ -13,6 +13,7 @@ MAX_SHIFT = 30
 
 
 def decode_rvl(payload: bytes) -> np.ndarray:
+    """Returns the 16-bit image of an RVL stream that starts with its width and height."""
     if len(payload) > SIZE.size:
         width, height = SIZE.unpack_from(payload)
         check_size(width, height, "An RVL image")
@@ -25,7 +26,10 @@ def decode_rvl(payload: bytes) -> np.ndarray:
 
 @jit()
 def _fill(words: np.ndarray, pixels: np.ndarray) -> bool:
-    """Runs alternate: a count of zeros, a count of readings, and the step to each of these."""
+    """Decodes the stream into `pixels`, and returns False if it is damaged.
+
+    Each run holds a count of zeros, a count of readings, and a zigzag-coded delta for each reading.
+    """
     at = filled = reading = 0
     while filled < len(pixels):
         zeros, at = _number(words, at)
@@ -45,7 +49,10 @@ def _fill(words: np.ndarray, pixels: np.ndarray) -> bool:
 
 @jit(inline="always")
 def _number(words: np.ndarray, at: int) -> tuple[int, int]:
-    """Nibbles hold three bits each, the lowest first, and a flag for more. -1 past the end."""
+    """Returns the variable-length number at nibble `at`, or -1 if it is bad, and the next `at`.
+
+    Each nibble holds three bits, the lowest first, and a flag that more follow.
+    """
     value = shift = 0
     while at < 8 * len(words) and shift <= MAX_SHIFT:
         nibble = np.int64(words[at // 8]) >> (28 - 4 * (at % 8))

@@ -1,4 +1,4 @@
-"""Making the stamps of a recording rise, through bad ones and through a clock that is set back."""
+"""Making a recording's stamps increase, in spite of bad ones and of a clock that is set back."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -7,31 +7,37 @@ from itertools import chain, islice, pairwise
 from pvmap.geometry.trajectory import CLOCK_RESET_NS
 from pvmap.recordings.recording import LazyFrame
 
-PAUSE_NS = 1_000_000_000  # put between two rounds, so that no motion is assumed across them
+PAUSE_NS = 1_000_000_000  # put between two passes of a looping bag, so that no motion is assumed
 
 
-def rising(shots: Iterable[LazyFrame], dropped: Counter[str]) -> Iterator[tuple[int, LazyFrame]]:
-    """Each good shot with its stamp, which goes on counting when the clock has been set back."""
+def make_monotonic(
+    frames: Iterable[LazyFrame], dropped: Counter[str]
+) -> Iterator[tuple[int, LazyFrame]]:
+    """Yields each frame with a strictly increasing stamp, and drops those with a bad one.
+
+    When the clock has been set back, later stamps are shifted to go on from where it had been.
+    """
     last_ns, shift_ns = None, 0
-    first = list(islice(shots := iter(shots), 3))
+    first = list(islice(frames := iter(frames), 3))
     steps_ns = [later.stamp_ns - earlier.stamp_ns for earlier, later in pairwise(first)]
     if len(first) == 3 and 0 < steps_ns[1] <= CLOCK_RESET_NS < abs(steps_ns[0]):
         dropped["stray stamp"] += 1
         del first[0]
-    for shot, following in pairwise(chain(first, shots, [None])):
-        assert shot
+    for frame, following in pairwise(chain(first, frames, [None])):
+        assert frame
         if last_ns is not None:
-            if 0 <= last_ns - shot.stamp_ns <= CLOCK_RESET_NS:
-                dropped["repeated stamp" if last_ns == shot.stamp_ns else "backward stamp"] += 1
+            if 0 <= last_ns - frame.stamp_ns <= CLOCK_RESET_NS:
+                dropped["repeated stamp" if last_ns == frame.stamp_ns else "backward stamp"] += 1
                 continue
-            if following and _is_stray(last_ns, shot.stamp_ns, following.stamp_ns):
+            if following and _is_stray(last_ns, frame.stamp_ns, following.stamp_ns):
                 dropped["stray stamp"] += 1
                 continue
-            if shot.stamp_ns < last_ns:
-                shift_ns += last_ns - shot.stamp_ns + PAUSE_NS
-        last_ns = shot.stamp_ns
-        yield shot.stamp_ns + shift_ns, shot
+            if frame.stamp_ns < last_ns:
+                shift_ns += last_ns - frame.stamp_ns + PAUSE_NS
+        last_ns = frame.stamp_ns
+        yield frame.stamp_ns + shift_ns, frame
 
 
 def _is_stray(before_ns: int, stamp_ns: int, after_ns: int) -> bool:
+    """Returns whether a stamp is an outlier between two neighbours that are in order."""
     return before_ns < after_ns and not before_ns < stamp_ns <= after_ns + CLOCK_RESET_NS

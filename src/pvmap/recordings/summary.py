@@ -1,4 +1,4 @@
-"""What a recording holds, and what of it would be mapped."""
+"""Summarising what a recording holds, and what of it would be mapped."""
 
 from pathlib import Path
 from typing import Any
@@ -15,22 +15,22 @@ from pvmap.settings import InputSettings, SlamSettings
 
 
 def summarise(path: Path, settings: InputSettings) -> dict[str, Any]:
-    """A recording that cannot be mapped is still described, with the reason."""
+    """Returns the report of `pvmap info`. If the recording cannot be mapped, it says why."""
     contents = find_contents(path, settings)
-    facts = _about_bag(contents) if isinstance(contents, Bag) else _about_folder(contents)
+    summary = _about_bag(contents) if isinstance(contents, Bag) else _about_folder(contents)
     try:
         recording = Playback(source_of(contents, settings), settings, SlamSettings())
     except InputError as error:
-        return facts | {"cannot be mapped": str(error)}
+        return summary | {"cannot be mapped": str(error)}
     first, camera = recording.sample[0], recording.sample[0].camera
     readings = np.concatenate([frame.depth[frame.depth > 0] for frame in recording.sample])
-    facts |= recording.source.describe() | {
+    summary |= recording.source.describe() | {
         "frames": f"{camera.width}x{camera.height}, with depth at "
         f"{first.depth.shape[1]}x{first.depth.shape[0]}",
         "lens": f"fx {camera.fx:g}, fy {camera.fy:g}, cx {camera.cx:g}, cy {camera.cy:g}",
         "usual depth": "{:.2f} to {:.2f} m".format(*np.percentile(readings, [5, 95])),
     }
-    return facts | ({"notes": " ".join(recording.notes)} if recording.notes else {})
+    return summary | ({"notes": " ".join(recording.notes)} if recording.notes else {})
 
 
 def _about_bag(bag: Bag) -> dict[str, Any]:

@@ -24,12 +24,13 @@ VIDEO_TYPES = {
 
 
 def codec_of(format: str, data: bytes = b"") -> str:
-    """By a message's format, or else by its data; empty if neither shows video."""
+    """Returns the video codec that a message's format or data shows, or an empty string."""
     named = (name for pattern, name in CODECS.items() if re.search(pattern, format.lower()))
     return next(named, "H.264 or H.265" if data.startswith(START_CODES) else "")
 
 
 def video_refusal(codec: str) -> str:
+    """Returns the error message for images that are compressed as video."""
     return (
         f"The images are {codec} video, which pvmap does not decode. Use the camera's raw or JPEG "
         "topic, or make one with 'ros2 run image_transport republish'."

@@ -1,4 +1,4 @@
-"""Which of a bag's topics belong together as one camera."""
+"""Working out which of a bag's topics belong together as one camera."""
 
 import re
 from contextlib import suppress
@@ -22,6 +22,8 @@ COMMON_WORDS = {
 
 
 class Pair(NamedTuple):
+    """The colour and depth topics of one camera. It prints as the options that choose them."""
+
     colour: Stream | None  # None for a cloud that is used alone
     depth: Stream
 
@@ -31,14 +33,15 @@ class Pair(NamedTuple):
 
 
 def choose_camera(bag: Bag, streams: list[Stream], settings: RigSettings) -> Pair:
+    """Returns the bag's only camera, or the one that the settings name. Otherwise it refuses."""
     if any(re.match(r"/device_\d+/sensor_\d+/", stream.topic) for stream in streams):
         raise InputError(
             f"{bag.name} was recorded by the RealSense SDK, which keeps calibration and depth "
             "units in a form of its own. Play it with realsense2_camera (rosbag_filename:=), and "
             "map or record what that publishes."
         )
-    photos = _among(bag, streams, settings.colour_topic, "colour", Kind.COLOUR, Kind.GREY)
-    depths = _among(
+    photos = _candidates(bag, streams, settings.colour_topic, "colour", Kind.COLOUR, Kind.GREY)
+    depths = _candidates(
         bag, streams, settings.depth_topic, "depth", Kind.DEPTH, Kind.CLOUD, Kind.COLOURED_CLOUD
     )
     pairs = [Pair(colour, depth) for depth in depths for colour in _partners(depth, photos)]
@@ -59,7 +62,7 @@ def choose_camera(bag: Bag, streams: list[Stream], settings: RigSettings) -> Pai
         if not any(o.colour == pair.colour and _closeness(o) > _closeness(pair) for o in pairs)
     ]
     cameras: list[Pair] = []
-    for pair in sorted(pairs, key=lambda pair: _merit(bag, pair), reverse=True):
+    for pair in sorted(pairs, key=lambda pair: _preference(bag, pair), reverse=True):
         if not any(_is_same_camera(bag, pair, other) for other in cameras):
             cameras.append(pair)
     if len(cameras) > 1:
@@ -69,15 +72,15 @@ def choose_camera(bag: Bag, streams: list[Stream], settings: RigSettings) -> Pai
 
 
 def find_calibration(bag: Bag, stream: Stream) -> tuple[str, Camera] | None:
-    """By the CameraInfo beside the topic, or else by one in its frame and of its size."""
+    """Returns the CameraInfo topic that belongs to a stream, and its camera, or None.
+
+    The topic must lie in the stream's namespace, or else match its frame and, for depth, its size.
+    """
 
     def fit(topic: str) -> tuple[int, ...]:
         in_frame = any(_describes(info, stream) for *_, info in islice(bag.messages([topic]), 1))
-        return (
-            shared_names(topic, stream.topic),
-            in_frame,
-            len(_words(topic) & _words(stream.topic)),
-        )
+        shared_words = len(_words(topic) & _words(stream.topic))
+        return shared_names(topic, stream.topic), in_frame, shared_words
 
     for topic in sorted(bag.topics_of(INFO_TYPE), key=fit, reverse=True):
         is_beside = topic.rpartition("/")[0] == camera_namespace(stream.topic)
@@ -103,14 +106,16 @@ def _describes(info: Message, stream: Stream) -> bool:
     return False
 
 
-def _among(bag: Bag, streams: list[Stream], topic: str, role: str, *kinds: Kind) -> list[Stream]:
+def _candidates(
+    bag: Bag, streams: list[Stream], topic: str, role: str, *kinds: Kind
+) -> list[Stream]:
+    """Returns the streams of these kinds, narrowed to `topic` if the user has named one."""
     fitting = [stream for stream in streams if stream.kind in kinds]
     if not topic:
         return [stream for stream in fitting if not stream.is_misleading]
     for names in {}, bag.combined_in:  # an RGB-D topic stands for its parts
-        if named := [
-            s for s in fitting if names.get(s.topic, s.topic).strip("/") == topic.strip("/")
-        ]:
+        named = [s for s in fitting if names.get(s.topic, s.topic).strip("/") == topic.strip("/")]
+        if named:
             return named
     choices = "".join(f"\n  {stream.topic}: {stream}" for stream in streams)
     raise InputError(
@@ -119,7 +124,7 @@ def _among(bag: Bag, streams: list[Stream], topic: str, role: str, *kinds: Kind)
 
 
 def _partners(depth: Stream, photos: list[Stream]) -> list[Stream | None]:
-    """Of those that fit it best, one for each frame; or None."""
+    """Returns the colour streams that fit a depth stream best, one per TF frame, or [None]."""
 
     def fit(photo: Stream) -> tuple[int, ...]:
         in_frame = photo.frame_id == depth.frame_id
@@ -137,16 +142,18 @@ def _partners(depth: Stream, photos: list[Stream]) -> list[Stream | None]:
 
 
 def _words(topic: str) -> set[str]:
-    """Those that may tell one camera from another."""
+    """Returns the words of a topic's name that may tell one camera from another."""
     return set(re.findall(r"[a-z]+|\d+", topic.lower())) - COMMON_WORDS
 
 
 def _closeness(pair: Pair) -> tuple[int, int]:
+    """Returns how many leading names, and how many words, the pair's two topics share."""
     colour, depth = pair.colour.topic if pair.colour else "", pair.depth.topic
     return shared_names(colour, depth), len(_words(colour) & _words(depth))
 
 
-def _merit(bag: Bag, pair: Pair) -> tuple[int, ...]:
+def _preference(bag: Bag, pair: Pair) -> tuple[int, ...]:
+    """Returns a sort key that is highest for the best of a camera's alternative topics."""
     colour, depth = pair
     return (
         not depth.is_cloud,
@@ -166,6 +173,5 @@ def _is_same_camera(bag: Bag, pair: Pair, better: Pair) -> bool:
     one_frame = pair.colour.frame_id == better.colour.frame_id
     if (pair.depth.topic in bag.combined_in) != (better.depth.topic in bag.combined_in):
         return one_frame  # an RGB-D topic that repeats the camera's own, under whatever name
-    return one_frame and shared_names(pair.colour.topic, better.colour.topic) >= max(
-        _closeness(better)[0], 1
-    )
+    shared = shared_names(pair.colour.topic, better.colour.topic)
+    return one_frame and shared >= max(_closeness(better)[0], 1)

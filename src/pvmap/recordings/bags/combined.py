@@ -1,4 +1,4 @@
-"""Messages that hold colour, depth and calibration at once, offered as topics of their parts."""
+"""Splitting RGB-D messages, which hold colour, depth and calibration, into virtual topics."""
 
 from dataclasses import replace
 
@@ -23,7 +23,7 @@ COMBINED_TYPES = {REALSENSE: RAW_FIELDS, **dict.fromkeys(RTABMAP, RAW_FIELDS + C
 
 
 def part_topics(topic: str, type: str) -> dict[str, str]:
-    """The name and type of each part, in the order of `split`."""
+    """Returns the topic name and message type of each part, in the order of `split`."""
     image = "image_rect" if type in RTABMAP else "image"  # RTAB-Map works on rectified images
     return {
         f"{topic}/rgb/{image}": IMAGE,
@@ -33,10 +33,11 @@ def part_topics(topic: str, type: str) -> dict[str, str]:
 
 
 def split(message: Message) -> list[Message]:
-    """All with the colour's header, as depth is paired and registered already.
+    """Returns the colour image, the depth image and the CameraInfo, all with one header.
 
-    RealSense's driver labels its aligned depth with the frame and the lens of the unaligned one,
-    and names a frame in the outer header that is not in TF.
+    That is the colour's, as depth is paired and registered already. RealSense's driver labels its
+    aligned depth with the frame and the lens of the unaligned one, and names a frame in the outer
+    header that is not in TF.
     """
     rgb, depth = (
         raw if len(raw.data) else getattr(message, f"{side}_compressed", raw)

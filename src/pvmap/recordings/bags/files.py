@@ -1,4 +1,4 @@
-"""Which files make up a bag. Its metadata.yaml is not needed, as a crash leaves none."""
+"""Finding the files that make up a bag, without metadata.yaml, as a crash leaves none."""
 
 import re
 from pathlib import Path
@@ -13,15 +13,13 @@ SPLIT_TIME = re.compile(r"\d{4}(-\d\d){5}")  # ROS 1 names each part after its o
 
 
 def bag_files(path: Path) -> list[Path]:
-    """In the order of recording; none if this is no bag."""
+    """Returns a bag's files in the order of recording, or an empty list if this is no bag."""
     if path.name == "metadata.yaml":
         path = path.parent
     files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
-    named = {file: match for file in files if (match := _parsed(file))}
     # Playing a compressed bag, or a crash while compressing one, leaves both forms of a file.
-    named = {
-        f: m for f, m in named.items() if f.suffix != ".zstd" or f.with_suffix("") not in named
-    }
+    files = [file for file in files if file.suffix != ".zstd" or file.with_suffix("") not in files]
+    named = {file: match for file in files if (match := _parsed(file))}
     runs = {(SPLIT_TIME.sub("", match["name"]), match["kind"]) for match in named.values()}
     if len(runs) > 1 or len({match["part"] for match in named.values()}) < len(named):
         raise InputError(
@@ -31,12 +29,14 @@ def bag_files(path: Path) -> list[Path]:
 
 
 def kind_of(file: Path) -> str:
+    """Returns the suffix of a bag file's container: .mcap, .db3 or .bag."""
     match = _parsed(file)
     assert match
     return match["kind"]
 
 
 def missing_parts(files: list[Path]) -> int:
+    """Returns how many files of a split bag are missing between its first and its last."""
     numbers = [int(m["part"] or 0) for file in files if (m := _parsed(file))]
     return numbers[-1] - numbers[0] + 1 - len(numbers)
 

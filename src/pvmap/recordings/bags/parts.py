@@ -1,4 +1,4 @@
-"""One file of a bag. The libraries meet damage with errors of every kind, so all are caught."""
+"""Reading one file of a bag: by its index if it has one, or else by salvaging it."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -17,6 +17,8 @@ DAMAGED = "damaged stretch of the bag"
 
 
 class IndexedPart:
+    """A bag file that rosbags reads through its index."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._opened() as reader:
@@ -27,7 +29,7 @@ class IndexedPart:
             check_chunk_size(max(_chunk_sizes(reader), default=0))
 
     def records(self, topics: Collection[str], dropped: Counter[str]) -> Iterator[Record]:
-        """Skips ahead, in growing steps, over what cannot be read."""
+        """Yields the topics' records, skipping ahead in growing steps over damaged stretches."""
         with self._opened() as reader:
             wanted = [each for each in reader.connections if each.topic in topics]
             start_ns, skip_ns = self.span_ns[0], FIRST_SKIP_NS
@@ -50,7 +52,7 @@ class IndexedPart:
 
 @lru_cache(maxsize=1)
 def _ros1_reader(part: IndexedPart) -> rosbag1.Reader:
-    """It reads an entry for every message, which takes seconds, so it is kept open."""
+    """Returns a reader that stays open, as loading a ROS 1 index takes seconds."""
     reader = rosbag1.Reader(part.path)
     reader.open()
     return reader
@@ -66,6 +68,8 @@ def _chunk_sizes(reader: rosbag1.Reader | rosbag2.Reader) -> Iterator[int]:
 
 
 class SalvagedPart:
+    """A bag file without a usable index, which is read from its start for as far as it is sound."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.counts: Counter[tuple[str, str]] = Counter()
@@ -85,6 +89,7 @@ class SalvagedPart:
 
 
 def open_part(path: Path) -> IndexedPart | SalvagedPart:
+    """Opens a bag file by its index, or for salvage if the index cannot be used."""
     path.open("rb").close()  # a lack of permission is not damage
     if not has_write_ahead_log(path):  # rosbags would ignore the log
         with suppress_damage():

@@ -1,4 +1,4 @@
-"""The camera's poses by a bag's TF, or by one of its topics."""
+"""Reading the camera's given poses from a bag's TF, one of its pose topics, or a file."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -23,22 +23,29 @@ POSE_TYPES = (
 
 
 def pose_choices(bag: Bag) -> list[str]:
+    """Returns the values that --poses may take for this bag, files aside."""
     return ["slam", *(["tf"] if bag.topics_of(*TF_TYPES) else []), *bag.topics_of(*POSE_TYPES)]
 
 
 class BagPoses:
+    """Turns --poses, --pose-frame and --mount into the poses of a bag's camera."""
+
     def __init__(self, bag: Bag, topic: str, frame: str, settings: SlamSettings) -> None:
         """`frame` is the one that the pictures on `topic` are stamped with."""
         self._bag, self._topic, self._frame, self._settings = bag, topic, frame, settings
         self._pose_frame = frame_name(settings.pose_frame)
 
     def log(self) -> PoseLog:
-        """Of the pictures' frame; or of the optical one, if no frame is named or --mount is."""
-        body, log = self._of_a_body()
-        is_by_tf = bool(body) and not self._settings.mount
-        return log.carrying(self._camera_on(body))._replace(is_by_tf=is_by_tf)
+        """Returns the poses of the images' TF frame, or else those of the optical frame.
 
-    def _of_a_body(self) -> tuple[str, PoseLog]:
+        They are of the optical frame if --mount is given, or if the poses name no frame.
+        """
+        body, log = self._body_poses()
+        is_by_tf = bool(body) and not self._settings.mount
+        return log.with_offset(self._camera_offset(body))._replace(is_by_tf=is_by_tf)
+
+    def _body_poses(self) -> tuple[str, PoseLog]:
+        """Returns the name of the frame that the poses describe, which may be empty, and them."""
         name = self._settings.poses
         topics = {topic.strip("/"): topic for topic in self._bag.topics_of(*POSE_TYPES)}
         if name in ("tf", "/tf") and self._bag.topics_of(*TF_TYPES):
@@ -61,7 +68,7 @@ class BagPoses:
         transforms = Transforms(self._bag, [frame], self._topic)
         world, links = transforms.world_of(frame)
         return frame, PoseLog(
-            lambda shot: transforms.at(world, frame, shot.stamp_ns, shot.logged_ns),
+            lambda lazy: transforms.at(world, frame, lazy.stamp_ns, lazy.logged_ns),
             max(links, key=lambda link: (link.has_moved, link.count)).span_ns,
             transforms.invalid,
         )
@@ -81,16 +88,17 @@ class BagPoses:
             child = frame_name(getattr(message, "child_frame_id", ""))
         if not link.count:
             raise InputError(f"{topic} holds no valid pose.")
-        log = PoseLog(lambda shot: link.at(shot.stamp_ns, shot.logged_ns), link.span_ns, invalid)
+        log = PoseLog(lambda lazy: link.at(lazy.stamp_ns, lazy.logged_ns), link.span_ns, invalid)
         return self._pose_frame or child, log
 
-    def _camera_on(self, body: str) -> Pose | Callable[[LazyFrame], Pose | None]:
-        """Poses that name no body are the camera's own."""
+    def _camera_offset(self, body: str) -> Pose | Callable[[LazyFrame], Pose | None]:
+        """Returns T_body_camera, or a lookup of it if the camera is on a moving joint.
+
+        Poses that name no body are the camera's own.
+        """
         if self._settings.mount:
             return mounted(self._settings.mount_values)
-        if not body:
-            return np.eye(4)
-        if body == self._frame:
+        if body in ("", self._frame):
             return np.eye(4)
         transforms = Transforms(self._bag, [body, self._frame], self._topic)
         if (pose := transforms.fixed(body, self._frame)) is None:
@@ -100,7 +108,7 @@ class BagPoses:
                 f"--pose-frame {self._frame} if they are the same."
             )
 
-        def on_a_joint(shot: LazyFrame) -> Pose | None:
-            return transforms.at(body, self._frame, shot.stamp_ns, shot.logged_ns)
+        def on_a_joint(lazy: LazyFrame) -> Pose | None:
+            return transforms.at(body, self._frame, lazy.stamp_ns, lazy.logged_ns)
 
         return on_a_joint if transforms.moves(body, self._frame) else pose

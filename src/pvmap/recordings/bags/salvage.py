@@ -19,6 +19,8 @@ MAX_ROWS_SKIPPED = 1_000_000
 
 
 class Record(NamedTuple):
+    """A serialised message, with its topic, its type and the time at which it was logged."""
+
     topic: str
     type: str
     logged_ns: int
@@ -26,6 +28,7 @@ class Record(NamedTuple):
 
 
 def check_chunk_size(size: int) -> None:
+    """Refuses a chunk that is too large to unpack in memory."""
     if size > MAX_RECORD_BYTES:
         raise InputError(
             f"A chunk of the bag has {size:,} bytes. The limit is {MAX_RECORD_BYTES:,}."
@@ -46,13 +49,13 @@ def mcap_records(path: Path) -> Iterator[Record]:
 
 
 def sqlite_records(path: Path) -> Iterator[Record]:
+    """Yields the rows of a .db3 file, skipping ahead in growing steps over damaged pages."""
     # Only a write-ahead log calls for SQLite's locking, which makes files beside the bag.
     mode = "mode=ro" if has_write_ahead_log(path) else "immutable=1"
     with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as db:
-        db.execute("PRAGMA writable_schema = ON")  # or a file shorter than its header says is void
-        topics = {
-            id: (name, type) for id, name, type in db.execute("SELECT id, name, type FROM topics")
-        }
+        db.execute("PRAGMA writable_schema = ON")  # or SQLite refuses a truncated file
+        rows = db.execute("SELECT id, name, type FROM topics")
+        topics = {id: (name, type) for id, name, type in rows}
         query = "SELECT id, topic_id, timestamp, data FROM messages WHERE id >= ? ORDER BY id"
         start, skip = 0, 1
         while skip < MAX_ROWS_SKIPPED:

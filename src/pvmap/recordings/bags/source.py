@@ -1,4 +1,4 @@
-"""Frames from a bag."""
+"""Reading RGB-D frames from a bag."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -25,6 +25,8 @@ from pvmap.settings import InputSettings, SlamSettings
 
 
 class BagSource:
+    """The `Source` for a bag: it chooses a camera's topics, and pairs and calibrates its images."""
+
     usual_depth_m = POSSIBLE_DEPTH_M
 
     def __init__(self, bag: Bag, settings: InputSettings) -> None:
@@ -32,15 +34,11 @@ class BagSource:
         self._colour, self._depth = choose_camera(bag, find_streams(bag), settings)
         self.notes += colour_notes(self._colour.form) if self._colour else []
         self._pictures = pictures = self._colour or self._depth
-        self._rig = Rig(
-            settings, cache(lambda a, b: Transforms(bag, [a, b], pictures.topic).fixed(a, b))
-        )
-        self._is_in_clouds_frame = (
-            self._depth.is_cloud and pictures.frame_id == self._depth.frame_id
-        )
-        self.image_frame = (
-            None if self._is_in_clouds_frame else ImageFrame(bag, pictures.topic, pictures.frame_id)
-        )
+        locate = cache(lambda a, b: Transforms(bag, [a, b], pictures.topic).fixed(a, b))
+        self._rig = Rig(settings, locate)
+        self.image_frame: ImageFrame | None = None  # a cloud's points show the axes of its frame
+        if not (self._depth.is_cloud and pictures.frame_id == self._depth.frame_id):
+            self.image_frame = ImageFrame(bag, pictures.topic, pictures.frame_id)
         self._calibrations = [file for file in (settings.camera, settings.depth_camera) if file]
         if self._colour and not settings.camera:
             self._calibrate("colour", self._colour)
@@ -53,10 +51,9 @@ class BagSource:
                 self._calibrate("depth", self._depth)
 
     def times_s(self) -> np.ndarray:
-        count = self._bag.topics[self._pictures.topic].count
-        return np.linspace(0, self._bag.duration_s, count)
+        return np.linspace(0, self._bag.duration_s, self._bag.topics[self._pictures.topic].count)
 
-    def shots(self, dropped: Counter[str]) -> Iterator[LazyFrame]:
+    def frames(self, dropped: Counter[str]) -> Iterator[LazyFrame]:
         arrivals = self._arrivals(dropped)
         pairs = (
             paired(arrivals, self._settings.max_pair_gap_s, dropped, notes=self.notes)
@@ -68,22 +65,19 @@ class BagSource:
 
     def pose_log(self, settings: SlamSettings) -> PoseLog:
         log = BagPoses(self._bag, self._pictures.topic, self._pictures.frame_id, settings).log()
-        if log.is_by_tf and self._is_in_clouds_frame and self._rig.cloud_lens:
-            return log.carrying(self._rig.cloud_lens.T_cloud_optical)
+        if log.is_by_tf and not self.image_frame and self._rig.cloud_lens:
+            return log.with_offset(self._rig.cloud_lens.T_cloud_optical)
         return log
 
     def describe(self) -> dict[str, str]:
+        registers = self._rig.lenses is not None and self._rig.lenses.registers
         return {
             "colour": self._colour.topic if self._colour else "the cloud's own",
             "depth": self._depth.topic,
             "calibration": ", ".join(dict.fromkeys(self._calibrations)) or "by the cloud",
-            "depth is": "registered by pvmap" if self._registers else "registered already",
+            "depth is": "registered by pvmap" if registers else "registered already",
             "choices for --poses": ", ".join(pose_choices(self._bag)),
         }
-
-    @property
-    def _registers(self) -> bool:
-        return self._rig.lenses is not None and self._rig.lenses.registers
 
     def _calibrate(self, kind: str, stream: Stream) -> None:
         if found := find_calibration(self._bag, stream):

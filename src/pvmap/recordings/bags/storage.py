@@ -1,4 +1,4 @@
-"""A bag's messages, whatever its container and compression."""
+"""Reading a bag's messages, whatever its container and compression."""
 
 import shutil
 from collections import Counter
@@ -32,11 +32,15 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 class TopicInfo(NamedTuple):
+    """A topic's message type and its number of messages."""
+
     type: str
     count: int  # type: ignore[assignment]
 
 
 class Bag:
+    """A ROS 1 or ROS 2 bag of one or more files. `notes` tells of damage and missing files."""
+
     def __init__(self, files: list[Path]) -> None:
         self.name = str(files[0] if len(files) == 1 else files[0].parent)
         self.format, self._is_ros1 = FORMATS[kind_of(files[0])], kind_of(files[0]) == ".bag"
@@ -70,12 +74,13 @@ class Bag:
                 )
 
     def topics_of(self, *types: str) -> list[str]:
+        """Returns the names of the topics that have one of these message types."""
         return [name for name, topic in self.topics.items() if topic.type in types]
 
     def messages(
         self, topics: Collection[str], dropped: Counter[str] | None = None
     ) -> Iterator[tuple[str, int, Message]]:
-        """Each one's topic, and when it was recorded."""
+        """Yields each message with its topic and log time, and counts damage in `dropped`."""
         dropped = Counter() if dropped is None else dropped
         recorded = {self.combined_in.get(topic, topic) for topic in topics}
         for part in self._parts:
@@ -110,7 +115,7 @@ class Bag:
         return None
 
     def _first_fields(self, store: Typestore, data: bytes | memoryview, type: str) -> Message:
-        """The store's own methods refuse a message that is longer than its definition."""
+        """Decodes only the leading fields, as the store's own methods refuse trailing data."""
         if type not in store.types:
             store.register(get_types_from_msg(READ_IN_PART[type], type))
         definition = store.get_msgdef(type)
@@ -120,6 +125,7 @@ class Bag:
         return read(data[4:], 0, definition.cls, store)[0]
 
     def _plain(self, file: Path) -> Path:
+        """Returns the file, or a temporary unpacked copy if it is compressed as a whole."""
         if file.suffix != ".zstd":
             return file
         CACHE.mkdir(parents=True, exist_ok=True)  # /tmp is often held in memory

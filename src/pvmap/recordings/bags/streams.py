@@ -1,4 +1,4 @@
-"""What each of a bag's picture topics holds, judged by its first messages."""
+"""Classifying a bag's image and cloud topics by their first messages."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,15 +8,10 @@ from itertools import islice
 import numpy as np
 
 from pvmap.errors import InputError
+from pvmap.geometry.cloud import point_colours
 from pvmap.recordings.bags.storage import Bag
 from pvmap.recordings.image_messages import decode_colour, decode_depth, is_compressed
-from pvmap.recordings.messages import (
-    Message,
-    decode_points,
-    decode_stamp,
-    frame_name,
-    point_colours,
-)
+from pvmap.recordings.messages import Message, decode_points, decode_stamp, frame_name
 from pvmap.recordings.topic_names import names_infrared, names_no_photo
 from pvmap.recordings.video_codecs import VIDEO_TYPES, codec_of, video_refusal
 from pvmap.sensors.cloud_lens import find_lens
@@ -27,15 +22,19 @@ TRIES = 30
 
 
 class Kind(StrEnum):
+    """The kind of data on an image or cloud topic."""
+
     COLOUR, GREY, DEPTH = "colour", "grey", "depth"
     CLOUD, COLOURED_CLOUD, OTHER = "organised cloud", "organised, coloured cloud", "not usable"
 
 
 @dataclass(frozen=True)
 class Stream:
+    """An image or cloud topic, described by its first message that decodes."""
+
     topic: str
     kind: Kind
-    form: str  # the encoding; of what is not usable, the reason
+    form: str  # the encoding, or the reason why the topic is not usable
     frame_id: str = ""
     size: tuple[int, int] = (0, 0)
     is_compressed: bool = False
@@ -53,6 +52,7 @@ class Stream:
 
 
 def find_streams(bag: Bag) -> list[Stream]:
+    """Returns a description of each image, cloud and video topic, usable or not."""
     streams = [_stream(bag, topic) for topic in bag.topics_of(*IMAGE_TYPES, CLOUD_TYPE)]
     depths = [stream.topic for stream in streams if stream.kind is Kind.DEPTH or stream.is_cloud]
 
@@ -66,8 +66,7 @@ def find_streams(bag: Bag) -> list[Stream]:
 
 
 def _video(bag: Bag, topic: str) -> Stream:
-    first = [getattr(message, "format", "") for *_, message in islice(bag.messages([topic]), 1)]
-    format = "".join(first)
+    format = next((getattr(message, "format", "") for *_, message in bag.messages([topic])), "")
     codec = codec_of(f"{format} {bag.topics[topic].type}") or format or "compressed"
     return Stream(topic, Kind.OTHER, video_refusal(codec))
 
@@ -98,5 +97,4 @@ def _image(message: Message) -> tuple[Kind, np.ndarray]:
         return Kind.DEPTH, decode_depth(message)
     if form.startswith(("16UC1", "32FC1", "mono16", "png:", "rvl")):
         decode_depth(message)  # raises what is wrong with it
-    rgb = decode_colour(message)
-    return Kind.GREY if form.startswith(("mono", "8UC1")) else Kind.COLOUR, rgb
+    return Kind.GREY if form.startswith(("mono", "8UC1")) else Kind.COLOUR, decode_colour(message)

@@ -1,4 +1,4 @@
-"""A bag's TF tree."""
+"""Looking up transforms in a bag's TF tree."""
 
 from collections.abc import Callable, Collection
 
@@ -11,17 +11,19 @@ from pvmap.recordings.bags.links import Link
 from pvmap.recordings.bags.storage import TF_TYPES, Bag
 from pvmap.recordings.messages import Message, decode_stamp, frame_name, pose_numbers
 
-# From each of two frames up to their common ancestor: the children of the links.
+# The links from each of two frames up to their common ancestor, named by their child frames.
 Path = tuple[list[str], list[str]]
 
-KEPT_OF_OTHER_LINKS = 100  # they may yet turn out to lead to the camera
+KEPT_OF_OTHER_LINKS = 100  # poses kept of other links, which may yet lead to the camera
 
 
 class Transforms:
+    """A bag's TF tree. /tf_static is read at once, and /tf only when it is needed."""
+
     def __init__(
         self, bag: Bag, frames: Collection[str], camera_topic: str = "", static_only: bool = False
     ) -> None:
-        """Keeps the history of the links above `frames`. All of the bag is read, from its start."""
+        """Only the links above `frames` keep their full history."""
         self.parents: dict[str, str] = {}
         self.links: dict[str, Link] = {}  # by child
         self.invalid, self._frames, self._is_strict = 0, frames, not static_only
@@ -33,11 +35,12 @@ class Transforms:
         self._read(static, is_static=True)
 
     def read_all(self) -> None:
+        """Reads the dynamic TF topics, which takes one pass over the whole bag."""
         self._read(self._unread, is_static=False)
         self._unread = []
 
     def _read(self, topics: list[str], is_static: bool) -> None:
-        """Where the robot's own topic and the global one give the same frame, its own counts."""
+        """Adds the topics' transforms. A robot's namespaced topic overrules the global one."""
         for topic, logged_ns, message in self._bag.messages(topics) if topics else ():
             for transform in message.transforms:
                 child, ours = frame_name(transform.child_frame_id), _namespace(topic)
@@ -50,7 +53,7 @@ class Transforms:
                     self._add(transform, 0 if is_static else logged_ns, is_static)
 
     def fixed(self, target: str, source: str) -> Pose | None:
-        """T_target_source of two frames on one rigid body."""
+        """Returns T_target_source for two frames on one rigid body, or None if unconnected."""
         if self._path(target, source) is None:
             self.read_all()  # before /tf_static, such links were repeated on /tf
         if (path := self._path(target, source)) is None:
@@ -58,10 +61,12 @@ class Transforms:
         return self._along(path, lambda child: self.links[child].first)
 
     def moves(self, target: str, source: str) -> bool:
+        """Returns whether any link between the two frames changes in what has been read."""
         sides = self._path(target, source) or ()
         return any(self.links[child].has_moved for side in sides for child in side)
 
     def at(self, target: str, source: str, stamp_ns: int, logged_ns: int) -> Pose | None:
+        """Returns T_target_source at a stamp, or None if a link has no pose then."""
         if (path := self._path(target, source)) is None:
             return None
         any_moves = self.moves(target, source)
@@ -75,7 +80,7 @@ class Transforms:
         return self._along(path, pose_of)
 
     def world_of(self, frame: str) -> tuple[str, list[Link]]:
-        """The frame to map in, and the links from there on which poses come."""
+        """Returns the frame to map in, and the dynamic links between it and `frame`."""
         self.read_all()
         line = lineage(self.parents, frame)
         maps = [name for name in line[1:] if name.rpartition("/")[2] == "map"]
@@ -103,10 +108,9 @@ class Transforms:
 
     def _path(self, target: str, source: str) -> Path | None:
         ours, theirs = lineage(self.parents, target), lineage(self.parents, source)
-        common = next((frame for frame in ours if frame in theirs), None)
-        return (
-            None if common is None else (ours[: ours.index(common)], theirs[: theirs.index(common)])
-        )
+        if (common := next((frame for frame in ours if frame in theirs), None)) is None:
+            return None
+        return ours[: ours.index(common)], theirs[: theirs.index(common)]
 
     def _add(self, transform: Message, logged_ns: int, is_static: bool) -> None:
         parent, child = frame_name(transform.header.frame_id), frame_name(transform.child_frame_id)
@@ -126,14 +130,14 @@ class Transforms:
             )
         if is_static:
             self._static.add(child)
-        if is_static or not known:  # the last word on a static link counts
+        if is_static or not known:  # a static link's last message counts
             self.links[child] = Link()
         if is_static or child not in self._static:
             self.links[child].add(decode_stamp(transform.header), logged_ns, numbers)
 
 
 def _tf_topics(bag: Bag, camera_topic: str, must_choose: bool) -> list[str]:
-    """Robots that share a bag have the same frames, each on the topics of its own namespace."""
+    """Returns the TF topics of the camera's robot, as robots in one bag share frame names."""
     topics = bag.topics_of(*TF_TYPES)
     named = {_namespace(topic) for topic in topics} - {"/"}
     above = {space for space in named if f"/{camera_topic.lstrip('/')}".startswith(space)}

@@ -12,6 +12,8 @@ from pvmap.semantics.classes import class_table_in
 
 
 class TumLabels:
+    """The ground-truth label images of a recording in the TUM layout."""
+
     def __init__(self, recording: Playback) -> None:
         if not (isinstance(source := recording.source, FolderSource) and source.lenses):
             raise InputError("Only a folder in the TUM layout can hold true labels.")
@@ -19,7 +21,7 @@ class TumLabels:
         self._paths = dict(read_image_list(source.layout.folder / "labels.txt"))
 
     def of(self, frame: Frame) -> np.ndarray | None:
-        """The labels that have the colour image's stamp, if any."""
+        """Returns the rectified label image that has the frame's stamp, or None."""
         if path := self._paths.get(frame.stamp_ns):
             return rectified_picks(read_labels(path, self._camera, self.classes), self._camera)
         return None

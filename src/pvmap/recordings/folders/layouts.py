@@ -39,6 +39,8 @@ FIRST_DATE_S = 10**9  # a larger number in a file's name is a time, and not a co
 
 @dataclass(frozen=True)
 class Layout:
+    """A folder's stamped image files, and the depth units and calibration of its layout."""
+
     name: str
     folder: Path
     colour: Listing
@@ -57,12 +59,14 @@ class Layout:
 
 
 def find_layout(folder: Path, settings: InputSettings) -> Layout | None:
+    """Recognises a folder's layout by the names of its files, or returns None."""
+
     def listed(files: Iterable[Path]) -> Listing:
         images = (file for file in files if file.suffix.lower() in IMAGE_SUFFIXES)
         return stamped_by_name(images, settings.frame_rate_hz)
 
     def depths(pattern: str) -> Listing:
-        """Where there are both, the images are often only previews of the arrays."""
+        """Lists depth files. Arrays are preferred to images that are only previews of them."""
         files = sorted(file for file in folder.glob(pattern) if not file.name.startswith("."))
         images = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
         arrays = [file for file in files if file.suffix.lower() in FLOAT_SUFFIXES]
@@ -91,7 +95,7 @@ def find_layout(folder: Path, settings: InputSettings) -> Layout | None:
 
 
 def stamped_by_name(files: Iterable[Path], frame_rate_hz: float) -> Listing:
-    """The last number in a name is a frame's count, or its time."""
+    """Returns the files in order, stamped by the last number in each name: an index or a time."""
     listing, other_numbers = [], set()
     for file in files:
         if file.name.startswith("."):

@@ -1,4 +1,4 @@
-"""Frames from a folder of images."""
+"""Reading RGB-D frames from a folder of images."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -26,6 +26,8 @@ POSE_FILES = ("groundtruth.txt", "traj.txt", "odometry.csv", "trajectory.log", "
 
 
 class FolderSource:
+    """The `Source` for a folder: it pairs, reads and calibrates the image files of a layout."""
+
     image_frame = None
 
     def __init__(self, layout: Layout, settings: InputSettings) -> None:
@@ -47,7 +49,7 @@ class FolderSource:
         stamps_ns = np.array([stamp_ns for stamp_ns, _ in self.layout.colour])
         return (stamps_ns - stamps_ns[0]) / 1e9
 
-    def shots(self, dropped: Counter[str]) -> Iterator[LazyFrame]:
+    def frames(self, dropped: Counter[str]) -> Iterator[LazyFrame]:
         files = [Stamped(stamp, True, path) for stamp, path in self.layout.colour]
         files += [Stamped(stamp, False, path) for stamp, path in self.layout.depth]
         files.sort(key=lambda file: file.stamp_ns)
@@ -64,7 +66,7 @@ class FolderSource:
         inside = self.layout.folder / (path := Path(settings.poses))
         path = inside if inside.exists() and not path.exists() else path
         log = file_pose_log(path, stamps_ns, self._settings.frame_rate_hz)
-        return log.carrying(mounted(settings.mount_values)) if settings.mount else log
+        return log.with_offset(mounted(settings.mount_values)) if settings.mount else log
 
     def describe(self) -> dict[str, str]:
         layout = self.layout
@@ -77,7 +79,7 @@ class FolderSource:
 
     def _read(self, stamp_ns: int, colour_file: Path, depth_file: Path) -> Frame:
         number = self.layout.video_frames.get(stamp_ns, 0)
-        rgb = self._video.picture(number) if self._video else read_colour(colour_file)
+        rgb = self._video.read(number) if self._video else read_colour(colour_file)
         depth = self._depth(depth_file)
         lenses = self.lenses or self._lenses_for(rgb, depth)
         try:
@@ -107,11 +109,8 @@ class FolderSource:
         T_colour_depth = given_extrinsic(settings)
         if (T_colour_depth is None) == bool(settings.depth_camera):
             raise InputError("Unregistered depth needs both --depth-camera and --extrinsic.")
-        if (
-            has_depth_lens
-            and colour_size == depth_size
-            and not (settings.camera or settings.extrinsic)
-        ):
+        is_overridden = settings.camera or settings.extrinsic
+        if has_depth_lens and colour_size == depth_size and not is_overridden:
             camera_file = depth_file  # exporters of ScanNet often shrink colour to the depth's size
         colour = read_camera(camera_file, colour_size) if camera_file else self.layout.known_camera
         assert colour

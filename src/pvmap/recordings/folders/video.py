@@ -1,4 +1,4 @@
-"""The pictures of a video file, by their number."""
+"""Reading the images of a video file by their frame number."""
 
 import os
 from pathlib import Path
@@ -13,13 +13,14 @@ FFMPEG_OPTIONS = "OPENCV_FFMPEG_CAPTURE_OPTIONS"  # the only way that OpenCV off
 
 
 class Video:
-    """It decodes forwards and never seeks, which is slow, and inexact at a varying frame rate."""
+    """A video that is decoded forwards, as seeking is slow, and inexact at a varying frame rate."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._rewind()
 
-    def picture(self, number: int) -> np.ndarray:
+    def read(self, number: int) -> np.ndarray:
+        """Returns a frame as RGB. Asking for an earlier one decodes from the start again."""
         if number < self._grabbed - 1:
             self._rewind()
         while self._grabbed <= number:
