@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 OPTICAL = "camera_optical"
-# Of the top left 2x2 pixels, row by row.
+# The colour channels of the top left 2x2 pixels, row by row.
 BAYER = {name: ["rgb".index(c) for c in name] for name in ("rggb", "bggr", "gbrg", "grbg")}
 LOSSLESS_COLOUR = ("rgb8", "bgr8", "rgba8", "bgra8", "rgb16", "png")
 LOSSY_COLOUR = ("jpeg", *(f"bayer_{name}8" for name in BAYER), "yuv422", "yuv422_yuy2", "nv21")
@@ -66,7 +66,7 @@ def colour(header, rgb, form="rgb8", **layout):
 
 
 def _yuv(rgb, form):
-    """BT.601, in video range."""
+    """Converts RGB to a YUV layout, by BT.601 in video range."""
     to_yuv = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, -93.786, -18.214]])
     y, u, v = np.moveaxis(np.rint(rgb @ to_yuv.T / 255 + (16, 128, 128)).astype("u1"), -1, 0)
     if form == "nv21":
@@ -97,6 +97,7 @@ def depth(header, frame, form="16UC1", **layout):
 
 
 def rvl(raw):
+    """Compresses depth by RVL: run lengths and variable-length differences."""
     pixels = raw.ravel().astype(int)
     steps = np.diff(pixels[pixels > 0], prepend=0)
     edges = np.flatnonzero(np.diff(pixels > 0, prepend=False, append=False))
@@ -151,7 +152,7 @@ def _numbers(pose):
 
 
 def tf(stamp_ns, *links):
-    """From (parent, child, pose)."""
+    """Returns a TFMessage with a transform for each (parent, child, pose)."""
     return "tf2_msgs/msg/TFMessage", {
         "transforms": [
             {
@@ -183,7 +184,7 @@ def pose_stamped(header, pose):
 
 
 def odometry(header, child, pose):
-    """Without a pose, as RTAB-Map says that it is lost."""
+    """Returns an Odometry message. Without a pose, it is marked as lost, as RTAB-Map does."""
     fields = pose_stamped(header, np.eye(4) if pose is None else pose)[1]["pose"]
     fields["orientation"]["w"] *= pose is not None
     still, covariance = dict.fromkeys("xyz", 0.0), np.eye(6).ravel() * (9999 if pose is None else 0)

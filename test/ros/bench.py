@@ -12,6 +12,8 @@ from pvmap.ros import messages, topics
 
 
 class Bench:
+    """Spins the nodes under test, and a peer node through which the test talks to them."""
+
     def __init__(self, make_node, *others, **parameters):
         rclpy.init(
             args=["--ros-args", *(w for k, v in parameters.items() for w in ("-p", f"{k}:={v}"))]
@@ -88,7 +90,7 @@ class Bench:
         self.until(lambda: self.node.meter.counts[name] == count)
 
     def wait_for_status(self, *words):
-        """The node's first on /diagnostics whose message has them all."""
+        """Returns the node's first status on /diagnostics whose message has all the words."""
         heard, name = self.listen(topics.DIAGNOSTICS), self.node.get_fully_qualified_name()
 
         def fitting():

@@ -76,14 +76,14 @@ class Robot:
         self.until(lambda: time.monotonic() > end_s)
 
     def wait_for(self, *names):
-        """Until they say anew that they are ready."""
+        """Waits until each of the nodes reports again that it is ready."""
         start_s = time.monotonic()
         self.until(
             lambda: all(self.board[n].ready and self.board[n].heard_s > start_s for n in names)
         )
 
     def show(self, frame, pose=None):
-        """Stamped now. Returns that stamp."""
+        """Publishes a frame with the present time as its stamp, and returns the stamp."""
         header = wire.header(stamp_ns := time.time_ns())
         self._send(f"{self.COLOUR}/camera_info", wire.info(header, frame.camera))
         self._send(f"{self.COLOUR}/image_raw", wire.colour(header, frame.rgb))

@@ -1,20 +1,15 @@
-"""The whole ring, each node in a process of its own."""
+"""`pvmap live` from end to end, with each node in a process of its own."""
 
 import json
 import signal
 import subprocess
 
+import numpy as np
+import pytest
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
-from support import (
-    PVMAP,
-    in_process,
-    labelled_voxels,
-    pvmap,
-    read_vertices,
-    same_labels_nearby,
-    write_recording,
-)
+from scipy.spatial import KDTree
+from support import PVMAP, in_process, labelled_voxels, pvmap, read_vertices, write_recording
 
 from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
 from pvmap.io.stamped_lists import read_trajectory
@@ -36,11 +31,29 @@ def first_message_on(topic):
         rclpy.shutdown()
 
 
-def test_the_nodes_make_the_offline_map_and_serve_a_late_subscriber(room_folder, tmp_path):
+def labelled_surface(folder, stamp_ns):
+    """Returns the map's points in the frame of the camera at this stamp, each with its label.
+
+    Each run of SLAM chooses its own map frame. The label is a fourth, far-spread coordinate.
+    """
+    vertices = read_vertices(folder / "map.ply")
+    pose = read_trajectory(folder / "trajectory.txt").at(stamp_ns)
+    points = (np.column_stack([vertices[axis] for axis in "xyz"]) - pose[:3, 3]) @ pose[:3, :3]
+    return np.column_stack([points, 1000.0 * vertices["label"]])
+
+
+def share_near(points, others, within_m=0.05):
+    return np.mean(KDTree(others).query(points, p=np.inf)[0] <= 1.001 * within_m)
+
+
+@pytest.mark.parametrize("own_slam", [True, False], ids=["own SLAM", "given poses"])
+def test_the_nodes_make_the_offline_map_and_serve_a_late_subscriber(
+    room_folder, tmp_path, own_slam
+):
     offline, live = tmp_path / "offline", tmp_path / "2024: live"
-    poses = ["--poses", room_folder / "groundtruth.txt"]  # the frame then hangs on no first image
+    poses = [] if own_slam else ["--poses", room_folder / "groundtruth.txt"]
     in_process("map", room_folder, *poses, "--out", offline)
-    command = [*PVMAP, "live", room_folder, *poses, "--rate", "0.5", "--hold", "--out", live]
+    command = [*PVMAP, "live", room_folder, *poses, "--rate", "0.25", "--hold", "--out", live]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
         try:
             assert any("stays published" in line for line in run.stderr)
@@ -52,13 +65,15 @@ def test_the_nodes_make_the_offline_map_and_serve_a_late_subscriber(room_folder,
         assert run.wait(timeout=120) == 0, run.stderr.read()
 
     saved = labelled_voxels(live / "map.ply")
-    # A busy machine drops frames, so the maps are compared where both have a voxel nearby.
-    assert same_labels_nearby(live / "map.ply", offline / "map.ply", within_m=0.05) > 0.85
+    stamps_ns = read_trajectory(live / "trajectory.txt").stamps_ns
+    ours, theirs = (labelled_surface(f, stamps_ns[len(stamps_ns) // 2]) for f in (live, offline))
+    assert share_near(ours, theirs) > 0.85  # precision
+    assert share_near(theirs, ours) > 0.85  # completeness; a busy machine skips some keyframes
     assert published.header.frame_id == "map"
     assert [f.name for f in published.fields] == ["x", "y", "z", "rgb", "label", "confidence"]
     assert labelled_voxels(decode_points(published)) == saved
     report = json.loads((live / "report.json").read_text())
-    assert set(report["stage_ms"]) == {"segment", "fuse"}  # no node tracks, as poses are given
+    assert set(report["stage_ms"]) == {"segment", "fuse"} | ({"track"} if own_slam else set())
     assert len(read_trajectory(live / "trajectory.txt")) == report["counts"]["tracked"] > 12
 
 
@@ -77,8 +92,10 @@ def test_the_nodes_find_themselves_in_a_stored_map_and_add_to_it(room_views, tmp
 
 
 def test_a_node_that_cannot_start_ends_the_run(room_folder, tmp_path):
-    result = pvmap("live", room_folder, "--poses", "none.txt", cwd=tmp_path, succeeds=False)
-    assert "none.txt" in result.stderr
+    result = pvmap("live", room_folder, "--device", "cuda:99", cwd=tmp_path, succeeds=False)
+    assert "The segmenter node has refused its input" in result.stderr
+    assert "cuda:99" in result.stderr and "started again" not in result.stderr
+    assert result.returncode == 1
     assert not list(tmp_path.iterdir())
 
 

@@ -100,6 +100,7 @@ def test_a_silent_topic_does_not_make_the_others_pile_up():
     for stamp in range(MAX_WAITING + 1):
         join.add(0, stamp, "image")
     assert join.add(1, 0, "pose") is None
+    assert join.add(1, 1, "pose") == ["image", "pose"]
 
 
 def test_late_poses_of_frames_that_were_never_read_do_not_crowd_out_newer_frames():

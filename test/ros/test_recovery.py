@@ -138,7 +138,7 @@ def test_a_replay_waits_for_killed_nodes_and_a_second_one_fuses_nothing_twice(
         assert run.poll() is None
         time.sleep(0.02)
     for node in run.children():
-        if any(f"ros.{name} " in " ".join(node.cmdline()) for name in ("slam", "segmenter")):
+        if any(f"start({name!r})" in " ".join(node.cmdline()) for name in ("slam", "segmenter")):
             node.kill()
     _, said = run.communicate(timeout=200)
     assert run.returncode == 0 and said.count("It is started again") == 2, said

@@ -25,7 +25,7 @@ EDGE = {
 
 
 def table(page, heading):
-    """Its rows, by the column whose heading this is."""
+    """Returns the rows of the page's table with this heading, keyed by that column."""
     tables = re.findall(r"(?:^\|.*\n)+", (CHECKOUT / "docs" / page).read_text(), re.MULTILINE)
     for text in tables:
         header, _, *rows = (
