@@ -2,9 +2,12 @@
 
     python benchmarks/cloud_speed.py --millions 10
 
-The spherical paper's Table IV: the median time for 8192 points of the generated room, with the
-neighbour search. The full-size networks are untrained. Then `pvmap label-cloud` is timed on so
-many million points, in copies of that room.
+This repeats Table IV of the spherical network's paper. It measures the median time for 8192 points
+of the generated room, including the neighbour search. The full-size networks are untrained. The
+last two columns divide each time by the first row's and by the second row's.
+
+The script then times `pvmap label-cloud` on a large cloud, made of copies of that room.
+`--millions` sets its number of points.
 """
 
 import argparse
@@ -57,7 +60,7 @@ def block_for(cloud, shape):
 @torch.no_grad()
 def compare(cloud):
     vgg = Backbone(VGG16, find_backbone(VGG16).folder).body.features
-    jobs = {"A VGG-16 trunk at 512x512": partial(vgg, torch.rand(1, 3, 512, 512))}
+    jobs = {"A VGG-16 backbone at 512x512": partial(vgg, torch.rand(1, 3, 512, 512))}
     _, block = block_for(cloud, CloudArchitecture())
     for kernel, density in (("cubic", False), ("sphere", False), ("cubic", True), ("sphere", True)):
         net = network_for(CloudArchitecture(kernel=kernel, density=density), 20).eval()
@@ -77,7 +80,7 @@ def compare(cloud):
         (name, f"{ms:.0f} ms", f"{ms / times_ms[0]:.2f}", f"{ms / times_ms[1]:.2f}")
         for name, ms in zip(jobs, times_ms, strict=True)
     ]
-    print_table(("Network", "Time", "Against the trunk", "Against the cubic"), rows)
+    print_table(("Network", "Time", "Against the backbone", "Against the cubic"), rows)
 
 
 def label_rooms(cloud, millions):

@@ -2,11 +2,14 @@
 
     python benchmarks/fusion_speed.py DATA/redkitchen
 
-The median time for a 320x240 keyframe at 2 cm. Every other keyframe is laid down ten times,
-side by side; the first copy and the last are timed. pvmap fuses 40 classes and clears what has
-gone. Open3D's VoxelBlockGrid keeps geometry and colour, in the fastest of the settings tried.
-OctoMap keeps occupancy and free space; it runs where `pyoctomap` is installed. Only pvmap saves,
-after every five keyframes.
+This measures the median time to fuse a 320x240 keyframe into 2 cm voxels. To grow the map, every
+second keyframe of the recording is fused in ten copies, side by side. The first copy and the last
+("At ten times the size") are timed. "Against ours" divides the first time by pvmap's.
+
+The systems do different work. pvmap fuses 40 classes and clears what has gone. Open3D's
+VoxelBlockGrid keeps geometry and colour, with the fastest of the settings tried. OctoMap keeps
+occupancy and free space, and runs only if `pyoctomap` is installed. Only pvmap saves its map, after
+every five keyframes. The last row gives that extra time for each keyframe.
 """
 
 import sys

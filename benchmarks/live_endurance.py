@@ -2,7 +2,8 @@
 
     python benchmarks/live_endurance.py DATA/tum_fr1_rpy 30
 
-The recording is played forwards and backwards at 30 Hz for so many minutes, and measured as above.
+This checks that delay and memory stay steady in a long run. It plays the recording forwards and
+backwards at 30 Hz for the given number of minutes, and measures as in the previous section.
 """
 
 import sys

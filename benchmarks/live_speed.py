@@ -2,11 +2,13 @@
 
     python benchmarks/live_speed.py DATA/tum_fr1_rpy
 
-`pvmap live` with SLAM and the default model. The player, which decodes the files, and the listener
-share the cores with the nodes. The delay runs from a frame's publication until its voxels arrive
-on `map/updates`. For 960x540, the middle of each picture is enlarged, depth too. Memory is the sum
-over all processes, so it counts shared libraries several times. A row pools three runs, as one has
-too few keyframes for a percentile.
+This runs `pvmap live` with SLAM and the default model. The delay is the time from a frame's
+publication until its voxels arrive on `map/updates`. The nodes share the cores with the player,
+which decodes the files, and with the listener that measures the delay.
+
+Each row pools three runs, because one run has too few keyframes for a percentile. The 960x540 input
+is the middle of each colour and depth image, enlarged. Memory is summed over all processes, so it
+counts shared libraries several times.
 """
 
 import sys

@@ -2,9 +2,12 @@
 
     python benchmarks/network_speed.py DATA/tum_fr1_rpy
 
-The median time from a 640x480 frame to its class probabilities, on all cores. The paper's network
-is the recipe `paper_vgg16` in plain torch; its head is untrained, which leaves the time as it is.
-The last row is its trunk alone. Memory is the whole process's, with its libraries.
+This measures the median time from a 640x480 frame to its class probabilities, on all cores. Memory
+is that of the whole process, including its libraries.
+
+The paper's network is the recipe `paper_vgg16` in plain torch. Its head is untrained, which does
+not affect the time. The last row is its backbone alone, and "Against the backbone" divides each
+time by that row's.
 """
 
 import sys
@@ -69,7 +72,7 @@ def main(recording):
     frames = list(islice(open_recording(Path(recording)), 0, 10 * FRAMES, 10))
     systems = {f"`{name}`": Contender(Shipped, name) for name in ("fast", "default", "accurate")}
     systems["The paper's, on VGG-16"] = Contender(Paper)
-    systems[base := "A VGG-16 trunk at 512x512"] = Contender(PlainBackbone)
+    systems[base := "A VGG-16 backbone at 512x512"] = Contender(PlainBackbone)
     times = {name: [] for name in systems}
     for _ in range(ROUNDS):
         for name, system in systems.items():
@@ -82,7 +85,7 @@ def main(recording):
             (name, f"{ms:.0f} ms", f"{1e3 / ms:.1f}", f"{ms / median(times[base]):.2f}", memory)
         )
         system.close()
-    print_table(("Network", "A frame", "Frames a second", "Against the trunk", "Memory"), rows)
+    print_table(("Network", "A frame", "Frames a second", "Against the backbone", "Memory"), rows)
 
 
 if __name__ == "__main__":

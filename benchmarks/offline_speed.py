@@ -2,10 +2,14 @@
 
     python benchmarks/offline_speed.py DATA/tum_fr1_rpy
 
-`pvmap map` with SLAM and the default model, from the command's start to its end, once its caches
-are filled: the median of three runs. Its map is set against that of every fifth frame, on the same
-poses. Depth is noisy, so a surface seen in other frames often falls into a neighbouring voxel: the
-last row shows how much that accounts for.
+This times `pvmap map` with SLAM and the default model, from start to exit, with warm caches. The
+figures are the median of three runs.
+
+The second table shows how complete the map is. The reference is a map of every fifth frame, on the
+same poses. The columns give the voxel count relative to the reference, and the share of reference
+voxels that the map has, within one voxel or exactly. Depth noise alone often moves a surface into a
+neighbouring voxel. The last row shows the size of that effect, by mapping a different fifth of the
+frames.
 """
 
 import json
@@ -31,11 +35,14 @@ from pvmap.settings import MapSettings
 
 def fifths(recording, path, firsts):
     """For each first frame: the count of the frames that were fused, and the voxels' centres."""
-    segmenter = Segmenter(read_model("default"), side_by_side=True)
+    segmenter = Segmenter(read_model("default"), concurrent=True)
     for first in firsts:
         frames = islice(open_recording(Path(recording)), first, None, 5)
         posed = [(f, pose) for f in frames if (pose := path.at(f.stamp_ns)) is not None]
-        with SemanticMap(segmenter.classes) as fused, ThreadPoolExecutor(segmenter.at_once) as pool:
+        with (
+            SemanticMap(segmenter.classes) as fused,
+            ThreadPoolExecutor(segmenter.concurrency) as pool,
+        ):
             labelled = pool.map(segmenter.segment, [frame for frame, _ in posed])
             for keyframe, (_, pose) in zip(labelled, posed, strict=True):
                 fused.fuse(keyframe, pose)

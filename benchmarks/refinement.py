@@ -50,7 +50,7 @@ def score(title, scenes, weights):
                     print(f"Left out: {refusal}", file=sys.stderr)
                     continue
             for weight, confusion in zip(weights, tallies, strict=True):
-                replace(found, weight=weight, edition=fused.file.edition).leave_beside(fused.path)
+                replace(found, weight=weight, edition=fused.file.edition).write_beside(fused.path)
                 fused.flush()
                 with fused.stored() as stored:
                     add_scores(stored.voxels(), truths, confusion)

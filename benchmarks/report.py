@@ -23,10 +23,16 @@ SCRIPTS = (
 )  # fmt: skip
 OPENING = """# Benchmarks
 
-`python benchmarks/report.py DATA WORK_FOLDER` makes this page, from the
-[tests' data](development.md). The machine had {cores} cores ({processor}), {memory_gb:.0f} GB and
-Python {python}. No GPU has been measured. Systems take turns within one run, so ratios hold better
-than times on a shared machine.
+This page gives pvmap's speed and memory, beside other systems. To measure them all again and
+rewrite the page, run the command below. `DATA` is the folder of [test data](development.md).
+
+```
+python benchmarks/report.py DATA WORK_FOLDER
+```
+
+The machine had {cores} cores ({processor}), {memory_gb:.0f} GB of memory and Python {python}.
+No GPU has been measured. The compared systems take turns within one run, so on a shared machine
+their ratios are more reliable than their times.
 """
 
 

@@ -2,8 +2,9 @@
 
     PYTHONPATH=test python benchmarks/slam_generated.py
 
-In generated flats: the error at the end of a loop through four rooms, and the time that a frame
-takes once the map is ten times as large.
+This tracks a camera through generated flats. The first two results give the position error at the
+end of a loop through four rooms, before and after loop closure. The third shows how the time for a
+frame changes when the map grows to ten times its size.
 """
 
 import time

@@ -2,11 +2,14 @@
 
     python benchmarks/slam_recordings.py DATA/tum_fr1_rpy:1,5 DATA/redkitchen:1,3
 
-After the colon come strides: every Nth frame is tracked, and the peers run on the first. The error
-is the ATE by evo. Open3D's dense SLAM has 320x240 images and 1.5 cm voxels. ORB-SLAM3 runs where
-`pyorbslam3` is installed, with 1000 features; it maps on other threads, which only its CPU time
-shows. Memory is what a system has added since it was set up. Open3D's ray casting has been seen to
-hang here; run it again if it does.
+This compares pvmap's SLAM with two other systems. The error is the absolute trajectory error (ATE),
+computed by evo. "Against ours" divides the time for a frame by pvmap's. Memory is what a system has
+added since it was set up. The numbers after each colon in the command are strides: a stride of N
+tracks every Nth frame. The other systems run only at the first stride.
+
+Open3D's dense SLAM uses 320x240 images and 1.5 cm voxels. Its ray casting can hang; if it does, run
+the script again. ORB-SLAM3 uses 1000 features, and runs only if `pyorbslam3` is installed. It maps
+on other threads, whose work shows only in its CPU time.
 """
 
 import sys

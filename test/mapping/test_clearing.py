@@ -7,7 +7,7 @@ from mapping.maps import ANSWERS, labelled, mapped, seen_from, voxels_of
 from scenes import BOX, CHAIR, PERSON, WALL, Sensor, box, camera_pose, room
 
 from pvmap.keyframes.selector import KeyframeSelector
-from pvmap.mapping.jumps import Jumps
+from pvmap.mapping.jumps import JumpDetector
 from pvmap.semantics.labelled_frame import LabelledFrame
 
 ROOM, HERE, FULL = room(), camera_pose(down=20), Sensor()
@@ -105,14 +105,14 @@ def test_a_floor_at_a_low_angle_is_not_taken_for_flying_pixels():
 
 @pytest.mark.parametrize("jump_m", [0.3, -0.3])
 def test_a_wall_does_not_stay_doubled_after_a_localiser_jumps(jump_m):
-    semantic_map, jumps = mapped([]), Jumps()
+    semantic_map, jumps = mapped([]), JumpDetector()
     for index in range(12):
         truth = camera_pose(y=0.01 * index)
         keyframe, given = (
             labelled(ROOM, truth, index),
             camera_pose(jump_m * (index > 5), truth[1, 3]),
         )
-        jumps.hear(keyframe.frame.stamp_ns, given)
+        jumps.add(keyframe.frame.stamp_ns, given)
         semantic_map.fuse(keyframe, given, jumps.take(keyframe.frame.stamp_ns))
     wall = voxels_of(semantic_map, ((1.5, -0.8, 0.6), (2.5, 0.8, 1.8))).centres[:, 0]
     assert len(wall) > 700
@@ -129,7 +129,7 @@ def test_the_far_side_of_a_thin_wall_survives_a_jump():
 
 
 def test_a_camera_that_is_swung_about_between_sparse_poses_makes_no_jump():
-    jumps = Jumps()
+    jumps = JumpDetector()
     for index in range(60):
-        jumps.hear(index * 200_000_000, camera_pose(left=30 * np.cos(0.8 * index)))
+        jumps.add(index * 200_000_000, camera_pose(left=30 * np.cos(0.8 * index)))
     assert jumps.take(10**12) == 0

@@ -26,7 +26,7 @@ def leave_refinement(semantic_map, weight):
         centres, edition = stored.voxels().centres, stored.edition()
     answers = np.full((len(centres), 40), 0.2 / 39, np.float32)
     answers[centres[:, 1] > 0, TABLE - 1] = answers[centres[:, 1] <= 0, CEILING - 1] = 0.8
-    Refinement(edition, weight, 0.05, centres, TopK.of(answers, CLASSES)).leave_beside(
+    Refinement(edition, weight, 0.05, centres, TopK.of(answers, CLASSES)).write_beside(
         semantic_map.path
     )
 

@@ -23,7 +23,7 @@ TOLERANCE_M = 1.5 * SETTINGS.map.voxel_size_m
 class TrueLabels:
     """Stands in for the networks: it knows each frame's labels, and which way is up."""
 
-    at_once = 1
+    concurrency = 1
 
     def __init__(self, shots):
         self._labels = {frame.stamp_ns: labels[::4, ::4] for frame, labels in shots}

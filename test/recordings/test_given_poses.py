@@ -165,7 +165,7 @@ def test_a_camera_on_a_joint_turns_while_the_base_stands(tmp_path):
 
 
 def test_poses_that_are_stuck_are_refused(bag, tmp_path, monkeypatch):
-    monkeypatch.setattr(pose_check, "SHOTS_AT_REST", 4)
+    monkeypatch.setattr(pose_check, "FRAMES_AT_REST", 4)
     stuck = Trajectory([frame.stamp_ns for frame in FRAMES], len(FRAMES) * [TRUTH[0]])
     write_trajectory(tmp_path / "poses.txt", stuck)
     with pytest.raises(InputError, match="do not fit the depth images"):

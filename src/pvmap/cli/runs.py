@@ -7,6 +7,7 @@ from threading import Event
 
 from pvmap.cli.conclusion import conclude_mapping
 from pvmap.cli.terminal import progress, stderr
+from pvmap.common.meter import NO_POSE
 from pvmap.common.signals import stop_on_signals
 from pvmap.common.threads import read_ahead
 from pvmap.export.viewer import Viewer
@@ -18,7 +19,6 @@ from pvmap.pipeline.chain import Pipeline
 from pvmap.pipeline.mapper import Mapper
 from pvmap.pipeline.outcome import Outcome
 from pvmap.pipeline.tracking import Tracking
-from pvmap.recordings.playback import NO_POSE
 from pvmap.recordings.recording import Recording
 from pvmap.settings import Settings
 
@@ -36,7 +36,7 @@ def map_recording(
     model = read_model(settings.segmenter.model)
     folder = folder_for(recording, name, out, overwrite, resume)
     with stderr.status("Loading the network; the first start downloads and compiles it"):
-        segmenter = Segmenter(model, settings.segmenter, side_by_side=True)
+        segmenter = Segmenter(model, settings.segmenter, concurrent=True)
     with folder, viewing(folder, view), Mapper(folder, segmenter.classes, settings.map) as mapper:
         with stderr.status("Loading the tracker; the first start compiles it"):
             pipeline = Pipeline(settings, segmenter, mapper, recording.fingerprint)

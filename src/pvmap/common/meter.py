@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
 
+NO_POSE = "no pose"  # a reason for dropping a frame, which several stages give
+
 
 class Meter:
     """Collects a run's counters, its dropped frames and the time spent in each stage."""

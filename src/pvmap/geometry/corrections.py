@@ -23,6 +23,7 @@ class Corrections:
     T_odom_camera: np.ndarray = field(default_factory=lambda: np.eye(4)[None])
     T_map_camera: np.ndarray = field(default_factory=lambda: np.eye(4)[None])
     pieces: np.ndarray = field(default_factory=lambda: np.full(1, MAIN_PIECE))
+    session: int = 0  # tells one run of a live SLAM from another; 0 if it is not known
 
     @cached_property
     def T_map_odom(self) -> np.ndarray:

@@ -66,7 +66,7 @@ class Frame:
         if self.camera == self.camera.rectified:
             return self
         rgb = rectified_colours(self.rgb, self.camera)
-        depth = rectified_picks(self.depth, self.depth_camera)
+        depth = rectified_nearest(self.depth, self.depth_camera)
         return Frame(self.stamp_ns, rgb, depth, self.camera.rectified)
 
     def shrunk(self, max_colour_pixels: int, max_depth_pixels: int) -> "Frame":
@@ -98,7 +98,7 @@ def rectified_colours(image: np.ndarray, lens: Camera, pinhole: Camera | None = 
     return cv2.remap(image, *_rectifying_maps(lens, pinhole), cv2.INTER_LINEAR)
 
 
-def rectified_picks(image: np.ndarray, camera: Camera) -> np.ndarray:
+def rectified_nearest(image: np.ndarray, camera: Camera) -> np.ndarray:
     """Rectifies by nearest neighbour, for depths and class ids, which must not be blended."""
     return cv2.remap(image, *_rectifying_maps(camera, camera.rectified), cv2.INTER_NEAREST)
 

@@ -65,7 +65,7 @@ def cross_matrix(vector: np.ndarray) -> np.ndarray:
     return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
 
 
-def carried_covariance(T_a_b: Pose, covariance: np.ndarray) -> np.ndarray:
+def transform_covariance(T_a_b: Pose, covariance: np.ndarray) -> np.ndarray:
     """Moves a twist's covariance (translation, rotation) from frame b to a, by the adjoint."""
     adjoint = np.kron(np.eye(2), T_a_b[:3, :3])
     adjoint[:3, 3:] = cross_matrix(T_a_b[:3, 3]) @ T_a_b[:3, :3]

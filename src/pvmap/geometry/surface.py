@@ -54,13 +54,13 @@ def up_direction(normals: np.ndarray, guess: np.ndarray = USUAL_UP) -> np.ndarra
     return up
 
 
-def squareness(normals: np.ndarray, up: np.ndarray) -> float:
+def manhattan_share(normals: np.ndarray, up: np.ndarray) -> float:
     """Returns the share of unit normals within 10 degrees of horizontal or vertical."""
     along = np.abs(normals @ up)
     return np.count_nonzero((along > 0.985) | (along < 0.174)) / max(len(normals), 1)
 
 
-def levelling_move(up: np.ndarray) -> Pose:
+def levelling_pose(up: np.ndarray) -> Pose:
     """Returns, as a pose, the smallest rotation that takes `up` to z."""
     return make_pose(np.zeros(3), Rotation.align_vectors(Z, up)[0])
 

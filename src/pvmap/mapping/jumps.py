@@ -12,7 +12,7 @@ MIN_TIMES_MEAN = 6  # a hand-held camera is never quite where its last velocity 
 MAX_STEP_NS = 250_000_000
 
 
-class Jumps:
+class JumpDetector:
     """A jump detector, which compares each pose with a constant-velocity prediction."""
 
     def __init__(self) -> None:
@@ -20,7 +20,7 @@ class Jumps:
         self._residuals_m: deque[float] = deque(maxlen=30)
         self._jumps: deque[tuple[int, float]] = deque(maxlen=100)
 
-    def hear(self, stamp_ns: int, pose: Pose) -> None:
+    def add(self, stamp_ns: int, pose: Pose) -> None:
         """Adds the next pose, and records a jump if it lies unusually far from the prediction."""
         if self._recent and not 0 < stamp_ns - self._recent[-1][0] <= MAX_STEP_NS:
             self._recent.clear()

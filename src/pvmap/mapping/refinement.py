@@ -32,7 +32,7 @@ class Refinement:
     centres: np.ndarray  # in the order in which a map lists its voxels
     top_k: TopK
 
-    def leave_beside(self, map_path: Path) -> None:
+    def write_beside(self, map_path: Path) -> None:
         """Writes the refinement beside the map, where the map's writer will find it."""
         packed = pack(
             edition=np.array(self.edition, np.uint64),

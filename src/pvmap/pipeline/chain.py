@@ -20,7 +20,7 @@ from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.geometry.up import SURE, Up, Z
 from pvmap.keyframes.selector import KeyframeSelector
-from pvmap.mapping.jumps import Jumps
+from pvmap.mapping.jumps import JumpDetector
 from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED, MappedFrames
 from pvmap.networks.pixel_voxel.segmenter import Segmenter
 from pvmap.pipeline.mapper import Mapper
@@ -53,9 +53,9 @@ class Pipeline:
         self.selector = KeyframeSelector(settings.keyframes, SelfFilter(settings.sensor))
         if state := mapper.map.file.metadata("selector"):
             self.selector.restore(unpack(state))
-        self._labelling = ThreadPoolExecutor(segmenter.at_once, "labelling")
+        self._labelling = ThreadPoolExecutor(segmenter.concurrency, "labelling")
         self._mapping = SerialExecutor("mapping", BACKLOG)
-        self._jumps, self._poses_are_given = Jumps(), settings.slam.poses != "slam"
+        self._jumps, self._poses_are_given = JumpDetector(), settings.slam.poses != "slam"
         self._mapped_frames = MappedFrames(mapper.map.file, recording)
         self._up_finder, self._up = segmenter.up_finder(), Up(Z, 0.0)
         self._held, self._patience = deque[PendingKeyframe](), BACKLOG
@@ -81,7 +81,7 @@ class Pipeline:
             if keyframe := self.selector.select(frame, pose):
                 self._enqueue(keyframe, pose)
         if self._mapping.is_idle and self.mapper.save_is_due:
-            self._mapping.add(self.mapper.keep_up)
+            self._mapping.add(self.mapper.run_due_tasks)
 
     def finish(self) -> dict[int, Trajectory]:
         """Fuses what is queued, applies the final corrections, and returns each piece's poses."""
@@ -120,7 +120,7 @@ class Pipeline:
             self.mapper.map.correct(corrections)
             self.mapper.fuse(labelling.result(), pose, jump_m)
             mark_progress()
-            self.mapper.keep_up()
+            self.mapper.run_due_tasks()
 
         self._mapping.add(fuse)
 
@@ -144,7 +144,7 @@ class Pipeline:
         """Returns False for a frame that an earlier run has mapped, but still looks for jumps."""
         self._mapped_frames.notice(frame)
         if pose is not None and self._poses_are_given:
-            self._jumps.hear(frame.stamp_ns, pose)
+            self._jumps.add(frame.stamp_ns, pose)
         if is_known := frame.stamp_ns in self._mapped_frames:
             self.meter.dropped[ALREADY_MAPPED] += 1
             if (latest := self.mapper.map.log.latest) and frame.stamp_ns <= latest.stamp_ns:

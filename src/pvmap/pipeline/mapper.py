@@ -109,7 +109,7 @@ class Mapper:
             self._is_correcting = self.map.follow_corrections(at_rest)
         self._has_changed |= self.map.volume is not volume
 
-    def keep_up(self) -> bool:
+    def run_due_tasks(self) -> bool:
         """Starts an object search and saves, if either is due. Returns whether a save was due."""
         if self._search_is_due():
             self._start_search()

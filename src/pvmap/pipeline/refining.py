@@ -9,7 +9,7 @@ import numpy as np
 from pvmap.common.progress import Progress, silently
 from pvmap.errors import InputError, MapInUseError
 from pvmap.geometry.cloud import Cloud
-from pvmap.geometry.surface import levelling_move
+from pvmap.geometry.surface import levelling_pose
 from pvmap.mapping.refinement import Refinement, waiting_file
 from pvmap.mapping.store.folder_layout import DATABASE
 from pvmap.mapping.store.map_file import MapFile
@@ -34,11 +34,11 @@ def refine(map: Path, labeller: CloudLabeller, weight: float, progress: Progress
     with StoredMap(path) as stored:
         refinement = refinement_of(stored, labeller, weight, progress)
     try:
-        refinement.leave_beside(path)
+        refinement.write_beside(path)
         while (state := _state_of(path))[0] == refinement.edition:
             try:
                 with folder.held(), Mapper.of_stored(folder) as mapper:
-                    refinement.leave_beside(path)  # a mapper may have stopped half way
+                    refinement.write_beside(path)  # a mapper may have stopped half way
                     mapper.finish()
             except MapInUseError:
                 time.sleep(POLL_S)
@@ -66,7 +66,7 @@ def refinement_of(
         if not stored.count():
             raise InputError("The map is empty.")
         edition, parts = stored.edition(), [Cloud(p.centres, p.colours) for p in stored.parts()]
-        level = levelling_move(stored.up().direction)[:3, :3].astype(np.float32)
+        level = levelling_pose(stored.up().direction)[:3, :3].astype(np.float32)
     centres = np.concatenate([part.points for part in parts])
     parts = [Cloud(part.points @ level.T, part.colours) for part in parts]
     labelling = labeller.label(parts, progress)

@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from pvmap.common.meter import NO_POSE
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import T_BODY_OPTICAL
@@ -23,7 +24,7 @@ from pvmap.settings import InputSettings, SlamSettings
 SAMPLED_FRAMES, SAMPLES, MAX_FAULTS = 1000, 10, 100
 NOTHING_NEAR_M = 2.2  # a scene with nothing nearer may be in TUM's units, read as millimetres
 MAX_PAUSE_NS = 1_000_000_000  # between two pairs, for depth that only comes less often than colour
-NO_POSE, INVALID_POSE = "no pose", "invalid pose"
+INVALID_POSE = "invalid pose"
 BAD_IMAGE, NO_DEPTH = "missing, damaged or odd-sized image", "no valid depth"
 RESTAMPED = "Time stepped back, as in a looping bag. Later stamps go on from where it had been."
 

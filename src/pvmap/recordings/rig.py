@@ -13,7 +13,7 @@ from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import T_BODY_OPTICAL, Pose
 from pvmap.io.calibration import read_camera
 from pvmap.sensors.cloud_lens import CloudLens, find_lens
-from pvmap.sensors.lenses import Lenses, given_extrinsic
+from pvmap.sensors.lenses import RgbdCalibration, given_extrinsic
 from pvmap.settings import RigSettings
 
 MIN_AXIS_COSINE = np.cos(np.radians(40))  # of the angle between the two lenses' optical axes
@@ -23,7 +23,7 @@ NO_CALIBRATION = (
 )
 
 
-class Picture(NamedTuple):
+class SensorImage(NamedTuple):
     """A decoded image or organised cloud, with the TF frame that its header names."""
 
     frame_id: str
@@ -40,27 +40,27 @@ class Rig:
         """`locate(a, b)` gives T_a_b from TF."""
         self.calibrations: dict[str, Camera] = {}  # from CameraInfo, for "colour" and "depth"
         self.cloud_lens: CloudLens | None = None
-        self.lenses: Lenses | None = None
+        self.lenses: RgbdCalibration | None = None
         self._settings, self._locate = settings, locate
-        self.names_a_body = False  # whether the colour's frame has x forward
+        self.has_body_axes = False  # whether the colour's frame has x forward
         self._lenses_key: object = None
 
-    def frame(self, stamp_ns: int, colour: Picture | None, depth: Picture) -> Frame:
+    def frame(self, stamp_ns: int, colour: SensorImage | None, depth: SensorImage) -> Frame:
         """Returns the frame of two images. Without `colour`, the cloud's own is used."""
         if depth.pixels.dtype.names:
             if not self.cloud_lens or not self.cloud_lens.camera.has_size_of(depth.pixels):
                 self.cloud_lens = find_lens(depth.pixels)
             colour = colour or _own_colour(depth)
             metres = self.cloud_lens.depth_of(depth.pixels, self._settings.depth_scale)
-            depth = Picture(depth.frame_id, metres)
+            depth = SensorImage(depth.frame_id, metres)
         assert colour
         shapes = [(picture.frame_id, picture.pixels.shape) for picture in (colour, depth)]
-        key = shapes, dict(self.calibrations), self.names_a_body
+        key = shapes, dict(self.calibrations), self.has_body_axes
         if self.lenses is None or key != self._lenses_key:
             self.lenses, self._lenses_key = self._lenses_for(colour, depth), key
         return self.lenses.frame(stamp_ns, colour.pixels, depth.pixels)
 
-    def _lenses_for(self, colour: Picture, depth: Picture) -> Lenses:
+    def _lenses_for(self, colour: SensorImage, depth: SensorImage) -> RgbdCalibration:
         settings, cloud = self._settings, self.cloud_lens
         colour_lens = self._lens("colour", settings.camera, colour)
         depth_lens = cloud.camera if cloud else self._lens("depth", settings.depth_camera, depth)
@@ -72,8 +72,8 @@ class Rig:
             raise InputError(NO_CALIBRATION)
         if T_colour_depth is None and one_frame:
             if settings.camera and not (cloud or settings.depth_camera):
-                return Lenses(colour_lens)  # the file overrules the CameraInfo of both
-            return _in_one_frame(Lenses(colour_lens, depth_lens), depth)
+                return RgbdCalibration(colour_lens)  # the file overrules the CameraInfo of both
+            return _in_one_frame(RgbdCalibration(colour_lens, depth_lens), depth)
         if T_colour_depth is None:
             T_colour_depth = self._extrinsic_from_tf(colour.frame_id, depth.frame_id)
         if not depth_lens and not np.allclose(T_colour_depth, np.eye(4), atol=1e-4):
@@ -81,9 +81,9 @@ class Rig:
                 "Depth is not registered to colour, and no valid CameraInfo goes with it. Give "
                 "the depth camera's calibration file with --depth-camera."
             )
-        return Lenses(colour_lens, depth_lens, T_colour_depth)
+        return RgbdCalibration(colour_lens, depth_lens, T_colour_depth)
 
-    def _lens(self, kind: str, file: str, picture: Picture) -> Camera | None:
+    def _lens(self, kind: str, file: str, picture: SensorImage) -> Camera | None:
         height, width = picture.pixels.shape[:2]
         return read_camera(Path(file), (width, height)) if file else self.calibrations.get(kind)
 
@@ -98,7 +98,7 @@ class Rig:
         pose = pose @ self.cloud_lens.T_cloud_optical if self.cloud_lens else pose
         # Either frame may have x forward. The lenses themselves face the same way.
         rotated = np.linalg.inv(T_BODY_OPTICAL) @ pose
-        usual = rotated @ T_BODY_OPTICAL if self.names_a_body else pose
+        usual = rotated @ T_BODY_OPTICAL if self.has_body_axes else pose
         for T_colour_depth in usual, rotated, pose @ T_BODY_OPTICAL:
             if T_colour_depth[2, 2] > MIN_AXIS_COSINE:
                 return T_colour_depth
@@ -108,7 +108,7 @@ class Rig:
         )
 
 
-def _in_one_frame(lenses: Lenses, depth: Picture) -> Lenses:
+def _in_one_frame(lenses: RgbdCalibration, depth: SensorImage) -> RgbdCalibration:
     if lenses.depth and np.array_equal(lenses.depth.matrix, lenses.colour.matrix):
         lenses = lenses.with_depth_sized(depth.pixels.shape)
     if lenses.registers and not depth.frame_id:
@@ -119,7 +119,7 @@ def _in_one_frame(lenses: Lenses, depth: Picture) -> Lenses:
     return lenses
 
 
-def _own_colour(cloud: Picture) -> Picture:
+def _own_colour(cloud: SensorImage) -> SensorImage:
     if (colours := point_colours(cloud.pixels)) is None:
         raise InputError("The cloud has no field 'rgb', and no colour images go with it.")
-    return Picture(cloud.frame_id, colours)
+    return SensorImage(cloud.frame_id, colours)

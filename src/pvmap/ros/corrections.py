@@ -2,7 +2,6 @@
 
 import re
 from collections import deque
-from dataclasses import replace
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
@@ -14,7 +13,7 @@ from pvmap.errors import InputError
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import CLOCK_RESET_NS, Trajectory
-from pvmap.mapping.jumps import Jumps
+from pvmap.mapping.jumps import JumpDetector
 from pvmap.recordings.messages import decode_points, decode_pose, decode_stamp
 from pvmap.ros import messages
 
@@ -26,11 +25,11 @@ def piece_frame(map_frame: str, piece: int) -> str:
     return map_frame if piece == MAIN_PIECE else f"{map_frame}_piece_{piece}"
 
 
-def encode(header: Header, corrections: Corrections, session: int) -> PointCloud2:
+def encode(header: Header, corrections: Corrections) -> PointCloud2:
     """Returns a cloud with a point for each entry, at the camera's position in the map."""
     count, positions = len(corrections.pieces), corrections.T_map_camera[:, :3, 3]
     columns = (
-        np.full(count, session, np.uint32),
+        np.full(count, corrections.session, np.uint32),
         *np.array(np.divmod(corrections.stamps_ns, 10**9), np.int32),
         corrections.T_odom_camera.reshape(count, 16),
         corrections.T_map_camera.reshape(count, 16),
@@ -40,8 +39,7 @@ def encode(header: Header, corrections: Corrections, session: int) -> PointCloud
     return messages.cloud(header, positions, white, **dict(zip(FIELDS, columns, strict=True)))
 
 
-def decode(message: PointCloud2) -> tuple[Corrections, int]:
-    """Returns the corrections and their session id."""
+def decode(message: PointCloud2) -> Corrections:
     rows = decode_points(message, *FIELDS).ravel()
     session, sec, nanosec, in_odom, in_map, pieces = (rows[name] for name in FIELDS)
     if not len(rows) or [rows[name][0].size for name in FIELDS] != [1, 1, 1, 16, 16, 1]:
@@ -51,7 +49,7 @@ def decode(message: PointCloud2) -> tuple[Corrections, int]:
     is_rigid = np.isfinite(poses).all() and np.allclose(np.linalg.det(poses), 1, atol=0.1)
     if not (is_rigid and session[0] > 0 and (np.diff(stamps_ns) >= 0).all()):
         raise InputError("A correction needs rigid poses, ascending stamps and a session above 0.")
-    return Corrections(stamps_ns, poses[0], poses[1], pieces.astype(int)), int(session[0])
+    return Corrections(stamps_ns, poses[0], poses[1], pieces.astype(int), int(session[0]))
 
 
 class Receiver:
@@ -62,28 +60,21 @@ class Receiver:
     """
 
     def __init__(self) -> None:
-        self.session, self.start_ns, self.corrections = 0, 0, Corrections()  # 0 until one is heard
+        self.session, self.corrections = 0, Corrections()  # 0 until one is heard
         self.confirmed_ns: deque[int] = deque(maxlen=10)
 
     def hear(self, message: PointCloud2) -> None:
-        heard, session = decode(message)
-        if session != self.session:
+        heard = decode(message)
+        if heard.session != self.session:
             self.confirmed_ns.clear()
         if (stamp_ns := decode_stamp(message.header)) not in self.confirmed_ns:
             self.confirmed_ns.append(stamp_ns)
-        self.session, self.start_ns = session, int(heard.stamps_ns[0])
-        # The first entry also holds for all earlier times, so its stamp is free to carry the
-        # session id into the map file. Negated, the id sorts before every real stamp.
-        self.corrections = replace(heard, stamps_ns=np.append(-session, heard.stamps_ns[1:]))
+        self.session, self.corrections = heard.session, heard
 
     def forget_before(self, stamp_ns: int) -> None:
         """Forgets earlier confirmations, since a bag that loops brings their stamps again."""
         while self.confirmed_ns and self.confirmed_ns[0] != stamp_ns:
             self.confirmed_ns.popleft()
-
-    def continues(self, stored: Corrections) -> bool:
-        """Returns whether corrections from a map file are of the present session."""
-        return bool(stored.stamps_ns[0] == -self.session)
 
 
 def encode_path(corrections: Corrections, stamp_ns: int, map_frame: str) -> Path:
@@ -111,7 +102,7 @@ class Listener:
     """
 
     def __init__(self) -> None:
-        self.odometry, self.jumps = Trajectory(), Jumps()
+        self.odometry, self.jumps = Trajectory(), JumpDetector()
         self.session = 0  # a new one starts when the clock is set back, or SLAM is restarted
         self._path_stamp_ns = 0
         self._recalled: dict[int, Pose] = {}  # odometry from before we listened, by stamp
@@ -123,7 +114,7 @@ class Listener:
         if self.odometry and stamp_ns < self.odometry.stamps_ns[-1] - CLOCK_RESET_NS:
             self.session += 1
         if not self._entries:  # a source that corrects the past needs no guessing
-            self.jumps.hear(stamp_ns, pose)
+            self.jumps.add(stamp_ns, pose)
         self._outdated |= not self.is_current(self._entries[-1][0] if self._entries else 0)
         self.odometry.overwrite(stamp_ns, pose)
 
@@ -164,7 +155,8 @@ class Listener:
                 if (in_odom := self._recalled.get(stamp_ns, self.odometry.at(stamp_ns))) is not None
             ]
             if rows:
-                self._corrections = Corrections(*map(np.array, zip(*rows, strict=True)))
+                stamps_ns, odoms, maps, pieces = map(np.array, zip(*rows, strict=True))
+                self._corrections = Corrections(stamps_ns, odoms, maps, pieces)
             self._outdated = False
         return self._corrections
 

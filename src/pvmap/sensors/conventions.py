@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.frame_tree import lineage
+from pvmap.geometry.frame_tree import ancestry
 from pvmap.geometry.poses import T_BODY_OPTICAL, Pose, is_within
-from pvmap.geometry.surface import USUAL_UP, coarse_normals, flat_normals, squareness
+from pvmap.geometry.surface import USUAL_UP, coarse_normals, flat_normals, manhattan_share
 from pvmap.geometry.up import SENSED, Up
 
 LEVEL_FRAMES = ("base_link", "base_footprint", "odom", "map", "world")
@@ -33,7 +33,7 @@ def body_note(frame: str) -> str:
 
 def level_pose(frame: str, parents: Mapping[str, str], locate: Locate) -> Pose | None:
     """Returns the frame's pose in its highest ancestor whose name implies z up, or None."""
-    for name in reversed(lineage(parents, frame)[1:]):
+    for name in reversed(ancestry(parents, frame)[1:]):
         if name.endswith(LEVEL_FRAMES) and (pose := locate(name, frame)) is not None:
             return pose
     return None
@@ -41,7 +41,7 @@ def level_pose(frame: str, parents: Mapping[str, str], locate: Locate) -> Pose |
 
 def has_optical_child(frame: str, parents: Mapping[str, str], locate: Locate) -> bool:
     """Returns whether the frame is the body frame of an optical frame below it in TF."""
-    below = (name for name in list(parents) if frame in lineage(parents, name)[1:])
+    below = (name for name in list(parents) if frame in ancestry(parents, name)[1:])
     poses = (locate(frame, name) for name in below if is_named_optical(name))
     return any(pose is not None and is_within(pose, T_BODY_OPTICAL, 0.1, 5) for pose in poses)
 
@@ -55,7 +55,7 @@ def has_body_axes(view: Frame, T_level_frame: Pose) -> bool:
         return False
     normals = flat_normals(coarse_normals(view))
     as_optical, as_body = T_level_frame[2, :3], (T_level_frame @ T_BODY_OPTICAL)[2, :3]
-    optical, body = squareness(normals, as_optical), squareness(normals, as_body)
+    optical, body = manhattan_share(normals, as_optical), manhattan_share(normals, as_body)
     if abs(body - optical) > 0.2 and max(body, optical) > 0.5:  # only one makes the scene level
         return body > optical
     would_face_the_ceiling = as_body @ USUAL_UP > 0.7

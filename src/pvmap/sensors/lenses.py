@@ -17,7 +17,7 @@ SAME_LENS_PIXELS = 0.6
 
 
 @dataclass(frozen=True, eq=False)
-class Lenses:
+class RgbdCalibration:
     """The calibration of an RGB-D camera: both intrinsics, and the extrinsic between them."""
 
     colour: Camera
@@ -57,7 +57,7 @@ class Lenses:
             raise InputError("The depth camera's focal length is under 1 % of the colour's.")
         return Reprojection.of(self.depth, self.T_colour_depth)
 
-    def with_depth_sized(self, shape: tuple[int, ...]) -> "Lenses":
+    def with_depth_sized(self, shape: tuple[int, ...]) -> "RgbdCalibration":
         """Returns the calibration with the depth camera scaled to an image's shape.
 
         Registered depth often shares the calibration of larger colour images.

@@ -12,7 +12,7 @@ from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import T_BODY_OPTICAL, Pose, is_within, transform
 
 STEP_M, STEP_DEGREES = 0.25, 12.0
-PAIRS, MIN_PAIRS, SHOTS_AT_REST = 12, 2, 30
+PAIRS, MIN_PAIRS, FRAMES_AT_REST = 12, 2, 30
 POINTS, MIN_OVERLAP = 80 * 60, 0.1
 DEPTH_TOLERANCE = 0.04  # of the depth
 MIN_AGREEMENT = 0.5
@@ -52,7 +52,7 @@ class PoseCheck:
         """Considers the next frame. `read` is called only for the few frames that are needed."""
         last, self._frames = self._last, self._frames + 1
         has_moved = not (last and is_within(last[1], pose, STEP_M, STEP_DEGREES))
-        if not has_moved and self._frames % SHOTS_AT_REST:
+        if not has_moved and self._frames % FRAMES_AT_REST:
             return
         with suppress(InputError):
             if not (frame := read().shrunk(POINTS, POINTS)).depth.any():

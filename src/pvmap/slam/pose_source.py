@@ -6,13 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
-from pvmap.common.meter import Meter
+from pvmap.common.meter import NO_POSE, Meter
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import BY_CONVENTION, Up, Z
 from pvmap.io.stamped_lists import read_trajectory
-from pvmap.recordings.playback import NO_POSE
 from pvmap.sensors.self_filter import SelfFilter
 from pvmap.settings import RobotSettings, SensorSettings, SlamSettings
 from pvmap.slam.estimate import PoseEstimate, State

@@ -7,7 +7,7 @@ import numpy as np
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.poses import Pose, carried_covariance
+from pvmap.geometry.poses import Pose, transform_covariance
 from pvmap.geometry.up import Up, Z
 from pvmap.sensors.self_filter import SelfFilter
 from pvmap.slam.backend.place_recognition import PlaceRecogniser
@@ -183,11 +183,11 @@ class Slam:
         best = self._tracker.best_reference(found.pose)
         if add_anchor and view.has_depth:
             new, edge = self._tracker.new_anchor(view, found, self._motion.take_unobserved_sigmas())
-            self._drift += carried_covariance(pose, edge.covariance)
+            self._drift += transform_covariance(pose, edge.covariance)
             self._start_segment(self._add_anchor(new, edge, view), view, found.pose, pose)
         elif best != self._tracker.reference or jumped:
             self._start_segment(best, view, found.pose, pose)
-        drift = carried_covariance(np.linalg.inv(pose), self._drift)
+        drift = transform_covariance(np.linalg.inv(pose), self._drift)
         total = drift + found.covariance_with(self._motion.unobserved_sigmas)
         step = found.covariance + found.covariance_with(step_sigmas)
         state = State.TRACKING if observable else State.CARRIED
@@ -209,7 +209,7 @@ class Slam:
         T_odom_camera = pose if T_odom_camera is None else T_odom_camera
         self._jump(self._add_anchor(anchor, pose, view), view, pose, T_odom_camera)
         own = own_fit.covariance if own_fit else np.zeros((6, 6))
-        drift = carried_covariance(np.linalg.inv(T_odom_camera), self._drift)
+        drift = transform_covariance(np.linalg.inv(T_odom_camera), self._drift)
         return PoseEstimate(T_odom_camera, State.TRACKING, True, drift + own, own)
 
     def _add_anchor(self, anchor: Anchor, origin: Edge | Pose, view: View) -> int:

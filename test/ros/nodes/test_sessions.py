@@ -64,7 +64,7 @@ class SessionBench(Bench):
 
     def send_corrections(self, session, confirmed_s, metres_by_second):
         header = messages.header(confirmed_s * SECOND, "map")
-        message = corrections.encode(header, shifted(metres_by_second), session)
+        message = corrections.encode(header, replace(shifted(metres_by_second), session=session))
         self.deliver(topics.CORRECTIONS, message)
 
     def send_keyframe(self, second, pose=POSE):
@@ -90,10 +90,9 @@ class SessionBench(Bench):
 def test_corrections_survive_their_message_exactly():
     poses = np.array([camera_pose(x, left=10 * x) for x in range(4)])
     stamps_ns = np.array([1_700_000_000_123_456_789, 1_700_000_001_000_000_001])
-    sent = Corrections(stamps_ns, poses[:2], poses[2:], np.array([0, 3]))
-    heard, session = corrections.decode(corrections.encode(messages.header(0, ""), sent, 2**32 - 1))
-    assert session == 2**32 - 1
-    for name in ("stamps_ns", "T_odom_camera", "T_map_camera", "pieces"):
+    sent = Corrections(stamps_ns, poses[:2], poses[2:], np.array([0, 3]), 2**32 - 1)
+    heard = corrections.decode(corrections.encode(messages.header(0, ""), sent))
+    for name in ("stamps_ns", "T_odom_camera", "T_map_camera", "pieces", "session"):
         np.testing.assert_array_equal(getattr(heard, name), getattr(sent, name))
 
 
@@ -101,7 +100,8 @@ def test_corrections_survive_their_message_exactly():
 def test_a_malformed_correction_is_refused(fault):
     sent = shifted({2: 0, 1: 0} if fault == "unsorted" else {1: 0, 2: 0})
     sent.T_odom_camera[1, 0, 0] = {"singular": 0, "nan": np.nan}.get(fault, 1)
-    message = corrections.encode(messages.header(0, "map"), sent, int(fault != "no session"))
+    sent = replace(sent, session=int(fault != "no session"))
+    message = corrections.encode(messages.header(0, "map"), sent)
     message.width *= fault != "empty"
     message.fields[-2].count -= fault == "short"
     with pytest.raises(InputError, match="A correction needs"):

@@ -21,14 +21,15 @@ class Session(NamedTuple):
     corrections: Corrections  # the last ones applied to its keyframes
 
     def packed(self) -> bytes:
-        numbers = np.array([self.first_id, self.pieces_before], np.int64)
-        return pack(numbers=numbers, **asdict(self.corrections))
+        arrays = asdict(self.corrections)
+        ids = [session] if (session := arrays.pop("session")) else []
+        return pack(numbers=np.array([*self[:2], *ids], np.int64), **arrays)
 
     @classmethod
     def unpacked(cls, packed: bytes) -> Self:
         parts = unpack(packed)
-        first_id, pieces_before = parts.pop("numbers").tolist()
-        return cls(first_id, pieces_before, Corrections(**parts))
+        first_id, pieces_before, *ids = parts.pop("numbers").tolist()
+        return cls(first_id, pieces_before, Corrections(**parts, session=sum(ids)))
 
 
 def renumbered(pieces: Pieces, pieces_before: int) -> Pieces:

@@ -13,7 +13,7 @@ from pvmap.geometry.surface import (
     coarse_normals,
     flat_normals,
     levelling_rotation,
-    squareness,
+    manhattan_share,
     up_direction,
 )
 from pvmap.geometry.up import (
@@ -108,7 +108,7 @@ class UpFinder:
     def _refined(self, belief: Up) -> Up:
         """Fits the chosen direction to the normals, but keeps a trusted belief that agrees."""
         up = up_direction(self._normals, self._found.direction)
-        is_measured = squareness(self._normals, up) > MIN_SQUARENESS
+        is_measured = manhattan_share(self._normals, up) > MIN_SQUARENESS
         tolerance_degrees = error_degrees(self._keyframes) if is_measured else 45
         if (
             belief.odds >= BY_CONVENTION

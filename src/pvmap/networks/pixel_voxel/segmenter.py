@@ -54,16 +54,16 @@ class Segmenter:
     """Labels RGB-D frames with a Pixel-Voxel model, on the CPU or a GPU."""
 
     def __init__(
-        self, model: Model, settings: SegmenterSettings | None = None, side_by_side: bool = False
+        self, model: Model, settings: SegmenterSettings | None = None, concurrent: bool = False
     ) -> None:
-        """With `side_by_side`, each CPU thread labels its own frame and never waits for another."""
+        """With `concurrent`, each CPU thread labels its own frame and never waits for another."""
         self._model, self._settings = model, settings or SegmenterSettings()
         self.classes, self._config = model.card.classes, model.card.architecture
         self._backbone = find_backbone(self._config.trunk, self._settings.trunk)
         self._threads = self._settings.threads or min(usable_cores(), MAX_THREADS)
         self.device = resolve_device(self._settings.device)
         # The number of threads that may call `segment` at the same time.
-        self.at_once = self._threads if side_by_side and self.device.name == "cpu" else 1
+        self.concurrency = self._threads if concurrent and self.device.name == "cpu" else 1
         self._network = self._load()
 
     def segment(self, frame: Frame) -> Segmentation:
@@ -99,7 +99,7 @@ class Segmenter:
             return scores - scores.mean()
 
         rolls = [roll_of(candidate) for candidate in candidates]
-        with ThreadPoolExecutor(self.at_once) as threads:
+        with ThreadPoolExecutor(self.concurrency) as threads:
             scores = dict(zip(set(rolls), threads.map(scores_at, set(rolls)), strict=True))
         return np.array([scores[roll][index] for index, roll in enumerate(rolls)])
 
@@ -116,7 +116,7 @@ class Segmenter:
 
     def _load(self) -> "CpuNetwork | CudaNetwork":
         if self.device.name == "cpu":
-            return CpuNetwork(self._model, self._backbone, self._threads // self.at_once)
+            return CpuNetwork(self._model, self._backbone, self._threads // self.concurrency)
         from pvmap.networks.pixel_voxel.torch_runtime import CudaNetwork
 
         return CudaNetwork(self._model, self._backbone, self.device.name)

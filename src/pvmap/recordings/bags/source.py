@@ -19,7 +19,7 @@ from pvmap.recordings.bags.transforms import Transforms
 from pvmap.recordings.image_messages import colour_notes, decode_colour, decode_depth
 from pvmap.recordings.messages import Message, decode_points, decode_stamp
 from pvmap.recordings.recording import LazyFrame, PoseLog
-from pvmap.recordings.rig import NO_CALIBRATION, Picture, Rig
+from pvmap.recordings.rig import NO_CALIBRATION, Rig, SensorImage
 from pvmap.sensors.pairing import Stamped, paired
 from pvmap.settings import InputSettings, SlamSettings
 
@@ -94,6 +94,6 @@ class BagSource:
     def _read(self, stamp_ns: int, colour: Message, depth: Message) -> Frame:
         scale, stream = self._settings.depth_scale, self._depth
         readings = decode_points(depth) if stream.is_cloud else decode_depth(depth, scale)
-        photo = Picture(self._colour.frame_id, decode_colour(colour)) if self._colour else None
-        self._rig.names_a_body = bool(self.image_frame and self.image_frame.is_body)
-        return self._rig.frame(stamp_ns, photo, Picture(stream.frame_id, readings))
+        photo = SensorImage(self._colour.frame_id, decode_colour(colour)) if self._colour else None
+        self._rig.has_body_axes = bool(self.image_frame and self.image_frame.is_body)
+        return self._rig.frame(stamp_ns, photo, SensorImage(stream.frame_id, readings))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from pvmap.errors import InputError
-from pvmap.geometry.frame_tree import lineage
+from pvmap.geometry.frame_tree import ancestry
 from pvmap.geometry.poses import Pose
 from pvmap.recordings.bags.links import Link
 from pvmap.recordings.bags.storage import TF_TYPES, Bag
@@ -82,7 +82,7 @@ class Transforms:
     def world_of(self, frame: str) -> tuple[str, list[Link]]:
         """Returns the frame to map in, and the dynamic links between it and `frame`."""
         self.read_all()
-        line = lineage(self.parents, frame)
+        line = ancestry(self.parents, frame)
         maps = [name for name in line[1:] if name.rpartition("/")[2] == "map"]
         line = line[: line.index(maps[0]) + 1] if maps else line
         if not (links := [self.links[child] for child in line[:-1] if child not in self._static]):
@@ -107,7 +107,7 @@ class Transforms:
         return np.linalg.inv(ends[0]) @ ends[1]
 
     def _path(self, target: str, source: str) -> Path | None:
-        ours, theirs = lineage(self.parents, target), lineage(self.parents, source)
+        ours, theirs = ancestry(self.parents, target), ancestry(self.parents, source)
         if (common := next((frame for frame in ours if frame in theirs), None)) is None:
             return None
         return ours[: ours.index(common)], theirs[: theirs.index(common)]
@@ -115,7 +115,7 @@ class Transforms:
     def _add(self, transform: Message, logged_ns: int, is_static: bool) -> None:
         parent, child = frame_name(transform.header.frame_id), frame_name(transform.child_frame_id)
         known = self.links.get(child)
-        is_ours = any(child in lineage(self.parents, frame) for frame in self._frames)
+        is_ours = any(child in ancestry(self.parents, frame) for frame in self._frames)
         if known and not is_ours and known.count >= KEPT_OF_OTHER_LINKS:
             return
         try:

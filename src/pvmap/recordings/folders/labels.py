@@ -3,7 +3,7 @@
 import numpy as np
 
 from pvmap.errors import InputError
-from pvmap.geometry.frame import Frame, rectified_picks
+from pvmap.geometry.frame import Frame, rectified_nearest
 from pvmap.io.images import read_labels
 from pvmap.io.stamped_lists import read_image_list
 from pvmap.recordings.folders.source import FolderSource
@@ -23,5 +23,5 @@ class TumLabels:
     def of(self, frame: Frame) -> np.ndarray | None:
         """Returns the rectified label image that has the frame's stamp, or None."""
         if path := self._paths.get(frame.stamp_ns):
-            return rectified_picks(read_labels(path, self._camera, self.classes), self._camera)
+            return rectified_nearest(read_labels(path, self._camera, self.classes), self._camera)
         return None

@@ -17,7 +17,7 @@ from pvmap.recordings.folders.layouts import Layout
 from pvmap.recordings.folders.video import Video
 from pvmap.recordings.pose_files import file_pose_log
 from pvmap.recordings.recording import LazyFrame, PoseLog
-from pvmap.sensors.lenses import Lenses, given_extrinsic
+from pvmap.sensors.lenses import RgbdCalibration, given_extrinsic
 from pvmap.sensors.pairing import Stamped, paired
 from pvmap.settings import InputSettings, SlamSettings
 
@@ -34,7 +34,9 @@ class FolderSource:
         self.layout, self._settings = layout, settings
         self.notes: list[str] = []
         self.usual_depth_m = layout.usual_depth_m
-        self.lenses: Lenses | None = None  # made at the first frame, as a matrix needs its size
+        self.lenses: RgbdCalibration | None = (
+            None  # made at the first frame, as a matrix needs its size
+        )
         self._camera_file = Path(settings.camera) if settings.camera else layout.camera_file
         if not layout.depth:
             raise InputError(f"{layout.folder} has colour images, but no depth images.")
@@ -101,7 +103,7 @@ class FolderSource:
             depth[confidence == 0] = 0
         return depth
 
-    def _lenses_for(self, rgb: np.ndarray, depth: np.ndarray) -> Lenses:
+    def _lenses_for(self, rgb: np.ndarray, depth: np.ndarray) -> RgbdCalibration:
         settings, camera_file = self._settings, self._camera_file
         colour_size, depth_size = (rgb.shape[1], rgb.shape[0]), (depth.shape[1], depth.shape[0])
         depth_file = Path(settings.depth_camera or self.layout.folder / SCANNET_DEPTH_CAMERA)
@@ -115,4 +117,6 @@ class FolderSource:
         colour = read_camera(camera_file, colour_size) if camera_file else self.layout.known_camera
         assert colour
         lens = read_camera(depth_file, depth_size) if has_depth_lens else None
-        return Lenses(colour, lens, np.eye(4) if T_colour_depth is None else T_colour_depth)
+        return RgbdCalibration(
+            colour, lens, np.eye(4) if T_colour_depth is None else T_colour_depth
+        )

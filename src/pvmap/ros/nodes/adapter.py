@@ -23,7 +23,7 @@ from pvmap.recordings.image_messages import (
     decode_depth,
 )
 from pvmap.recordings.messages import decode_driver_camera, decode_stamp, frame_name
-from pvmap.recordings.rig import Picture, Rig
+from pvmap.recordings.rig import Rig, SensorImage
 from pvmap.recordings.topic_names import TRANSPORTS, camera_namespace, names_rectified_images
 from pvmap.ros.base.foreign_topic import ForeignTopic
 from pvmap.ros.base.node import StageNode, run
@@ -142,16 +142,16 @@ class AdapterNode(StageNode):
                 raise InputError(f"A picture cannot be decoded: {error}") from error
             frame = self._rig.frame(
                 stamp_ns,
-                Picture(named_frame, photo),
-                Picture(frame_name(depth.header.frame_id), readings),
+                SensorImage(named_frame, photo),
+                SensorImage(frame_name(depth.header.frame_id), readings),
             ).shrunk(MAX_COLOUR_PIXELS, MAX_COLOUR_PIXELS)
         if not self._scale_is_checked and frame.depth.any():
             check_depth_scale([frame], POSSIBLE_DEPTH_M)
             self._scale_is_checked = True
         if (optical_frame := self._optical.of(named_frame, frame)) is None:
             self.meter.dropped["waiting for TF"] += 1
-        elif self._rig.names_a_body != self._optical.is_body:  # the lenses are to be placed anew
-            self._rig.names_a_body = self._optical.is_body
+        elif self._rig.has_body_axes != self._optical.is_body:  # the lenses are to be placed anew
+            self._rig.has_body_axes = self._optical.is_body
         else:
             if self._is_listening and self._optical.is_decided:
                 self._is_listening = False

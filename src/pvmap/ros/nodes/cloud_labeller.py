@@ -11,6 +11,7 @@ from nav_msgs.msg import Odometry
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header, String
 
+from pvmap.common.meter import NO_POSE
 from pvmap.geometry.cloud import Cloud
 from pvmap.geometry.poses import Pose, is_within
 from pvmap.geometry.trajectory import Trajectory
@@ -76,9 +77,9 @@ class CloudLabellerNode(StageNode):
         chosen = posed[-1] if posed else len(poses) - 1
         *skipped, cloud = (self._waiting.popleft() for _ in range(chosen + 1))
         if skipped:
-            self.meter.dropped["labelling busy" if posed else "no pose"] += len(skipped)
+            self.meter.dropped["labelling busy" if posed else NO_POSE] += len(skipped)
         if not posed and self._scan.get_subscription_count():
-            self.refuse("no pose", self._why_no_pose(cloud))
+            self.refuse(NO_POSE, self._why_no_pose(cloud))
         with self.refusing():
             self._label(cloud, poses[chosen])
         self._waiting_since_s = time.monotonic()  # no pose could be heard meanwhile

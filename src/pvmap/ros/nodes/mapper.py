@@ -194,9 +194,9 @@ class MapperNode(StageNode):
         self._slam.hear(message)
         if not before:
             self._poses = corrections.Listener()  # frees the odometry
-            if self._fused_ns is None or self._fused_ns >= self._slam.start_ns:
+            if self._fused_ns is None or self._fused_ns >= self._slam.corrections.stamps_ns[0]:
                 self._session = self._slam.session  # what came before discovery is of this session
-            self._rejoin_if(self._slam.continues)
+            self._rejoin_if(lambda stored: stored.session == self._slam.session)
         elif self._slam.session != before:
             self._renew_request()  # a keyframe that is under way will be dropped
         self._fuse_waiting()
@@ -292,7 +292,7 @@ class MapperNode(StageNode):
         keyframes = self.meter.counts["keyframes"]
         if keyframes > self._keyframes_at_save or mapper.idle_s > NEXT_KEYFRAME_S:
             self._keyframes_at_save = keyframes
-            if mapper.keep_up():
+            if mapper.run_due_tasks():
                 self._updates.mark()
         self.meter.counts["voxels"] = len(mapper.map)
         self.meter.counts["unsettled"] = int(mapper.is_busy)

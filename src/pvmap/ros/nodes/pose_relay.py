@@ -7,6 +7,7 @@ from typing import NamedTuple
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import CameraInfo, PointCloud2
 
+from pvmap.common.meter import NO_POSE
 from pvmap.errors import InputError
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import Trajectory
@@ -79,7 +80,7 @@ class PoseRelayNode(StageNode):
         for request in list(self._waiting):
             if (pose := self._pose(request)) is not None:
                 while self._waiting.popleft() is not request:
-                    self.meter.dropped["no pose"] += 1
+                    self.meter.dropped[NO_POSE] += 1
                 if not self._guard.admits(request.stamp_ns, pose):
                     self.meter.dropped["the pose does not fit the depth"] += 1
                     continue
@@ -87,7 +88,7 @@ class PoseRelayNode(StageNode):
                 self._odom.publish(messages.odometry(header, request.sensor_frame, pose))
                 self.meter.counts["poses"] += 1
         while self._waiting and time.monotonic() > self._waiting[0].deadline_s:
-            self.refuse("no pose", self._why_none(self._waiting.popleft()))
+            self.refuse(NO_POSE, self._why_none(self._waiting.popleft()))
 
     def _pose(self, request: Request) -> Pose | None:
         if not self._source:
@@ -105,8 +106,8 @@ class PoseRelayNode(StageNode):
         # A localiser's correction of odom comes seldom, and is no motion.
         moving = [
             f
-            for f in self._tree.lineage(source)
-            if f not in (*self._tree.lineage(target), self._frames.odom_frame)
+            for f in self._tree.ancestry(source)
+            if f not in (*self._tree.ancestry(target), self._frames.odom_frame)
         ]
         return (
             None
@@ -127,7 +128,7 @@ class PoseRelayNode(StageNode):
     def _why_none(self, request: Request) -> str:
         for target, source in self._links(request):
             if not self._tree.are_connected(target, source):
-                root = self._tree.lineage(source)[-1]
+                root = self._tree.ancestry(source)[-1]
                 remedy = f"Start the localiser, or map in '{root}' with map_frame:={root}."
                 if target != self._frames.map_frame or root == source == request.sensor_frame:
                     remedy = "Add the sensor to the URDF, or run static_transform_publisher."

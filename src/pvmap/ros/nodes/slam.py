@@ -110,7 +110,8 @@ class SlamNode(StageNode):
     def _publish_corrections(self, confirmed_ns: int) -> None:
         self._confirmed_ns, self._sent_corrections = confirmed_ns, self._poses.corrections
         header = messages.header(confirmed_ns, self._map_frame)
-        self._corrections.publish(corrections.encode(header, self._sent_corrections, self._session))
+        ours = replace(self._sent_corrections, session=self._session)
+        self._corrections.publish(corrections.encode(header, ours))
 
     def _on_wheel_origin(self, origin: PoseStamped) -> None:
         self._poses.wheels.T_map_odom = decode_pose(origin.pose)
@@ -160,9 +161,7 @@ class SlamNode(StageNode):
         if not before or frame.stamp_ns < before[0] - CLOCK_RESET_NS:
             self._session = 1 + secrets.randbelow(2**32 - 1)
             self._publish_corrections(frame.stamp_ns)
-        if (
-            estimate.jumped
-        ):  # a follower of the Path must know before it gets a pose of the new place
+        if estimate.jumped:  # a follower of the Path must know before it gets the new pose
             self._publish_path().result()
         header = messages.header(frame.stamp_ns, self._odom_frame)
         self._odom.publish(_odometry(header, self._optical_frame, estimate, before))

@@ -141,7 +141,7 @@ class TfPublisherNode(StageNode):
             self._sightings.clear()
 
     def _role_by_tree(self) -> tuple[Role, str]:
-        above = self._tree.lineage(self._camera)
+        above = self._tree.ancestry(self._camera)
         if self._map in above or self._odom in self._tree.parents:
             return Role.NONE, (
                 f"Another node localises the robot in TF, so pvmap's map may not be its "
@@ -159,7 +159,7 @@ class TfPublisherNode(StageNode):
 
     def _send_base(self, stamp_ns: int, T_odom_camera: Pose) -> None:
         """Publishes odometry for the root of the camera's tree, the only frame without a parent."""
-        root = self._tree.lineage(self._camera)[-1]
+        root = self._tree.ancestry(self._camera)[-1]
         T_camera_root = self._tree.pose(self._camera, root, stamp_ns)
         if T_camera_root is None and (T_camera_root := self._tree.pose(self._camera, root)) is None:
             return

@@ -11,7 +11,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.time import Time
 from tf2_ros import Buffer, StaticTransformBroadcaster, TransformException, TransformListener
 
-from pvmap.geometry.frame_tree import lineage
+from pvmap.geometry.frame_tree import ancestry
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import CLOCK_RESET_NS, MAX_GAP_NS
 from pvmap.recordings.messages import decode_pose, decode_stamp, frame_name
@@ -87,12 +87,12 @@ class RobotTree(Buffer):
             self._to_restore.append((time.monotonic() + IN_FLIGHT_S, transform))
         super().set_transform_static(transform, authority)
 
-    def lineage(self, frame: str) -> list[str]:
+    def ancestry(self, frame: str) -> list[str]:
         """Returns the frame and its ancestors, up to the root."""
-        return lineage(self.parents, frame)
+        return ancestry(self.parents, frame)
 
     def are_connected(self, first: str, second: str) -> bool:
-        return self.lineage(first)[-1] == self.lineage(second)[-1]
+        return self.ancestry(first)[-1] == self.ancestry(second)[-1]
 
     def look_up(self, target: str, source: str, stamp_ns: int = LATEST) -> TransformStamped | None:
         """Returns a transform or None. Waiting would block the callbacks that deliver it."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pvmap.geometry.poses import Pose
-from pvmap.geometry.surface import levelling_move, up_direction
+from pvmap.geometry.surface import levelling_pose, up_direction
 from pvmap.geometry.up import degrees_between, error_degrees
 from pvmap.slam.frontend.surfels import Surfels, merged
 
@@ -25,13 +25,13 @@ def ground_transform(
     """
     scene = merged(views)
     if not len(scene.points):
-        return np.eye(4) if guess is None else levelling_move(guess)
+        return np.eye(4) if guess is None else levelling_pose(guess)
     if guess is None:
         guess = np.sum([pose[:3, :3] @ LIKELY_UP for _, pose in views], axis=0)
     up = up_direction(scene.normals, guess := guess / np.linalg.norm(guess))
     if is_sensed and degrees_between(up, guess) < error_degrees(len(views)):
         up = guess
-    move = levelling_move(up)
+    move = levelling_pose(up)
     move[2, 3] = -_floor_height(scene.points @ up, scene.normals @ up > FACING_UP)
     return move
 

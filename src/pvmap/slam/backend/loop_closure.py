@@ -3,7 +3,7 @@
 import numpy as np
 
 from pvmap.geometry.poses import Pose, is_within, motion_between
-from pvmap.geometry.surface import levelling_move
+from pvmap.geometry.surface import levelling_pose
 from pvmap.geometry.up import Z
 from pvmap.slam.backend.ground import ground_transform
 from pvmap.slam.backend.pose_graph import shared_solver
@@ -89,7 +89,7 @@ class LoopCloser:
     def turn_upright(self, piece: int, up: np.ndarray) -> None:
         """Rotates a piece so that the direction `up` becomes its z axis."""
         members, poses = self.atlas.pieces == piece, self.atlas.poses.copy()
-        poses[members] = levelling_move(up) @ poses[members]
+        poses[members] = levelling_pose(up) @ poses[members]
         self.atlas.poses = poses
         self._ground(piece)
 
