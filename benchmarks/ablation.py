@@ -40,11 +40,11 @@ VARIANTS = {
 
 
 def held_out_report(dataset, recipe, model):
-    """As `pvmap eval` scores, but on the trunk's cached features."""
-    shape, head = model.card.architecture, Head(model)
-    weights = find_backbone(shape.trunk)
+    """As `pvmap eval` scores, but on the backbone's cached features."""
+    config, head = model.card.architecture, Head(model)
+    weights = find_backbone(config.trunk)
     examples = Examples(
-        dataset, shape.point_grid, recipe.augmentation, weights, CpuBackbone(weights, 1)
+        dataset, config.point_grid, recipe.augmentation, weights, CpuBackbone(weights, 1)
     )
     evaluation = Evaluation(dataset.classes, dataset.classes)
     for sample in hold_out(dataset.split("train"), recipe.held_out)[1]:

@@ -19,12 +19,11 @@ from scipy.spatial.transform import Rotation
 
 from pvmap.errors import InputError
 from pvmap.geometry.cloud import Cloud
-from pvmap.networks.cloud_up.choice import UNITS_M, find_reading
+from pvmap.networks.cloud_up.choice import UNITS_M, UPRIGHT, find_convention
 from pvmap.networks.cloud_up.sample import Sample
-from pvmap.networks.cloud_up.search import Reading
+from pvmap.networks.cloud_up.search import CloudConvention
 from pvmap.networks.model_file import read_cloud_model
 from pvmap.networks.spherical.cubes import Cubes
-from pvmap.pipeline.labelled_cloud import UPRIGHT
 
 SHAPE = read_cloud_model("sphere").card.architecture
 OUTCOMES = ("Right", "Refused", "Wrong, with a note", "Wrong")
@@ -53,7 +52,7 @@ def outcome(points, truth):
     sample = Sample()
     sample.add(points)
     try:
-        found, is_sure = find_reading(sample, None, None)
+        found, is_sure = find_convention(sample, None, None)
         if found.unit_m == truth.unit_m and found.up @ truth.up > np.cos(np.radians(10)):
             return "Right"
         cubes = Cubes([Cloud(points * found.unit_m)], SHAPE.cube_m)
@@ -68,7 +67,7 @@ def report(clouds):
     for name, cloud in clouds:
         for form, (turn, unit_m) in forms(random).items():
             points, start = cloud.points @ turn.T / unit_m, time.process_time()
-            if (result := outcome(points, Reading(turn[:, 2], unit_m))) != "Right":
+            if (result := outcome(points, CloudConvention(turn[:, 2], unit_m))) != "Right":
                 print(f"{name}, {form}, {unit_m} m: {result}", file=sys.stderr)
             longest_s = max(longest_s, time.process_time() - start)
             counts["One view" if "view" in name else "Several", form][result] += 1

@@ -53,7 +53,7 @@ def block_for(cloud, shape):
     )
     rows, _ = window_around(points[picks], points[0], POINTS)
     assert len(rows) == POINTS
-    sample = Patches.of(points, cubes.looks, picks[rows])
+    sample = Patches.of(points, cubes.appearance, picks[rows])
     return sample, block_of(sample, spacings_m[rows], shape, np.eye(3))
 
 
@@ -68,7 +68,7 @@ def compare(cloud):
         name = f"Full size, {kernel}{' with density' * density}, {millions:.2f} M parameters"
         jobs[name] = partial(net, [block])
     labeller = CloudLabeller(read_cloud_model("sphere"), "cpu")
-    sample, _ = block_for(cloud, labeller.shape)
+    sample, _ = block_for(cloud, labeller.config)
     spaced = Cloud(sample.points, sample.colours.astype(np.uint8))
     jobs["The shipped model, from points to labels"] = lambda: labeller.label([spaced]).at(
         spaced.points

@@ -53,19 +53,19 @@ class Paper:
         from pvmap.training.recipe import read_recipe
 
         torch.set_grad_enabled(False)
-        self.torch, self.shape = torch, read_recipe("paper_vgg16").architecture
-        self.trunk = Backbone(VGG16, find_backbone(VGG16).folder)
-        self.head = PixelVoxelNet(self.shape, (128, 256, 512, 512), 40).eval()
+        self.torch, self.config = torch, read_recipe("paper_vgg16").architecture
+        self.backbone = Backbone(VGG16, find_backbone(VGG16).folder)
+        self.head = PixelVoxelNet(self.config, (128, 256, 512, 512), 40).eval()
 
     def label(self, frame):
-        inputs = image_input(frame, self.shape.trunk), point_input(frame, self.shape.point_grid)
+        inputs = image_input(frame, self.config.trunk), point_input(frame, self.config.point_grid)
         image, cloud = (self.torch.from_numpy(each[None]) for each in inputs)
-        self.head(self.trunk(image), cloud)[-1].softmax(dim=-1)
+        self.head(self.backbone(image), cloud)[-1].softmax(dim=-1)
 
 
 class PlainBackbone(Paper):
     def label(self, frame):
-        self.trunk.body.features(self.torch.rand(1, 3, 512, 512))
+        self.backbone.body.features(self.torch.rand(1, 3, 512, 512))
 
 
 def main(recording):

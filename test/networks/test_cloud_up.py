@@ -9,13 +9,13 @@ from pvmap.geometry.axes import dominant_axes
 from pvmap.geometry.poses import transform
 from pvmap.geometry.up import Z
 from pvmap.networks.cloud_up import sample as sampling
-from pvmap.networks.cloud_up.choice import AXES, choose, find_reading, is_same, up_named
+from pvmap.networks.cloud_up.choice import AXES, choose, find_convention, is_same, up_named
 from pvmap.networks.cloud_up.ground import up_from_ground
 from pvmap.networks.cloud_up.sample import Sample
-from pvmap.networks.cloud_up.search import Reading
+from pvmap.networks.cloud_up.search import CloudConvention
 
 TILT = Rotation.from_euler("zxy", [35, 115, 20], degrees=True).as_matrix()
-Y_UP, USUAL = np.roll(np.eye(3), -1, axis=0), Reading(Z, 1.0)
+Y_UP, USUAL = np.roll(np.eye(3), -1, axis=0), CloudConvention(Z, 1.0)
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def points(room_views):
 def found(points, up=None, unit_m=None):
     sample = Sample()
     sample.add(points)
-    return find_reading(sample, up, unit_m)[0]
+    return find_convention(sample, up, unit_m)[0]
 
 
 def test_dominant_axes_among_clutter():
@@ -50,7 +50,7 @@ def test_up_and_unit_are_found(points, turn, unit_m):
 
 def test_what_is_given_stands(points):
     assert found(points, up=AXES["-x"], unit_m=1.0).up.tolist() == [-1, 0, 0]
-    assert is_same(found(points @ Y_UP.T * 100, up=AXES["y"]), Reading(AXES["y"], 0.01))
+    assert is_same(found(points @ Y_UP.T * 100, up=AXES["y"]), CloudConvention(AXES["y"], 0.01))
 
 
 def test_other_clouds_keep_z_and_metres(points):
@@ -76,13 +76,17 @@ def test_a_street_stands_on_its_ground():
 
 
 def test_an_open_case_is_refused_with_the_options():
-    scores = [(4.0, Reading(AXES["y"], 0.01)), (3.0, Reading(AXES["-y"], 0.01)), (-9.0, USUAL)]
+    scores = [
+        (4.0, CloudConvention(AXES["y"], 0.01)),
+        (3.0, CloudConvention(AXES["-y"], 0.01)),
+        (-9.0, USUAL),
+    ]
     with pytest.raises(InputError, match="'--up y --unit cm' or '--up -y --unit cm'"):
         choose(scores, USUAL, None)
 
 
 def test_an_unlikely_cloud_is_not_read_as_usual_if_another_reading_leads():
-    scores = [(-7.0, Reading(Z, 0.3048)), (-12.0, USUAL)]
+    scores = [(-7.0, CloudConvention(Z, 0.3048)), (-12.0, USUAL)]
     with pytest.raises(InputError, match="'--up z --unit ft'"):
         choose(scores, USUAL, None)
 

@@ -14,25 +14,11 @@ from pvmap.geometry.cloud import Cloud, as_records
 from pvmap.geometry.surface import levelling_rotation
 from pvmap.io.clouds.files import cloud_parts
 from pvmap.io.clouds.units import declared_units_m
-from pvmap.networks.cloud_up.choice import (
-    find_reading,
-    in_words,
-    is_same,
-    name_of_unit,
-    name_of_up,
-    usual_reading,
-)
+from pvmap.networks.cloud_up import choice
 from pvmap.networks.cloud_up.sample import Sample
-from pvmap.networks.cloud_up.search import Reading
-from pvmap.networks.spherical.cubes import CloudError, Cubes, ScaleError, naming
+from pvmap.networks.cloud_up.search import CloudConvention
+from pvmap.networks.spherical.cubes import CloudError, Cubes, ScaleError, errors_from
 from pvmap.networks.spherical.labeller import CloudLabeller
-
-# Rows that make a right-handed frame with z up.
-UPRIGHT = {
-    sign + axis: np.roll(np.eye(3), 2 - index, axis=0) * [[1], [flip], [flip]]
-    for index, axis in enumerate("xyz")
-    for sign, flip in (("", 1), ("-", -1))
-}
 
 
 def label_file(
@@ -50,34 +36,35 @@ def label_file(
     never held whole: it is read twice, or three times if the estimate is not the usual one.
     """
     if declared_m := None if unit_m else declared_units_m(source):
-        unit_m, across, heights = declared_m[0], *map(name_of_unit, declared_m)
+        unit_m, across, heights = declared_m[0], *map(choice.name_of_unit, declared_m)
         say(f"{source} declares {across}" + f", with z in {heights}" * (heights != across))
     # Converts z to the unit of x and y.
     stretch = np.diag([1, 1, declared_m[1] / declared_m[0] if declared_m else 1])
-    reading = usual = usual_reading(up, unit_m)
+    convention = usual = choice.usual_convention(up, unit_m)
 
     def parts() -> Iterator[Cloud]:
         read = progress(cloud_parts(source), "Reading")
         return (_transformed(part, stretch) for part in read)
 
     def cubes_of(parts: Iterable[Cloud]) -> Cubes:
-        return Cubes((_transformed(p, _matrix_of(reading)) for p in parts), labeller.shape.cube_m)
+        matrix = _matrix_of(convention)
+        return Cubes((_transformed(part, matrix) for part in parts), labeller.config.cube_m)
 
     cubes = None
-    with naming(source):
+    with errors_from(source):
         if up is None or unit_m is None:
             sample = Sample()
             with suppress(ScaleError):  # in its true unit it may fit
                 cubes = cubes_of(sample.watching(parts()))
-            reading, is_sure = find_reading(sample, up, unit_m)
+            convention, is_sure = choice.find_convention(sample, up, unit_m)
             note = "" if is_sure else ". Its shape does not confirm that; --up and --unit change it"
-            say(f"Reading {source} with {in_words(reading)}{note}")
-            if not is_same(reading, usual):
+            say(f"Reading {source} with {choice.in_words(convention)}{note}")
+            if not choice.is_same(convention, usual):
                 cubes = None
         try:
             labelling = labeller.label_cubes(cubes or cubes_of(parts()), progress)
         except ScaleError as error:
-            unit = name_of_unit(reading.unit_m)
+            unit = choice.name_of_unit(convention.unit_m)
             raise CloudError(f"{error} It was read in {unit}; --unit names another.") from error
 
     def records() -> Iterator[np.ndarray]:
@@ -85,7 +72,7 @@ def label_file(
             columns = dict(zip(POSITION, part.points.T, strict=True))
             if part.colours is not None:
                 columns |= dict(zip(COLOUR, part.colours.T, strict=True))
-            upright = _transformed(_transformed(part, stretch), _matrix_of(reading))
+            upright = _transformed(_transformed(part, stretch), _matrix_of(convention))
             columns["label"], columns["confidence"] = labelling.at(upright.points).best()
             yield as_records(columns)
 
@@ -94,9 +81,10 @@ def label_file(
     return labelling.cubes.points_read
 
 
-def _matrix_of(reading: Reading) -> np.ndarray:
+def _matrix_of(convention: CloudConvention) -> np.ndarray:
     """Returns the matrix that takes the file's coordinates to metres, with z up."""
-    return reading.unit_m * UPRIGHT.get(name_of_up(reading.up), levelling_rotation(reading.up))
+    up, unit_m = convention
+    return unit_m * choice.UPRIGHT.get(choice.name_of_up(up), levelling_rotation(up))
 
 
 def _transformed(part: Cloud, matrix: np.ndarray) -> Cloud:

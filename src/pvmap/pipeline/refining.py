@@ -60,7 +60,7 @@ def refinement_of(
     """Runs the network on the voxels' positions and colours, without using their labels."""
     if not labeller.classes.means_the_same_as(stored.classes):
         raise InputError("The model has other classes than the map. Give one with --model.")
-    if stored.voxel_size_m > (finest_m := labeller.shape.level_spacings_m[0]):
+    if stored.voxel_size_m > (finest_m := labeller.config.level_spacings_m[0]):
         raise InputError(f"The model needs voxels of at most {finest_m:.3g} m.")
     with stored.snapshot():
         if not stored.count():

@@ -1,4 +1,4 @@
-"""Choosing a cloud's reading (its up direction and unit), and parsing and naming readings."""
+"""Choosing a cloud's convention (its up direction and unit), and parsing and naming conventions."""
 
 from math import isclose
 
@@ -8,42 +8,44 @@ from pvmap.errors import InputError
 from pvmap.geometry.up import Z
 from pvmap.networks.cloud_up.ground import up_from_ground
 from pvmap.networks.cloud_up.sample import Sample
-from pvmap.networks.cloud_up.search import Reading, Scores, scored_readings
+from pvmap.networks.cloud_up.search import CloudConvention, Scores, scored_conventions
 from pvmap.networks.spherical.cubes import CloudError
 
 UNITS_M = {"m": 1.0, "ft": 0.3048, "in": 0.0254, "cm": 0.01, "mm": 0.001}
-AXES = {
-    sign + name: factor * axis
-    for name, axis in zip("xyz", np.eye(3), strict=True)
-    for sign, factor in (("", 1), ("-", -1))
+# For each axis that may be up, the rows that make a right-handed frame with z up.
+UPRIGHT = {
+    sign + axis: np.roll(np.eye(3), 2 - index, axis=0) * [[1], [flip], [flip]]
+    for index, axis in enumerate("xyz")
+    for sign, flip in (("", 1), ("-", -1))
 }
-# Thresholds on the log odds that a reading gives an upright scene in metres.
+AXES = {name: rows[2] for name, rows in UPRIGHT.items()}
+# Thresholds on the log odds that a convention gives an upright scene in metres.
 CERTAIN, LIKELY = 1.0, 0.0
-MARGIN = 3.0  # the log odds by which a reading must beat its rivals
+MARGIN = 3.0  # the log odds by which a convention must beat its rivals
 SIMILAR_DEGREES = 25  # two up directions this close count as the same answer
 
 
-def usual_reading(up: np.ndarray | None, unit_m: float | None) -> Reading:
+def usual_convention(up: np.ndarray | None, unit_m: float | None) -> CloudConvention:
     """Returns the given up and unit, with z and metres as the defaults."""
-    return Reading(Z if up is None else up, unit_m or 1.0)
+    return CloudConvention(Z if up is None else up, unit_m or 1.0)
 
 
-def find_reading(
+def find_convention(
     sample: Sample, up: np.ndarray | None, unit_m: float | None
-) -> tuple[Reading, bool]:
-    """Returns the cloud's reading, and whether the cloud clearly supports it.
+) -> tuple[CloudConvention, bool]:
+    """Returns the cloud's convention, and whether the cloud clearly supports it.
 
     A given `up` or `unit_m` is never overruled. Raises CloudError if the choice is ambiguous.
     """
-    usual = usual_reading(up, unit_m)
-    if not (scores := scored_readings(sample, up, [unit_m] if unit_m else [*UNITS_M.values()])):
+    usual = usual_convention(up, unit_m)
+    if not (scores := scored_conventions(sample, up, [unit_m] if unit_m else [*UNITS_M.values()])):
         return usual, False
     points = sample.spread
-    reading, is_sure = choose(scores, usual, up_from_ground(points * usual.unit_m))
-    if up is None and reading.up[1] > 0.5 and _is_optical(points + sample.origin):
+    convention, is_sure = choose(scores, usual, up_from_ground(points * usual.unit_m))
+    if up is None and convention.up[1] > 0.5 and _is_optical(points + sample.origin):
         # A camera is seldom upside down, and a ceiling can pass for a floor.
-        raise _ambiguity_error(usual, [reading._replace(up=-reading.up), reading])
-    return reading, is_sure
+        raise _ambiguity_error(usual, [convention._replace(up=-convention.up), convention])
+    return convention, is_sure
 
 
 def _is_optical(points: np.ndarray) -> bool:
@@ -53,11 +55,13 @@ def _is_optical(points: np.ndarray) -> bool:
     return bool(surround.all() and (np.abs(across) < 1.5 * depths).all())
 
 
-def choose(scores: Scores, usual: Reading, ground: np.ndarray | None) -> tuple[Reading, bool]:
-    """Returns the reading to use and whether it is certain, or raises CloudError if ambiguous.
+def choose(
+    scores: Scores, usual: CloudConvention, ground: np.ndarray | None
+) -> tuple[CloudConvention, bool]:
+    """Returns the convention to use and whether it is certain, or raises CloudError if ambiguous.
 
-    The usual reading is kept unless another beats it by MARGIN. `ground` is the up direction from
-    `up_from_ground`, which outweighs an uncertain score.
+    The usual convention is kept unless another beats it by MARGIN. `ground` is the up direction
+    from `up_from_ground`, which outweighs an uncertain score.
     """
     (top, best), *others = scores
     usual_score = max((score for score, each in scores if is_same(each, usual)), default=-np.inf)
@@ -78,7 +82,7 @@ def choose(scores: Scores, usual: Reading, ground: np.ndarray | None) -> tuple[R
     raise _ambiguity_error(usual, [best, *(each for _, each in rivals[:1])])
 
 
-def _ambiguity_error(usual: Reading, candidates: list[Reading]) -> CloudError:
+def _ambiguity_error(usual: CloudConvention, candidates: list[CloudConvention]) -> CloudError:
     options = " or ".join(f"'{as_options(each)}'" for each in candidates)
     return CloudError(
         f"It does not look like a scene with {in_words(usual)}, and its shape does not settle "
@@ -86,11 +90,11 @@ def _ambiguity_error(usual: Reading, candidates: list[Reading]) -> CloudError:
     )
 
 
-def is_same(one: Reading, other: Reading) -> bool:
+def is_same(one: CloudConvention, other: CloudConvention) -> bool:
     return one.unit_m == other.unit_m and np.array_equal(one.up, other.up)
 
 
-def _is_similar(one: Reading, other: Reading) -> bool:
+def _is_similar(one: CloudConvention, other: CloudConvention) -> bool:
     return one.unit_m == other.unit_m and one.up @ other.up > np.cos(np.radians(SIMILAR_DEGREES))
 
 
@@ -121,12 +125,12 @@ def name_of_unit(unit_m: float) -> str:
     return next(names, f"units of {unit_m:g} m")
 
 
-def in_words(reading: Reading) -> str:
-    """Describes a reading for a message, such as 'z up, in m'."""
-    return f"{name_of_up(reading.up)} up, in {name_of_unit(reading.unit_m)}"
+def in_words(convention: CloudConvention) -> str:
+    """Describes a convention for a message, such as 'z up, in m'."""
+    return f"{name_of_up(convention.up)} up, in {name_of_unit(convention.unit_m)}"
 
 
-def as_options(reading: Reading) -> str:
-    """Returns the command-line options that select a reading."""
-    unit = name_of_unit(reading.unit_m)
-    return f"--up {name_of_up(reading.up)}" + (f" --unit {unit}" if unit in UNITS_M else "")
+def as_options(convention: CloudConvention) -> str:
+    """Returns the command-line options that select a convention."""
+    unit = name_of_unit(convention.unit_m)
+    return f"--up {name_of_up(convention.up)}" + (f" --unit {unit}" if unit in UNITS_M else "")

@@ -20,18 +20,18 @@ REGIONS, IMAGES, SPARSE_PATCHES = 3, 48, 1000
 LEEWAY_DEGREES = np.array([4, 4, 10])
 
 
-class Reading(NamedTuple):
+class CloudConvention(NamedTuple):
     """An interpretation of a cloud's coordinates: its up direction and its unit in metres."""
 
     up: np.ndarray  # a unit vector in the file's axes
     unit_m: float
 
 
-Scores = list[tuple[float, Reading]]
+Scores = list[tuple[float, CloudConvention]]
 
 
-def scored_readings(sample: Sample, up: np.ndarray | None, units_m: Sequence[float]) -> Scores:
-    """Returns candidate readings with their log odds, best first, or none for a tiny cloud.
+def scored_conventions(sample: Sample, up: np.ndarray | None, units_m: Sequence[float]) -> Scores:
+    """Returns candidate conventions with their log odds, best first, or none for a tiny cloud.
 
     Without `up`, both directions of z and of the cloud's dominant axes are tried.
     """
@@ -48,10 +48,10 @@ def scored_readings(sample: Sample, up: np.ndarray | None, units_m: Sequence[flo
             by_axis = net(torch.from_numpy(np.array(images))).mean(dim=0).tolist()
         for axis, (along, against) in zip(axes, by_axis, strict=True):
             if up is None:
-                scores.append((along, Reading(_snapped(axis), unit_m)))
-                scores.append((against, Reading(_snapped(-axis), unit_m)))
+                scores.append((along, CloudConvention(_snapped(axis), unit_m)))
+                scores.append((against, CloudConvention(_snapped(-axis), unit_m)))
             else:
-                scores.append((along, Reading(up, unit_m)))
+                scores.append((along, CloudConvention(up, unit_m)))
     return sorted(scores, key=lambda pair: -pair[0])
 
 

@@ -22,7 +22,7 @@ def patches_of(points: np.ndarray, cube: float) -> tuple[Patches, float]:
     """Returns a bounded random sample of surface patches, and the cubes that each stands for."""
     cubes = Cubes([Cloud(points[:MAX_POINTS])], cube)
     rows = np.random.default_rng(0).permutation(len(cubes))[:MAX_PATCHES]
-    patches = Patches.of(cubes.points(np.arange(len(cubes))), cubes.looks, rows)
+    patches = Patches.of(cubes.points(np.arange(len(cubes))), cubes.appearance, rows)
     return patches, len(cubes) / len(rows)
 
 

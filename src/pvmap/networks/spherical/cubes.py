@@ -17,7 +17,7 @@ TILE_CUBES, MIN_CUBES_TO_CHECK = 200_000, 1000
 
 
 class CloudError(InputError):
-    """A fault in a cloud's points. `naming` adds where the cloud came from."""
+    """A fault in a cloud's points. `errors_from` adds where the cloud came from."""
 
 
 class ScaleError(CloudError):
@@ -25,7 +25,7 @@ class ScaleError(CloudError):
 
 
 @contextmanager
-def naming(source: object) -> Iterator[None]:
+def errors_from(source: object) -> Iterator[None]:
     """Turns a CloudError into an InputError whose message starts with `source`."""
     try:
         yield
@@ -42,19 +42,20 @@ class _Sums(NamedTuple):
 class Cubes:
     """A cloud downsampled to the mean position and colour of the points in each small cube.
 
-    The cloud is read part by part, so memory depends only on the number of occupied cubes. `looks`
-    is (n, 4): each cube's mean RGB and its variance of grey.
+    The cloud is read part by part, so memory depends only on the number of occupied cubes.
+    `appearance` is (n, 4): each cube's mean RGB and its variance of grey.
     """
 
     def __init__(self, parts: Iterable[Cloud], edge_m: float) -> None:
         self._edge_m, self._origin, self.points_read = edge_m, np.zeros(3), 0
         self._keys, totals, self.labels = self._summed(parts)
         totals[:, 1:] /= totals[:, :1]
-        self.counts, self._within, self.looks = totals[:, 0], totals[:, 1:4], totals[:, 4:]
+        self.counts, self._within, self.appearance = totals[:, 0], totals[:, 1:4], totals[:, 4:]
         # RGB and the variance of the grey value; NaN if the cloud has no colour.
-        self.looks[:, 3] = np.maximum(self.looks[:, 3] - self.looks[:, :3].mean(axis=1) ** 2, 0)
-        if np.ptp(self.looks[:, :3], axis=0).max() < 1:  # one constant colour means no camera
-            self.looks[:] = np.nan
+        rgb, variance = self.appearance[:, :3], self.appearance[:, 3]
+        variance[:] = np.maximum(variance - rgb.mean(axis=1) ** 2, 0)
+        if np.ptp(rgb, axis=0).max() < 1:  # one constant colour means no camera
+            self.appearance[:] = np.nan
 
     def __len__(self) -> int:
         return len(self._keys)

@@ -45,28 +45,30 @@ class CloudLabeller:
     """Labels point clouds with a spherical network, one tile at a time."""
 
     def __init__(self, model: Model[CloudCard], device: str = "auto") -> None:
-        self.classes, self.shape = model.card.classes, model.card.architecture
-        self._net = network_for(self.shape, len(self.classes))
+        self.classes, self.config = model.card.classes, model.card.architecture
+        self._net = network_for(self.config, len(self.classes))
         self._net.load_state_dict({name: torch.from_numpy(w) for name, w in model.weights.items()})
         self._net.to(resolve_device(device).name)
 
     def label(self, parts: Iterable[Cloud], progress: Progress = silently) -> Labelling:
         """Labels one cloud, which is given in parts, in metres and with z up."""
-        return self.label_cubes(Cubes(parts, self.shape.cube_m), progress)
+        return self.label_cubes(Cubes(parts, self.config.cube_m), progress)
 
     def label_cubes(self, cubes: Cubes, progress: Progress = silently) -> Labelling:
-        cubes.check_density(self.shape.level_spacings_m[-2])
+        cubes.check_density(self.config.level_spacings_m[-2])
         top_k = TopK.unknown(len(cubes), self.classes)
-        for rows, own in progress(list(cubes.tiles(self.shape.margin_m)), "Labelling"):
-            found = self._label_tile(cubes.points(rows), cubes.looks[rows], own)
+        for rows, own in progress(list(cubes.tiles(self.config.margin_m)), "Labelling"):
+            found = self._label_tile(cubes.points(rows), cubes.appearance[rows], own)
             top_k.put(rows[own], TopK.of(found, self.classes))
         return Labelling(cubes, self.classes, top_k)
 
-    def _label_tile(self, points: np.ndarray, looks: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    def _label_tile(
+        self, points: np.ndarray, appearance: np.ndarray, wanted: np.ndarray
+    ) -> np.ndarray:
         """Returns the class probabilities of the `wanted` points, averaged over TURNS."""
-        samples = [farthest_points(points @ turn.T, self.shape.spacing_m) for turn in TURNS]
+        samples = [farthest_points(points @ turn.T, self.config.spacing_m) for turn in TURNS]
         described = np.unique(np.concatenate([picks for picks, _ in samples]))
-        patches, answers = Patches.of(points, looks, described), []
+        patches, answers = Patches.of(points, appearance, described), []
         for (picks, spacings_m), turn in zip(samples, TURNS, strict=True):
             sample = patches[np.searchsorted(described, picks)]
             found = probabilities(self._net, sample, spacings_m, turn)
@@ -77,7 +79,7 @@ class CloudLabeller:
         """Interpolates probabilities from the nearest sampled points, by inverse distance."""
         ranks = np.arange(min(NEIGHBOURS, len(sampled))) + 1
         distances_m, near = KDTree(sampled).query(points, ranks, workers=torch.get_num_threads())
-        weights = 1 / (SOFTENING + (distances_m / self.shape.spacing_m) ** 2)
+        weights = 1 / (SOFTENING + (distances_m / self.config.spacing_m) ** 2)
         weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
         return np.einsum("pn,pnc->pc", weights, found[near])
 

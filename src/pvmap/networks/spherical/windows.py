@@ -21,16 +21,19 @@ class Patches:
     texture: np.ndarray  # (n, 3): how much grey varies in its cube, in those nearby, between them
 
     @classmethod
-    def of(cls, points: np.ndarray, looks: np.ndarray, rows: np.ndarray | slice) -> Self:
-        """Describes the points at `rows` by PCA of their neighbours. See `Cubes` for `looks`."""
+    def of(cls, points: np.ndarray, appearance: np.ndarray, rows: np.ndarray | slice) -> Self:
+        """Describes the points at `rows` by PCA of their neighbours.
+
+        `Cubes` explains `appearance`.
+        """
         _, near = KDTree(points).query(points[rows], np.arange(min(NEIGHBOURS, len(points))) + 1)
         offsets = points[near] - points[near].mean(axis=1, keepdims=True)
         spreads, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
         roughness = np.sqrt(spreads[:, :2].clip(0) / (spreads[:, 2:] + 1e-12))
-        grey, variance = looks[:, :3].mean(axis=1)[near], looks[near, 3]
+        grey, variance = appearance[:, :3].mean(axis=1)[near], appearance[near, 3]
         variances = np.column_stack([variance[:, 0], variance.mean(axis=1), grey.var(axis=1)])
         texture = np.sqrt(variances) / (grey.mean(axis=1, keepdims=True) + 16)
-        return cls(points[rows], axes[..., 0], roughness, looks[rows, :3], texture)
+        return cls(points[rows], axes[..., 0], roughness, appearance[rows, :3], texture)
 
     def __len__(self) -> int:
         return len(self.points)

@@ -12,7 +12,7 @@ from pvmap.common.files import replacing
 from pvmap.common.paths import CACHE
 from pvmap.geometry.cloud import as_records
 from pvmap.networks.spherical.architecture import CloudArchitecture
-from pvmap.networks.spherical.cubes import Cubes, naming
+from pvmap.networks.spherical.cubes import Cubes, errors_from
 from pvmap.networks.spherical.windows import Patches
 from pvmap.training.clouds.datasets import CloudDataset
 from pvmap.training.datasets import Sample
@@ -48,10 +48,10 @@ def tiles_of(dataset: CloudDataset, scene: Sample, config: CloudArchitecture) ->
     tiles, count_file = sorted(folder.glob("[!.]*.safetensors")), folder / "count"
     whole = sum(metadata_of(tile) is not None for tile in tiles)
     if not (count_file.exists() and count_file.read_bytes() == b"%d" % whole):
-        with naming(scene.name):
+        with errors_from(scene.name):
             cubes, tiles = Cubes(dataset.parts(scene), config.cube_m), []
         for index, (rows, _) in enumerate(cubes.tiles(config.margin_m)):
-            columns = asdict(Patches.of(cubes.points(rows), cubes.looks[rows], slice(None)))
+            columns = asdict(Patches.of(cubes.points(rows), cubes.appearance[rows], slice(None)))
             columns |= {"label": cubes.labels[rows], "count": cubes.counts[rows]}
             tiles.append(folder / f"{index:06d}.safetensors")
             with replacing(tiles[-1]) as partial:
