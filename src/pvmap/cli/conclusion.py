@@ -46,12 +46,9 @@ def conclude_mapping(folder: MapFolder, name: str, settings: Settings, outcome: 
         return
     print_summary(report, (folder.work / name for name in FILES))
     if folder.is_apart:
-        stderr.print(
-            printable(
-                f"The map in {folder.path} is as it was. To go on with the new one, run the "
-                "command again with --resume in place of --overwrite."
-            )
-        )
+        remedy = "run the command again with --resume in place of --overwrite"
+        note = f"The map in {folder.path} is as it was. To go on with the new one, {remedy}."
+        stderr.print(printable(note))
     _stop_early(outcome)
 
 

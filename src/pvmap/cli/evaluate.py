@@ -121,33 +121,25 @@ def _print_missing(missing: Mapping[str, Any], things: str) -> None:
             f"\nThe model lacks these classes, so {total:.3g} % of the labelled {things} "
             "count as wrong:"
         )
-        print_table(
-            ("labelled class", "share", "nearest name in the model"),
-            (
-                (printable(name), f"{entry['percent']:.3g} %", printable(entry["nearest"]))
-                for name, entry in missing.items()
-            ),
+        rows = (
+            (printable(name), f"{entry['percent']:.3g} %", printable(entry["nearest"]))
+            for name, entry in missing.items()
         )
+        print_table(("labelled class", "share", "nearest name in the model"), rows)
 
 
 def _print_report(title: str, report: Mapping[str, Any]) -> None:
     for name, scores in report["classes"].items():
         if name != "37" or len(report["classes"]) == 1:  # its rows are nearly those of the 40
             stdout.print()
-            print_table(
-                (f"{name} classes", "accuracy", "IoU"),
-                (
-                    (c, f"{scores['accuracy'][c]:.1f}", f"{iou:.1f}")
-                    for c, iou in scores["iou"].items()
-                ),
-            )
+            accuracy, ious = scores["accuracy"], scores["iou"]
+            rows = ((c, f"{accuracy[c]:.1f}", f"{iou:.1f}") for c, iou in ious.items())
+            print_table((f"{name} classes", "accuracy", "IoU"), rows)
     columns = METRICS | {"boundary_iou": "mIoU at boundaries"}
     stdout.print()
-    print_table(
-        (title, *columns.values()),
-        (
-            (f"{name} classes", *("-" if s[key] is None else f"{s[key]:.1f}" for key in columns))
-            for name, s in report["classes"].items()
-        ),
+    totals = (
+        (f"{name} classes", *("-" if s[key] is None else f"{s[key]:.1f}" for key in columns))
+        for name, s in report["classes"].items()
     )
+    print_table((title, *columns.values()), totals)
     stdout.print(f"Expected calibration error: {report['calibration_error']:.3f}")

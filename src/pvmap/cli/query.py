@@ -80,24 +80,17 @@ def _print(answer: dict[str, Any]) -> None:
         top_k = list(voxel["probabilities"].items())[:SHOWN_CLASSES]
         print_table(("class", "probability"), ((name, f"{p:.3f}") for name, p in top_k))
     elif things := answer.get("objects"):
-        print_table(
-            ("class", "id", "centre", "size", "confidence"),
-            (
-                (
-                    t["name"],
-                    str(t["id"]),
-                    _metres(t["centre"]),
-                    _metres(t["size"]),
-                    f"{t['confidence']:.2f}",
-                )
-                for t in things
-            ),
-        )
+        print_table(("class", "id", "centre", "size", "confidence"), map(_row, things))
     else:
         stdout.print("Nothing is mapped there." if "voxel" in answer else "No such object.")
     if "distance_m" in answer:
         stdout.print(f"{answer['distance_m']:.2f} m from {_metres(answer['from'])}")
     print_classes(answer.get("classes", {}))
+
+
+def _row(thing: dict[str, Any]) -> tuple[str, ...]:
+    centre, size = _metres(thing["centre"]), _metres(thing["size"])
+    return thing["name"], str(thing["id"]), centre, size, f"{thing['confidence']:.2f}"
 
 
 def _metres(point: Point) -> str:

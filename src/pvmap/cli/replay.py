@@ -42,9 +42,8 @@ class Replay:
     def map(self, folder: MapFolder, view: bool) -> None:
         """Maps the recording into the folder."""
         card, pieces_before = read_model(self.settings.segmenter.model).card, 0
-        find_backbone(
-            card.architecture.trunk, self.settings.segmenter.trunk
-        )  # fails early if absent
+        spec = card.architecture.trunk
+        find_backbone(spec, self.settings.segmenter.trunk)  # fails early if absent
         with folder, viewing(folder, view), stop_on_signals() as stop:
             if folder.database.exists():
                 with closing(MapFile(folder.database)) as file:

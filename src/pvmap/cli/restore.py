@@ -14,8 +14,7 @@ from pvmap.mapping.store.map_folder import MapFolder
 
 def run(
     map: Annotated[
-        Path,
-        Argument(metavar="DIR|FILE", help="A map's folder; or a map_<time>.db in one"),
+        Path, Argument(metavar="DIR|FILE", help="A map's folder; or a map_<time>.db in one")
     ],
 ) -> None:
     """Bring back the map that was replaced. The present one becomes the backup."""

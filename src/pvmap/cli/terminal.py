@@ -58,10 +58,8 @@ def print_classes(voxels: Mapping[str, int]) -> None:
     shares = {name: count / sum(voxels.values()) for name, count in voxels.items()}
     if notable := [name for name, share in shares.items() if share >= NOTABLE_SHARE]:
         stdout.print()
-        print_table(
-            ("class", "voxels", "share"),
-            ((name, f"{voxels[name]:,}", f"{shares[name]:.1%}") for name in notable),
-        )
+        rows = ((name, f"{voxels[name]:,}", f"{shares[name]:.1%}") for name in notable)
+        print_table(("class", "voxels", "share"), rows)
     if rare := len(voxels) - len(notable):
         stdout.print(f"and {rare} rarer classes")
 

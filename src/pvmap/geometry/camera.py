@@ -66,11 +66,9 @@ class Camera:
     def resized(self, width: int, height: int) -> "Camera":
         """Returns the camera of an image resized by averaging, whose borders stay in place."""
         picked = self.subsampled(width, height)
-        return replace(
-            picked,
-            cx=picked.cx + (width / self.width - 1) / 2,
-            cy=picked.cy + (height / self.height - 1) / 2,
-        )
+        cx = picked.cx + (width / self.width - 1) / 2
+        cy = picked.cy + (height / self.height - 1) / 2
+        return replace(picked, cx=cx, cy=cy)
 
     def project(self, points: np.ndarray) -> np.ndarray:
         """Returns the pixels (..., 2) at which the points (..., 3) appear."""

@@ -46,8 +46,7 @@ class Corrections:
     def applied_to(self, odometry: Trajectory) -> dict[int, Trajectory]:
         """Returns the corrected trajectory, split by piece."""
         corrected: dict[int, Trajectory] = {}
-        for stamp_ns, pose, T_map_odom, piece in zip(
-            odometry.stamps_ns, odometry.poses, *self.at(odometry.stamps_ns), strict=True
-        ):
+        rows = zip(odometry.stamps_ns, odometry.poses, *self.at(odometry.stamps_ns), strict=True)
+        for stamp_ns, pose, T_map_odom, piece in rows:
             corrected.setdefault(int(piece), Trajectory()).append(stamp_ns, T_map_odom @ pose)
         return corrected

@@ -59,10 +59,8 @@ class Thumbnail:
         if not inside.any():
             return float(measured.any()), 0.0
         at = v[inside], u[inside]
-        moved = (
-            _distance_outside(points[inside, 2], old.depth, at)
-            > DEPTH_TOLERANCE * points[inside, 2]
-        )
+        depths = points[inside, 2]
+        moved = _distance_outside(depths, old.depth, at) > DEPTH_TOLERANCE * depths
         greys = self.log_grey[measured][inside]
         greys -= np.median(greys - old.log_grey[at])
         changed = moved | (_distance_outside(greys, old.log_grey, at) > GREY_TOLERANCE)

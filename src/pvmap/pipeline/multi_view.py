@@ -44,13 +44,11 @@ def score_through_map(
         alone.add(truth, labels, confidence)
         if pose is not None:
             points = transform(pose, frame.points.reshape(-1, 3))
+            found = voxels.labels_at(points, semantic_map.settings.voxel_size_m)
+            images = (values.reshape(frame.depth.shape) * (frame.depth > 0) for values in found)
             mapped, posterior = (
-                cv2.resize(
-                    values.reshape(frame.depth.shape) * (frame.depth > 0),
-                    truth.shape[::-1],
-                    interpolation=cv2.INTER_NEAREST,
-                )
-                for values in voxels.labels_at(points, semantic_map.settings.voxel_size_m)
+                cv2.resize(image, truth.shape[::-1], interpolation=cv2.INTER_NEAREST)
+                for image in images
             )
             is_mapped = mapped != UNKNOWN
             labels = np.where(is_mapped, mapped, labels)

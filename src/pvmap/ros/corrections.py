@@ -80,19 +80,12 @@ class Receiver:
 def encode_path(corrections: Corrections, stamp_ns: int, map_frame: str) -> Path:
     """Returns the entries' map poses as a Path, each in the frame of its piece."""
     frames = (piece_frame(map_frame, piece) for piece in corrections.pieces)
-    entries = zip(
-        corrections.stamps_ns.tolist(),
-        frames,
-        messages.poses(corrections.T_map_camera),
-        strict=True,
-    )
-    return Path(
-        header=messages.header(stamp_ns, map_frame),
-        poses=[
-            PoseStamped(header=messages.header(at_ns, frame), pose=pose)
-            for at_ns, frame, pose in entries
-        ],
-    )
+    poses = messages.poses(corrections.T_map_camera)
+    entries = [
+        PoseStamped(header=messages.header(at_ns, frame), pose=pose)
+        for at_ns, frame, pose in zip(corrections.stamps_ns.tolist(), frames, poses, strict=True)
+    ]
+    return Path(header=messages.header(stamp_ns, map_frame), poses=entries)
 
 
 class Listener:
@@ -133,18 +126,16 @@ class Listener:
     def resume(self, earlier: Corrections) -> bool:
         """Returns whether the Path continues stored corrections, and if so uses their odometry."""
         stamps_ns = earlier.stamps_ns.tolist()
-        goes_on = self._path_stamp_ns >= stamps_ns[-1] and any(
-            entry[0] == stamps_ns[0] for entry in self._entries
-        )
+        starts_alike = any(entry[0] == stamps_ns[0] for entry in self._entries)
+        goes_on = starts_alike and self._path_stamp_ns >= stamps_ns[-1]
         if goes_on:
             self._recalled = dict(zip(stamps_ns, earlier.T_odom_camera, strict=True))
         return goes_on
 
     def is_current(self, stamp_ns: int) -> bool:
         """Returns whether the odometry that the correction at this stamp needs has arrived."""
-        return not self._entries or (
-            bool(self.odometry) and self.odometry.stamps_ns[-1] >= stamp_ns
-        )
+        has_reached = bool(self.odometry) and self.odometry.stamps_ns[-1] >= stamp_ns
+        return has_reached or not self._entries
 
     @property
     def corrections(self) -> Corrections:

@@ -12,6 +12,5 @@ def profile_variables(config: Path) -> dict[str, str]:
     names = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
     if any(name in os.environ for name in names):
         return {}
-    return {
-        names[os.environ.get("ROS_DISTRO", "jazzy") != "jazzy"]: str(config / "dds/fastdds.xml")
-    }
+    name = names[os.environ.get("ROS_DISTRO", "jazzy") != "jazzy"]
+    return {name: str(config / "dds/fastdds.xml")}

@@ -23,10 +23,8 @@ from pvmap.ros.supervision import Supervisor, map_parameters, mapping_nodes
 CONFIG = Path(get_package_share_directory("pvmap"), "config")
 SAVING_TIME_S = "60"  # launch would otherwise kill a mapper that is still writing
 # Parameters that decide which nodes run, or that several must share: the argument for each.
-SET_BY_ARGUMENT = {name: name for name in ("poses", "resume", "localise_only", "use_sim_time")} | {
-    "out": "map",
-    "overwrite": "map",
-}
+SET_BY_ARGUMENT = {name: name for name in ("poses", "resume", "localise_only", "use_sim_time")}
+SET_BY_ARGUMENT |= {"out": "map", "overwrite": "map"}
 SWITCH = ("true", "false")
 
 # Name: default, and description. What is left empty stays as the params_file or the node has it.
@@ -63,8 +61,9 @@ class Launch:
         self._supervisor = Supervisor(is_replay="input" in values)
         # These lie in the robot's namespace.
         self.own_topics = [] if self.is_on("shared_tf") else ["/tf", "/tf_static"]
-        if values["params_file"]:
-            _check_parameter_file(Path(values["params_file"]).expanduser())
+        self._params_file = values["params_file"] and Path(values["params_file"]).expanduser()
+        if self._params_file:
+            _check_parameter_file(self._params_file)
 
     def is_on(self, name: str) -> bool:
         if (value := self.values.get(name, "false").lower()) not in SWITCH:
@@ -77,10 +76,7 @@ class Launch:
 
     def node(self, name: str, parameters: Mapping[str, Any], preset: Path | None = None) -> Node:
         """Returns the action for a node. `parameters` override params_file, and that `preset`."""
-        files = [
-            preset,
-            self.values["params_file"] and Path(self.values["params_file"]).expanduser(),
-        ]
+        files = [preset, self._params_file]
         # As text, so that a folder named 2024 or "a: b" stays a name. The node reads the numbers.
         texts = {
             key: ParameterValue(TextSubstitution(text=str(value)), value_type=str)
@@ -152,15 +148,12 @@ class Launch:
     def rviz(self, map_frame: str | None) -> list[Node]:
         if not self.is_on("rviz"):
             return []
+        fixed_frame = ["-f", map_frame] if map_frame else []
         viewer = Node(
             package="rviz2",
             executable="rviz2",
             namespace=self.robot or None,
-            arguments=[
-                "-d",
-                str(CONFIG / "rviz" / "pvmap.rviz"),
-                *(["-f", map_frame] if map_frame else []),
-            ],
+            arguments=["-d", str(CONFIG / "rviz" / "pvmap.rviz"), *fixed_frame],
             parameters=[{"use_sim_time": self.use_sim_time}],
             remappings=self._remappings(),
         )
@@ -196,10 +189,8 @@ def _check_parameter_file(path: Path) -> None:
         raise ValueError(f"params_file: {path} does not exist.")
     words = yaml.scan(path.read_text(encoding="utf-8-sig"))
     for before, word in pairwise(words):
-        if (
-            isinstance(before, yaml.KeyToken)
-            and (name := getattr(word, "value", "")) in SET_BY_ARGUMENT
-        ):
+        name = getattr(word, "value", "")
+        if isinstance(before, yaml.KeyToken) and name in SET_BY_ARGUMENT:
             raise ValueError(
                 f"{path} sets '{name}'. Give the argument {SET_BY_ARGUMENT[name]}:= instead."
             )

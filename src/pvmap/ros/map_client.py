@@ -45,10 +45,8 @@ class MapClient:
         self._expected: int | None = None  # the next revision; None after a gap
         self._asked_s = -np.inf
         self._resend: Client[Any, Any] = node.create_client(Trigger, f"{namespace}/{topics.RESEND}")
-        updates = topics.MAP_UPDATES
-        node.create_subscription(
-            updates.type, f"{namespace}/{updates.name}", self.hear, updates.qos
-        )
+        updates, name = topics.MAP_UPDATES, f"{namespace}/{topics.MAP_UPDATES.name}"
+        node.create_subscription(updates.type, name, self.hear, updates.qos)
 
     def voxels(self) -> np.ndarray:
         """Returns a record for each voxel, with the fields x, y, z, rgb, label and confidence."""

@@ -117,6 +117,11 @@ def nyu40() -> ClassTable:
     return read_class_table(NYU40)
 
 
+def nyu13_groups() -> dict[int, str]:
+    """Returns the name of the NYU-13 group that each NYU-40 id belongs to."""
+    return {int(row["id"]): row["group"] for row in read_class_rows(NYU40)}
+
+
 def class_table_in(folder: Path) -> ClassTable:
     """Returns the table in a folder's classes.csv, or NYU-40 if there is no such file."""
     path = folder / "classes.csv"

@@ -22,18 +22,11 @@ class Mesh:
         self._starts = np.cumsum([0] + [grid.size // 3 for grid in self._grids])
         self.vertices = np.concatenate([grid.reshape(-1, 3) for grid in self._grids])
         self.vertex_faces = np.repeat(np.arange(len(self._grids)), np.diff(self._starts))
-        self.triangles = np.concatenate(
-            [
-                _triangles(*grid.shape[:2]) + start
-                for grid, start in zip(self._grids, self._starts[:-1], strict=True)
-            ]
-        )
-        self.uv = np.concatenate(
-            [
-                _texture_coordinates(grid, part.material).reshape(-1, 2)
-                for grid, part in zip(self._grids, self.face_parts, strict=True)
-            ]
-        )
+        shapes = zip((grid.shape[:2] for grid in self._grids), self._starts[:-1], strict=True)
+        self.triangles = np.concatenate([_triangles(*shape) + start for shape, start in shapes])
+        materials = (part.material for part in self.face_parts)
+        coordinates = map(_texture_coordinates, self._grids, materials)
+        self.uv = np.concatenate([each.reshape(-1, 2) for each in coordinates])
 
     def vertex_normals(self) -> np.ndarray:
         a, b, c = self.vertices[self.triangles.T]

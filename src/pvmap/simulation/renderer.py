@@ -54,9 +54,8 @@ class Renderer:
         self._labels = np.array([ids[part.class_name] for part in owners], np.uint8)[faces]
         self._textures = np.array([textures.index(part.material.texture) for part in owners])[faces]
         self._tiles_per_metre = mesh.tiles_per_metre().astype(np.float32)
-        self._corner_uv_rgb = np.hstack(
-            [mesh.uv, _vertex_colours(mesh, self._scene, lights)], dtype=np.float32
-        )[mesh.triangles]
+        colours = _vertex_colours(mesh, self._scene, lights)
+        self._corner_uv_rgb = np.hstack([mesh.uv, colours], dtype=np.float32)[mesh.triangles]
 
     def render(self, T_room_camera: Pose) -> Rendering:
         image = self._trace(T_room_camera, self._rays)

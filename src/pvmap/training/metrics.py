@@ -5,14 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pvmap.semantics.classes import (
-    NYU40,
-    SUN_RGBD_CLASSES,
-    UNKNOWN,
-    ClassTable,
-    nyu40,
-    read_class_rows,
-)
+from pvmap.semantics.classes import SUN_RGBD_CLASSES, UNKNOWN, ClassTable, nyu13_groups, nyu40
 
 CALIBRATION_BINS = 15
 BOUNDARY_REACH = 1 / 160  # of the image's width: 4 pixels at 640
@@ -69,7 +62,7 @@ class ConfusionMatrix:
         sets = [names]
         if names == nyu40().names:
             sets.append({id: name for id, name in names.items() if id <= SUN_RGBD_CLASSES})
-            sets.append({int(row["id"]): row["group"] for row in read_class_rows(NYU40)})
+            sets.append(nyu13_groups())
         occurring = (groups for groups in sets if self._confusion[list(groups)].any())
         return {str(len(set(groups.values()))): self._grouped(groups) for groups in occurring}
 

@@ -18,9 +18,8 @@ def plot_curves(path: Path, history: Sequence[dict[str, Any]]) -> None:
     loss.plot(epochs, [entry["loss"] for entry in history], ".-")
     loss.set(xlabel="epoch", title="training loss")
     for name in history[0]["mean_iou"]:
-        iou.plot(
-            epochs, [entry["mean_iou"][name] for entry in history], ".-", label=f"{name} classes"
-        )
+        values = [entry["mean_iou"][name] for entry in history]
+        iou.plot(epochs, values, ".-", label=f"{name} classes")
         iou.legend()
     iou.set(xlabel="epoch", title="held-out mIoU (%)")
     figure.savefig(path)

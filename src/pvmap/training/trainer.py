@@ -60,21 +60,18 @@ class Trainer:
         if state_file.exists():
             state = State(**torch.load(state_file, map_location="cpu", weights_only=True))
             self.net.load_state_dict(state.net)
+        size, seed = self.recipe.batch_size, self.recipe.seed
         plan = [(stage, step) for stage in self.recipe.stages for step in range(stage.epochs)]
         for epoch, (stage, step) in list(enumerate(plan))[len(state.history) :]:
             optimiser = make_optimiser(self.net, self.recipe, stage, state.inherited)
             if state.optimiser:
                 optimiser.load_state_dict(state.optimiser)
-            batches = list(
-                shuffled_batches(self.training, epoch, self.recipe.batch_size, self.recipe.seed)
-            )
-            torch.manual_seed(hash((self.recipe.seed, epoch, self.accelerator.process_index)))
-            losses = [
-                self._step(
-                    examples, optimiser, stage, (step + (i + 0.5) / len(batches)) / stage.epochs
-                )
-                for i, examples in enumerate(progress(batches, f"Epoch {epoch + 1}/{len(plan)}"))
-            ]
+            batches = list(shuffled_batches(self.training, epoch, size, seed))
+            torch.manual_seed(hash((seed, epoch, self.accelerator.process_index)))
+            losses = []
+            for i, examples in enumerate(progress(batches, f"Epoch {epoch + 1}/{len(plan)}")):
+                done = (step + (i + 0.5) / len(batches)) / stage.epochs
+                losses.append(self._step(examples, optimiser, stage, done))
             if not np.isfinite(losses).all():
                 raise InputError("Training diverged. Lower the recipe's learning_rate.")
             predicted = predictions(self.net, self.validation, self.classes, stage)
@@ -97,9 +94,8 @@ class Trainer:
         ours = examples[accelerator.process_index :: accelerator.num_processes]
         batch = load_batch(ours, self.classes, accelerator.device)
         for features in batch.backbone_maps:
-            torch.nn.functional.dropout2d(
-                features.permute(0, 3, 1, 2), self.recipe.feature_dropout, inplace=True
-            )
+            channels_first = features.permute(0, 3, 1, 2)
+            torch.nn.functional.dropout2d(channels_first, self.recipe.feature_dropout, inplace=True)
         trust = torch.where(batch.guessed, self.recipe.guess_weight, 1.0)
         weights = self._class_weights[batch.targets] * trust
         # Logit adjustment. A class weight inflates the class's odds by its factor; adding that here

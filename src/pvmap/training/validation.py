@@ -60,9 +60,8 @@ def score(
     id_of_channel = net_classes.translation_to(classes)[net_classes.ids]
     for scores, targets in predicted:
         known = targets != UNLABELLED
-        confidence, channel = (
-            values.numpy() for values in scores[known].softmax(dim=-1).max(dim=-1)
-        )
+        best = scores[known].softmax(dim=-1).max(dim=-1)
+        confidence, channel = best.values.numpy(), best.indices.numpy()
         confusion.add(classes.ids[targets[known].numpy()], id_of_channel[channel], confidence)
     return confusion.scores_by_class_set()
 
@@ -76,8 +75,7 @@ def fit_temperature(predicted: Predictions) -> float:
     scores, targets = (torch.cat(side) for side in zip(*thinned, strict=True))
 
     def loss(temperature: float) -> float:
-        return float(
-            functional.cross_entropy(scores / temperature, targets, ignore_index=UNLABELLED)
-        )
+        scaled = scores / temperature
+        return functional.cross_entropy(scaled, targets, ignore_index=UNLABELLED).item()
 
     return round(float(minimize_scalar(loss, bounds=(1, 4), options={"xatol": 0.005}).x), 2)

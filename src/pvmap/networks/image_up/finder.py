@@ -16,14 +16,7 @@ from pvmap.geometry.surface import (
     manhattan_share,
     up_direction,
 )
-from pvmap.geometry.up import (
-    BY_CONVENTION,
-    SENSED,
-    SURE,
-    Up,
-    degrees_between,
-    error_degrees,
-)
+from pvmap.geometry.up import BY_CONVENTION, SENSED, SURE, Up, degrees_between, error_degrees
 
 USUAL_ODDS = 2.0  # the prior, in log odds, that the first camera is held upright
 NORMALS_A_FRAME, KEPT_NORMALS = 300, 6000
@@ -110,9 +103,7 @@ class UpFinder:
         up = up_direction(self._normals, self._found.direction)
         is_measured = manhattan_share(self._normals, up) > MIN_SQUARENESS
         tolerance_degrees = error_degrees(self._keyframes) if is_measured else 45
-        if (
-            belief.odds >= BY_CONVENTION
-            and degrees_between(up, belief.direction) < tolerance_degrees
-        ):
+        agrees = degrees_between(up, belief.direction) < tolerance_degrees
+        if belief.odds >= BY_CONVENTION and agrees:
             up = belief.direction
         return self._found._replace(direction=up)

@@ -35,9 +35,8 @@ class UprightView:
         depth_camera = self._turned(frame.depth_camera)
         rgb = self._warped(frame.rgb, frame.camera, camera, cv2.INTER_LINEAR)
         depth = self._warped(frame.depth, frame.depth_camera, depth_camera, cv2.INTER_NEAREST)
-        self.frame = Frame(
-            frame.stamp_ns, rgb, depth, camera, up=frame.up and frame.up.turned(self.turn)
-        )
+        turned_up = frame.up and frame.up.turned(self.turn)
+        self.frame = Frame(frame.stamp_ns, rgb, depth, camera, up=turned_up)
 
     @property
     def growth(self) -> float:

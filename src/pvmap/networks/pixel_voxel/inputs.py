@@ -28,9 +28,8 @@ def point_input(frame: Frame, side: int) -> np.ndarray:
     paper's equation 5 projects it back onto that cell.
     """
     colour = cv2.resize(frame.rgb, (side, side), interpolation=cv2.INTER_AREA)
-    depth, measured = _filled(
-        cv2.resize(frame.depth, (side, side), interpolation=cv2.INTER_NEAREST_EXACT)
-    )
+    picked = cv2.resize(frame.depth, (side, side), interpolation=cv2.INTER_NEAREST_EXACT)
+    depth, measured = _filled(picked)
     points = frame.camera.resized(side, side).back_project(depth)
     normals = cv2.GaussianBlur(surface_normals(points), (0, 0), 0.8) * measured[..., None]
     sparse = np.s_[:: side // 32 or 1, :: side // 32 or 1]

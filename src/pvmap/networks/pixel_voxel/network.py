@@ -89,14 +89,11 @@ class PixelVoxelNet(nn.Module):
                 so_far = self.upsamplings[scale - 1](outputs[-1], guide=voxels[scale][1])
             else:
                 so_far = resized(outputs[-1], like=clouds[scale])
-            score_maps = [
-                so_far,
-                resized(self.skips[scale](backbone_maps[-2 - scale]), like=so_far),
-            ]
+            skip = self.skips[scale](backbone_maps[-2 - scale])
+            score_maps = [so_far, resized(skip, like=so_far)]
             if voxels:
                 score_maps.append(voxels[scale][0])
             weighted = voxels and self.fusions and scale < fusions
-            outputs.append(
-                self.fusions[scale](score_maps) if weighted else sum(score_maps[1:], so_far)
-            )
+            fused = self.fusions[scale](score_maps) if weighted else sum(score_maps[1:], so_far)
+            outputs.append(fused)
         return outputs[1:]

@@ -28,9 +28,8 @@ def members(points: np.ndarray, centres: np.ndarray, offsets: np.ndarray, radius
     point_boxes, centre_boxes = (
         ((each - origin) / reach).astype(np.int64) for each in (scaled, at)
     )
-    strides = np.cumprod(
-        [1, *np.maximum(point_boxes.max(axis=0), centre_boxes.max(axis=0))[:2] + 2]
-    )
+    last_box = np.maximum(point_boxes.max(axis=0), centre_boxes.max(axis=0))
+    strides = np.cumprod([1, *last_box[:2] + 2])
     order = np.argsort(keys := point_boxes @ strides)
     rows = strides[1:] @ (np.indices((3, 3)).reshape(2, -1) - 1)
     found = _members(
@@ -95,11 +94,8 @@ def _members(
                 )
                 found[count], cells[count], weights[count] = near[j], centre * kernel + k, square
                 count += square <= 1
-    return (
-        found[:count],
-        cells[:count],
-        np.float32(1) / np.maximum(weights[:count], np.float32(COINCIDENT)),
-    )
+    inverses = np.float32(1) / np.maximum(weights[:count], np.float32(COINCIDENT))
+    return found[:count], cells[:count], inverses
 
 
 @jit()

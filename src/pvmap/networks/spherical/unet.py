@@ -97,9 +97,8 @@ class SphericalNet(nn.Module):
                 down, across, up = threads.map(
                     bags, (finer, points, points), (points, points, finer), (r, r, r)
                 )
-            levels.append(
-                Level(down, across, up, balls(finer, r) if config.density and index else None)
-            )
+            neighbourhoods = balls(finer, r) if config.density and index else None
+            levels.append(Level(down, across, up, neighbourhoods))
             finer = points
         return levels
 

@@ -41,9 +41,8 @@ def choose_camera(bag: Bag, streams: list[Stream], settings: RigSettings) -> Pai
             "map or record what that publishes."
         )
     photos = _candidates(bag, streams, settings.colour_topic, "colour", Kind.COLOUR, Kind.GREY)
-    depths = _candidates(
-        bag, streams, settings.depth_topic, "depth", Kind.DEPTH, Kind.CLOUD, Kind.COLOURED_CLOUD
-    )
+    kinds = Kind.DEPTH, Kind.CLOUD, Kind.COLOURED_CLOUD
+    depths = _candidates(bag, streams, settings.depth_topic, "depth", *kinds)
     pairs = [Pair(colour, depth) for depth in depths for colour in _partners(depth, photos)]
     pairs = [pair for pair in pairs if pair.colour or pair.depth.kind is Kind.COLOURED_CLOUD]
     if not pairs:

@@ -37,9 +37,8 @@ def declare(node: Node, model: type[Model], given: dict[str, Any]) -> Model:
     ours = {name: value for name, value in given.items() if name in model.model_fields}
     settings = validated(model, ours, source="Parameters")
     for name, field in model.model_fields.items():
-        node.declare_parameter(
-            name, getattr(settings, name), _descriptor(field), ignore_override=True
-        )
+        value = getattr(settings, name)
+        node.declare_parameter(name, value, _descriptor(field), ignore_override=True)
     return settings
 
 

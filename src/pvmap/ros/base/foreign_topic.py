@@ -83,7 +83,6 @@ class ForeignTopic:
                     )
                 if all(each.durability == DurabilityPolicy.TRANSIENT_LOCAL for each in offers):
                     qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
-                return Topic(
-                    name, self._types[publishers[0].topic_type], qos, source, self._is_steady
-                )
+                kind = self._types[publishers[0].topic_type]
+                return Topic(name, kind, qos, source, self._is_steady)
         return None

@@ -54,18 +54,14 @@ class Input:
             offered, who = other.qos_profile, f"{other.node_name} publishes {name}"
             if other.topic_type.rpartition("/")[2] != self.topic.type.__name__:
                 return f"{who} as {other.topic_type}. It must be {self.topic.type.__name__}."
-            if (offered.reliability, qos.reliability) == (
-                ReliabilityPolicy.BEST_EFFORT,
-                ReliabilityPolicy.RELIABLE,
-            ):
+            is_best_effort = offered.reliability == ReliabilityPolicy.BEST_EFFORT
+            if is_best_effort and qos.reliability == ReliabilityPolicy.RELIABLE:
                 return (
                     f"QoS mismatch: {who} best effort. Publish it reliably; a camera's driver can "
                     "go through pvmap_adapter, which takes either."
                 )
-            if (offered.durability, qos.durability) == (
-                DurabilityPolicy.VOLATILE,
-                DurabilityPolicy.TRANSIENT_LOCAL,
-            ):
+            is_volatile = offered.durability == DurabilityPolicy.VOLATILE
+            if is_volatile and qos.durability == DurabilityPolicy.TRANSIENT_LOCAL:
                 return f"QoS mismatch: {who} as volatile. Publish it as transient local."
         if self.optional:
             return ""
@@ -73,12 +69,9 @@ class Input:
 
     def warning(self) -> str:
         """Returns a warning if a topic that should be steady has fallen silent."""
-        if (
-            self.topic.is_steady
-            and not self.optional
-            and (not self._gate or self._gate.is_open())
-            and time.monotonic() > self._heard_s + SILENCE_S
-        ):
+        is_expected = self.topic.is_steady and not self.optional
+        is_silent = time.monotonic() > self._heard_s + SILENCE_S
+        if is_expected and is_silent and (not self._gate or self._gate.is_open()):
             return f"{self.subscription.topic_name} is silent. Check {self.topic.source}."
         return ""
 

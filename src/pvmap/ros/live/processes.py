@@ -83,15 +83,14 @@ class NodeProcesses:
     def finished(self) -> bool:
         """Whether the recording is over and every node has since reported that it is idle."""
         board = self.monitor.board
+        quiet_s = board.changed_s + REPORTING_S
         return (
             board["player"].count("finished") > 0
             and not self.waiting_for
             and board["slam"].count("unsettled") == 0
             and board["mapper"].count("unsettled") == 0
             and board["keyframe_selector"].count("unanswered") == 0
-            and all(
-                board[name].heard_s > board.changed_s + REPORTING_S for name in self._parameters
-            )
+            and all(board[name].heard_s > quiet_s for name in self._parameters)
         )
 
     def _on_death(self, name: str, status: int) -> None:

@@ -51,13 +51,10 @@ class AdapterNode(StageNode):
         self._info_problem = ""
         self._optical = OpticalFrame(self, self._tree)
         self._scale_is_checked, self._is_listening = False, True
+        colour, depth = self._settings.colour_topic, self._settings.depth_topic
         self._pictures = {
-            "colour": self._follow(
-                "colour", self._settings.colour_topic, own.colour_info_topic, own.compressed
-            ),
-            "depth": self._follow(
-                "depth", self._settings.depth_topic, own.depth_info_topic, own.compressed
-            ),
+            "colour": self._follow("colour", colour, own.colour_info_topic, own.compressed),
+            "depth": self._follow("depth", depth, own.depth_info_topic, own.compressed),
         }
         self._start_pairing()
 
@@ -70,14 +67,9 @@ class AdapterNode(StageNode):
         return warning + self._tree.where_else() if "TF" in warning else warning
 
     def _follow(self, kind: str, topic: str, info_topic: str, compressed: bool) -> ForeignTopic:
-        ForeignTopic(
-            self,
-            [info_topic or f"{camera_namespace(self.robot_topic(topic))}/camera_info"],
-            [CameraInfo],
-            partial(self._on_info, kind, names_rectified_images(topic)),
-            depth=1,
-            is_steady=False,
-        )
+        info_topic = info_topic or f"{camera_namespace(self.robot_topic(topic))}/camera_info"
+        on_info = partial(self._on_info, kind, names_rectified_images(topic))
+        ForeignTopic(self, [info_topic], [CameraInfo], on_info, depth=1, is_steady=False)
         packed = [f"{topic}/{name}" for name in (TRANSPORTS if kind == "depth" else ["compressed"])]
         names = [*packed, topic] if compressed else [topic, *packed]
         types = [Image, CompressedImage, *([PointCloud2] if kind == "depth" else [])]
@@ -90,9 +82,8 @@ class AdapterNode(StageNode):
         # Pairs are dealt with after its callback, as an error in there would leave it locked.
         self._pairs: deque[tuple[Any, Any]] = deque()
         self._gap = PairGap(self._settings.max_pair_gap_s)
-        self._pairing = ApproximateTimeSynchronizer(
-            list(self._filters.values()), KEPT_FOR_PAIRING, self._gap.seconds
-        )
+        filters = list(self._filters.values())
+        self._pairing = ApproximateTimeSynchronizer(filters, KEPT_FOR_PAIRING, self._gap.seconds)
         self._pairing.registerCallback(lambda *pair: self._pairs.append(pair))
 
     def _on_info(self, kind: str, rectified: bool, info: CameraInfo) -> None:

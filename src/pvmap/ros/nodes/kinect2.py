@@ -31,9 +31,8 @@ class KinectNode(StageNode):
         self._camera = CameraTopics(self)
         self._static = StaticTransformBroadcaster(self) if settings.publish_tf else None
         self._send_static(f"{settings.frame_prefix}_link", self._colour_frame, mounted(6 * [0]))
-        self._device = Watchdog(
-            partial(device_frames, settings.serial, calibration, settings.resolution)
-        )
+        frames = partial(device_frames, settings.serial, calibration, settings.resolution)
+        self._device = Watchdog(frames)
         self.every(POLL_S, self._poll)
 
     def problem(self) -> str:
@@ -49,9 +48,8 @@ class KinectNode(StageNode):
                 self._send_static(self._colour_frame, self._infrared_frame, T_colour_infrared)
             self._camera.publish(frame, self._colour_frame)
             self.meter.dropped += dropped
-            self.meter.record(
-                "since capture", (self.get_clock().now().nanoseconds - frame.stamp_ns) / 1e9
-            )
+            age_ns = self.get_clock().now().nanoseconds - frame.stamp_ns
+            self.meter.record("since capture", age_ns / 1e9)
         self.meter.counts["reopenings"] = self._device.reopenings
 
     def _send_static(self, parent: str, child: str, pose: Pose) -> None:

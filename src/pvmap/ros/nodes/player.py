@@ -32,9 +32,8 @@ class PlayerNode(StageNode):
         self._map_frame = self.declare_settings(FrameSettings).map_frame
         if not self._settings.input:
             raise InputError("The player needs the parameter 'input': a recording to play.")
-        recording = open_recording(
-            Path(self._settings.input), self.declare_settings(InputSettings), poses
-        )
+        input_settings = self.declare_settings(InputSettings)
+        recording = open_recording(Path(self._settings.input), input_settings, poses)
         for note in recording.notes:
             self.get_logger().info(note)
         self.advertise(topics.RECORDING).publish(String(data=recording.fingerprint))

@@ -64,10 +64,8 @@ class PoseRelayNode(StageNode):
     def _on_frame(self, seen: CameraInfo | PointCloud2) -> None:
         if isinstance(seen, CameraInfo):
             self._guard.info = seen
-        deadline_s = time.monotonic() + PATIENCE_S
-        self._waiting.append(
-            Request(decode_stamp(seen.header), frame_name(seen.header.frame_id), deadline_s)
-        )
+        stamp_ns, sensor_frame = decode_stamp(seen.header), frame_name(seen.header.frame_id)
+        self._waiting.append(Request(stamp_ns, sensor_frame, time.monotonic() + PATIENCE_S))
         self._answer()
 
     def _on_odometry(self, odometry: Odometry) -> None:
@@ -104,26 +102,19 @@ class PoseRelayNode(StageNode):
 
     def _by_tf(self, target: str, source: str, stamp_ns: int) -> Pose | None:
         # A localiser's correction of odom comes seldom, and is no motion.
-        moving = [
-            f
-            for f in self._tree.ancestry(source)
-            if f not in (*self._tree.ancestry(target), self._frames.odom_frame)
-        ]
-        return (
-            None
-            if self._tree.has_gap(moving, stamp_ns)
-            else self._tree.pose(target, source, stamp_ns)
-        )
+        fixed = (*self._tree.ancestry(target), self._frames.odom_frame)
+        moving = [frame for frame in self._tree.ancestry(source) if frame not in fixed]
+        if self._tree.has_gap(moving, stamp_ns):
+            return None
+        return self._tree.pose(target, source, stamp_ns)
 
     def _links(self, request: Request) -> list[tuple[str, str]]:
         """Returns the (target, source) transforms that TF must supply."""
         if not self._latest:
             return [] if self._source else [(self._frames.map_frame, request.sensor_frame)]
         world, body = map(frame_name, (self._latest.header.frame_id, self._latest.child_frame_id))
-        return [
-            (self._frames.map_frame, world),
-            (body or request.sensor_frame, request.sensor_frame),
-        ]
+        sensor = request.sensor_frame
+        return [(self._frames.map_frame, world), (body or sensor, sensor)]
 
     def _why_none(self, request: Request) -> str:
         for target, source in self._links(request):
@@ -132,9 +123,8 @@ class PoseRelayNode(StageNode):
                 remedy = f"Start the localiser, or map in '{root}' with map_frame:={root}."
                 if target != self._frames.map_frame or root == source == request.sensor_frame:
                     remedy = "Add the sensor to the URDF, or run static_transform_publisher."
-                return (
-                    f"No transform from '{source}' to '{target}'. {remedy}{self._tree.where_else()}"
-                )
+                hint = self._tree.where_else()
+                return f"No transform from '{source}' to '{target}'. {remedy}{hint}"
         if self._latest and is_lost(self._latest):
             return "The odometry says that it is lost."
         return (

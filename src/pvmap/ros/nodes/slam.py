@@ -167,12 +167,10 @@ class SlamNode(StageNode):
         self._odom.publish(_odometry(header, self._optical_frame, estimate, before))
         if self._pose.get_subscription_count():
             T_map_odom, piece = self._poses.corrections.at(frame.stamp_ns)
-            header = messages.header(
-                frame.stamp_ns, corrections.piece_frame(self._map_frame, int(piece))
-            )
-            self._pose.publish(
-                PoseStamped(header=header, pose=messages.pose(T_map_odom @ estimate.T_odom_camera))
-            )
+            piece_frame = corrections.piece_frame(self._map_frame, int(piece))
+            header = messages.header(frame.stamp_ns, piece_frame)
+            in_map = messages.pose(T_map_odom @ estimate.T_odom_camera)
+            self._pose.publish(PoseStamped(header=header, pose=in_map))
 
     def _publish_state(self) -> None:
         is_tracked = self._estimate_state is not State.LOST

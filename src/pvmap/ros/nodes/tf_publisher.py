@@ -129,9 +129,8 @@ class TfPublisherNode(StageNode):
                 while self._sightings.popleft() is not sighting:
                     pass
                 header = messages.header(sighting.stamp_ns, self._map)
-                self._origin.publish(
-                    PoseStamped(header=header, pose=messages.pose(self._T_map_odom))
-                )
+                origin = PoseStamped(header=header, pose=messages.pose(self._T_map_odom))
+                self._origin.publish(origin)
                 return
 
     def _take_role(self) -> None:
@@ -166,9 +165,8 @@ class TfPublisherNode(StageNode):
         if self._base in self._tree:
             self._send(stamp_ns, self._odom, root, T_odom_camera @ T_camera_root)
         else:  # a camera by itself: the base is where it is, with x forward
-            self._send(
-                stamp_ns, self._odom, self._base, T_odom_camera @ np.linalg.inv(T_BODY_OPTICAL)
-            )
+            T_odom_base = T_odom_camera @ np.linalg.inv(T_BODY_OPTICAL)
+            self._send(stamp_ns, self._odom, self._base, T_odom_base)
             self._send(stamp_ns, self._base, root, T_BODY_OPTICAL @ T_camera_root)
 
     def _send_wheels(self) -> None:

@@ -47,6 +47,5 @@ class OpticalFrame:
             logger.info("%s", conventions.body_note(name))
             self._static = StaticTransformBroadcaster(self._node)
             header = messages.header(view.stamp_ns, name)
-            self._static.sendTransform(
-                messages.transform(header, f"{name}_pvmap_optical", T_BODY_OPTICAL)
-            )
+            transform = messages.transform(header, f"{name}_pvmap_optical", T_BODY_OPTICAL)
+            self._static.sendTransform(transform)

@@ -46,9 +46,8 @@ class PoseGuard:
     def _match(self) -> None:
         poses = dict(self._poses)
         while any(decode_stamp(depth.header) in poses for depth in self._depths):
-            if (
-                pose := poses.get(decode_stamp((depth := self._depths.popleft()).header))
-            ) is not None:
+            depth = self._depths.popleft()
+            if (pose := poses.get(decode_stamp(depth.header))) is not None:
                 self._look(depth, pose)
 
     def _look(self, depth: Image, pose: Pose) -> None:

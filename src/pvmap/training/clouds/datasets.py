@@ -80,9 +80,8 @@ class ScanNet:
         listing = self._folder / f"scannetv2_{'val' if name == 'test' else name}.txt"
         scenes = (self._folder / "scans" / scene / scene for _, scene in read_lines(listing))
         ends = ("_vh_clean_2.ply", "_vh_clean_2.labels.ply")
-        return _existing(
-            [Sample(s.name, tuple(Path(f"{s}{end}") for end in ends)) for s in scenes], name
-        )
+        samples = [Sample(s.name, tuple(Path(f"{s}{end}") for end in ends)) for s in scenes]
+        return _existing(samples, name)
 
     def parts(self, sample: Sample) -> Iterator[Cloud]:
         mesh, labelled = cloud_parts(sample.files[0]), cloud_parts(sample.files[1], "label")
@@ -98,9 +97,8 @@ class ParisLille:
 
     def split(self, name: str) -> list[Sample]:
         scenes = sorted(self._folder.glob("training_10_classes/*.ply"))
-        return _existing(
-            [Sample(s.stem, (s,)) for s in scenes if _is_in(name, s.stem == "Lille1_2")], name
-        )
+        samples = [Sample(s.stem, (s,)) for s in scenes if _is_in(name, s.stem == "Lille1_2")]
+        return _existing(samples, name)
 
     def parts(self, sample: Sample) -> Iterator[Cloud]:
         for part in cloud_parts(sample.files[0], "class"):

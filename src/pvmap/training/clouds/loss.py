@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pvmap.errors import InputError
-from pvmap.semantics.classes import NYU40, ClassTable, nyu40, read_class_rows
+from pvmap.semantics.classes import ClassTable, nyu13_groups, nyu40
 from pvmap.training.loss import UNLABELLED
 
 COUNT_POWER = 0.6
@@ -26,8 +26,7 @@ class CloudLoss:
             raise InputError("The training clouds have no labelled point.")
         groupings = [np.arange(len(classes))]
         if classes.names == nyu40().names:
-            groups = [row["group"] for row in read_class_rows(NYU40)]
-            groupings.append(np.unique(groups, return_inverse=True)[1])
+            groupings.append(np.unique(list(nyu13_groups().values()), return_inverse=True)[1])
         self._channel_of_id, self._device, self._terms = classes.channel_of_id, device, []
         for group_of in groupings:
             member = np.eye(group_of.max() + 1, dtype=np.float32)[group_of]

@@ -74,9 +74,8 @@ def train(
         net.train()
         for step, batch in enumerate(progress(batches, f"Epoch {epoch + 1}/{recipe.epochs}")):
             pairs = ((training[index], training[random.integers(len(training))]) for index in batch)
-            blocks, truths = zip(
-                *(draw_block(*pair, recipe, random) for pair in pairs), strict=True
-            )
+            drawn = (draw_block(*pair, recipe, random) for pair in pairs)
+            blocks, truths = zip(*drawn, strict=True)
             done = (epoch + (step + 0.5) / len(batches)) / recipe.epochs
             (loss := loss_of(net(blocks), truths)).backward()
             for optimiser in optimisers:

@@ -28,10 +28,8 @@ class NyuV2:
         numbers = range(1, len(self._file["images"]) + 1)
         if name != "all":
             numbers = read_variable(self._folder / "splits.mat", f"{name}Ndxs")
-        return [
-            Sample(f"{number:04d}", (self._folder / FRAMES, self._folder / CLASS_MAPPING), 1)
-            for number in numbers
-        ]
+        files = self._folder / FRAMES, self._folder / CLASS_MAPPING
+        return [Sample(f"{number:04d}", files, 1) for number in numbers]
 
     def frame(self, sample: Sample) -> Frame:
         depth = depth_in_metres(self._image("rawDepths", sample))  # with holes, as cameras give it
