@@ -3,6 +3,8 @@
 import errno
 import os
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
@@ -60,6 +62,15 @@ class NodeError(Exception):
         }
         how = f"signal {-status}" if status < 0 else f"status {status}"
         super().__init__(f"The {node} node {causes[self.fault]} ({how}).")
+
+
+@contextmanager
+def errors_from(source: object, kind: type[InputError] = InputError) -> Iterator[None]:
+    """Turns an error of this kind into an InputError whose message starts with `source`."""
+    try:
+        yield
+    except kind as error:
+        raise InputError(f"{source}: {error}") from error
 
 
 def diagnose(error: BaseException) -> tuple[Fault, str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from pvmap.errors import InputError
+from pvmap.errors import InputError, errors_from
 from pvmap.geometry.camera import Camera
 from pvmap.io.calibration_formats import Size, read_lens
 from pvmap.io.images import check_size
@@ -50,10 +50,8 @@ def read_camera(path: Path, size: Size | None = None) -> Camera:
                 "otherwise the file is for another image size.",
                 path,
             )
-    try:
+    with errors_from(path):
         return ros_camera(*size, lens.k, lens.model, lens.d)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def is_for_another_size(principal_point: tuple[float, float], size: Size) -> bool:

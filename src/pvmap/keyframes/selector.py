@@ -98,6 +98,5 @@ class KeyframeSelector:
     def _motion(self, start: Pose, end: Pose) -> float:
         """Returns the motion between two poses, where 1 makes a keyframe."""
         distance_m, turn_deg = motion_between(start, end)
-        return max(
-            distance_m / self._settings.min_distance_m, turn_deg / self._settings.min_turn_deg
-        )
+        settings = self._settings
+        return max(distance_m / settings.min_distance_m, turn_deg / settings.min_turn_deg)

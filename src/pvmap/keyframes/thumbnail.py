@@ -32,12 +32,9 @@ class Thumbnail:
         return cls(frame.stamp_ns, pose, frame.camera.subsampled(*size), depth, log_grey)
 
     def arrays(self) -> dict[str, np.ndarray]:
+        view = {"pose": self.pose, "pinhole": self.camera.pinhole}
         images = {"depth": self.depth, "log_grey": self.log_grey}
-        return {
-            "stamp_ns": np.array([self.stamp_ns]),
-            "pose": self.pose,
-            "pinhole": self.camera.pinhole,
-        } | images
+        return {"stamp_ns": np.array([self.stamp_ns]), **view, **images}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Thumbnail":

@@ -9,6 +9,7 @@ import numpy as np
 
 from pvmap.common.files import replacing
 from pvmap.common.progress import Progress
+from pvmap.errors import errors_from
 from pvmap.export.point_files import COLOUR, POSITION, write_records
 from pvmap.geometry.cloud import Cloud, as_records
 from pvmap.geometry.surface import levelling_rotation
@@ -17,7 +18,7 @@ from pvmap.io.clouds.units import declared_units_m
 from pvmap.networks.cloud_up import choice
 from pvmap.networks.cloud_up.sample import Sample
 from pvmap.networks.cloud_up.search import CloudConvention
-from pvmap.networks.spherical.cubes import CloudError, Cubes, ScaleError, errors_from
+from pvmap.networks.spherical.cubes import CloudError, Cubes, ScaleError
 from pvmap.networks.spherical.labeller import CloudLabeller
 
 
@@ -51,7 +52,7 @@ def label_file(
         return Cubes((_transformed(part, matrix) for part in parts), labeller.config.cube_m)
 
     cubes = None
-    with errors_from(source):
+    with errors_from(source, CloudError):
         if up is None or unit_m is None:
             sample = Sample()
             with suppress(ScaleError):  # in its true unit it may fit

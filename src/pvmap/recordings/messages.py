@@ -77,17 +77,14 @@ def decode_points(cloud: Message, *needed: str) -> np.ndarray:
 
     Raises InputError if x, y, z or a field in `needed` is missing.
     """
-    fields = {
-        field.name: (
-            (POINT_FIELD_TYPES[field.datatype - 1], (field.count,) if field.count > 1 else ()),
-            field.offset,
-        )
-        for field in cloud.fields
-        if 0 < field.datatype <= len(POINT_FIELD_TYPES)
-    }
+    fields = {f.name: f for f in cloud.fields if 0 < f.datatype <= len(POINT_FIELD_TYPES)}
     if missing := {"x", "y", "z", *needed} - set(fields):
         raise InputError(f"A point cloud lacks the field '{min(missing)}'.")
-    formats, offsets = zip(*fields.values(), strict=True)
+    formats = [
+        (POINT_FIELD_TYPES[field.datatype - 1], (field.count,) if field.count > 1 else ())
+        for field in fields.values()
+    ]
+    offsets = [field.offset for field in fields.values()]
     layout = {"names": list(fields), "formats": formats, "offsets": offsets}
     try:
         point = np.dtype(layout | {"itemsize": cloud.point_step})  # type: ignore[call-overload]

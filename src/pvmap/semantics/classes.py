@@ -159,9 +159,8 @@ def read_class_rows(path: Path) -> list[dict[str, str]]:
             header = [name.strip().lower().replace("color", "colour") for name in row]
             if {"id", "name"} <= set(header):
                 filled = (row for row in rows if any(row) and not row[0].startswith("# "))
-                return [
-                    dict(zip_longest(header, map(str.strip, row), fillvalue="")) for row in filled
-                ]
+                stripped = (map(str.strip, row) for row in filled)
+                return [dict(zip_longest(header, row, fillvalue="")) for row in stripped]
     raise InputError(f"{path} needs a header row with the columns id and name.")
 
 

@@ -47,10 +47,8 @@ class RgbdCalibration:
         if self.depth is None:
             return None
         scaled = self.colour.subsampled(self.depth.width, self.depth.height)
-        same_lens = (
-            np.abs(scaled.matrix - self.depth.matrix).max() < SAME_LENS_PIXELS
-            and scaled.distortion == self.depth.distortion
-        )
+        is_near = np.abs(scaled.matrix - self.depth.matrix).max() < SAME_LENS_PIXELS
+        same_lens = is_near and scaled.distortion == self.depth.distortion
         if same_lens and np.allclose(self.T_colour_depth, np.eye(4), atol=1e-4):
             return None
         if self.depth.fx < self.colour.fx / 100:

@@ -68,9 +68,8 @@ def paired(
 
     def is_final(colour: Stamped[Content]) -> bool:
         """Returns whether it has a match and depth has caught up, so none nearer can come."""
-        return (
-            bool(depths) and depths[-1].stamp_ns >= colour.stamp_ns and nearest(colour) is not None
-        )
+        is_passed = bool(depths) and depths[-1].stamp_ns >= colour.stamp_ns
+        return is_passed and nearest(colour) is not None
 
     def pair_oldest() -> Iterator[tuple[int, Content, Content]]:
         if (index := nearest(colour := colours.popleft())) is None:

@@ -94,7 +94,5 @@ def _las_parts(path: Path) -> Iterator[Cloud]:
             count += len(part)
             points = np.column_stack([part.x, part.y, part.z])
             yield Cloud(points, None if colours is None else _eight_bits(colours))
-        if count < file.header.point_count:
-            raise InputError(
-                f"{path} is cut short: it promises {file.header.point_count:,} points."
-            )
+        if count < (promised := file.header.point_count):
+            raise InputError(f"{path} is cut short: it promises {promised:,} points.")

@@ -1,7 +1,6 @@
 """Voxel-grid downsampling of a cloud of any size, and cutting the result into tiles."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -22,15 +21,6 @@ class CloudError(InputError):
 
 class ScaleError(CloudError):
     """A fault in a cloud that a wrong unit would explain."""
-
-
-@contextmanager
-def errors_from(source: object) -> Iterator[None]:
-    """Turns a CloudError into an InputError whose message starts with `source`."""
-    try:
-        yield
-    except CloudError as error:
-        raise InputError(f"{source}: {error}") from error
 
 
 class _Sums(NamedTuple):

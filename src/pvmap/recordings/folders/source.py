@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pvmap.errors import InputError
+from pvmap.errors import InputError, errors_from
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import mounted
 from pvmap.io.calibration import read_camera
@@ -34,9 +34,8 @@ class FolderSource:
         self.layout, self._settings = layout, settings
         self.notes: list[str] = []
         self.usual_depth_m = layout.usual_depth_m
-        self.lenses: RgbdCalibration | None = (
-            None  # made at the first frame, as a matrix needs its size
-        )
+        # Made at the first frame, as a matrix needs its size.
+        self.lenses: RgbdCalibration | None = None
         self._camera_file = Path(settings.camera) if settings.camera else layout.camera_file
         if not layout.depth:
             raise InputError(f"{layout.folder} has colour images, but no depth images.")
@@ -84,10 +83,8 @@ class FolderSource:
         rgb = self._video.read(number) if self._video else read_colour(colour_file)
         depth = self._depth(depth_file)
         lenses = self.lenses or self._lenses_for(rgb, depth)
-        try:
+        with errors_from(colour_file):
             frame = lenses.frame(stamp_ns, rgb, depth)
-        except InputError as error:
-            raise InputError(f"{colour_file}: {error}") from error
         self.lenses = lenses
         return frame
 
@@ -117,6 +114,5 @@ class FolderSource:
         colour = read_camera(camera_file, colour_size) if camera_file else self.layout.known_camera
         assert colour
         lens = read_camera(depth_file, depth_size) if has_depth_lens else None
-        return RgbdCalibration(
-            colour, lens, np.eye(4) if T_colour_depth is None else T_colour_depth
-        )
+        extrinsic = np.eye(4) if T_colour_depth is None else T_colour_depth
+        return RgbdCalibration(colour, lens, extrinsic)

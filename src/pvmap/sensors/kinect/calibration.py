@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pvmap.common.text_files import read_text
-from pvmap.errors import InputError
+from pvmap.errors import InputError, errors_from
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.poses import Pose, make_pose
 from pvmap.geometry.reprojection import Reprojection, valid_rays
@@ -69,10 +69,8 @@ def read_calibration(folder: Path) -> Calibration:
 def _lens(path: Path, size: tuple[int, int]) -> Camera:
     matrix, distortion = _read(path, cameraMatrix=9, distortionCoefficients=0)
     model = "plumb_bob" if len(distortion) <= 5 else "rational_polynomial"
-    try:
+    with errors_from(path):
         return ros_camera(*size, matrix.tolist(), model, distortion[:8].tolist())
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def _read(path: Path, **sizes: int) -> list[np.ndarray]:

@@ -42,11 +42,10 @@ def device_frames(
 
     try:
         device.start(listen)
-        if not (device.color_camera_params.fx and device.ir_camera_params.fx):
+        colour, infrared = device.color_camera_params, device.ir_camera_params
+        if not (colour.fx and infrared.fx):
             raise InputError("The Kinect V2 did not start. Check its power supply and USB 3 port.")
-        calibration = calibration or factory_calibration(
-            device.color_camera_params, device.ir_camera_params
-        )
+        calibration = calibration or factory_calibration(colour, infrared)
         for frame in frames(iter(waiting.get, None), calibration, resolution, dropped):
             new_drops = dropped.copy()
             dropped.subtract(new_drops)
@@ -62,9 +61,8 @@ def _opened(serial: str) -> freenect2.Device:
             return freenect2.Device()
         # The binding opens by serial only through its C layer.
         context = freenect2._get_freenect2()
-        return freenect2.Device(
-            freenect2.lib.freenect2_open_device_by_serial(context, serial.encode())
-        )
+        handle = freenect2.lib.freenect2_open_device_by_serial(context, serial.encode())
+        return freenect2.Device(handle)
     except freenect2.NoDeviceError as error:
         raise InputError(
             f"No Kinect V2{serial and f' with serial {serial}'} could be opened. Check its power "

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pvmap.networks.spherical.cubes import errors_from
+from pvmap.errors import errors_from
+from pvmap.networks.spherical.cubes import CloudError
 from pvmap.networks.spherical.labeller import CloudLabeller
 from pvmap.training.clouds.datasets import CloudDataset
 from pvmap.training.datasets import Sample
@@ -16,7 +17,7 @@ def evaluate(
     """Labels each scene, and returns the report of the scores over all of their points."""
     evaluation = Evaluation(labeller.classes, dataset.classes)
     for scene in scenes:
-        with errors_from(scene.name):
+        with errors_from(scene.name, CloudError):
             labelling = labeller.label(dataset.parts(scene))
         for part in dataset.parts(scene):
             assert part.labels is not None

@@ -10,9 +10,10 @@ from safetensors.numpy import load_file, save_file
 
 from pvmap.common.files import replacing
 from pvmap.common.paths import CACHE
+from pvmap.errors import errors_from
 from pvmap.geometry.cloud import as_records
 from pvmap.networks.spherical.architecture import CloudArchitecture
-from pvmap.networks.spherical.cubes import Cubes, errors_from
+from pvmap.networks.spherical.cubes import CloudError, Cubes
 from pvmap.networks.spherical.windows import Patches
 from pvmap.training.clouds.datasets import CloudDataset
 from pvmap.training.datasets import Sample
@@ -48,7 +49,7 @@ def tiles_of(dataset: CloudDataset, scene: Sample, config: CloudArchitecture) ->
     tiles, count_file = sorted(folder.glob("[!.]*.safetensors")), folder / "count"
     whole = sum(metadata_of(tile) is not None for tile in tiles)
     if not (count_file.exists() and count_file.read_bytes() == b"%d" % whole):
-        with errors_from(scene.name):
+        with errors_from(scene.name, CloudError):
             cubes, tiles = Cubes(dataset.parts(scene), config.cube_m), []
         for index, (rows, _) in enumerate(cubes.tiles(config.margin_m)):
             columns = asdict(Patches.of(cubes.points(rows), cubes.appearance[rows], slice(None)))

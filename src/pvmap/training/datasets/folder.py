@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pvmap.common.text_files import read_lines
-from pvmap.errors import InputError
+from pvmap.errors import InputError, errors_from
 from pvmap.geometry.frame import Frame
 from pvmap.io.calibration import read_camera
 from pvmap.io.images import (
@@ -60,10 +60,8 @@ class FolderDataset:
     def frame(self, sample: Sample) -> Frame:
         colour_path, depth_path, _ = sample.files
         rgb, depth = read_colour(colour_path), read_depth(depth_path, sample.units_per_metre)
-        try:
+        with errors_from(colour_path):
             return Frame(0, rgb, depth, self.camera)
-        except InputError as error:
-            raise InputError(f"{colour_path}: {error}") from error
 
     def labels(self, sample: Sample) -> np.ndarray:
         return read_labels(sample.files[2], self.camera, self.classes)
