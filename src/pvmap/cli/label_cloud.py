@@ -15,6 +15,8 @@ from pvmap.settings import Settings
 
 
 class Unit(StrEnum):
+    """The units of length that `--unit` takes."""
+
     M, CM, MM, FT, IN = "m", "cm", "mm", "ft", "in"
 
 

@@ -47,7 +47,7 @@ class KinectSettings(Strict):
 
 
 class AdapterSettings(Strict):
-    """Where the adapter finds a driver's topics."""
+    """Parameters of the node that republishes a camera driver's topics."""
 
     compressed: bool = Field(
         False, description="Whether to prefer the driver's compressed topics to its raw ones"

@@ -21,7 +21,7 @@ FOLDER = MODELS / "up"
 
 @dataclass(frozen=True)
 class UpProbe:
-    """A two-layer perceptron, run in NumPy on each patch of the backbone's deepest map."""
+    """A two-layer perceptron that scores up directions from the backbone's deepest features."""
 
     hidden: np.ndarray  # (channels + 1, width); the last row is the bias
     output: np.ndarray  # (width + 1, cues)

@@ -10,7 +10,7 @@ from pvmap.networks.pixel_voxel.architecture import Architecture
 
 
 class ContextStack(nn.Module):
-    """Convolutions on the deepest features that widen the receptive field (equation 1).
+    """Convolutions that widen the deepest features' receptive field (Zhao et al., equation 1).
 
     Every layer's output contributes to the class scores.
     """
