@@ -13,7 +13,7 @@ from pvmap.errors import InputError, diagnose
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.up import UNSURE
 from pvmap.io.stamped_lists import format_stamp, read_trajectory
-from pvmap.mapping.layers.grid import NoFloorError, NoGridError, check_upright
+from pvmap.mapping.layers.storeys import NoFloorError, NoGridError
 from pvmap.mapping.store.folder_layout import BACKUP, DATABASE, FILES, REPORT, TRAJECTORY
 from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED
@@ -103,13 +103,14 @@ def _save_beside_map(
 def _notes_on_up(stored: StoredMap, settings: Settings) -> Iterator[str]:
     """Yields the report's warnings about the map's up direction and its floor."""
     is_levelled_by_scene = settings.slam.poses == "slam" and not settings.slam.mount
-    if (up := stored.up()).odds < UNSURE:
+    if stored.up().odds < UNSURE:
         remedy = ", or give --mount" * is_levelled_by_scene
         yield f"The views did not show which way is up. Let the camera see more{remedy}."
     try:
-        if not settings.grid.find_floor:
-            check_upright(up, is_told=True)
-        elif abs(floor_m := stored.floor_height_m()) > FLOOR_TOLERANCE_M:
+        if len(heights_m := stored.storeys(settings.grid)) > 1:
+            heights = ", ".join(f"{height_m:.2f}" for height_m in heights_m)
+            yield f"The map has {len(heights_m)} storeys, at z = {heights} m. Each has a grid."
+        elif abs(floor_m := heights_m[0]) > FLOOR_TOLERANCE_M:
             yield f"What looks like the floor lies at z = {floor_m:.2f} m. The grid stands on it."
     except NoGridError as error:
         if is_levelled_by_scene and isinstance(error, NoFloorError):

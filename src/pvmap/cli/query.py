@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 Point = tuple[float, float, float]
 Box = tuple[float, float, float, float, float, float]
 SHOWN_CLASSES = 5
+OCCUPANCY = {
+    "free": "That point is free.",
+    "occupied": "That point is occupied.",
+    "unknown": "That point is unknown: the camera has not seen it.",
+}
 
 
 def run(
@@ -45,7 +50,8 @@ def run(
         if nearest:
             answer = _nearest(stored, nearest, start)
         elif at:
-            answer = {"voxel": (voxel := stored.at(at)) and asdict(voxel)}
+            voxel = stored.at(at)
+            answer = {"voxel": voxel and asdict(voxel), "occupancy": stored.occupancy(at)}
         else:
             answer = _listed(stored, name, box)
     if as_json:
@@ -75,14 +81,16 @@ def _listed(stored: "StoredMap", name: str, box: Box | None) -> dict[str, Any]:
 
 
 def _print(answer: dict[str, Any]) -> None:
+    if "occupancy" in answer:
+        stdout.print(OCCUPANCY[answer["occupancy"]])
     if voxel := answer.get("voxel"):
         stdout.print(f"{voxel['name']} at {_metres(voxel['centre'])}")
         top_k = list(voxel["probabilities"].items())[:SHOWN_CLASSES]
         print_table(("class", "probability"), ((name, f"{p:.3f}") for name, p in top_k))
     elif things := answer.get("objects"):
         print_table(("class", "id", "centre", "size", "confidence"), map(_row, things))
-    else:
-        stdout.print("Nothing is mapped there." if "voxel" in answer else "No such object.")
+    elif "objects" in answer:
+        stdout.print("No such object.")
     if "distance_m" in answer:
         stdout.print(f"{answer['distance_m']:.2f} m from {_metres(answer['from'])}")
     print_classes(answer.get("classes", {}))

@@ -8,12 +8,14 @@ from pathlib import Path
 from pvmap.common.files import check_folder, remove, replacing, sync, temporary
 from pvmap.errors import InputError
 from pvmap.export.point_files import write_mesh, write_pcd, write_ply
+from pvmap.mapping.layers.grid import Grid, largest
 from pvmap.mapping.store.folder_layout import (
     DATABASE,
     EXPORT,
     EXPORTED,
     EXPORTS,
     STAGING,
+    STOREYS,
     check_holds_no_map,
     export_in,
 )
@@ -77,7 +79,7 @@ def export(
 def _write(format: str, stored: StoredMap, folder: Path, grid: GridSettings) -> None:
     path = folder / EXPORTS[format][0]
     if format == "nav2":
-        stored.floor_plan(grid).write(folder)
+        _write_grids(stored.floor_plans(grid), folder)
     elif format == "mesh":
         from pvmap.export.mesh import labelled_mesh  # Open3D takes a second to import
 
@@ -88,3 +90,11 @@ def _write(format: str, stored: StoredMap, folder: Path, grid: GridSettings) -> 
         write_ply(path, stored.parts(), stored.count())
     else:
         write_pcd(path, stored.voxels())
+
+
+def _write_grids(grids: list[Grid], folder: Path) -> None:
+    if len(grids) > len(STOREYS):
+        raise InputError(f"The map has over {len(STOREYS)} storeys, too many to export grids for.")
+    largest(grids).write(folder)
+    for grid, suffix in zip(grids, STOREYS, strict=False) if len(grids) > 1 else ():
+        grid.write(folder, suffix)

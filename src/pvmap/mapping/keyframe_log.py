@@ -1,7 +1,7 @@
 """The keyframes of a map, from which its voxels can be rebuilt at any time."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 import cv2
 import numpy as np
@@ -33,7 +33,7 @@ class KeyframeLog:
         self._changed: set[int] = set()
         self._by_pose: defaultdict[Hashable, list[int]] = defaultdict(list)
         self.start_session()
-        self.reindex()
+        self.reindex({})
 
     @property
     def latest(self) -> Keyframe | None:
@@ -71,7 +71,8 @@ class KeyframeLog:
         id, jump = (latest.id + 1, latest.jump) if latest else (0, Jump())
         thumbnail_mm = cv2.resize(seen.depth_mm, THUMBNAIL, interpolation=cv2.INTER_NEAREST_EXACT)
         number = renumbered(int(piece), self.pieces_before)
-        keyframe = Keyframe(id, stamp_ns, number, thumbnail_mm, T_map_odom @ T_odom_camera)
+        pose = T_map_odom @ T_odom_camera
+        keyframe = Keyframe(id, stamp_ns, number, thumbnail_mm, seen.frustum, pose)
         keyframe.jump = jump.after(id, jump_m)
         self.keyframes[id], self._unsaved[id], self._in_odom[id] = keyframe, seen, T_odom_camera
         self._changed.add(id)
@@ -100,23 +101,24 @@ class KeyframeLog:
             self._changed.add(ours[index].id)
         return bool(moved.any())
 
-    def misplacement_m(self) -> float:
-        """Returns the largest displacement between a keyframe's fused and current poses.
+    def misplacements_m(self) -> dict[int, float]:
+        """Returns the displacement between each keyframe's fused and current poses, by id.
 
-        It is infinite if a keyframe has joined or left the main piece since it was fused.
+        It is infinite for one that has joined or left the main piece since it was fused.
         """
-        if any(k.in_map != (k.T_volume_camera is not None) for k in self.keyframes.values()):
-            return np.inf
-        pairs = [(k.T_map_camera, k.T_volume_camera) for k in self.keyframes.values() if k.in_map]
-        return float(displacements_m(*np.array(pairs).swapaxes(0, 1)).max()) if pairs else 0.0
+        found = {k.id: np.inf for k in self.keyframes.values() if k.in_map != k.is_fused}
+        fused = [k for k in self.keyframes.values() if k.in_map and k.is_fused]
+        poses = np.reshape([(k.T_map_camera, k.T_volume_camera) for k in fused], (-1, 2, 4, 4))
+        distances_m = displacements_m(poses[:, 0], poses[:, 1]).tolist()
+        return found | {k.id: each_m for k, each_m in zip(fused, distances_m, strict=True)}
 
-    def reindex(self, in_volume: dict[int, Pose] | None = None) -> None:
-        """Indexes the keyframes by pose, and records the poses that a new volume fused them at."""
+    def reindex(self, in_volume: Mapping[int, Pose | None]) -> None:
+        """Records the poses at which a rebuild has fused keyframes, and indexes all by pose."""
         self._by_pose.clear()
         for id, keyframe in self.keyframes.items():
             self._by_pose[_coarse_pose(keyframe)].append(id)
-            if in_volume is not None:
-                keyframe.T_volume_camera = in_volume.get(id)
+            if id in in_volume:
+                keyframe.T_volume_camera = in_volume[id]
                 self._changed.add(id)
 
     def observation(self, id: int) -> Observation:

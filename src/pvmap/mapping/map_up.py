@@ -10,7 +10,7 @@ from pvmap.mapping.store.map_file import MapFile
 SAMPLED_KEYFRAMES = 20
 
 
-def _stored(file: MapFile) -> Up | None:
+def stored_up(file: MapFile) -> Up | None:
     if not (packed := file.metadata("up")):
         return None
     *direction, odds = unpack(packed)["up"].tolist()
@@ -25,7 +25,7 @@ def store_up(file: MapFile, up: Up) -> None:
 
 def up_of(file: MapFile) -> Up:
     """Returns the stored up, or else estimates it from surface normals and an upright camera."""
-    if up := _stored(file):
+    if up := stored_up(file):
         return up
     if not (keyframes := [keyframe for keyframe in file.keyframes() if keyframe.in_map]):
         return Up.of_vector(np.zeros(3))

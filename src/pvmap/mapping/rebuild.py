@@ -1,61 +1,93 @@
 """Rebuilds the volume from the keyframes in small steps, after a correction or to refine it."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from itertools import islice
 
 from pvmap.geometry.poses import Pose
 from pvmap.mapping.keyframe_log import KeyframeLog
 from pvmap.mapping.refinement import Refinement
 from pvmap.mapping.store.keyframe import Keyframe
-from pvmap.mapping.volume import Volume
+from pvmap.mapping.store.map_file import MapFile
+from pvmap.mapping.store.pager import Pager
+from pvmap.mapping.volume import Region, Volume
 from pvmap.mapping.voxels.chunk import Key
 
-CHUNKS_A_STEP = 10
+CULLED_MARGIN_M = 0.5  # a keyframe that was culled saw so much more than its like that was kept
 
 
 class Rebuild:
-    """Fuses all keyframes into a new volume at their current poses, one in each step."""
+    """Makes anew the chunks that some moved keyframes see, from all keyframes that see those."""
 
-    def __init__(self, volume: Volume, log: KeyframeLog) -> None:
-        self.volume, self._log = volume, log
-        self.poses: dict[int, Pose] = {}  # the pose at which each keyframe was fused, by id
-        self._next_id = 0
+    def __init__(
+        self, file: MapFile, old: Volume, log: KeyframeLog, moved: Collection[int]
+    ) -> None:
+        self.chunks, self._old, self._log = Pager(file, is_next=True), old, log
+        keyframes = (log.keyframes[id] for id in moved)
+        # Where each moved keyframe goes, by id. One that has left the main piece goes nowhere.
+        self.poses = {k.id: k.T_map_camera if k.in_map else None for k in keyframes}
+        self._region: set[Key] = set()
+        is_whole = all(id in self.poses or not k.is_fused for id, k in log.keyframes.items())
+        self._is_whole = is_whole or not moved
+        region = None if self._is_whole else Region(self._region, old.chunks)
+        self._volume, self._steps = Volume(self.chunks, file.header, region), self._work()
 
     def step(self) -> bool:
-        """Fuses the next keyframe. Returns False if none is left, counting those added since."""
-        latest = self._log.latest
-        while latest and self._next_id <= latest.id:
-            keyframe = self._log.keyframes.get(self._next_id)
-            self._next_id += 1
-            if keyframe and (pose := self._pose_of(keyframe)) is not None:
-                seen = self._log.observation(keyframe.id)
-                self.volume.fuse(seen, replace(keyframe, T_map_camera=pose))
-                self.poses[keyframe.id] = pose
-                return True
-        return False
+        """Does about as much work as fusing one keyframe. Returns False if none was left."""
+        return next(self._steps, False)
 
-    def _pose_of(self, keyframe: Keyframe) -> Pose | None:
-        return keyframe.T_map_camera if keyframe.in_map else None
+    def finish(self) -> set[Key]:
+        """Joins the new chunks with the old ones that they do not replace, and returns the new."""
+        old = self._old.chunks
+        self.chunks.succeed(old, old.sizes if self._is_whole else self._region)
+        rebuilt, self.chunks.news = self.chunks.news, old.news
+        return rebuilt
+
+    def _work(self) -> Iterator[bool]:
+        for id, pose in () if self._is_whole else self.poses.items():
+            if keyframe := self._log.keyframes.get(id):
+                for each in (pose, keyframe.T_volume_camera):
+                    self._region |= self._keys_of(keyframe, each, CULLED_MARGIN_M)
+                yield True
+        self._next_id = 0
+        yield from self._catch_up()
+
+    def _catch_up(self) -> Iterator[bool]:
+        """Fuses the keyframes that it has not had yet, counting those that are added meanwhile."""
+        while (latest := self._log.latest) and (id := self._next_id) <= latest.id:
+            self._next_id += 1
+            if not (keyframe := self._log.keyframes.get(id)):
+                continue
+            pose = self.poses.get(id, keyframe.T_volume_camera)
+            if pose is not None and (
+                self._is_whole or self._region & self._keys_of(keyframe, pose)
+            ):
+                self._volume.fuse(self._log.observation(id), replace(keyframe, T_map_camera=pose))
+            yield True
+
+    def _keys_of(self, keyframe: Keyframe, pose: Pose | None, margin_m: float = 0.0) -> set[Key]:
+        if pose is None:
+            return set()
+        return set(map(tuple, self._old.keys_in(keyframe.frustum, pose, margin_m).tolist()))
 
 
 class Refining(Rebuild):
     """A rebuild that keeps the old volume's voxels, and replaces only their class evidence."""
 
     def __init__(
-        self, volume: Volume, log: KeyframeLog, old: Volume, refinement: Refinement
+        self, file: MapFile, old: Volume, log: KeyframeLog, refinement: Refinement
     ) -> None:
-        super().__init__(volume, log)
-        self._old, self._refinement = old, refinement
-        self._done: set[Key] = set()
+        super().__init__(file, old, log, moved=())
+        self._refinement, self._classes = refinement, file.header.classes
 
-    def step(self) -> bool:
-        if super().step():
-            return True
-        left = (self.volume.chunks.sizes.keys() | self._old.chunks.sizes.keys()) - self._done
-        for key in islice(left, CHUNKS_A_STEP):
-            self.volume.refine(key, self._old.chunks.peek(key), self._refinement)
-            self._done.add(key)
-        return bool(left)
-
-    def _pose_of(self, keyframe: Keyframe) -> Pose | None:
-        return keyframe.T_volume_camera
+    def _work(self) -> Iterator[bool]:
+        yield from super()._work()
+        old, done = self._old.chunks, set[Key]()
+        while left := (self.chunks.sizes.keys() | old.sizes.keys()) - done:
+            for key in left:
+                chunk = self._refinement.refined(
+                    old.peek(key), self.chunks.get(key), key, self._classes
+                )
+                self.chunks.put(key, chunk)
+                done.add(key)
+                yield True
+                yield from self._catch_up()

@@ -58,7 +58,12 @@ class Refinement:
 
         A voxel that the kept keyframes do not show stays as it is.
         """
-        chunk = Chunk(old.voxels[: old.size].copy(), old.costs[: old.size].copy())
+        voxels, costs = old.voxels[: old.size].copy(), old.costs[: old.size].copy()
+        chunk = Chunk(
+            voxels, costs, old.tsdf.copy() if old.has_field else old.tsdf, old.space.copy()
+        )
+        if not (chunk.size and rebuilt.size):
+            return chunk
         wanted = cube_keys(np.array(key), 1)
         ours = slice(*np.searchsorted(self._chunks, [wanted, wanted + 1]))
         within = np.floor(self.centres[ours] / self.voxel_size_m).astype(int) % SIDE

@@ -1,6 +1,7 @@
 """A map that is being written. `Mapper` decides when it is saved, corrected and finished."""
 
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
@@ -15,7 +16,8 @@ from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import LEVELLED, SURE, Up, Z, degrees_between
 from pvmap.mapping.keyframe_log import KeyframeLog
 from pvmap.mapping.layers.objects import Objects
-from pvmap.mapping.map_up import store_up, up_of
+from pvmap.mapping.map_up import store_up, stored_up, up_of
+from pvmap.mapping.migration import in_current_format, open_for_writing
 from pvmap.mapping.rebuild import Rebuild, Refining
 from pvmap.mapping.refinement import Refinement, waiting_file
 from pvmap.mapping.store.folder_layout import DATABASE
@@ -25,15 +27,15 @@ from pvmap.mapping.store.observation import Observation
 from pvmap.mapping.store.pager import Pager
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.volume import Changes, Volume
+from pvmap.mapping.voxels.chunk import Key
 from pvmap.semantics.classes import ClassTable, nyu40
 from pvmap.semantics.labelled_frame import LabelledFrame
-from pvmap.settings import MapSettings
+from pvmap.settings import GridSettings, MapSettings
 
 REACH_VOXELS = 1 << 20  # from the origin; further out, float32 could not tell voxels apart
 # How far a correction may leave the scene from its place, in voxels, before the volume is rebuilt.
 TOLERANCE_WHILE_MAPPING, TOLERANCE_AT_REST = 2.0, 0.5
 LEVELLED_DEGREES = 20  # how far SLAM may have re-levelled its frame since a keyframe
-STALE_CHUNKS_A_STEP = 100
 USUAL_MOVERS = ("person",)
 
 
@@ -62,14 +64,15 @@ class SemanticMap:
         with ExitStack() as held:
             path = path or Path(held.enter_context(TemporaryDirectory()), DATABASE)
             header = header_for(classes, self.settings)
-            self.file = MapFile(path) if read_only else MapFile.for_writing(path, header)
-            held.enter_context(closing(self.file))
-            self.log, self.volume = KeyframeLog(self.file), self._volume(self.file.generation)
+            file = MapFile(path) if read_only else open_for_writing(path, header)
+            self.file = held.enter_context(in_current_format(held.enter_context(closing(file))))
+            self.log, self.volume = KeyframeLog(self.file), self._stored_volume()
             self.objects = Objects.model_validate_json(self.file.metadata("objects") or "{}")
             self._held = held.pop_all()
         self._rebuild: Rebuild | None = None
-        self._misplacement_m, self._has_stale_chunks = self.log.misplacement_m(), True
-        self._saved_objects = self.objects
+        self._stale_chunks = [] if read_only else self.file.stale_chunks()
+        self._measure_misplacement()
+        self._saved_objects, self._rebuilt = self.objects, set(self.volume.chunks.sizes)
         self._earlier_keyframes, self._earlier_up = len(self.log.keyframes), up_of(self.file)
         self._ups: dict[int, tuple[Keyframe, Up]] = {}  # by piece: the latest, in its camera frame
 
@@ -103,7 +106,7 @@ class SemanticMap:
         """Moves the keyframes at once. The voxels follow as `follow_corrections` is called."""
         self.check_reach(corrections.T_map_odom)
         if self.log.correct(corrections):
-            self._misplacement_m = self.log.misplacement_m()
+            self._measure_misplacement()
 
     def follow_corrections(self, at_rest: bool = False) -> bool:
         """Does one step of rebuilding, refining or tidying. Returns False if none was due.
@@ -119,16 +122,33 @@ class SemanticMap:
             self._keep_to_budget()
             if not self._rebuild.step():
                 self._replace_volume(self._rebuild)
-        elif self._has_stale_chunks:
-            self._has_stale_chunks = self.file.delete_stale_chunks(STALE_CHUNKS_A_STEP)
+        elif self._stale_chunks:
+            self.file.delete_chunk(self._stale_chunks.pop())
         elif self._misplacement_m > tolerance_voxels * self.settings.voxel_size_m:
-            self._rebuild = Rebuild(self._next_volume(), self.log)
+            least_m = TOLERANCE_AT_REST * self.settings.voxel_size_m
+            moved = [id for id, by_m in self.log.misplacements_m().items() if by_m > least_m]
+            self._rebuild = Rebuild(self.file, self.volume, self.log, moved) if moved else None
+            self._measure_misplacement()  # the misplaced keyframe may have been culled since
         elif (file := waiting_file(self.path)).exists():
             if (refinement := Refinement.taken_from(file)).edition == self.file.edition:
-                self._rebuild = Refining(self._next_volume(), self.log, self.volume, refinement)
+                self._rebuild = Refining(self.file, self.volume, self.log, refinement)
         else:
             return False
         return True
+
+    def take_changes(self) -> tuple[set[Key], set[Key]]:
+        """Returns the chunks that keyframes, and that rebuilds, have changed since the last call.
+
+        At first, all chunks of a stored map count as rebuilt.
+        """
+        chunks = self.volume.chunks
+        changes, chunks.news, self._rebuilt = (chunks.news, self._rebuilt), set(), set()
+        return changes
+
+    def up(self) -> Up:
+        """Returns which way is up, by all keyframes so far."""
+        self._store_up()
+        return stored_up(self.file) or self._earlier_up
 
     def save(self) -> None:
         """Commits all changes in one transaction, and evicts chunks if memory is short."""
@@ -181,7 +201,7 @@ class SemanticMap:
 
     @property
     def _pagers(self) -> list[Pager]:
-        return [self.volume.chunks, *([self._rebuild.volume.chunks] if self._rebuild else [])]
+        return [self.volume.chunks, *([self._rebuild.chunks] if self._rebuild else [])]
 
     def _add(self, stamp_ns: int, seen: Observation, T_odom_camera: Pose, jump_m: float) -> Changes:
         self._keep_to_budget()
@@ -214,33 +234,35 @@ class SemanticMap:
     def _nbytes(self) -> int:
         return sum(pager.nbytes for pager in self._pagers)
 
-    def _volume(self, generation: int) -> Volume:
-        return Volume(Pager(self.file, generation), self.file.header)
+    def _stored_volume(self) -> Volume:
+        return Volume(Pager(self.file), self.file.header)
 
-    def _next_volume(self) -> Volume:
-        return self._volume(self.volume.chunks.generation + 1)
+    def _measure_misplacement(self) -> None:
+        self._misplacement_m = max(self.log.misplacements_m().values(), default=0.0)
 
     def _follow_file(self) -> None:
         """Switches to the file's current volume, which another process may have rebuilt."""
         with self.file.snapshot():
             if self.file.generation != self.volume.chunks.generation:
-                self.volume = self._volume(self.file.generation)
+                old, self.volume = self.volume, self._stored_volume()
+                self._rebuilt |= old.chunks.sizes.keys() | self.volume.chunks.sizes.keys()
 
     def _replace_volume(self, rebuilt: Rebuild) -> None:
         """Makes a finished rebuild the map's volume, and moves the objects along."""
         moves = {
             id: pose @ np.linalg.inv(before)
-            for id, pose in rebuilt.poses.items()
-            if id in self.log.keyframes
-            and (before := self.log.keyframes[id].T_volume_camera) is not None
+            for id, keyframe in self.log.keyframes.items()
+            if (before := keyframe.T_volume_camera) is not None
+            and (pose := rebuilt.poses.get(id, before)) is not None
         }
         self.objects = self.objects.moved(moves)
         self.log.reindex(rebuilt.poses)
-        self.file.put_metadata("generation", b"%d" % rebuilt.volume.chunks.generation)
+        self._rebuilt |= rebuilt.finish()
         if isinstance(rebuilt, Refining):
-            self.file.put_metadata("refined", b"%d" % rebuilt.volume.chunks.generation)
-        self.volume, self._rebuild, self._has_stale_chunks = rebuilt.volume, None, True
-        self._misplacement_m = self.log.misplacement_m()
+            self.file.put_metadata("refined", b"%d" % rebuilt.chunks.generation)
+        self.volume, self._rebuild = Volume(rebuilt.chunks, self.file.header), None
+        self._stale_chunks = self.file.stale_chunks()
+        self._measure_misplacement()
 
     def check_reach(self, poses: np.ndarray) -> None:
         """Raises InputError if a pose is too far from the origin to be mapped."""
@@ -258,5 +280,9 @@ def load_kernels() -> None:
         0, np.zeros((4, 4, 3), np.uint8), np.ones((4, 4), np.float32), Camera(4, 4, 4, 4, 2, 2)
     )
     with SemanticMap(nyu40()) as scratch:
-        scratch.fuse(LabelledFrame(frame, np.full((2, 2, 40), 1 / 40, np.float32)), np.eye(4))
+        answers = np.full((2, 2, 40), 1 / 40, np.float32)
+        scratch.fuse(LabelledFrame(frame, answers), np.eye(4))
+        scratch.fuse(LabelledFrame(replace(frame, depth=2 * frame.depth), answers), np.eye(4), 0.1)
         scratch.find_objects()
+        with scratch.stored() as stored:
+            stored.storeys(GridSettings(find_floor=False))

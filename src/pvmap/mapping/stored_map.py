@@ -1,8 +1,9 @@
 """Reads a map.db, also while it is being written. This is the public API: see docs/using.md."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -13,17 +14,21 @@ from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import UNSURE, Up
-from pvmap.mapping.layers import grid, objects
+from pvmap.mapping.layers import objects
+from pvmap.mapping.layers.grid import Grid, largest
+from pvmap.mapping.layers.grid_layer import GridLayer
 from pvmap.mapping.layers.objects import MapObject, Objects
 from pvmap.mapping.map_up import up_of
+from pvmap.mapping.migration import in_current_format
 from pvmap.mapping.store.folder_layout import DATABASE
-from pvmap.mapping.store.map_file import EVERYWHERE, FORMAT, MapFile
+from pvmap.mapping.store.map_file import EVERYWHERE, MapFile
 from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.mapping.voxels.bayes import posterior
-from pvmap.mapping.voxels.chunk import SIDE
+from pvmap.mapping.voxels.chunk import SIDE, Chunk, Key
+from pvmap.mapping.voxels.free_space import Occupancy, occupancy_at
 from pvmap.settings import GridSettings
 
-PART_VOXELS = SAMPLED_VOXELS = 200_000
+PART_VOXELS = 200_000
 FAR_M = 1e7
 Point = Sequence[float] | np.ndarray
 
@@ -51,7 +56,9 @@ class StoredMap:
         self.classes, self.voxel_size_m = self._file.header.classes, self._file.header.voxel_size_m
         self.path, self.fusion = self._file.path, self._file.header.fusion
         self.snapshot = self._file.snapshot
-        self.close = self._file.close
+        self._held = ExitStack()
+        self._held.callback(self._file.close)
+        self.close = self._held.close
         self.check = self._file.check
 
     def __enter__(self) -> Self:
@@ -70,7 +77,7 @@ class StoredMap:
             pieces = [keyframe.piece for keyframe in self._file.keyframes()]
             extent = [np.min(corners, 0), np.max(corners, 0)] if corners else []
             return {
-                "format": FORMAT,
+                "format": self._file.format,
                 "voxel_size_m": self.voxel_size_m,
                 "fusion": self.fusion,
                 "voxels": int(counts.sum()),
@@ -89,7 +96,7 @@ class StoredMap:
     def count(self) -> int:
         """Returns the number of voxels."""
         with self.snapshot():
-            return sum(self._file.chunk_sizes(self._file.generation).values())
+            return sum(self._file.chunk_sizes().values())
 
     def voxels(self, box: tuple[Point, Point] | None = None) -> Voxels:
         """Returns all voxels, or those whose centres lie between two opposite corners."""
@@ -138,7 +145,7 @@ class StoredMap:
                 return None
             voxel = near[distances_m.argmin(keepdims=True)]
             key, cell = np.divmod(np.floor(voxel.centres[0] / self.voxel_size_m).astype(int), SIDE)
-            chunk = self._file.chunk(self._file.generation, tuple(key.tolist()))
+            chunk = self._file.labels(tuple(key.tolist()), self._file.generation)
         assert chunk
         shares = posterior(chunk.costs[chunk.rows[cell @ (SIDE**2, SIDE, 1)] - 1]).tolist()
         by_name = zip(self.classes.names.values(), shares, strict=True)
@@ -146,6 +153,14 @@ class StoredMap:
         centre = tuple(voxel.centres[0].astype(float).round(4).tolist())
         ranked = dict(sorted(by_name, key=lambda entry: -entry[1]))
         return Voxel(centre, label, self.classes.names[label], float(voxel.confidence[0]), ranked)
+
+    def occupancy(self, point: Point) -> Occupancy:
+        """Returns whether the point is "free", "occupied" or "unknown"."""
+        point, file = _checked(point), self._fused
+        key, within = np.divmod(np.floor(point / self.voxel_size_m).astype(int), SIDE)
+        with file.snapshot():
+            chunk = file.chunk(tuple(key.tolist()), file.generation)
+        return occupancy_at(chunk, *within.tolist()) if chunk else "unknown"
 
     def objects(self, name: str = "", box: tuple[Point, Point] | None = None) -> list[MapObject]:
         """Returns the objects, or only those of the named class and those that touch the box."""
@@ -170,21 +185,27 @@ class StoredMap:
         with self.snapshot():
             return up_of(self._file)
 
-    def floor_height_m(self) -> float:
-        """Returns the floor's z. Raises NoGridError if the map has no level floor."""
-        grid.check_upright(self.up())
-        step = self.count() // SAMPLED_VOXELS + 1
-        sample = Voxels.joined(part[::step] for part in self.parts())
-        return grid.floor_height_m(sample, step * self.voxel_size_m**2, self.classes)
-
-    def floor_plan(self, settings: GridSettings | None = None) -> grid.Grid:
-        """Returns the 2D occupancy grid. Raises NoGridError if the map has no level floor."""
-        settings = settings or GridSettings()
+    def storeys(self, settings: GridSettings | None = None) -> list[float]:
+        """Returns the z of each storey's floor, ascending. Raises InputError if there is none."""
         with self.snapshot():
-            if not settings.find_floor:
-                grid.check_upright(self.up(), is_told=True)
-            floor_m = self.floor_height_m() if settings.find_floor else 0.0
-            return grid.draw_grid(self.parts(), self.voxel_size_m, floor_m, self.classes, settings)
+            return self._grid_layer(settings).storeys_m(self.up())
+
+    def floor_plans(self, settings: GridSettings | None = None) -> list[Grid]:
+        """Returns each storey's occupancy grid, from the lowest. Raises as `storeys` does."""
+        with self.snapshot():
+            path = np.reshape([pose[:3, 3] for pose in self.camera_poses()], (-1, 3))
+            return self._grid_layer(settings).grids(self.up(), path)
+
+    def floor_plan(self, settings: GridSettings | None = None) -> Grid:
+        """Returns the occupancy grid of the storey with the most free space."""
+        return largest(self.floor_plans(settings))
+
+    def chunks(self) -> Iterator[tuple[Key, Chunk]]:
+        """Yields each chunk that has voxels, with its distance field."""
+        with (file := self._fused).snapshot():
+            for key, size in sorted(file.chunk_sizes().items()):
+                if size and (chunk := file.chunk(key, file.generation)):
+                    yield key, chunk
 
     def keyframes(self) -> Iterator[tuple[Frame, Pose]]:
         """Yields the RGB-D keyframes of the main piece, each with its T_map_camera."""
@@ -229,6 +250,17 @@ class StoredMap:
         return objects.find_objects(
             Voxels.joined(cubes), cube_m, self.voxel_size_m, self.classes, before
         )
+
+    @cached_property
+    def _fused(self) -> MapFile:
+        """The file, or a copy of it if it is too old to have a distance field and free space."""
+        return self._held.enter_context(in_current_format(self._file))
+
+    def _grid_layer(self, settings: GridSettings | None) -> GridLayer:
+        layer = GridLayer(self._file.header, settings or GridSettings())
+        with (file := self._fused).snapshot():
+            layer.apply({each.key: layer.summarise(each) for each in file.surfaces()})
+        return layer
 
 
 def _checked(points: Any, shape: tuple[int, ...] = (3,)) -> np.ndarray:

@@ -1,31 +1,35 @@
-"""Fuses keyframes into voxels: integrates the surfaces that they see, and clears free space."""
+"""Fuses keyframes into voxels: the distance field, the labelled surface on it, and free space."""
 
 from dataclasses import dataclass, field
-from itertools import pairwise
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from pvmap.geometry.poses import Pose, transform
-from pvmap.mapping.refinement import Refinement
-from pvmap.mapping.store.keyframe import Keyframe
+from pvmap.geometry.frustum import Frustum
+from pvmap.geometry.poses import Pose
+from pvmap.mapping.store.keyframe import Jump, Keyframe
 from pvmap.mapping.store.map_file import Header
-from pvmap.mapping.store.observation import MM_PER_M, Observation
+from pvmap.mapping.store.observation import Observation
 from pvmap.mapping.store.pager import Pager
-from pvmap.mapping.voxels.bayes import VIEW_UNITS
-from pvmap.mapping.voxels.chunk import CHUNK_BITS, FINE_BITS, SIDE, Chunk, Key
-from pvmap.mapping.voxels.clearing import clear, free_depth
-from pvmap.mapping.voxels.integration import integrate
-from pvmap.mapping.voxels.sampling import on_surfaces, sample_voxels
+from pvmap.mapping.voxels import free_space, labels, surface, tsdf
+from pvmap.mapping.voxels.chunk import CHUNK_BITS, NO_DISTANCES, SIDE, Chunk, Key
+from pvmap.mapping.voxels.clearing import hidden_copies
+from pvmap.mapping.voxels.readings import Readings, readings_of
 
-EVEN_ODDS = round(VIEW_UNITS * np.log(2))
-LABEL_BLEED = np.ones((7, 7), np.uint8)
-AROUND_MOVERS = np.ones((5, 5), np.uint8)  # a label's outline is not exact
+BLOCKS = SIDE // tsdf.BLOCK  # along a chunk's edge
+MARGIN_VOXELS, MARGIN_M = 4, 0.15  # around a frustum: for the truncation, and the camera itself
+
+
+class Region(NamedTuple):
+    """Some chunks that are being made anew, and the volume's chunks that they will lie among."""
+
+    keys: set[Key]
+    around: Pager
 
 
 @dataclass
 class Changes:
-    """The chunks that one keyframe updated, and the cells that it cleared in each."""
+    """The chunks whose surface one keyframe updated, and the cells that it emptied in each."""
 
     keyframe: int
     seen: list[Key] = field(default_factory=list)
@@ -35,89 +39,145 @@ class Changes:
 class Volume:
     """A sparse voxel grid that holds a series of keyframes, fused at one set of poses."""
 
-    def __init__(self, chunks: Pager, header: Header) -> None:
-        self.chunks, self._header = chunks, header
+    def __init__(self, chunks: Pager, header: Header, region: Region | None = None) -> None:
+        """With a region, it holds and changes only that region's chunks."""
+        self.chunks, self._header, self._region = chunks, header, region
+        self._side_m = SIDE * header.voxel_size_m
+        self._departed = labels.departed_table(len(header.classes))
+
+    def keys_in(self, frustum: Frustum, pose: Pose, margin_m: float = 0.0) -> np.ndarray:
+        """Returns the keys of all chunks that a keyframe with this frustum can change."""
+        margin_m += max(MARGIN_VOXELS * self._header.voxel_size_m, MARGIN_M)
+        return frustum.cubes(pose, self._side_m, margin_m)
 
     def fuse(self, seen: Observation, keyframe: Keyframe) -> Changes:
-        """Integrates an observation at its keyframe's pose, and clears what it sees through."""
-        pose, voxel_mm = keyframe.T_map_camera, self._header.voxel_size_m * MM_PER_M
-        fine_per_mm = (1 << FINE_BITS) / voxel_mm
-        T_fine_mm = fine_per_mm * pose[:3] * (1, 1, 1, MM_PER_M)
-        samples, keys, ends = sample_voxels(
-            seen.depth_mm,
-            self._usable_pixels(seen),
-            seen.max_range_m * MM_PER_M,
-            seen.pinhole,
-            T_fine_mm,
-        )
-        changes, plain = Changes(keyframe.id), self._header.fusion == "plain"
-        x, y, z = T_fine_mm[:, 3].tolist()
+        """Integrates an observation at its keyframe's pose."""
+        pose, size_m = keyframe.T_map_camera, self._header.voxel_size_m
+        readings = readings_of(seen.depth_mm, seen.pinhole, seen.movers, seen.max_range_m, size_m)
+        keys = self.keys_in(seen.frustum, pose)
+        touched = self._integrate(readings, keys, pose)
 
-        def camera_in(key: Key) -> tuple[float, float, float]:
-            return (
-                x - (key[0] << CHUNK_BITS),
-                y - (key[1] << CHUNK_BITS),
-                z - (key[2] << CHUNK_BITS),
+        # Records leave their cells in all chunks first, since the surface may cross a border.
+        changes, found = Changes(keyframe.id), []
+        self._departed.places.fill(np.iinfo(np.int64).min)
+        for key, (chunk, voxels) in touched.items():
+            samples, left, fresh = surface.extract(
+                chunk.distances, self._distances_around(key), chunk.rows, voxels
             )
-
-        changes.seen = list(map(tuple, keys.tolist()))
-        for key, (start, end) in zip(changes.seen, pairwise([0, *ends.tolist()]), strict=True):
-            chunk, part = self.chunks.get(key), samples[start:end]
-            chunk.make_room(part["cell"])
-            chunk.size = integrate(
-                chunk.voxels, chunk.costs, chunk.rows, chunk.size, part, camera_in(key),
-                seen.depth_mm, seen.colours, seen.costs, keyframe.id, plain,
-            )  # fmt: skip
+            self._remove(key, chunk, left, changes)
+            found.append((key, chunk, samples, fresh))
+        plain = self._header.fusion == "plain"
+        for key, chunk, samples, fresh in found:
+            if len(samples):
+                chunk.make_room(fresh)
+                chunk.size = labels.label(
+                    chunk.voxels, chunk.costs, chunk.rows, chunk.size, samples, key,
+                    self._departed, self._camera_in(key, pose), readings, seen.colours,
+                    seen.costs, keyframe.id, plain,
+                )  # fmt: skip
+                changes.seen.append(key)
             self.chunks.changed(key)
 
-        free_mm, R_mm_fine = free_depth(seen.depth_mm), pose[:3, :3].T.copy() / fine_per_mm
-        jump = (keyframe.jump.keyframe, keyframe.jump.size_m * MM_PER_M)
-        for key in self._in_view(seen, pose, free_mm.max() / MM_PER_M + 2 * keyframe.jump.size_m):
-            chunk = self.chunks.get(key)
-            emptied, changed = clear(
-                chunk.voxels, chunk.costs, chunk.rows, chunk.size, camera_in(key), R_mm_fine,
-                free_mm, seen.pinhole, seen.costs, keyframe.id, voxel_mm, jump,
-            )  # fmt: skip
-            if changed:
-                chunk.size -= len(emptied)
-                changes.emptied[key] = emptied
-                self.chunks.changed(key)
+        if keyframe.jump.size_m:
+            self._remove_copies(seen, readings, pose, keyframe.jump, changes)
         return changes
 
-    def refine(self, key: Key, old: Chunk, refinement: Refinement) -> None:
-        """Replaces a rebuilt chunk by the old one with refined class evidence."""
-        self.chunks.put(
-            key, refinement.refined(old, self.chunks.get(key), key, self._header.classes)
+    def _integrate(
+        self, readings: Readings, keys: np.ndarray, pose: Pose
+    ) -> dict[Key, tuple[Chunk, np.ndarray]]:
+        """Updates free space and the distance field, and returns the voxels that it touched."""
+        rotation, position = (
+            pose[:3, :3].astype(np.float32),
+            pose[:3, 3] / self._header.voxel_size_m,
         )
+        corners = ((SIDE * keys - position) @ pose[:3, :3]).astype(np.float32)
+        cells = free_space.observe(corners, rotation.T @ free_space.CELL_OFFSETS, readings)
+        near = self._blocks_near(readings, keys, rotation, position)
+        has_readings = near.any(axis=1)
+        visible = np.flatnonzero((cells.any(axis=1) | has_readings) & self._holds(keys))
+        if not len(visible):
+            return {}
+        cells, near, corners = cells[visible], near[visible], corners[visible]
+        visible_keys = list(map(tuple, keys[visible].tolist()))
+        chunks = [self.chunks.get(key) for key in visible_keys]
+        spaces = np.array([chunk.space for chunk in chunks])
+        for index in np.flatnonzero(free_space.update(spaces, cells)).tolist():
+            chunks[index].space[:] = spaces[index]
+            self.chunks.changed(visible_keys[index])
 
-    def _usable_pixels(self, seen: Observation) -> np.ndarray:
-        """Masks out flying pixels, pixels just behind an outline, and moving classes."""
-        usable = on_surfaces(seen.depth_mm) & ~_behind_outlines(seen.depth_mm)
-        for channel in seen.moving_channels:
-            moves = cv2.dilate((seen.costs[..., channel] < EVEN_ODDS).view(np.uint8), AROUND_MOVERS)
-            usable &= (
-                cv2.resize(moves, usable.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) == 0
+        touched, offsets = {}, rotation.T @ tsdf.VOXEL_OFFSETS
+        block_corners = corners[:, None] + tsdf.BLOCK_OFFSETS.T @ rotation
+        for index, is_near in enumerate(has_readings[visible].tolist()):
+            key, chunk = visible_keys[index], chunks[index]
+            if is_near and not chunk.has_field:
+                chunk.add_field()
+            if chunk.has_field:
+                voxels = tsdf.integrate(
+                    chunk.tsdf, near[index], cells[index], block_corners[index], offsets, readings
+                )
+                touched[key] = chunk, voxels
+        return touched
+
+    def _blocks_near(
+        self, readings: Readings, keys: np.ndarray, rotation: np.ndarray, position: np.ndarray
+    ) -> np.ndarray:
+        """Returns, for each key, a mask of the chunk's blocks that are near a reading."""
+        low, (x, y, z) = keys.min(axis=0), np.ptp(keys, axis=0) + 1
+        marks = np.zeros((BLOCKS * x, BLOCKS * y, BLOCKS * z), bool)
+        T_box_camera = np.column_stack([rotation, position - SIDE * low]).astype(np.float32)
+        tsdf.mark_blocks(readings, T_box_camera, marks)
+        by_chunk = marks.reshape(x, BLOCKS, y, BLOCKS, z, BLOCKS).transpose(0, 2, 4, 1, 3, 5)
+        return by_chunk[tuple((keys - low).T)].reshape(len(keys), -1)
+
+    def _distances_around(self, key: Key) -> tuple[np.ndarray, ...]:
+        x, y, z = key
+        keys = (
+            (x - 1, y, z),
+            (x + 1, y, z),
+            (x, y - 1, z),
+            (x, y + 1, z),
+            (x, y, z - 1),
+            (x, y, z + 1),
+        )
+        return tuple(map(self._distances, keys))
+
+    def _distances(self, key: Key) -> np.ndarray:
+        region = self._region
+        chunks = region.around if region and key not in region.keys else self.chunks
+        return chunks.get(key).distances if key in chunks.sizes else NO_DISTANCES
+
+    def _holds(self, keys: np.ndarray) -> np.ndarray | bool:
+        region = self._region
+        return not region or np.array([key in region.keys for key in map(tuple, keys.tolist())])
+
+    def _remove(self, key: Key, chunk: Chunk, cells: np.ndarray, changes: Changes) -> None:
+        if len(cells):
+            chunk.size = labels.remove(
+                chunk.voxels, chunk.costs, chunk.rows, chunk.size, cells, key, self._departed
             )
-        return usable
+            earlier = changes.emptied.get(key)
+            changes.emptied[key] = cells if earlier is None else np.append(earlier, cells)
 
-    def _in_view(self, seen: Observation, pose: Pose, far_m: float) -> list[Key]:
-        """Returns the keys of the existing chunks that may intersect the view frustum."""
-        (fx, fy, cx, cy), (height, width) = seen.pinhole, seen.depth_mm.shape
-        left, right, top, bottom = -cx / fx, (width - cx) / fx, -cy / fy, (height - cy) / fy
-        side_m, far_m = SIDE * self._header.voxel_size_m, min(far_m, seen.max_range_m)
-        corners = [(0, 0, 0), *((x, y, 1) for x in (left, right) for y in (top, bottom))]
-        reach = np.floor(transform(pose, far_m * np.array(corners)) / side_m).astype(int)
-        keys = np.indices(np.ptp(reach, axis=0) + 1).reshape(3, -1).T + reach.min(axis=0)
-        inwards = np.array(
-            [(1, 0, -left), (-1, 0, right), (0, 1, -top), (0, -1, bottom), (0, 0, -1)]
+    def _remove_copies(
+        self, seen: Observation, readings: Readings, pose: Pose, jump: Jump, changes: Changes
+    ) -> None:
+        rotation, jump_voxels = pose[:3, :3].T.copy(), jump.size_m / self._header.voxel_size_m
+        for key in map(tuple, self.keys_in(seen.frustum, pose, 2 * jump.size_m).tolist()):
+            if self.chunks.sizes.get(key):
+                chunk = self.chunks.get(key)
+                cells = hidden_copies(
+                    chunk.voxels[: chunk.size], self._camera_in(key, pose), rotation, readings,
+                    seen.costs, jump.keyframe, jump_voxels,
+                )  # fmt: skip
+                if len(cells):
+                    self._remove(key, chunk, cells, changes)
+                    self.chunks.changed(key)
+
+    def _camera_in(self, key: Key, pose: Pose) -> tuple[float, float, float]:
+        """Returns the camera's position in the units of a voxel's position in this chunk."""
+        (x, y, z), side_m, units = pose[:3, 3].tolist(), self._side_m, 1 << CHUNK_BITS
+        return (
+            (x / side_m - key[0]) * units,
+            (y / side_m - key[1]) * units,
+            (z / side_m - key[2]) * units,
         )
-        inwards = inwards @ pose[:3, :3].T
-        inside = ((keys + 0.5) * side_m - pose[:3, 3]) @ inwards.T + (0, 0, 0, 0, far_m)
-        touching = (inside > -side_m / 2 * np.abs(inwards).sum(axis=1)).all(axis=1)
-        return [key for key in map(tuple, keys[touching].tolist()) if key in self.chunks.sizes]
-
-
-def _behind_outlines(depth_mm: np.ndarray) -> np.ndarray:
-    """Marks the background next to an outline, onto which the foreground's label may bleed."""
-    nearest_mm = cv2.erode(depth_mm - np.uint16(1), LABEL_BLEED)  # holes wrap to far away
-    return nearest_mm < depth_mm - depth_mm // 4

@@ -28,8 +28,8 @@ REST_S = 2.0  # without a keyframe; then even small corrections are followed
 SEARCH_KEYFRAMES, SEARCH_GROWTH = 20, 1.1
 SEARCH_PERIOD_S, IDLE_FOR_EACH_BUSY_S = 1.0, 4
 
-# Called on another thread with the saved map, its objects and the stamp of its last keyframe.
-Publisher = Callable[[StoredMap, Objects, int], None]
+# Called on another thread with the saved map and its objects.
+Publisher = Callable[[StoredMap, Objects], None]
 
 
 class ObjectSearch(NamedTuple):
@@ -166,7 +166,7 @@ class Mapper:
 
     def _start_search(self) -> None:
         self._end_search()
-        count, latest = self.meter.counts["keyframes"], self.map.log.latest
+        count = self.meter.counts["keyframes"]
         self._search_at_keyframe = max(count + SEARCH_KEYFRAMES, int(count * SEARCH_GROWTH))
         before, is_fixed, held = self.map.objects, self.map.read_only, ExitStack()
         stored = held.enter_context(self.map.stored())
@@ -177,7 +177,7 @@ class Mapper:
             with held:
                 found = before if is_fixed else stored.find_objects(before)
                 if self._publisher:
-                    self._publisher(stored, found, latest.stamp_ns if latest else 0)
+                    self._publisher(stored, found)
             rest_s = max(SEARCH_PERIOD_S, IDLE_FOR_EACH_BUSY_S * (time.monotonic() - start_s))
             self._search_at_s = time.monotonic() + rest_s
             return found

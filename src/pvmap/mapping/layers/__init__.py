@@ -1,1 +1,1 @@
-"""What is derived from the voxels: the occupancy grid and the objects."""
+"""What is derived from the voxels: the occupancy grids, the overview and the objects."""

@@ -12,12 +12,18 @@ DATABASE, MAP, PREVIEW = "map.db", "map.ply", "preview.png"
 TRAJECTORY, REPORT, PIECES = "trajectory.txt", "report.json", "pieces"
 FILES = (DATABASE, MAP, PREVIEW, TRAJECTORY, REPORT)
 EXPORT = "pvmap_export.json"  # says which files were exported, and of which map
+STOREYS = tuple(f"_storey_{index}" for index in range(40))  # end the names of their files
 EXPORTS = {
     "ply": (MAP,),
     "pcd": ("map.pcd",),
     "mesh": ("mesh.ply",),
     "objects": ("objects.json",),
-    "nav2": ("grid.yaml", "grid.pgm", "keepout.yaml", "keepout.pgm"),
+    "nav2": tuple(
+        f"{name}{storey}.{kind}"
+        for storey in ("", *STOREYS)
+        for name in ("grid", "keepout")
+        for kind in ("yaml", "pgm")
+    ),
 }
 EXPORTED = sum(EXPORTS.values(), ())
 RESULTS = (*FILES, PIECES, *EXPORTED)  # a folder with any of these is taken

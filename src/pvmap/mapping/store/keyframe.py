@@ -7,6 +7,7 @@ import numpy as np
 
 from pvmap.common.packing import pack, unpack
 from pvmap.geometry.corrections import MAIN_PIECE
+from pvmap.geometry.frustum import Frustum
 from pvmap.geometry.poses import Pose
 
 CONVERGING_KEYFRAMES = 10
@@ -38,6 +39,7 @@ class Keyframe:
     stamp_ns: int
     piece: int
     thumbnail_mm: np.ndarray  # a small depth image
+    frustum: Frustum  # of all that it shows
     T_map_camera: Pose  # the current best estimate
     T_volume_camera: Pose | None = None  # the pose at which it was fused, if it was
     jump: Jump = Jump()  # noqa: RUF009
@@ -47,11 +49,16 @@ class Keyframe:
         """Whether the keyframe belongs to the main piece, and so is fused into the volume."""
         return self.piece == MAIN_PIECE
 
+    @property
+    def is_fused(self) -> bool:
+        return self.T_volume_camera is not None
+
     def packed(self) -> bytes:
         poses = [pose for pose in (self.T_map_camera, self.T_volume_camera) if pose is not None]
         return pack(
             numbers=np.array([self.id, self.stamp_ns, self.piece, self.jump.keyframe], np.int64),
             thumbnail_mm=self.thumbnail_mm,
+            frustum=np.array(self.frustum, float),
             poses=np.array(poses, float),
             jump_m=np.array([self.jump.size_m], float),
         )
@@ -62,4 +69,5 @@ class Keyframe:
         id, stamp_ns, piece, jumped_at = parts["numbers"].tolist()
         in_map, in_volume, *_ = *parts["poses"], None
         jump = Jump(jumped_at, parts["jump_m"].item())
-        return cls(id, stamp_ns, piece, parts["thumbnail_mm"], in_map, in_volume, jump)
+        frustum = Frustum(*parts.get("frustum", np.zeros(5)).tolist())  # format 1 has none
+        return cls(id, stamp_ns, piece, parts["thumbnail_mm"], frustum, in_map, in_volume, jump)

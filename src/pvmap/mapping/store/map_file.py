@@ -20,11 +20,12 @@ from pvmap.mapping.store import sqlite_logs
 from pvmap.mapping.store.keyframe import Keyframe
 from pvmap.mapping.store.observation import Observation
 from pvmap.mapping.store.sqlite_logs import WITHOUT_LOGS
-from pvmap.mapping.voxels.chunk import Chunk, Key, unpack_costs, unpack_voxels
+from pvmap.mapping.voxels.chunk import Chunk, Key, Surface, unpack_space, unpack_voxels
 from pvmap.semantics.classes import ClassTable
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"pvmp")
+INDEX = "CREATE INDEX chunks_by_key ON chunks (x, y, z, generation, size)"
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
@@ -33,9 +34,10 @@ CREATE TABLE keyframes (id INTEGER PRIMARY KEY, place BLOB NOT NULL);
 CREATE TABLE observations (id INTEGER PRIMARY KEY, images BLOB NOT NULL);
 CREATE TABLE chunks (
     generation INTEGER, x INTEGER, y INTEGER, z INTEGER,
-    size INTEGER NOT NULL, voxels BLOB NOT NULL, costs BLOB NOT NULL,
+    size INTEGER NOT NULL, voxels BLOB NOT NULL, costs BLOB NOT NULL, space BLOB, tsdf BLOB,
     PRIMARY KEY (generation, x, y, z)
 );
+{INDEX};
 """
 ADVICE = {
     "SQLITE_BUSY": "Another program is reading it. Try again when that has finished.",
@@ -43,7 +45,12 @@ ADVICE = {
 }
 DISK_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 EVERYWHERE = np.array([[-(1 << 40)] * 3, [1 << 40] * 3])
-AT_KEY = "generation = ? AND x = ? AND y = ? AND z = ?"
+AT_KEY = "x = ? AND y = ? AND z = ?"
+# A rebuild writes only the chunks that it replaces, so the newest row of each key counts.
+NEWEST = """generation = (
+    SELECT max(generation) FROM chunks AS other
+    WHERE (other.x, other.y, other.z) = (chunks.x, chunks.y, chunks.z) AND other.generation <= ?
+)"""
 
 logger = logging.getLogger(__name__)
 
@@ -76,16 +83,6 @@ class MapFile:
             db.commit()
             partial.write_bytes(db.serialize())
 
-    @classmethod
-    def for_writing(cls, path: Path, wanted: Header) -> "MapFile":
-        """Opens or creates a map for writing. Refuses a damaged one, or one of another kind."""
-        if not path.exists():
-            cls.create(path, wanted)
-        with closing(cls(path)) as file:
-            file.check_kind(wanted)
-            file.check()
-        return cls(path, writable=True)
-
     def open(self, path: Path) -> None:
         """Connects to the file. It may be called again after `close`, if the file has moved."""
         if not path.is_file():
@@ -115,6 +112,21 @@ class MapFile:
             self._db.commit()
             self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")  # so the file alone is current too
 
+    def copy_to(self, path: Path) -> None:
+        """Writes what has been committed as another file."""
+        with self._translating_errors(), closing(sqlite3.connect(path)) as copy:
+            self._db.backup(copy)
+            copy.execute("PRAGMA journal_mode = DELETE")
+
+    def begin_format_2(self) -> None:
+        """Starts a transaction that gives a format 1 file the tables of format 2."""
+        self._one("DELETE FROM chunks WHERE generation != ?", self.generation)
+        for column in ("space", "tsdf"):
+            self._one(f"ALTER TABLE chunks ADD COLUMN {column} BLOB")
+        self._one(INDEX)
+        self._one(f"PRAGMA user_version = {FORMAT}")
+        self.format = FORMAT
+
     def _connect(self) -> sqlite3.Connection:
         path = self.path
         if sqlite_logs.has_foreign_log(path):
@@ -137,9 +149,10 @@ class MapFile:
     def _check_format(self) -> None:
         if self._one("PRAGMA application_id") != APPLICATION_ID:
             raise InputError(f"{self.path} is not a pvmap map, or is damaged.")
-        if (format := self._one("PRAGMA user_version")) != FORMAT:
+        self.format: int = self._one("PRAGMA user_version")
+        if not 1 <= self.format <= FORMAT:
             raise InputError(
-                f"{self.path} has map format {format}, and this is {FORMAT}. Upgrade pvmap."
+                f"{self.path} has map format {self.format}, and this is {FORMAT}. Upgrade pvmap."
             )
 
     def _check_copy(self) -> None:
@@ -187,7 +200,7 @@ class MapFile:
             "facts": "value",
             "keyframes": "place",
             "observations": "images",
-            "chunks": "voxels, costs",
+            "chunks": "voxels, costs" + ", space, tsdf" * (self.format > 1),
         }
         with self._translating_errors():
             for table, packed in columns.items():
@@ -197,7 +210,7 @@ class MapFile:
 
     @property
     def generation(self) -> int:
-        """The number of the current volume. Chunks of any other are half built or stale."""
+        """The number of the last finished rebuild. Chunks of a later one are half built."""
         return int(self.metadata("generation"))
 
     @property
@@ -249,42 +262,70 @@ class MapFile:
         for table in ("keyframes", "observations"):
             self._one(f"DELETE FROM {table} WHERE id = ?", id)
 
-    def chunk_sizes(self, generation: int) -> dict[Key, int]:
+    def chunk_sizes(self) -> dict[Key, int]:
+        """Returns the number of voxels in each chunk."""
         with self._translating_errors():
-            rows = self._db.execute(
-                "SELECT x, y, z, size FROM chunks WHERE generation = ?", [generation]
-            )
-            return {(x, y, z): size for x, y, z, size in rows}
+            query = f"SELECT x, y, z, size FROM chunks WHERE {self._current}"
+            return {(x, y, z): size for x, y, z, size in self._db.execute(query, [self.generation])}
 
-    def chunk(self, generation: int, key: Key) -> Chunk | None:
+    def chunk(self, key: Key, generation: int) -> Chunk | None:
         with self._translating_errors():
-            query = f"SELECT voxels, costs FROM chunks WHERE {AT_KEY}"
-            rows = self._db.execute(query, (generation, *key)).fetchall()
-            return Chunk(unpack_voxels(rows[0][0]), unpack_costs(rows[0][1])) if rows else None
+            row = self._chunk_row("space, voxels, costs, tsdf", key, generation)
+            return Chunk.unpacked(*row) if row else None
+
+    def surface(self, key: Key, generation: int) -> Surface | None:
+        with self._translating_errors():
+            row = self._chunk_row("voxels, space", key, generation)
+            return Surface(key, unpack_voxels(row[0]), unpack_space(row[1])) if row else None
+
+    def surfaces(self) -> Iterator[Surface]:
+        with self._translating_errors():
+            query = f"SELECT x, y, z, voxels, space FROM chunks WHERE {self._current}"
+            for x, y, z, voxels, space in self._db.execute(query, [self.generation]):
+                yield Surface((x, y, z), unpack_voxels(voxels), unpack_space(space))
+
+    def labels(self, key: Key, generation: int) -> Chunk | None:
+        """Returns a chunk with only its voxels and costs, which files of all formats have."""
+        with self._translating_errors():
+            row = self._chunk_row("voxels, costs", key, generation)
+            return Chunk.without_field(*row) if row else None
 
     def voxels(self, corners: np.ndarray = EVERYWHERE) -> Iterator[tuple[Key, np.ndarray]]:
         """Yields the key and the VOXEL records of each chunk between two corner keys."""
         with self._translating_errors():
             for x, y, z, packed in self._db.execute(
-                "SELECT x, y, z, voxels FROM chunks WHERE generation = ? AND x BETWEEN ? AND ? "
-                "AND y BETWEEN ? AND ? AND z BETWEEN ? AND ? ORDER BY x, y, z",
-                (self.generation, *corners.T.ravel().tolist()),
+                "SELECT x, y, z, voxels FROM chunks WHERE x BETWEEN ? AND ? AND y BETWEEN ? AND ? "
+                f"AND z BETWEEN ? AND ? AND size > 0 AND {self._current} ORDER BY x, y, z",
+                (*corners.T.ravel().tolist(), self.generation),
             ):
-                yield (x, y, z), unpack_voxels(packed)
+                voxels = unpack_voxels(packed)
+                if self.format == 1:  # it has other things in these bytes
+                    voxels["normal_x"] = voxels["normal_y"] = voxels["normal_z"] = 0
+                yield (x, y, z), voxels
 
-    def put_chunk(self, generation: int, key: Key, chunk: Chunk) -> None:
-        """Writes a chunk, or deletes it if it is empty."""
-        if chunk.size:
-            row = (generation, *key, chunk.size, *chunk.packed())
-            self._one("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
-        else:
-            self._one(f"DELETE FROM chunks WHERE {AT_KEY}", generation, *key)
+    def put_chunk(self, key: Key, generation: int, chunk: Chunk, keep_older: bool) -> None:
+        if not keep_older:
+            self._one(f"DELETE FROM chunks WHERE {AT_KEY} AND generation < ?", *key, generation)
+        columns = "x, y, z, generation, size, space, voxels, costs, tsdf"
+        row = (*key, generation, chunk.size, *chunk.packed())
+        self._one(f"REPLACE INTO chunks ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
 
-    def delete_stale_chunks(self, at_most: int) -> bool:
-        """Deletes some chunks of other generations, and returns whether there were any."""
-        stale = "SELECT rowid FROM chunks WHERE generation < ? OR generation > ? LIMIT ?"
-        self._one(f"DELETE FROM chunks WHERE rowid IN ({stale})", *[self.generation] * 2, at_most)
-        return self._one("SELECT changes()") > 0
+    def stale_chunks(self) -> list[tuple[int, int, int, int]]:
+        """Returns the key and generation of each row that is replaced, or of an aborted rebuild."""
+        with self._translating_errors():
+            query = f"SELECT x, y, z, generation FROM chunks WHERE ({NEWEST}) IS NOT TRUE"
+            return self._db.execute(query, [self.generation]).fetchall()
+
+    def delete_chunk(self, row: tuple[int, int, int, int]) -> None:
+        self._one(f"DELETE FROM chunks WHERE {AT_KEY} AND generation = ?", *row)
+
+    @property
+    def _current(self) -> str:
+        return "generation = ?" if self.format == 1 else NEWEST
+
+    def _chunk_row(self, columns: str, key: Key, generation: int) -> tuple[bytes, ...] | None:
+        query = f"SELECT {columns} FROM chunks WHERE {AT_KEY} AND {self._current}"
+        return next(iter(self._db.execute(query, (*key, generation)).fetchall()), None)
 
     def _check_in_place(self) -> None:
         """Refuses to read on if another map has taken this name, as SQLite would use its log."""

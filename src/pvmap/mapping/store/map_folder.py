@@ -28,6 +28,8 @@ from pvmap.mapping.store.swapping import (
     swap_in,
 )
 
+WITH_VOXELS = "chunks WHERE size > 0"  # the others hold only free space
+
 logger = logging.getLogger(__name__)
 
 
@@ -115,7 +117,7 @@ class MapFolder:
     def __exit__(self, *_: object) -> None:
         """Releases the locks, and removes a new map that has no voxels."""
         is_ours = self._is_new and self.work in self._locks
-        if is_ours and not sqlite_logs.has_rows(self.database, "chunks"):
+        if is_ours and not sqlite_logs.has_rows(self.database, WITH_VOXELS):
             for name in (DATABASE, *FILES, RECORDING):
                 remove(self.work / name)
             sqlite_logs.remove_logs(self.database)
@@ -147,7 +149,7 @@ class MapFolder:
         """Makes the run's finished and closed map the folder's. The old one becomes the backup."""
         if not self.is_apart:
             self._discard_unfinished()
-        elif sqlite_logs.has_rows(self.database, "chunks"):
+        elif sqlite_logs.has_rows(self.database, WITH_VOXELS):
             self._swap_in(self.work)
             self._locks.pop(self.work).close()
             self.work, self._is_new = self.path, False

@@ -9,11 +9,13 @@ import numpy as np
 from pvmap.common.packing import pack, unpack
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame, depth_in_metres
-from pvmap.mapping.voxels.bayes import view_costs
+from pvmap.geometry.frustum import Frustum
+from pvmap.mapping.voxels.bayes import VIEW_UNITS, view_costs
 from pvmap.semantics.labelled_frame import LabelledFrame
 
 MM_PER_M = 1000
 JPEG_QUALITY = 90
+EVEN_ODDS = round(VIEW_UNITS * np.log(2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,16 @@ class Observation:
             max_range_m,
             np.array(moving_channels, np.uint8),
         )
+
+    @property
+    def movers(self) -> np.ndarray:
+        """A mask, of the costs' size, of where a moving class is more likely than not."""
+        return (self.costs[..., self.moving_channels] < EVEN_ODDS).any(axis=-1)
+
+    @property
+    def frustum(self) -> Frustum:
+        far_m = min(int(self.depth_mm.max()) / MM_PER_M, self.max_range_m)
+        return Frustum.of(self.pinhole, self.depth_mm.shape, far_m)
 
     def frame(self, stamp_ns: int) -> Frame:
         """Returns the colour and depth as a frame, without the labels."""

@@ -5,9 +5,12 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from pvmap.mapping.voxels.bayes import NEW_VIEW_WEIGHT
 from pvmap.mapping.voxels.chunk import CERTAIN, VOXEL, Key, cells_of, centres_of
+
+NEAR_VOXELS = 2  # the surface is thinner than the noise of the points that lie on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,8 +21,11 @@ class Voxels:
     colours: np.ndarray  # (n, 3) uint8 RGB, as the camera saw them
     labels: np.ndarray  # uint8 class ids
     confidence: np.ndarray  # float32: the label's posterior probability
-    views: np.ndarray  # float32: how well it has been seen, from 1 for once, up to 8
+    views: (
+        np.ndarray
+    )  # float32: how well it has been seen, from 1 for once, up to 8; 0 for only doubtfully
     keyframes: np.ndarray  # the id of the last keyframe that saw it
+    normals: np.ndarray  # (n, 3) int8, of length UNIT, towards free space; zeros if unknown
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -37,6 +43,7 @@ class Voxels:
             records["confidence"] / np.float32(CERTAIN),
             records["weight"] / np.float32(NEW_VIEW_WEIGHT),
             records["keyframe"].copy(),
+            np.column_stack([records[f"normal_{axis}"] for axis in "xyz"]),
         )
 
     @classmethod
@@ -46,11 +53,10 @@ class Voxels:
         return cls(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(cls)))
 
     def labels_at(self, points: np.ndarray, voxel_size_m: float) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the class id and confidence at each point (n, 3), or zeros in empty space."""
-        ours, wanted = (cube_keys(each, voxel_size_m) for each in (self.centres, points))
-        order = np.argsort(ours)
-        rows = order[np.searchsorted(ours, wanted, sorter=order).clip(max=len(self) - 1)]
-        held = ours[rows] == wanted
+        """Returns the nearest voxel's class id and confidence at each point (n, 3), or zeros."""
+        tree = KDTree(self.centres, balanced_tree=False)
+        distances_m, rows = tree.query(points, distance_upper_bound=NEAR_VOXELS * voxel_size_m)
+        held, rows = np.isfinite(distances_m), rows.clip(max=len(self) - 1)
         return self.labels[rows] * held, self.confidence[rows] * held
 
     def thinned(self, cube_m: float) -> Self:

@@ -93,7 +93,7 @@ class MapperNode(StageNode):
     def warning(self) -> str:
         if self._request and 0 < self._asked_since_s < time.monotonic() - PATIENCE_S:
             return "Poses come, but no keyframe. Check the selector's and segmenter's diagnostics."
-        return self._correction_problem or super().warning() or self._topics.problem
+        return self._correction_problem or super().warning() or self._topics.grids.problem
 
     def finish(self) -> None:
         """Completes and commits the map, since being stopped is a mapper's normal end."""
@@ -105,6 +105,7 @@ class MapperNode(StageNode):
             self._folder.commit()
 
     def close(self) -> None:
+        self._topics.close()
         self._held.close()
 
     def _subscribe(self) -> None:
@@ -129,10 +130,11 @@ class MapperNode(StageNode):
         self._interrupted = self._open(classes).map.log.stored_session()
         if self._file.localise_only:  # no segmenter need be running
             self.advertise(topics.CLASSES).publish(String(data=classes.model_dump_json()))
+            self.subscribe(topics.POSE, self._on_pose, optional=True)
 
     def _open(self, classes: ClassTable) -> Mapper:
         classes.channels_named(self._grid.keepout_classes)  # a wrong name stops the node
-        read_only, publish = self._file.localise_only, self._topics.publish
+        read_only, publish = self._file.localise_only, self._topics.publish_objects
         self._mapper = Mapper(self._folder, classes, self._settings, self.meter, publish, read_only)
         self._held.enter_context(self._mapper)
         self._begin(self._mapper)
@@ -140,6 +142,7 @@ class MapperNode(StageNode):
 
     def _begin(self, mapper: Mapper) -> None:
         self._updates = MapUpdates(self._updates_publisher, mapper.map, self._frame)
+        self._topics.begin(mapper.map)
         self._mapped_frames = MappedFrames(mapper.map.file, self._recording)
         self._unmarked_ns.clear()
         if not mapper.map.read_only:
@@ -171,6 +174,11 @@ class MapperNode(StageNode):
 
     def _on_up(self, up: Vector3Stamped) -> None:
         self._up = messages.decode_up(up)
+
+    def _on_pose(self, pose: PoseStamped) -> None:
+        if self._mapper and pose.header.frame_id == self._frame:
+            self._mapper.map.check_reach(T_map_camera := decode_pose(pose.pose))
+            self._topics.grids.locate(T_map_camera[:3, 3])
 
     def _on_recording(self, fingerprint: String) -> None:
         self._recording = fingerprint.data
@@ -256,6 +264,7 @@ class MapperNode(StageNode):
             self.meter.dropped[ALREADY_MAPPED] += 1
             return
         self._correct(mapper)
+        self._topics.grids.is_due = True  # even if no chunk changes, the robot or up may have
         for index, view in enumerate(views):
             self._updates.send(mapper.fuse(*view, 0.0 if index else jump_m))
         if self._recording:
@@ -287,6 +296,7 @@ class MapperNode(StageNode):
             return
         self._correct(mapper)
         mapper.follow_corrections(WORK_S)
+        self._topics.update(WORK_S)
         self._updates.resend_next_part()
         # Saving would hold up a keyframe, so its time is just after one, or in a pause.
         keyframes = self.meter.counts["keyframes"]
@@ -295,7 +305,7 @@ class MapperNode(StageNode):
             if mapper.run_due_tasks():
                 self._updates.mark()
         self.meter.counts["voxels"] = len(mapper.map)
-        self.meter.counts["unsettled"] = int(mapper.is_busy)
+        self.meter.counts["unsettled"] = int(mapper.is_busy or self._topics.is_busy)
 
     def _on_resend(self) -> str:
         self._existing()

@@ -1,61 +1,99 @@
 """The latched topics that show the whole map."""
 
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+
 import numpy as np
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Path
 from std_msgs.msg import Header, String
 
-from pvmap.errors import InputError
+from pvmap.geometry.poses import Pose
+from pvmap.mapping.layers.follower import Follower
 from pvmap.mapping.layers.objects import Objects
+from pvmap.mapping.layers.overview import Overview
+from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.stored_map import StoredMap
+from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.ros import messages, topics
 from pvmap.ros.base.node import StageNode
+from pvmap.ros.publishers.grid_topics import GridTopics
 from pvmap.ros.publishers.markers import markers
 from pvmap.settings import GridSettings
 
 MAX_POINTS = 330_000  # of 24 bytes: under 8 MB
 MAX_POSES = 1000
+CLOUD_PERIOD_S = 1.0
 
 
 class MapTopics:
-    """The publishers of the map's clouds, objects, markers, grids and path."""
+    """The publishers of the map's grids, clouds, path, objects and markers."""
 
     def __init__(self, node: StageNode, settings: GridSettings, frame: str) -> None:
-        self.problem, self._settings, self._frame = "", settings, frame
+        self.grids, self._frame = GridTopics(node, settings), frame
         self._path = node.advertise(topics.MAP_PATH)
         self._labels, self._colours = node.advertise(topics.MAP), node.advertise(topics.MAP_COLOUR)
         self._objects = node.advertise(topics.OBJECTS)
         self._markers = node.advertise(topics.MARKERS)
-        self._grid, self._keepout = node.advertise(topics.GRID), node.advertise(topics.KEEPOUT)
+        self._thread = ThreadPoolExecutor(1, "map topics")  # large clouds would hold up keyframes
+        self._sending: Future[None] = self._thread.submit(lambda: None)
 
-    def publish(self, stored: StoredMap, objects: Objects, stamp_ns: int) -> None:
-        header, (voxels, _) = messages.header(stamp_ns, self._frame), stored.overview(MAX_POINTS)
+    def begin(self, semantic_map: SemanticMap) -> None:
+        """Starts on a map, which may be another than before."""
+        self._map, self._overview = semantic_map, Overview(semantic_map.file.header, MAX_POINTS)
+        self._follower = Follower(self._overview, lambda k: semantic_map.volume.chunks.surface(k))
+        self._clouds_are_due, self._clouds_at_s = True, 0.0
+        self._objects_sent: tuple[Objects, np.ndarray] | None = None  # with the map's up
+        self._objects_shown = self._objects_sent
+        self.grids.begin(semantic_map)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a topic is yet to show the map as it is."""
+        is_due = self._clouds_are_due or self._objects_shown is not self._objects_sent
+        is_reading = self._follower.is_busy or self.grids.follower.is_busy
+        return is_due or is_reading or not self._sending.done()
+
+    def update(self, seconds: float) -> None:
+        """Publishes what has changed: the grids at once, and the clouds once a second."""
+        latest, changes = self._map.log.latest, self._map.take_changes()
+        header = messages.header(latest.stamp_ns if latest else 0, self._frame)
+        for follower in self.grids.follower, self._follower:
+            follower.notify(*changes)
+        self.grids.update(header, seconds)
+
+        is_time = time.monotonic() >= self._clouds_at_s and self._sending.done()
+        if self.grids.follower.is_whole and (is_time or not self._follower.is_whole):
+            self._clouds_are_due |= self._follower.work(seconds)
+        is_due = self._clouds_are_due or self._objects_shown is not self._objects_sent
+        if is_time and is_due and self._follower.is_whole:
+            self._sending.result()  # raises what went wrong
+            cameras = [k.T_map_camera for k in self._map.log.keyframes.values() if k.in_map]
+            parts, self._objects_shown = list(self._overview.parts.values()), self._objects_sent
+            self._sending = self._thread.submit(
+                self._send, header, parts, cameras, self._clouds_are_due
+            )
+            self._clouds_are_due, self._clouds_at_s = False, time.monotonic() + CLOUD_PERIOD_S
+
+    def publish_objects(self, stored: StoredMap, objects: Objects) -> None:
+        """Publishes the objects at once, from any thread. Their markers follow with the clouds."""
+        self._objects.publish(String(data=objects.model_dump_json()))
+        self._objects_sent = objects, stored.up().direction
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _send(self, header: Header, parts: list[Voxels], cameras: list[Pose], is_new: bool) -> None:
+        voxels, classes = Voxels.joined(parts), self._map.classes
+        if shown := self._objects_shown:
+            self._markers.publish(markers(header, shown[0], voxels, classes, shown[1]))
+        if not is_new:
+            return
         labels = {"label": voxels.labels.astype("u4"), "confidence": voxels.confidence}  # as in PCL
-        class_colours = stored.classes.palette[voxels.labels]
+        class_colours = classes.palette[voxels.labels]
         self._labels.publish(messages.cloud(header, voxels.centres, class_colours, **labels))
         self._colours.publish(messages.cloud(header, voxels.centres, voxels.colours))
-        self._objects.publish(String(data=objects.model_dump_json()))
-        self._markers.publish(
-            markers(header, objects, voxels, stored.classes, stored.up().direction)
-        )
-        self._publish_grid(stored, header)
-        self._publish_path(stored, header)
-
-    def _publish_path(self, stored: StoredMap, header: Header) -> None:
-        cameras = stored.camera_poses()
-        shown = (
-            messages.poses(np.array(cameras[:: len(cameras) // MAX_POSES + 1])) if cameras else []
-        )
-        path = Path(header=header, poses=[PoseStamped(header=header, pose=pose) for pose in shown])
+        step = len(cameras) // MAX_POSES + 1
+        poses = messages.poses(np.array(cameras[::step])) if cameras else []
+        path = Path(header=header, poses=[PoseStamped(header=header, pose=pose) for pose in poses])
         self._path.publish(path)
-
-    def _publish_grid(self, stored: StoredMap, header: Header) -> None:
-        try:
-            grid, self.problem = stored.floor_plan(self._settings), ""
-        except InputError as error:
-            self.problem = str(error)
-            return
-        for publisher, cells in (self._grid, grid.occupancy), (self._keepout, grid.keepout):
-            publisher.publish(
-                messages.occupancy_grid(header, cells, grid.resolution_m, grid.origin)
-            )

@@ -40,7 +40,7 @@ class MapUpdates:
     def resend(self) -> None:
         """Starts sending the whole map, which `resend_next_part` continues."""
         self._chunks = self._map.volume.chunks
-        self._to_resend = list(self._chunks.sizes)
+        self._to_resend = [key for key, size in self._chunks.sizes.items() if size]
         self.mark(Event.BEGIN)
 
     def mark(self, event: Event = Event.NOTHING) -> None:
@@ -66,8 +66,8 @@ class MapUpdates:
 
     def _voxels_in(self, keys: list[Key]) -> Voxels:
         ids, size_m = self._map.classes.ids, self._map.file.header.voxel_size_m
-        chunks = ((key, self._map.volume.chunks.peek(key)) for key in keys)
-        return Voxels.joined(Voxels.of_chunk(k, c.voxels[: c.size], ids, size_m) for k, c in chunks)
+        surfaces = map(self._map.volume.chunks.surface, keys)
+        return Voxels.joined(Voxels.of_chunk(s.key, s.voxels, ids, size_m) for s in surfaces)
 
     def _publish(self, voxels: Voxels, others: np.ndarray, event: Event) -> None:
         if not len(voxels) + len(others):

@@ -1,0 +1,84 @@
+"""The latched occupancy grids and keepout masks, which follow each keyframe."""
+
+from dataclasses import replace
+
+import numpy as np
+from rclpy.publisher import Publisher
+from std_msgs.msg import Header
+
+from pvmap.mapping.layers.follower import Follower
+from pvmap.mapping.layers.grid import UNKNOWN, Grid
+from pvmap.mapping.layers.grid_layer import GridLayer, storey_under
+from pvmap.mapping.layers.storeys import NoGridError
+from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.ros import messages, topics
+from pvmap.ros.base.node import StageNode
+from pvmap.settings import GridSettings
+
+ROBOTS = -1  # in place of a storey's index: the one that the robot is on
+
+
+class GridTopics:
+    """Publishes the grid of the robot's storey and, if there are several, that of each storey."""
+
+    def __init__(self, node: StageNode, settings: GridSettings) -> None:
+        self.problem, self._node, self._settings = "", node, settings
+        self._publishers = {ROBOTS: (node.advertise(topics.GRID), node.advertise(topics.KEEPOUT))}
+        self._shown: dict[int, Grid] = {}
+
+    def begin(self, semantic_map: SemanticMap) -> None:
+        """Starts on a map, which may be another than before."""
+        self._map, self._layer = semantic_map, GridLayer(semantic_map.file.header, self._settings)
+        self.follower = Follower(self._layer, lambda key: semantic_map.volume.chunks.surface(key))
+        self._robot: np.ndarray | None = None
+        self._heights_m, self._storey = [0.0], 0
+        self.is_due, self._has_begun = True, False
+
+    def locate(self, position: np.ndarray) -> None:
+        """Notes where the robot is in the map, if its keyframes do not tell that."""
+        self._robot, storey = position, storey_under(self._heights_m, position[2])
+        self.is_due |= self._layer.include(position) or storey != self._storey
+
+    def update(self, header: Header, seconds: float) -> None:
+        """Redraws and publishes what has changed. A rebuilt map is read for so long at a time."""
+        self.is_due |= self.follower.work(seconds)
+        self._has_begun |= self.follower.is_whole  # a part of a stored map would mislead a planner
+        if not (self.is_due and self._has_begun):
+            return
+        grids, self.is_due = self._grids(), False
+        # A latched grid that is no longer kept up would show new obstacles as free.
+        for storey in self._shown.keys() - grids.keys():
+            unknown = np.full_like((old := self._shown[storey]).occupancy, UNKNOWN)
+            self._publish(header, storey, replace(old, occupancy=unknown, keepout=unknown))
+        for storey, grid in grids.items():
+            self._publish(header, storey, grid)
+        self._shown = grids
+
+    def _grids(self) -> dict[int, Grid]:
+        keyframes = self._map.log.keyframes.values()
+        path = np.reshape([k.T_map_camera[:3, 3] for k in keyframes if k.in_map], (-1, 3))
+        try:
+            grids, self.problem = self._layer.grids(self._map.up(), path), ""
+        except NoGridError as error:
+            self.problem = str(error) if len(path) else ""
+            return {}
+        self._heights_m = [grid.origin[2] for grid in grids]
+        robot_z = path[-1:, 2].sum() if self._robot is None else self._robot[2]
+        self._storey = int(storey_under(self._heights_m, robot_z))
+        return {ROBOTS: grids[self._storey]} | (dict(enumerate(grids)) if len(grids) > 1 else {})
+
+    def _publish(self, header: Header, storey: int, grid: Grid) -> None:
+        both = zip(self._publishers_of(storey), (grid.occupancy, grid.keepout), strict=True)
+        for publisher, cells in both:
+            publisher.publish(
+                messages.occupancy_grid(header, cells, grid.resolution_m, grid.origin)
+            )
+
+    def _publishers_of(self, storey: int) -> tuple[Publisher, Publisher]:
+        if storey not in self._publishers:
+            grid, keepout = (
+                self._node.advertise(each._replace(name=f"{each.name}_storey_{storey}"))
+                for each in (topics.GRID, topics.KEEPOUT)
+            )
+            self._publishers[storey] = grid, keepout
+        return self._publishers[storey]
