@@ -37,7 +37,11 @@ def map_recording(
     folder = folder_for(recording, name, out, overwrite, resume)
     with stderr.status("Loading the network; the first start downloads and compiles it"):
         segmenter = Segmenter(model, settings.segmenter, concurrent=True)
-    with folder, viewing(folder, view), Mapper(folder, segmenter.classes, settings.map) as mapper:
+    with (
+        folder,
+        viewing(folder, view),
+        Mapper(folder, segmenter.classes, settings.map, grid=settings.grid) as mapper,
+    ):
         with stderr.status("Loading the tracker; the first start compiles it"):
             pipeline = Pipeline(settings, segmenter, mapper, recording.fingerprint)
         with stop_on_signals() as stop:

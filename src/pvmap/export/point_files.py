@@ -18,6 +18,8 @@ VERTEX = np.dtype(
         ("confidence", "<f4"),
     ]
 )
+MESH_VERTEX = np.dtype([*VERTEX.descr, *((f"n{axis}", "<f4") for axis in POSITION)])
+FACE = np.dtype([("count", "u1"), ("vertex_indices", "<i4", 3)])
 
 
 def write_ply(path: Path, parts: Iterable[Voxels], count: int) -> None:
@@ -36,13 +38,16 @@ def write_records(path: Path, parts: Iterable[np.ndarray], count: int) -> None:
             file.write(part.astype(part.dtype.newbyteorder("<"), copy=False).tobytes())
 
 
-def write_mesh(path: Path, vertices: Voxels, triangles: np.ndarray) -> None:
+def write_mesh(path: Path, vertices: Voxels, normals: np.ndarray, triangles: np.ndarray) -> None:
+    """Writes a PLY mesh whose vertices have a point cloud's fields, and then a normal."""
+    rows = np.rec.fromarrays([*_columns(vertices), *normals.T], dtype=MESH_VERTEX)
     faces = np.ascontiguousarray(triangles, "<i4").view([("vertex_indices", "<i4", 3)])[:, 0]
-    elements = [
-        PlyElement.describe(_vertices(vertices), "vertex"),
-        PlyElement.describe(faces, "face"),
-    ]
-    PlyData(elements, byte_order="<").write(str(path))
+    elements = [PlyElement.describe(rows, "vertex"), PlyElement.describe(faces, "face")]
+    # plyfile would write the faces one by one, which takes longer than making the mesh.
+    counted = np.rec.fromarrays([np.full(len(faces), 3), triangles], dtype=FACE)
+    with path.open("wb") as file:
+        file.write(f"{PlyData(elements, byte_order='<').header}\n".encode())
+        file.writelines([rows.data, counted.data])
 
 
 def write_pcd(path: Path, voxels: Voxels) -> None:
@@ -57,5 +62,8 @@ def write_pcd(path: Path, voxels: Voxels) -> None:
 
 
 def _vertices(voxels: Voxels) -> np.ndarray:
-    columns = [*voxels.centres.T, *voxels.colours.T, voxels.labels, voxels.confidence]
-    return np.rec.fromarrays(columns, dtype=VERTEX)
+    return np.rec.fromarrays(_columns(voxels), dtype=VERTEX)
+
+
+def _columns(voxels: Voxels) -> list[np.ndarray]:
+    return [*voxels.centres.T, *voxels.colours.T, voxels.labels, voxels.confidence]

@@ -1,126 +1,135 @@
-"""Renders a picture of a map in software, so that it needs no display."""
+"""Lays out a picture of a map. It is rendered in software, so that it needs no display."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
-import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
-from scipy.spatial import KDTree
+from PIL import Image, ImageDraw
 
-from pvmap.geometry.poses import Pose
-from pvmap.geometry.surface import levelling_rotation
-from pvmap.mapping.voxels.arrays import Voxels, cube_keys
+from pvmap.export import dolls_house
+from pvmap.export.plan import CELL_COLOURS, PATH, TEXT, draw_plan, font, plan_view, steps_along
+from pvmap.export.splatting import BACKGROUND, View
+from pvmap.export.surfels import Surfels
+from pvmap.geometry.surface import levelling_pose
+from pvmap.mapping.layers.grid import FREE, OCCUPIED, Grid
+from pvmap.mapping.layers.storeys import NoGridError
+from pvmap.mapping.stored_map import StoredMap
+from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.semantics.classes import ClassTable
+from pvmap.settings import GridSettings
 
-PANEL_WIDTH, PANEL_HEIGHT, LEGEND_WIDTH = 900, 720, 220
-BACKGROUND, TEXT = (24, 26, 31), (235, 235, 235)
-ELEVATION = np.radians(32)
-WIDEST_SLOPE = 0.8  # the tangent of half the field of view
-LEGEND_ROW, LEGEND_SHARE = 30, 0.002
-PATCH_VOXELS = 3  # the side of the cubes over which normals and support are computed
+MAX_VOXELS = 1_000_000
+WIDTH, GAP, TITLE_HEIGHT = 1600, 28, 32
+HALF, FULL = ((WIDTH - 3 * GAP) // 2, 560), (WIDTH - 2 * GAP, 400)  # the room for a panel
+MUTED = (140, 149, 163)
+LEGEND_ROW, LEGEND_COLUMN, MAX_CLASSES, MIN_SHARE = 36, 250, 24, 0.002
+UNDER_FLOOR_M = 0.25  # so far down, things still belong to a storey
+
+Colour = tuple[int, ...]
+
+
+class Panel(NamedTuple):
+    title: str
+    image: Image.Image
+
+
+def preview_of(stored: StoredMap, settings: GridSettings | None = None) -> np.ndarray:
+    """Returns the picture of a map that has voxels, with its grids if it can have any."""
+    # The keep-out mask is not drawn, so a wrong name in it need not cost the picture.
+    settings = (settings or GridSettings()).model_copy(update={"keepout_classes": ""})
+    grids: list[Grid] = []
+    with stored.snapshot():
+        with suppress(NoGridError):
+            grids = stored.floor_plans(settings)
+        path = np.reshape([pose[:3, 3] for pose in stored.camera_poses()], (-1, 3))
+        voxels, cube_m = stored.overview(MAX_VOXELS)
+        return draw_preview(voxels, cube_m, stored.classes, path, stored.up().direction, grids)
 
 
 def draw_preview(
     voxels: Voxels,
+    voxel_m: float,
     classes: ClassTable,
-    camera_poses: Sequence[Pose],
-    voxel_size_m: float,
+    path: np.ndarray,
     up: np.ndarray,
-) -> Image.Image:
-    """Returns a cutaway view of the map: colour on the left, labels on the right, and a legend."""
-    poses, patch_size_m = np.array(camera_poses), PATCH_VOXELS * voxel_size_m
-    drawn = np.flatnonzero(_well_supported(voxels, patch_size_m))
-    normals, to_camera = _surfaces(voxels.centres[drawn], poses[:, :3, 3], patch_size_m)
-    ahead = _heading(poses[:, :3, :3], up)
-    right, forward = np.cross(ahead, up), np.cos(ELEVATION) * ahead - np.sin(ELEVATION) * up
-    R_view_map = np.stack([right, np.cross(forward, right), forward])
-    normals = normals @ R_view_map.T
-    # As in a doll's house, the near walls, the ceiling and tall things in front are left out.
-    hidden = (normals[:, 2] > 0.15) | ((to_camera @ ahead > 0.5) & (to_camera @ up < 0.5))
-    if not hidden.all():
-        drawn, normals = drawn[~hidden], normals[~hidden]
-    nearest = _nearest_at_each_pixel(
-        (voxels.centres[drawn] - poses[:, :3, 3].mean(axis=0)) @ R_view_map.T, voxel_size_m
-    )
+    grids: Sequence[Grid] = (),
+) -> np.ndarray:
+    """Returns each storey in colour, by label and as a plan, and a legend.
 
-    light = np.abs(normals @ (-0.35, -0.65, -0.67))[:, None]
-    by_colour = 255 * (voxels.colours[drawn] / 255) ** 0.8 * (0.85 + 0.15 * light)
-    by_label = classes.palette[voxels.labels[drawn]] * (0.5 + 0.5 * light)
-    panels = [np.vstack([colours, BACKGROUND])[nearest] for colours in (by_colour, by_label)]
-    picture = Image.new("RGB", (2 * PANEL_WIDTH + LEGEND_WIDTH, PANEL_HEIGHT), BACKGROUND)
-    picture.paste(Image.fromarray(np.hstack(panels).astype(np.uint8)))
-    _draw_legend(picture, voxels.labels, classes)
-    return picture
-
-
-def _well_supported(voxels: Voxels, patch_size_m: float) -> np.ndarray:
-    """Masks out isolated and rarely seen voxels, which are noise that would hide the surfaces."""
-    most_views, neighbours = np.zeros_like(voxels.views), np.zeros(len(voxels), int)
-    for offset_m in (0, patch_size_m / 2):  # so that no patch's border hides a neighbour
-        patch = _patches(voxels.centres + offset_m, patch_size_m)
-        most = np.zeros(patch.max() + 1, np.float32)
-        np.maximum.at(most, patch, voxels.views)
-        most_views = np.maximum(most_views, most[patch])
-        neighbours = np.maximum(neighbours, np.bincount(patch)[patch])
-    return (voxels.views > 0.4 * most_views) & (neighbours >= min(6, np.median(neighbours)))
-
-
-def _surfaces(
-    centres: np.ndarray, camera_positions: np.ndarray, patch_size_m: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns each voxel's PCA normal, facing the nearest camera, and the vector to that camera."""
-    patch = _patches(centres, patch_size_m)
-    middles = np.column_stack([np.bincount(patch, x) / np.bincount(patch) for x in centres.T])
-    around = middles[KDTree(middles).query(middles, range(1, min(16, len(middles)) + 1))[1]]
-    around -= around.mean(axis=1, keepdims=True)
-    normals = np.linalg.eigh(around.transpose(0, 2, 1) @ around)[1][:, :, 0]
-    to_camera = camera_positions[KDTree(camera_positions).query(middles)[1]] - middles
-    normals[np.sum(normals * to_camera, axis=1) < 0] *= -1
-    return normals[patch], to_camera[patch]
-
-
-def _patches(centres: np.ndarray, size_m: float) -> np.ndarray:
-    """Returns for each voxel the index of the cube that it lies in."""
-    return np.unique(cube_keys(centres, size_m), return_inverse=True)[1]
-
-
-def _heading(camera_rotations: np.ndarray, up: np.ndarray) -> np.ndarray:
-    """Returns the horizontal direction that the camera mostly faced."""
-    headings = np.array([turn @ levelling_rotation(up @ turn)[0] for turn in camera_rotations])
-    ahead = headings.mean(axis=0) + 0.5 * headings[0]
-    return ahead / np.linalg.norm(ahead)
-
-
-def _nearest_at_each_pixel(points: np.ndarray, voxel_size_m: float) -> np.ndarray:
-    """Returns an image of the nearest point's index at each pixel, or len(points) if none.
-
-    The eye backs away from the origin, along z, only until everything fits. The nearer it stays to
-    where the camera was, the less it sees of the unmapped space behind things.
+    `path` has the camera's positions, and `grids` the occupancy grid of each storey, if any.
     """
-    size = np.array([PANEL_WIDTH, PANEL_HEIGHT])
-    to_fit_m = np.abs(points[:, :2]).max(axis=1) / WIDEST_SLOPE - points[:, 2]
-    depth_m = np.maximum(points[:, 2] + max(np.percentile(to_fit_m, 99.5), 1), 0.3)
-    slopes = points[:, :2] / depth_m[:, None]
-    low, high = np.percentile(slopes, [0.3, 99.7], axis=0)
-    focal = 0.96 * np.min(size / np.maximum(high - low, 0.3))
-    pixels = ((slopes - (low + high) / 2) * focal + size / 2).astype(int)
-    inside = np.flatnonzero(((pixels >= 0) & (pixels < size)).all(axis=1))
-    near_to_far = inside[np.argsort(depth_m[inside])]
-    sides = (1.2 * voxel_size_m * focal / depth_m[near_to_far]).astype(int).clip(max=99) + 1
-    rank = np.full(size[::-1], len(inside), np.float32)
-    for side in np.unique(sides):  # eroding paints a square for each voxel, the nearest on top
-        ranks, layer = np.flatnonzero(sides == side), np.full_like(rank, len(inside))
-        u, v = pixels[near_to_far[ranks]].T
-        np.minimum.at(layer, (v, u), ranks.astype(np.float32))
-        np.minimum(rank, cv2.erode(layer, np.ones((side, side))), out=rank)
-    return np.append(near_to_far, len(points))[rank.astype(int)]
+    R_level_map = np.eye(3) if grids else levelling_pose(up)[:3, :3]
+    surfels, path = Surfels.of(voxels, voxel_m, R_level_map), path @ R_level_map.T
+    walls = dolls_house.along_the_walls(sample := surfels.sample())
+    plan = max(
+        (plan_view(surfels, path, walls, voxel_m, room) for room in (HALF, FULL)),
+        key=lambda view: view.pixels_per_m,
+    )
+    room, steps = HALF if plan.size[0] == HALF[0] else FULL, steps_along(path)
+    rotation = dolls_house.best_rotation(sample, walls, voxel_m, room)
+    limits_m = [grid.origin[2] - UNDER_FLOOR_M for grid in grids[1:]]
+    of_surfels, of_steps = (np.searchsorted(limits_m, p[:, 2]) for p in (surfels.points, path))
+    views, plans = list[Panel](), list[Panel]()
+    for index, grid in reversed(list(enumerate(grids or [None]))):
+        name = f", floor at z = {grid.origin[2]:z.1f} m" if grid and len(grids) > 1 else ""
+        storey = surfels.where(of_surfels == index)
+        if len(storey.points):
+            floor_m = grid.origin[2] if grid else np.percentile(storey.points[:, 2], 2)
+            shown = dolls_house.opened(storey, classes, rotation, floor_m)
+            base = dolls_house.base_under(shown, walls, floor_m)
+            view = View.fitted(rotation, np.vstack([shown.points, *base]), voxel_m, room)
+            images = dolls_house.draw(shown, base, classes.palette, view, voxel_m)
+            colour, labels = map(Image.fromarray, images)
+            views += [Panel(f"Colour{name}", colour), Panel(f"Labels{name}", labels)]
+        image = draw_plan(storey, grid, steps[of_steps == index], plan, voxel_m)
+        plans.append(Panel(f"Occupancy grid{name}" if grid else "Plan", image))
+    is_beside = room == HALF and len(plans) % 2
+    legend = _legend(voxels.labels, classes, bool(grids), (HALF if is_beside else FULL)[0])
+    return np.asarray(_page([*views, *plans, Panel("", legend)]))
 
 
-def _draw_legend(picture: Image.Image, labels: np.ndarray, classes: ClassTable) -> None:
-    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(19)
-    shares, left = np.bincount(labels) / len(labels), 2 * PANEL_WIDTH + 10
-    for row, id in enumerate(np.argsort(-shares)[: PANEL_HEIGHT // LEGEND_ROW - 1]):
-        if shares[id] >= LEGEND_SHARE:
-            top = 20 + row * LEGEND_ROW
-            draw.rectangle((left, top, left + 20, top + 20), tuple(classes.palette[id]))
-            draw.text((left + 30, top - 1), classes.names[id], TEXT, font)
+def _legend(labels: np.ndarray, classes: ClassTable, has_grid: bool, width: int) -> Image.Image:
+    shares = np.bincount(labels) / len(labels)
+    ids = [id for id in np.argsort(-shares)[:MAX_CLASSES] if shares[id] >= MIN_SHARE]
+    cells = [("free", CELL_COLOURS[FREE]), ("occupied", CELL_COLOURS[OCCUPIED])] * has_grid
+    groups: dict[str, list[tuple[str, Colour]]] = {
+        "Labels": [(classes.names[id], tuple(classes.palette[id])) for id in ids],
+        "Plan": [*cells, ("camera's path", PATH)],
+    }
+    columns, top = width // LEGEND_COLUMN, 0
+    image = Image.new("RGB", (width, HALF[1]), BACKGROUND)
+    draw = ImageDraw.Draw(image)
+    for title, entries in groups.items():
+        draw.text((0, top), title, MUTED, font())
+        rows = -(-len(entries) // columns)
+        for index, (name, colour) in enumerate(entries):
+            x, y = index // rows * LEGEND_COLUMN, top + (index % rows + 1) * LEGEND_ROW + 4
+            draw.rounded_rectangle((x, y, x + 22, y + 22), 5, colour)
+            draw.text((x + 32, y + 11), _shortened(name, LEGEND_COLUMN - 48), TEXT, font(), "lm")
+        top += (rows + 1) * LEGEND_ROW + GAP
+    return image.crop((0, 0, width, top - GAP))
+
+
+def _shortened(name: str, width: int) -> str:
+    while font().getlength(name) > width:
+        name = f"{name[:-4]}..."
+    return name
+
+
+def _page(panels: list[Panel]) -> Image.Image:
+    """Sets the panels in rows, from left to right."""
+    corners, x, y, bottom = [], GAP, GAP, 0
+    for title, image in panels:
+        if x + image.width > WIDTH:
+            x, y = GAP, bottom + GAP
+        corners.append((x, y))
+        x, bottom = (
+            x + image.width + GAP,
+            max(bottom, y + bool(title) * TITLE_HEIGHT + image.height),
+        )
+    page = Image.new("RGB", (WIDTH, bottom + GAP), BACKGROUND)
+    for (title, image), (x, y) in zip(panels, corners, strict=True):
+        ImageDraw.Draw(page).text((x, y), title, MUTED, font())
+        page.paste(image, (x, y + bool(title) * TITLE_HEIGHT))
+    return page

@@ -20,7 +20,7 @@ from pvmap.mapping.volume import Changes
 from pvmap.pipeline import outputs
 from pvmap.semantics.classes import ClassTable
 from pvmap.semantics.labelled_frame import LabelledFrame
-from pvmap.settings import MapSettings
+from pvmap.settings import GridSettings, MapSettings
 
 SAVE_PERIOD_S = 2.0
 REST_S = 2.0  # without a keyframe; then even small corrections are followed
@@ -50,6 +50,7 @@ class Mapper:
         meter: Meter | None = None,
         publisher: Publisher | None = None,
         read_only: bool = False,
+        grid: GridSettings | None = None,
     ) -> None:
         """Opens the folder's map.
 
@@ -58,6 +59,7 @@ class Mapper:
         """
         self.folder, self.meter, self._publisher = folder, meter or Meter(), publisher
         self.map = SemanticMap(classes, settings, folder.database, read_only)
+        self._grid = grid  # for the preview
         self._thread = ThreadPoolExecutor(1, "search")
         self._search: ObjectSearch | None = None
         self._has_changed, self._is_correcting = True, False
@@ -127,11 +129,11 @@ class Mapper:
     def finish(self) -> None:
         """Flushes the map, and writes its point cloud and preview."""
         self.flush()
-        outputs.export_map(self.folder.work, self.map)
+        outputs.export_map(self.folder.work, self.map, self._grid)
 
     def save_and_commit(self) -> None:
         """Exports the map as it is now, and makes it the folder's map. Mapping goes on."""
-        outputs.export_map(self.folder.work, self.map)
+        outputs.export_map(self.folder.work, self.map, self._grid)
         if self.folder.is_apart:
             self._end_search()
             with ExitStack() as reopening:

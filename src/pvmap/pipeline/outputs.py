@@ -8,14 +8,14 @@ from typing import Any
 
 from pvmap.common.files import replacing
 from pvmap.export.point_files import write_ply
-from pvmap.export.preview import draw_preview
+from pvmap.export.preview import preview_of
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.trajectory import Trajectory
+from pvmap.io.images import write_image
 from pvmap.io.stamped_lists import read_trajectory, write_trajectory
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.store.folder_layout import MAP, PIECES, PREVIEW, REPORT, TRAJECTORY
-
-PREVIEW_VOXELS = 1_000_000
+from pvmap.settings import GridSettings
 
 
 def piece_folder(folder: Path, piece: int) -> Path:
@@ -23,14 +23,14 @@ def piece_folder(folder: Path, piece: int) -> Path:
     return folder if piece == MAIN_PIECE else folder / PIECES / str(piece)
 
 
-def export_map(folder: Path, semantic_map: SemanticMap) -> None:
+def export_map(folder: Path, semantic_map: SemanticMap, grid: GridSettings | None = None) -> None:
     """Writes a point cloud and a preview of the map, and of each piece that has not joined it."""
     pieces = {keyframe.piece for keyframe in semantic_map.log.keyframes.values()}
     remove_stale_pieces(folder, (MAP, PREVIEW), pieces)
-    _export(folder, semantic_map)
+    _export(folder, semantic_map, grid)
     for piece in pieces - {MAIN_PIECE}:
         with semantic_map.piece(piece) as apart:
-            _export(piece_folder(folder, piece), apart)
+            _export(piece_folder(folder, piece), apart, grid)
 
 
 def replace_trajectories(folder: Path, pieces: Mapping[int, Trajectory]) -> None:
@@ -57,16 +57,13 @@ def save_report(folder: Path, report: Mapping[str, Any]) -> None:
         partial.write_text(json.dumps(report, indent=2) + "\n")
 
 
-def _export(folder: Path, semantic_map: SemanticMap) -> None:
+def _export(folder: Path, semantic_map: SemanticMap, grid: GridSettings | None) -> None:
     if not semantic_map:
         return
     with semantic_map.stored() as stored:
         with replacing(folder / MAP) as partial:
             write_ply(partial, stored.parts(), len(semantic_map))
-        voxels, cube_m = stored.overview(PREVIEW_VOXELS)
-        with replacing(folder / PREVIEW) as partial:
-            poses, up = stored.camera_poses(), stored.up().direction
-            draw_preview(voxels, stored.classes, poses, cube_m, up).save(partial)
+        write_image(folder / PREVIEW, preview_of(stored, grid))
 
 
 def remove_stale_pieces(folder: Path, names: tuple[str, ...], pieces: Container[int]) -> None:

@@ -135,7 +135,9 @@ class MapperNode(StageNode):
     def _open(self, classes: ClassTable) -> Mapper:
         classes.channels_named(self._grid.keepout_classes)  # a wrong name stops the node
         read_only, publish = self._file.localise_only, self._topics.publish_objects
-        self._mapper = Mapper(self._folder, classes, self._settings, self.meter, publish, read_only)
+        self._mapper = Mapper(
+            self._folder, classes, self._settings, self.meter, publish, read_only, self._grid
+        )
         self._held.enter_context(self._mapper)
         self._begin(self._mapper)
         return self._mapper
@@ -265,6 +267,7 @@ class MapperNode(StageNode):
             return
         self._correct(mapper)
         self._topics.grids.is_due = True  # even if no chunk changes, the robot or up may have
+        self.meter.counts["unsettled"] = 1
         for index, view in enumerate(views):
             self._updates.send(mapper.fuse(*view, 0.0 if index else jump_m))
         if self._recording:

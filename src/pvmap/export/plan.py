@@ -1,0 +1,109 @@
+"""Draws a storey from above, with its occupancy grid, the camera's path and a scale bar."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from pvmap.export.splatting import (
+    BACKGROUND,
+    FRACTION_BITS,
+    View,
+    in_fixed_point,
+    looking,
+    over,
+    render,
+)
+from pvmap.export.surfels import Surfels
+from pvmap.mapping.layers.grid import FREE, OCCUPIED, Grid
+
+TEXT, PATH = (226, 230, 237), (20, 120, 255)
+CELL_COLOURS = {FREE: (232, 238, 244), OCCUPIED: (106, 122, 160)}
+CELL_OPACITY = {FREE: 240, OCCUPIED: 165}
+UNDER_THE_GRID = 0.7  # the brightness of the surfaces
+AROUND_M = 0.3  # the grid is free for a little way around the path, also beyond all surfaces
+JUMP_M, JUMP_STEPS = 1.5, 5  # a step longer than both, the latter in usual steps, was not walked
+SCALE_HEIGHT, MAX_BAR = 44, 240
+
+
+@cache
+def font(size: int = 21) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+def plan_view(
+    surfels: Surfels, path: np.ndarray, walls: float, voxel_m: float, room: tuple[int, int]
+) -> View:
+    """Returns a view from above that is square to the walls, with the longer side across."""
+    corners = AROUND_M * np.array([[1, 1, 0], [1, -1, 0], [-1, 1, 0], [-1, -1, 0]])
+    points = np.vstack([surfels.points, *(path + corner for corner in corners)], dtype=np.float32)
+    room = room[0], room[1] - SCALE_HEIGHT
+    views = (
+        View.fitted(looking(walls + turn, np.pi / 2), points, voxel_m, room)
+        for turn in (np.pi / 2, 0)
+    )
+    return max(views, key=lambda view: view.pixels_per_m)
+
+
+def draw_plan(
+    surfels: Surfels, grid: Grid | None, steps: np.ndarray, view: View, voxel_m: float
+) -> Image.Image:
+    """Returns the plan. `steps` (n, 2, 3) are the ends of the path's straight pieces."""
+    points, normals, colours, *_ = surfels.where(surfels.normals[:, 2] > -0.3)  # no ceiling
+    shades = colours * np.float32(UNDER_THE_GRID if grid else 1)
+    layers = render(view, points, normals, shades, voxel_m) + ([_cells(view, grid)] if grid else [])
+    ends = view.project(steps.reshape(-1, 3))[:, :2].reshape(-1, 2, 2)
+    picture = Image.new("RGB", (view.size[0], view.size[1] + SCALE_HEIGHT), BACKGROUND)
+    picture.paste(Image.fromarray(_with_path(over(view.blank(), *layers), ends)))
+    _draw_scale(picture, view.pixels_per_m)
+    return picture
+
+
+def steps_along(path: np.ndarray) -> np.ndarray:
+    """Returns the way from each position to the next, or to itself where the camera jumped."""
+    following = np.vstack([path[1:], path[-1:]])
+    lengths_m = np.linalg.norm(following - path, axis=1, keepdims=True)
+    longest_m = max(JUMP_M, JUMP_STEPS * np.median(lengths_m)) if len(path) else 0
+    return np.stack([path, np.where(lengths_m > longest_m, path, following)], axis=1)
+
+
+def scale_bar_m(pixels_per_m: float) -> float:
+    """Returns the longest bar that fits, of 1, 2 or 5 times a power of ten."""
+    most_m = MAX_BAR / pixels_per_m
+    power = 10 ** np.floor(np.log10(most_m))
+    return float(power * max((each for each in (2, 5) if each * power <= most_m), default=1))
+
+
+def _cells(view: View, grid: Grid) -> np.ndarray:
+    """Returns the grid as the view shows it, transparent where it is unknown."""
+    to_pixels = np.eye(3)
+    to_pixels[:2, :2] = view.rotation[:2, :2] * grid.resolution_m * view.pixels_per_m
+    to_pixels[:2, 2] = view.project(np.array([grid.origin]))[0, :2]
+    # Where cells are smaller than pixels, the worst of them is shown, so that no wall vanishes.
+    cells_a_pixel = int(np.ceil(1 / (grid.resolution_m * view.pixels_per_m)))
+    worst = cv2.dilate((grid.occupancy + 1).view(np.uint8), np.ones((cells_a_pixel,) * 2))
+    to_cells = np.linalg.inv(to_pixels)[:2].ravel().tolist()
+    cells = Image.fromarray(worst).transform(view.size, Image.Transform.AFFINE, to_cells)
+    palette = np.full((256, 4), (*BACKGROUND, 0), np.uint8)
+    for kind, colour in CELL_COLOURS.items():
+        palette[kind + 1] = *colour, CELL_OPACITY[kind]
+    cells.putpalette(palette.tobytes(), "RGBA")
+    return cv2.GaussianBlur(np.asarray(cells.convert("RGBA")), (3, 3), 0.6)
+
+
+def _with_path(image: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    lines = list(in_fixed_point(steps))
+    start = [line[[0, 0]] for line in lines[:1]]
+    for colour, wider in ((CELL_COLOURS[FREE], 2), (PATH, 0)):
+        for drawn, width in ((lines, 2), (start, 12)):
+            cv2.polylines(image, drawn, False, colour, width + wider, cv2.LINE_AA, FRACTION_BITS)
+    return image
+
+
+def _draw_scale(picture: Image.Image, pixels_per_m: float) -> None:
+    draw, bar_m = ImageDraw.Draw(picture), scale_bar_m(pixels_per_m)
+    length, y = round(bar_m * pixels_per_m), picture.height - 12
+    left = (picture.width - length) // 2
+    draw.line([(left, y - 10), (left, y), (left + length, y), (left + length, y - 10)], TEXT, 3)
+    draw.text((left + length + 12, y + 2), f"{bar_m:g} m", TEXT, font(), "ls")
