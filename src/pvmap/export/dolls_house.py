@@ -1,7 +1,10 @@
 """Opens a map like a doll's house: chooses a side to look from, and takes off what is in front."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
+from PIL import Image
 
 from pvmap.export.lighting import sky_light
 from pvmap.export.splatting import (
@@ -18,14 +21,37 @@ from pvmap.geometry.up import Z
 from pvmap.mapping.layers.objects import STRUCTURE
 from pvmap.semantics.classes import ClassTable
 
-ELEVATION, OFF_THE_WALLS = np.radians(36), np.radians(32)
-WALL_M, NUDGES = 0.06, np.radians(sorted(np.arange(-6, 6.1, 0.5), key=abs))
+ELEVATION = np.radians(36)
+OFF_THE_WALLS, OFF_A_CORRIDOR = np.radians([32, 12])  # the latter in a long, low panel
+WALL_M, NUDGES = 0.03, np.radians(sorted(np.arange(-6, 6.1, 0.5), key=abs))
 LOW_WALL_M, LOW_THING_M = 0.25, 1.0  # what is lower hides little, and looks whole with its back
-MIN_SHARE = 0.01  # of the voxels: a class with so many counts half as much as the commonest
+PULL_AHEAD = 0.15  # a room's corners are much alike, and the view should not flip between runs
 GRAZING = 0.1  # the cosine at which a surface counts as turned away
-TOWARDS_THE_SUN = np.array([-0.45, -0.7, -0.55])  # in the view: left, above and in front
+TOWARDS_THE_SUN = np.array(
+    [-0.55, -0.7, -0.45], np.float32
+)  # in the view: left, above and in front
 BASE_TOP, BASE_SIDE, BASE_RIM = (88, 92, 102), (52, 56, 65), 0.025  # the last of its width
 BRIGHTENED = (255 * np.linspace(0, 1, 256) ** 0.8).astype(np.float32)
+
+
+class DollsHouse(NamedTuple):
+    """How each storey of one map is shown."""
+
+    classes: ClassTable
+    voxel_m: float
+    walls: float  # their azimuth
+    rotation: np.ndarray
+    room: tuple[int, int]  # the most pixels across and down
+
+    def draw(self, storey: Surfels, floor_m: float) -> list[Image.Image]:
+        """Returns the opened storey on a base, in colour and by label."""
+        shown = _opened(storey, self.classes, self.rotation, floor_m)
+        base = _base_under(shown, self.walls, floor_m)
+        view = View.fitted(self.rotation, np.vstack([shown.points, *base]), self.voxel_m, self.room)
+        colours = _shaded(shown, self.classes.palette, self.rotation, self.voxel_m)
+        images = render(view, shown.points, shown.normals, colours, self.voxel_m)
+        backdrop = _backdrop(view, base, images[0][..., 3])
+        return [Image.fromarray(over(backdrop, image)) for image in images]
 
 
 def along_the_walls(surfels: Surfels) -> float:
@@ -45,23 +71,22 @@ def along_the_walls(surfels: Surfels) -> float:
 
 
 def best_rotation(
-    surfels: Surfels, walls: float, voxel_m: float, room: tuple[int, int]
+    surfels: Surfels, walls: float, ahead: np.ndarray, voxel_m: float, room: tuple[int, int]
 ) -> np.ndarray:
-    """Returns the view into a corner that shows the most, and furniture rather than walls."""
-    rarity = 1 / (np.bincount(surfels.labels)[surfels.labels] + MIN_SHARE * len(surfels.labels))
+    """Returns the view into a corner that shows the most. Of like ones, it faces `ahead`."""
 
     def shown(rotation: np.ndarray) -> float:
-        facing = np.sum(rarity * np.maximum(-turned(rotation, surfels.normals)[:, 2], 0.01))
-        return float(
-            facing * View.fitted(rotation, surfels.points, voxel_m, room).pixels_per_m ** 0.5
-        )
+        facing = np.maximum(-turned(rotation, surfels.normals)[:, 2], 0.01).sum()
+        pixels_per_m = View.fitted(rotation, surfels.points, voxel_m, room).pixels_per_m
+        return float(facing * pixels_per_m * (1 + PULL_AHEAD * rotation[2] @ ahead))
 
     sides = walls + np.arange(4) * np.pi / 2
-    azimuths = (*(sides + OFF_THE_WALLS), *(sides - OFF_THE_WALLS))
+    off = OFF_A_CORRIDOR if room[0] > 2 * room[1] else OFF_THE_WALLS
+    azimuths = (*(sides + off), *(sides - off))
     return max((looking(azimuth, ELEVATION) for azimuth in azimuths), key=shown)
 
 
-def opened(surfels: Surfels, classes: ClassTable, rotation: np.ndarray, floor_m: float) -> Surfels:
+def _opened(surfels: Surfels, classes: ClassTable, rotation: np.ndarray, floor_m: float) -> Surfels:
     """Culls back faces, which are the ceiling and the near walls, and the crumbs that leaves."""
     is_kept = turned(rotation, surfels.normals)[:, 2] < GRAZING
     structure = [id for id, name in classes.names.items() if name.casefold() in STRUCTURE]
@@ -70,7 +95,7 @@ def opened(surfels: Surfels, classes: ClassTable, rotation: np.ndarray, floor_m:
     return surfels.where(is_kept).without_crumbs() if is_kept.any() else surfels
 
 
-def base_under(surfels: Surfels, walls: float, floor_m: float) -> np.ndarray:
+def _base_under(surfels: Surfels, walls: float, floor_m: float) -> np.ndarray:
     """Returns the top and bottom corners (2, 4, 3) of a slab, which shows where no floor does."""
     above = looking(walls, np.pi / 2)[:2]
     low, high = np.percentile(surfels.sample().points @ above.T, [0.5, 99.5], axis=0)
@@ -80,18 +105,16 @@ def base_under(surfels: Surfels, walls: float, floor_m: float) -> np.ndarray:
     return np.array([outline + z_m * Z for z_m in (floor_m, floor_m - rim_m)], np.float32)
 
 
-def draw(
-    surfels: Surfels, base: np.ndarray, palette: np.ndarray, view: View, voxel_m: float
-) -> list[np.ndarray]:
-    """Returns the view in colour and by label, in soft light."""
+def _shaded(
+    surfels: Surfels, palette: np.ndarray, rotation: np.ndarray, voxel_m: float
+) -> np.ndarray:
+    """Returns in six columns the surfels' own colours and those of their labels, in soft light."""
     sky = sky_light(surfels, voxel_m)[:, None]
-    sun = np.abs(turned(np.diag(TOWARDS_THE_SUN) @ view.rotation, surfels.normals).sum(axis=1))
+    sun = np.abs(turned(rotation, surfels.normals).dot(TOWARDS_THE_SUN))[:, None]
     # The camera's colours have the room's own light in them already, so they get less.
-    seen = BRIGHTENED.take(surfels.colours) * (0.66 + 0.28 * sky + 0.1 * sun[:, None])
-    labelled = palette.take(surfels.labels, axis=0) * (0.36 + 0.42 * sky + 0.3 * sun[:, None])
-    images = render(view, surfels.points, surfels.normals, np.hstack([seen, labelled]), voxel_m)
-    backdrop = _backdrop(view, base, images[0][..., 3])
-    return [over(backdrop, image) for image in images]
+    seen = BRIGHTENED.take(surfels.colours) * (0.62 + 0.34 * sky + 0.12 * sun)
+    labelled = palette.take(surfels.labels, axis=0) * (0.2 + 0.5 * sky + 0.35 * sun)
+    return np.hstack([seen, labelled])
 
 
 def _backdrop(view: View, base: np.ndarray, opacity: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ def sky_light(surfels: Surfels, voxel_m: float) -> np.ndarray:
     low, high = np.array([(each.min(), each.max()) for each in surfels.points.T]).T
     span_m = float(np.linalg.norm(high - low))
     cell_m = max(CELL_VOXELS * voxel_m, span_m / MAX_CELLS)
-    cells, side = (surfels.points - (low + high) / 2) / cell_m, int(span_m / cell_m) + 8
+    cells, side = (surfels.points - low - (high - low) / 2) / cell_m, int(span_m / cell_m) + 8
     lit, total = np.full((2, len(cells)), 0.1, np.float32)
     for ray in range(RAYS):
         rotation = looking(ray * GOLDEN_ANGLE, np.arcsin((ray + 0.5) / RAYS))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import open3d
-from open3d.core import Tensor
+from open3d.core import SizeVector, Tensor
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
@@ -52,13 +52,15 @@ def _zero_crossing(chunks: Iterable[tuple[Key, Chunk]]) -> tuple[np.ndarray, np.
     if not (count := sum(len(keys) for keys, _ in parts)):
         return np.zeros((0, 3), np.float32), np.zeros((0, 3), np.int32)
     grid = open3d.t.geometry.VoxelBlockGrid(
-        ("tsdf", "weight"), [open3d.core.float32] * 2, [[1], [1]], 1.0, BLOCK, count
+        ("tsdf", "weight"), [open3d.core.float32] * 2, [SizeVector([1])] * 2, 1.0, BLOCK, count
     )
     while parts:
         keys, distances = parts.pop()
         if len(keys):
-            values = [Tensor(each.astype(np.float32)) for each in (distances, distances != 0)]
-            grid.hashmap().insert(Tensor(keys), values)
+            values = [
+                Tensor.from_numpy(each.astype(np.float32)) for each in (distances, distances != 0)
+            ]
+            grid.hashmap().insert(Tensor.from_numpy(keys), values)
     mesh = grid.extract_triangle_mesh(weight_threshold=0.5)
     return mesh.vertex.positions.numpy() + np.float32(0.5), mesh.triangle.indices.numpy()
 

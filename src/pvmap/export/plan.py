@@ -14,14 +14,15 @@ from pvmap.export.splatting import (
     looking,
     over,
     render,
+    turned,
 )
 from pvmap.export.surfels import Surfels
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, Grid
 
 TEXT, PATH = (226, 230, 237), (20, 120, 255)
-CELL_COLOURS = {FREE: (232, 238, 244), OCCUPIED: (106, 122, 160)}
-CELL_OPACITY = {FREE: 240, OCCUPIED: 165}
-UNDER_THE_GRID = 0.7  # the brightness of the surfaces
+CELL_COLOURS = {FREE: (224, 230, 238), OCCUPIED: (122, 140, 182)}
+CELL_OPACITY = {FREE: 255, OCCUPIED: 175}
+UNDER_THE_GRID = np.outer([0.34, 0.37, 0.42], [0.3, 0.6, 0.1])  # turns colours to dim, cool greys
 AROUND_M = 0.3  # the grid is free for a little way around the path, also beyond all surfaces
 JUMP_M, JUMP_STEPS = 1.5, 5  # a step longer than both, the latter in usual steps, was not walked
 SCALE_HEIGHT, MAX_BAR = 44, 240
@@ -51,7 +52,7 @@ def draw_plan(
 ) -> Image.Image:
     """Returns the plan. `steps` (n, 2, 3) are the ends of the path's straight pieces."""
     points, normals, colours, *_ = surfels.where(surfels.normals[:, 2] > -0.3)  # no ceiling
-    shades = colours * np.float32(UNDER_THE_GRID if grid else 1)
+    shades = turned(UNDER_THE_GRID, colours) if grid else colours
     layers = render(view, points, normals, shades, voxel_m) + ([_cells(view, grid)] if grid else [])
     ends = view.project(steps.reshape(-1, 3))[:, :2].reshape(-1, 2, 2)
     picture = Image.new("RGB", (view.size[0], view.size[1] + SCALE_HEIGHT), BACKGROUND)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from pvmap.export import dolls_house
+from pvmap.export.dolls_house import DollsHouse, along_the_walls, best_rotation
 from pvmap.export.plan import CELL_COLOURS, PATH, TEXT, draw_plan, font, plan_view, steps_along
-from pvmap.export.splatting import BACKGROUND, View
+from pvmap.export.splatting import BACKGROUND
 from pvmap.export.surfels import Surfels
+from pvmap.geometry.poses import Pose
 from pvmap.geometry.surface import levelling_pose
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, Grid
 from pvmap.mapping.layers.storeys import NoGridError
@@ -22,6 +23,7 @@ from pvmap.settings import GridSettings
 MAX_VOXELS = 1_000_000
 WIDTH, GAP, TITLE_HEIGHT = 1600, 28, 32
 HALF, FULL = ((WIDTH - 3 * GAP) // 2, 560), (WIDTH - 2 * GAP, 400)  # the room for a panel
+LONG = 1.3  # a map gets panels of the full width if they show it so much larger
 MUTED = (140, 149, 163)
 LEGEND_ROW, LEGEND_COLUMN, MAX_CLASSES, MIN_SHARE = 36, 250, 24, 0.002
 UNDER_FLOOR_M = 0.25  # so far down, things still belong to a storey
@@ -42,32 +44,33 @@ def preview_of(stored: StoredMap, settings: GridSettings | None = None) -> np.nd
     with stored.snapshot():
         with suppress(NoGridError):
             grids = stored.floor_plans(settings)
-        path = np.reshape([pose[:3, 3] for pose in stored.camera_poses()], (-1, 3))
+        poses, up = stored.camera_poses(), stored.up().direction
         voxels, cube_m = stored.overview(MAX_VOXELS)
-        return draw_preview(voxels, cube_m, stored.classes, path, stored.up().direction, grids)
+    return draw_preview(voxels, cube_m, stored.classes, poses, up, grids)
 
 
 def draw_preview(
     voxels: Voxels,
     voxel_m: float,
     classes: ClassTable,
-    path: np.ndarray,
+    camera_poses: Sequence[Pose],
     up: np.ndarray,
     grids: Sequence[Grid] = (),
 ) -> np.ndarray:
     """Returns each storey in colour, by label and as a plan, and a legend.
 
-    `path` has the camera's positions, and `grids` the occupancy grid of each storey, if any.
+    `grids` has the occupancy grid of each storey, if any.
     """
     R_level_map = np.eye(3) if grids else levelling_pose(up)[:3, :3]
-    surfels, path = Surfels.of(voxels, voxel_m, R_level_map), path @ R_level_map.T
-    walls = dolls_house.along_the_walls(sample := surfels.sample())
-    plan = max(
-        (plan_view(surfels, path, walls, voxel_m, room) for room in (HALF, FULL)),
-        key=lambda view: view.pixels_per_m,
-    )
-    room, steps = HALF if plan.size[0] == HALF[0] else FULL, steps_along(path)
-    rotation = dolls_house.best_rotation(sample, walls, voxel_m, room)
+    cameras = R_level_map @ np.reshape(camera_poses, (-1, 4, 4))[:, :3]
+    path, ahead = cameras[:, :, 3], cameras[:1, :, 2].sum(axis=0)
+    surfels = Surfels.of(voxels, voxel_m, R_level_map)
+    walls = along_the_walls(sample := surfels.sample())
+    half, full = (plan_view(surfels, path, walls, voxel_m, room) for room in (HALF, FULL))
+    room, plan = (FULL, full) if full.pixels_per_m > LONG * half.pixels_per_m else (HALF, half)
+    rotation = best_rotation(sample, walls, ahead, voxel_m, room)
+    plan, steps = plan.upright_as(rotation), steps_along(path)
+    house = DollsHouse(classes, voxel_m, walls, rotation, room)
     limits_m = [grid.origin[2] - UNDER_FLOOR_M for grid in grids[1:]]
     of_surfels, of_steps = (np.searchsorted(limits_m, p[:, 2]) for p in (surfels.points, path))
     views, plans = list[Panel](), list[Panel]()
@@ -75,12 +78,8 @@ def draw_preview(
         name = f", floor at z = {grid.origin[2]:z.1f} m" if grid and len(grids) > 1 else ""
         storey = surfels.where(of_surfels == index)
         if len(storey.points):
-            floor_m = grid.origin[2] if grid else np.percentile(storey.points[:, 2], 2)
-            shown = dolls_house.opened(storey, classes, rotation, floor_m)
-            base = dolls_house.base_under(shown, walls, floor_m)
-            view = View.fitted(rotation, np.vstack([shown.points, *base]), voxel_m, room)
-            images = dolls_house.draw(shown, base, classes.palette, view, voxel_m)
-            colour, labels = map(Image.fromarray, images)
+            floor_m = grid.origin[2] if grid else float(np.percentile(storey.points[:, 2], 2))
+            colour, labels = house.draw(storey, floor_m)
             views += [Panel(f"Colour{name}", colour), Panel(f"Labels{name}", labels)]
         image = draw_plan(storey, grid, steps[of_steps == index], plan, voxel_m)
         plans.append(Panel(f"Occupancy grid{name}" if grid else "Plan", image))
@@ -92,10 +91,14 @@ def draw_preview(
 def _legend(labels: np.ndarray, classes: ClassTable, has_grid: bool, width: int) -> Image.Image:
     shares = np.bincount(labels) / len(labels)
     ids = [id for id in np.argsort(-shares)[:MAX_CLASSES] if shares[id] >= MIN_SHARE]
-    cells = [("free", CELL_COLOURS[FREE]), ("occupied", CELL_COLOURS[OCCUPIED])] * has_grid
+    cells = [
+        ("free", CELL_COLOURS[FREE]),
+        ("occupied", CELL_COLOURS[OCCUPIED]),
+        ("unknown", BACKGROUND),
+    ]
     groups: dict[str, list[tuple[str, Colour]]] = {
         "Labels": [(classes.names[id], tuple(classes.palette[id])) for id in ids],
-        "Plan": [*cells, ("camera's path", PATH)],
+        "Plan": [*cells * has_grid, ("camera's path", PATH)],
     }
     columns, top = width // LEGEND_COLUMN, 0
     image = Image.new("RGB", (width, HALF[1]), BACKGROUND)
@@ -105,7 +108,9 @@ def _legend(labels: np.ndarray, classes: ClassTable, has_grid: bool, width: int)
         rows = -(-len(entries) // columns)
         for index, (name, colour) in enumerate(entries):
             x, y = index // rows * LEGEND_COLUMN, top + (index % rows + 1) * LEGEND_ROW + 4
-            draw.rounded_rectangle((x, y, x + 22, y + 22), 5, colour)
+            draw.rounded_rectangle(
+                (x, y, x + 22, y + 22), 5, colour, MUTED if colour == BACKGROUND else None
+            )
             draw.text((x + 32, y + 11), _shortened(name, LEGEND_COLUMN - 48), TEXT, font(), "lm")
         top += (rows + 1) * LEGEND_ROW + GAP
     return image.crop((0, 0, width, top - GAP))

@@ -35,6 +35,11 @@ class View(NamedTuple):
         height = int(spans_m[1] * pixels_per_m) + 6
         return cls(rotation, (low + high) / 2, pixels_per_m, (room[0], height))
 
+    def upright_as(self, rotation: np.ndarray) -> Self:
+        """Returns this view or its half turn, whichever is nearer to the other rotation."""
+        signs = np.array([1, 1, 1] if self.rotation[0] @ rotation[0] >= 0 else [-1, -1, 1])
+        return type(self)(signs[:, None] * self.rotation, signs * self.centre, *self[2:])
+
     def blank(self) -> np.ndarray:
         return np.array(Image.new("RGB", self.size, BACKGROUND))
 
@@ -73,7 +78,7 @@ def render(
 ) -> list[np.ndarray]:
     """Returns an RGBA image for each three columns of the colours."""
     pixels, (width, height) = view.project(points), view.size
-    radius = np.float32(max(RADIUS_VOXELS * voxel_m * view.pixels_per_m, MIN_RADIUS))
+    radius = max(RADIUS_VOXELS * voxel_m * view.pixels_per_m, MIN_RADIUS)
     sums = np.zeros((height, width, 1 + colours.shape[1]), np.float32)
     discs = np.hstack([pixels, turned(view.rotation, normals), colours], dtype=np.float32)
     _splat(discs.take(np.argsort(pixels[:, 2]), axis=0), radius, sums)

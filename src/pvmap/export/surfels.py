@@ -36,7 +36,7 @@ class Surfels(NamedTuple):
         return cls(points, normals, *rest)
 
     def at(self, rows: np.ndarray) -> Self:
-        return self._make(column.take(rows, axis=0) for column in self)
+        return type(self)(*(column.take(rows, axis=0) for column in self))
 
     def where(self, mask: np.ndarray) -> Self:
         return self if mask.all() else self.at(np.flatnonzero(mask))
