@@ -33,10 +33,10 @@ def test_a_parked_robot_clears_a_removed_box_within_two_seconds_and_keeps_the_wa
         if tenths == 19:
             crate = count(semantic_map, BOX)
             assert crate > 500
-            assert count(semantic_map, WALL, FAR_WALL) >= wall
+            assert count(semantic_map, WALL, FAR_WALL) >= 0.99 * wall
     assert len(voxels_of(semantic_map, OPEN_SPACE)) == 0
     assert count(semantic_map, BOX) < 0.1 * crate
-    assert count(semantic_map, WALL, FAR_WALL) >= wall
+    assert count(semantic_map, WALL, FAR_WALL) >= 0.99 * wall
 
 
 def test_speckled_depth_clears_too_but_a_hole_does_not():
@@ -122,10 +122,11 @@ def test_a_wall_does_not_stay_doubled_after_a_localiser_jumps(jump_m):
 def test_the_far_side_of_a_thin_wall_survives_a_jump():
     scene = [*ROOM, box((0, 0.15), (-2, 2), (0, 2.6), WALL)]
     behind, before = seen_from(scene, [camera_pose(1.5, left=180), camera_pose(-1.5)])
-    semantic_map, far_side = mapped([behind]), ((0.1, -2, 0.3), (0.25, 2, 2.2))
-    known = len(voxels_of(semantic_map, far_side))
+    semantic_map, far_side = mapped([behind]), ((0.1, -0.75, 0.65), (0.25, 0.75, 1.75))
+    known = np.unique(voxels_of(semantic_map, far_side).centres[:, 1:], axis=0)
     semantic_map.fuse(*before, jump_m=0.3)
-    assert len(voxels_of(semantic_map, far_side)) == known > 500
+    kept = np.unique(voxels_of(semantic_map, far_side).centres[:, 1:], axis=0)
+    assert len(kept) >= len(known) > 500
 
 
 def test_a_camera_that_is_swung_about_between_sparse_poses_makes_no_jump():

@@ -34,6 +34,11 @@ def jit(**options: Any) -> Callable[[Function], Function]:
     return compiled
 
 
+# For a kernel that allocates nothing. It counts no references to arrays, which takes an atomic
+# operation for each slice and each call, and so can double the time of a short loop.
+loop_kernel = jit(fastmath=True, error_model="numpy", _nrt=False)
+
+
 class _CheckedFile(IndexDataCacheFile):
     """A numba cache file with a checksum, since damaged machine code would load and crash."""
 

@@ -12,9 +12,10 @@ from pvmap.mapping.store.map_file import Header
 from pvmap.mapping.store.observation import Observation
 from pvmap.mapping.store.pager import Pager
 from pvmap.mapping.voxels import free_space, labels, surface, tsdf
-from pvmap.mapping.voxels.chunk import CHUNK_BITS, NO_DISTANCES, SIDE, Chunk, Key
+from pvmap.mapping.voxels.chunk import BLOCK_VOXELS, CHUNK_BITS, NO_DISTANCES, SIDE, Chunk, Key
 from pvmap.mapping.voxels.clearing import hidden_copies
-from pvmap.mapping.voxels.readings import Readings, readings_of
+from pvmap.mapping.voxels.preprocessing import readings_of
+from pvmap.mapping.voxels.readings import Readings
 
 BLOCKS = SIDE // tsdf.BLOCK  # along a chunk's edge
 MARGIN_VOXELS, MARGIN_M = 4, 0.15  # around a frustum: for the truncation, and the camera itself
@@ -43,6 +44,8 @@ class Volume:
         """With a region, it holds and changes only that region's chunks."""
         self.chunks, self._header, self._region = chunks, header, region
         self._side_m = SIDE * header.voxel_size_m
+        self._touched = np.empty((SIDE**3, 3), np.int32)
+        self._scratch = np.empty((5, BLOCK_VOXELS), np.int32)
         self._departed = labels.departed_table(len(header.classes))
 
     def keys_in(self, frustum: Frustum, pose: Pose, margin_m: float = 0.0) -> np.ndarray:
@@ -59,20 +62,21 @@ class Volume:
 
         # Records leave their cells in all chunks first, since the surface may cross a border.
         changes, found = Changes(keyframe.id), []
-        self._departed.places.fill(np.iinfo(np.int64).min)
+        self._departed.rows.fill(0)
         for key, (chunk, voxels) in touched.items():
+            around, camera_at = self._distances_around(key), self._camera_in(key, pose)
             samples, left, fresh = surface.extract(
-                chunk.distances, self._distances_around(key), chunk.rows, voxels
+                chunk.distances, around, chunk.rows, voxels, camera_at
             )
             self._remove(key, chunk, left, changes)
-            found.append((key, chunk, samples, fresh))
+            found.append((key, chunk, samples, fresh, camera_at))
         plain = self._header.fusion == "plain"
-        for key, chunk, samples, fresh in found:
+        for key, chunk, samples, fresh, camera_at in found:
             if len(samples):
                 chunk.make_room(fresh)
                 chunk.size = labels.label(
                     chunk.voxels, chunk.costs, chunk.rows, chunk.size, samples, key,
-                    self._departed, self._camera_in(key, pose), readings, seen.colours,
+                    self._departed, camera_at, readings, seen.colours,
                     seen.costs, keyframe.id, plain,
                 )  # fmt: skip
                 changes.seen.append(key)
@@ -93,7 +97,7 @@ class Volume:
         corners = ((SIDE * keys - position) @ pose[:3, :3]).astype(np.float32)
         cells = free_space.observe(corners, rotation.T @ free_space.CELL_OFFSETS, readings)
         near = self._blocks_near(readings, keys, rotation, position)
-        has_readings = near.any(axis=1)
+        has_readings = np.any(near, axis=1)
         visible = np.flatnonzero((cells.any(axis=1) | has_readings) & self._holds(keys))
         if not len(visible):
             return {}
@@ -112,10 +116,14 @@ class Volume:
             if is_near and not chunk.has_field:
                 chunk.add_field()
             if chunk.has_field:
-                voxels = tsdf.integrate(
-                    chunk.tsdf, near[index], cells[index], block_corners[index], offsets, readings
-                )
-                touched[key] = chunk, voxels
+                count = tsdf.integrate(
+                    chunk.tsdf, near[index], cells[index], block_corners[index], offsets, readings,
+                    self._touched, self._scratch,
+                )  # fmt: skip
+                if count > 0:
+                    touched[key] = chunk, self._touched[:count].copy()
+                elif count == 0:
+                    self.chunks.changed(key)
         return touched
 
     def _blocks_near(

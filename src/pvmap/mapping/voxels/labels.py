@@ -4,32 +4,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pvmap.common.compiling import jit
+from pvmap.common.compiling import jit, loop_kernel
 from pvmap.mapping.voxels import bayes
 from pvmap.mapping.voxels.chunk import CERTAIN, FINE_BITS, SIDE, UNIT, VOXEL, cell_at
 from pvmap.mapping.voxels.readings import BLEED, Readings
 
 NEW_VIEWPOINT = np.cos(np.radians(12))
-SLOT_BITS = 15
+SLOT_BITS = 16
 AXIS_STEPS = np.array([1 << 42, 1 << 21, 1])  # make one number of a voxel's coordinates
 
 
 class Departed(NamedTuple):
     """A hash table of the records whose cells the surface has just left, for others to inherit."""
 
-    places: np.ndarray  # of the voxel in each slot
+    rows: np.ndarray  # by slot: the row + 1, or 0; and last, the number of rows in use
+    places: np.ndarray
     voxels: np.ndarray
     costs: np.ndarray
 
 
 def departed_table(classes: int) -> Departed:
-    slots = 1 << SLOT_BITS
+    capacity = 1 << SLOT_BITS - 1
+    costs = np.empty((capacity, classes), np.uint16)
     return Departed(
-        np.empty(slots, np.int64), np.empty(slots, VOXEL), np.empty((slots, classes), np.uint16)
+        np.zeros(2 * capacity + 1, np.uint16),
+        np.empty(capacity, int),
+        np.empty(capacity, VOXEL),
+        costs,
     )
 
 
-@jit()
+@loop_kernel
 def remove(
     voxels: np.ndarray,
     costs: np.ndarray,
@@ -43,16 +48,18 @@ def remove(
     for cell in cells:
         row, size = rows[cell] - 1, size - 1
         place = _place(key, voxels[row])
-        slot = _slot(place)
-        departed.places[slot] = place
-        _copy(voxels, costs, row, departed.voxels, departed.costs, slot)
+        kept = departed.rows[-1]
+        if kept < len(departed.places):
+            departed.places[kept] = place
+            departed.rows[_slot(departed, place)] = departed.rows[-1] = kept + 1
+            _copy(voxels, costs, row, departed.voxels, departed.costs, kept)
         _copy(voxels, costs, size, voxels, costs, row)
         rows[cell_at(voxels[row].x, voxels[row].y, voxels[row].z)] = row + 1
         rows[cell] = 0
     return size
 
 
-@jit(fastmath=True, error_model="numpy")
+@loop_kernel
 def label(
     voxels: np.ndarray,
     costs: np.ndarray,
@@ -129,9 +136,9 @@ def _start(
     """Gives a new surface voxel the record of the one that the surface came from, or none."""
     for step in (1, -1, 2, -2):
         source = place + step * AXIS_STEPS[axis]
-        slot = _slot(source)
-        if departed.places[slot] == source:
-            _copy(departed.voxels, departed.costs, slot, voxels, costs, row)
+        kept = departed.rows[_slot(departed, source)] - 1
+        if kept >= 0:
+            _copy(departed.voxels, departed.costs, kept, voxels, costs, row)
             return
     costs[row], voxels[row].weight, voxels[row].viewpoints = 0, 0, 0
 
@@ -151,10 +158,13 @@ def _place(key: tuple[int, int, int], voxel: Any) -> int:
     return ((key[0] * SIDE + x) << 42) + ((key[1] * SIDE + y) << 21) + key[2] * SIDE + z
 
 
-@jit()
-def _slot(place: int) -> int:
-    """Fibonacci hashing."""
-    return np.int64(np.uint64(place) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - SLOT_BITS))
+@loop_kernel
+def _slot(departed: Departed, place: int) -> np.int64:
+    """Returns the slot that has a place, or would get it: Fibonacci hashing and linear probing."""
+    slot = np.int64(np.uint64(place) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - SLOT_BITS))
+    while departed.rows[slot] and departed.places[departed.rows[slot] - 1] != place:
+        slot = (slot + 1) % (1 << SLOT_BITS)
+    return slot
 
 
 @jit(inline="always")

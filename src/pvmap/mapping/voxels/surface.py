@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pvmap.common.compiling import jit
+from pvmap.common.compiling import jit, loop_kernel
 from pvmap.mapping.voxels.chunk import (
     AXIS_BITS,
     DISTANCE_UNITS,
@@ -12,7 +12,7 @@ from pvmap.mapping.voxels.chunk import (
     UNIT,
     cell_of_index,
 )
-from pvmap.mapping.voxels.tsdf import SEEN_THROUGH, SHOWN
+from pvmap.mapping.voxels.tsdf import READ, SEEN_THROUGH, SHOWN
 
 # A surface voxel as one view finds it. `steep_axis` is the axis that is nearest to its normal.
 SAMPLE = np.dtype(
@@ -25,13 +25,17 @@ SAMPLE = np.dtype(
     ],
     align=True,
 )
-INSIDE = 0.75 * DISTANCE_UNITS  # so near to a voxel's centre, a surface may pass through it
-FLAT = 0.5 * DISTANCE_UNITS  # a lesser change over two voxels runs along the surface
+INSIDE = 0.75 * DISTANCE_UNITS  # a surface so near to a voxel's centre needs no change of sign
+FLAT = 0.3 * DISTANCE_UNITS  # a lesser step between voxels runs along the surface
 
 
-@jit(fastmath=True, error_model="numpy")
+@jit()
 def extract(
-    distances: np.ndarray, around: tuple[np.ndarray, ...], rows: np.ndarray, touched: np.ndarray
+    distances: np.ndarray,
+    around: tuple[np.ndarray, ...],
+    rows: np.ndarray,
+    touched: np.ndarray,
+    camera_at: tuple[float, float, float],
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Sorts the voxels that `tsdf.integrate` touched into those on the surface and those off it.
 
@@ -39,43 +43,57 @@ def extract(
     so on. Returns samples of the surface, the cells that have left it, and how many are new to it.
     """
     samples, left = np.empty(len(touched), SAMPLE), np.empty(len(touched), np.uint16)
+    sampled, gone, fresh = _sort(distances, around, rows, touched, camera_at, samples, left)
+    return samples[:sampled], left[:gone], fresh
+
+
+@loop_kernel
+def _sort(
+    distances: np.ndarray,
+    around: tuple[np.ndarray, ...],
+    rows: np.ndarray,
+    touched: np.ndarray,
+    camera_at: tuple[float, float, float],
+    samples: np.ndarray,
+    left: np.ndarray,
+) -> tuple[int, int, int]:
     sampled, gone, fresh = 0, 0, 0
     for t in range(len(touched)):
-        index, pixel, touch = np.int64(touched[t, 0]), touched[t, 1], touched[t, 2]
-        cell, d = cell_of_index(index), np.int64(distances[np.uint32(index)])
-        is_surface = False
-        if d != 0 and abs(d) <= INSIDE:
-            x0, x1 = _neighbours(distances, around[0], around[1], index, AXIS_BITS[0])
-            y0, y1 = _neighbours(distances, around[2], around[3], index, AXIS_BITS[1])
-            z0, z1 = _neighbours(distances, around[4], around[5], index, AXIS_BITS[2])
-            gx, gy, gz = _gradient(x0, d, x1), _gradient(y0, d, y1), _gradient(z0, d, z1)
-            axis, slope, before, after = 0, gx, x0, x1
-            if abs(gy) > abs(slope):
-                axis, slope, before, after = 1, gy, y0, y1
-            if abs(gz) > abs(slope):
-                axis, slope, before, after = 2, gz, z0, z1
-            is_nearest = ((before == 0) | (abs(d) < abs(before))) & (
-                (after == 0) | (abs(d) <= abs(after))
-            )
-            is_surface = is_nearest | (abs(slope) < FLAT)  # a thin leg has no other neighbours
-        has_row = rows[np.uint32(cell)] != 0
-        if not is_surface:
-            left[gone] = cell
+        index, pixel, touch = touched[t, 0], touched[t, 1], touched[t, 2]
+        cell, d = cell_of_index(index), distances[np.uint32(index)]
+        has_row, left[gone] = rows[np.uint32(cell)] != 0, cell
+        if abs(d) >= DISTANCE_UNITS:
             gone += has_row
+            continue
+
+        # The surface is in the voxel that is nearest to it along the field's steepest axis.
+        x0, x1 = _neighbours(distances, around[0], around[1], index, AXIS_BITS[0])
+        y0, y1 = _neighbours(distances, around[2], around[3], index, AXIS_BITS[1])
+        z0, z1 = _neighbours(distances, around[4], around[5], index, AXIS_BITS[2])
+        gx, gy, gz = _gradient(x0, d, x1), _gradient(y0, d, y1), _gradient(z0, d, z1)
+        axis, step, slope, before, after = 0, _step(x0, d, x1), gx, x0, x1
+        if _step(y0, d, y1) > step:
+            axis, step, slope, before, after = 1, _step(y0, d, y1), gy, y0, y1
+        if _step(z0, d, z1) > step:
+            axis, step, slope, before, after = 2, _step(z0, d, z1), gz, z0, z1
+        at = cell >> 2 * SIDE_BITS, cell >> SIDE_BITS & SIDE - 1, cell & SIDE - 1
+        is_beaten = (0 < abs(before) <= abs(d)) | (0 < abs(after) < abs(d))
+        is_outside = (abs(d) > INSIDE) & (before * d >= 0) & (after * d >= 0)
+        if is_outside | (is_beaten & (step >= FLAT)):  # a thin leg's neighbours are flat
+            # A view of a thin wall's back does not reach the neighbour that would take over.
+            is_behind = slope * (camera_at[axis] - _position(at[axis], 0.0)) < 0
+            gone += has_row and not (is_behind and touch == READ)
         elif touch != SEEN_THROUGH:
-            sample, scale = (
-                samples[sampled],
-                UNIT / np.sqrt(np.float32(gx * gx + gy * gy + gz * gz + 1)),
-            )
+            sample, scale = samples[sampled], UNIT / np.sqrt(gx * gx + gy * gy + gz * gz + 1)
             sample.pixel, sample.cell, sample.is_shown = pixel, cell, touch == SHOWN
             sample.normal_x, sample.normal_y, sample.normal_z = gx * scale, gy * scale, gz * scale
-            shift = min(max(np.float32(-2 * d) / np.float32(slope), -0.49), 0.49) if slope else 0.0
-            sample.x = _position(cell >> 2 * SIDE_BITS, shift * (axis == 0))
-            sample.y = _position(cell >> SIDE_BITS & SIDE - 1, shift * (axis == 1))
-            sample.z = _position(cell & SIDE - 1, shift * (axis == 2))
+            shift = min(max(-2 * d / slope, -0.49), 0.49) if slope else 0.0
+            sample.x = _position(at[0], shift * (axis == 0))
+            sample.y = _position(at[1], shift * (axis == 1))
+            sample.z = _position(at[2], shift * (axis == 2))
             sample.steep_axis = axis
             sampled, fresh = sampled + 1, fresh + (not has_row)
-    return samples[:sampled], left[:gone], fresh
+    return sampled, gone, fresh
 
 
 @jit(inline="always")
@@ -88,10 +106,13 @@ def _neighbours(
         np.uint32((along - 1) & bits | rest),
         np.uint32((index | ~bits) + 1 & bits | rest),
     )
-    return (
-        np.int64(own[before] if along else lower[before]),
-        np.int64(own[after] if along != bits else upper[after]),
-    )
+    return own[before] if along else lower[before], own[after] if along != bits else upper[after]
+
+
+@jit(inline="always")
+def _step(before: int, own: int, after: int) -> int:
+    """Returns the larger step to an observed neighbour. Unlike a gradient, it finds thin sheets."""
+    return max(abs(before - own) if before else 0, abs(after - own) if after else 0)
 
 
 @jit(inline="always")

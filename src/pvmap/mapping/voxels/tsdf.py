@@ -4,11 +4,15 @@ Distances are in voxels, and positive in front of a surface. Averaging follows a
 too slowly, so a voxel that two views in a row contradict starts afresh.
 """
 
+from typing import Any
+
 import numpy as np
 
-from pvmap.common.compiling import jit
+from pvmap.common.compiling import jit, loop_kernel
 from pvmap.mapping.voxels.chunk import BLOCK_VOXELS, DISTANCE_UNITS, SIDE
-from pvmap.mapping.voxels.readings import ONE, ZERO, Readings, look_up, unpacked
+from pvmap.mapping.voxels.readings import IS_FUSED, ONE, ZERO, Float, Readings, look_up, unpacked
+
+Triple = tuple[Float, Float, Float]
 
 TRUNCATION = np.float32(2.5)  # in voxels; the noise of a reading is added to it
 NOISE_PER_MM = np.float32(4e-6)  # how far a reading may be off, over the square of its depth
@@ -16,6 +20,7 @@ MAX_NOISE_MM, MAX_NOISE = np.float32(150), np.float32(8)  # the latter in voxels
 NEAR_SURFACE = np.float32(1.5)  # in voxels
 CONTRADICTION = np.float32(0.85)  # of the truncation: a reading further off shows another surface
 FULL_WEIGHT, HALF_WEIGHT_MM = np.float32(64), np.float32(2000)  # noise grows with depth
+MIN_FADE = np.float32(0.1)  # so that stray voxels just behind a surface go in time
 MAX_WEIGHT = np.float32(512)  # beyond this the past fades
 # A thin leg vanishes from the depth image long before a wall does. So a view in which a voxel is
 # narrower than this cannot see through one that has a good deal more weight.
@@ -30,7 +35,7 @@ BLOCK_OFFSETS = BLOCK * np.indices((SIDE // BLOCK,) * 3, np.float32).reshape(3, 
 
 
 @jit(inline="always", fastmath=True, error_model="numpy")
-def noise_at(depth: float, voxels_per_mm: float) -> float:
+def noise_at(depth: Float, voxels_per_mm: Float) -> Float:
     """Returns how far a reading may be off along its ray. Both are in voxels."""
     most = min(MAX_NOISE, MAX_NOISE_MM * voxels_per_mm)
     return min(NOISE_PER_MM / voxels_per_mm * depth * depth, most)
@@ -39,40 +44,54 @@ def noise_at(depth: float, voxels_per_mm: float) -> float:
 @jit(fastmath=True, error_model="numpy")
 def mark_blocks(readings: Readings, T_box_camera: np.ndarray, marks: np.ndarray) -> None:
     """Sets, in a box of blocks, those that are near a reading. The pose is in voxels."""
-    (fx, fy, cx, cy), (height, width) = readings.lens, readings.pixels.shape
-    per_mm, corners = readings.voxels_per_mm, np.empty((6, width), np.int32)
-    depths, changes = np.empty((2, width), np.float32), np.empty(width, np.int32)
+    (fx, fy, cx, cy), (height, width), m = readings.lens, readings.pixels.shape, T_box_camera
+    codes = np.full((2, width + 1), -1, np.int32)  # equal for pixels that are near the same blocks
+    steps, origin = (m[0, 0] / fx, m[1, 0] / fx, m[2, 0] / fx), (m[0, 3], m[1, 3], m[2, 3])
     for v in range(height):
-        row, y = readings.pixels[v], (np.float32(v) - cy) / fy
+        row, x, y = readings.pixels[v], -cx / fx, (np.float32(v) - cy) / fy
+        firsts = (
+            m[0, 0] * x + m[0, 1] * y + m[0, 2],
+            m[1, 0] * x + m[1, 1] * y + m[1, 2],
+            m[2, 0] * x + m[2, 1] * y + m[2, 2],
+        )
+        before, code, above = codes[v & 1], codes[v & 1, 1:], codes[~v & 1, 1:]
         for u in range(width):
-            depth, _, slant = unpacked(row[u], per_mm)
-            depths[0, u] = depth if slant > 0 else ZERO
-            depths[1, u] = noise_at(depth, per_mm)
-        for axis in range(3):
-            m, last = T_box_camera[axis], np.float32(BLOCK * marks.shape[axis] - 1)
-            step, first, origin = m[0] / fx, m[1] * y + m[2] - m[0] * cx / fx, m[3]
-            lows, highs = corners[axis], corners[axis + 3]
-            for u in range(width):
-                ray = first + step * np.float32(u)
-                at, reach = origin + ray * depths[0, u], NEAR_SURFACE + abs(ray) * depths[1, u]
-                lows[u] = np.int32(max(at - reach, ZERO)) >> 3
-                highs[u] = np.int32(min(at + reach, last)) >> 3 if depths[0, u] > 0 else -1
-        count = 1  # most pixels are near the same blocks as the last
-        changes[0] = 0
-        for u in range(1, width):
-            differs = 0
-            for side in range(6):
-                differs |= corners[side, u] ^ corners[side, u - 1]
-            changes[count] = u
-            count += differs != 0
-        for u in changes[:count]:
-            for x in range(corners[0, u], corners[3, u] + 1):
-                for j in range(corners[1, u], corners[4, u] + 1):
-                    for z in range(corners[2, u], corners[5, u] + 1):
-                        marks[np.uint32(x), np.uint32(j), np.uint32(z)] = True
+            box = _blocks_near(row[u], u, firsts, steps, origin, readings.voxels_per_mm)
+            (x0, x1), (y0, y1), (z0, z1) = box
+            code[u] = (x0 + x1 << 20) + (y0 + y1 << 10) + z0 + z1 if row[u] & IS_FUSED else -1
+        for u in range(width):
+            if (code[u] != before[u]) & (code[u] != above[u]) & (code[u] != -1):
+                box = _blocks_near(row[u], u, firsts, steps, origin, readings.voxels_per_mm)
+                (x0, x1), (y0, y1), (z0, z1) = box
+                for i in range(x0, min(x1 + 1, marks.shape[0])):
+                    for j in range(y0, min(y1 + 1, marks.shape[1])):
+                        for k in range(z0, min(z1 + 1, marks.shape[2])):
+                            marks[i, j, k] = True
 
 
-@jit(fastmath=True, error_model="numpy")
+@jit(inline="always", fastmath=True, error_model="numpy")
+def _blocks_near(
+    pixel: int, u: int, firsts: Triple, steps: Triple, origin: Triple, voxels_per_mm: Float
+) -> tuple[tuple[int, int], ...]:
+    """Returns the first and last block along each axis. The ray of column u is first + u * step."""
+    depth, _, _ = unpacked(pixel, voxels_per_mm)
+    noise, column = noise_at(depth, voxels_per_mm), np.float32(np.int32(u))
+    return (
+        _span(origin[0], firsts[0] + steps[0] * column, depth, noise),
+        _span(origin[1], firsts[1] + steps[1] * column, depth, noise),
+        _span(origin[2], firsts[2] + steps[2] * column, depth, noise),
+    )
+
+
+@jit(inline="always", fastmath=True, error_model="numpy")
+def _span(origin: Float, ray: Float, depth: Float, noise: Float) -> tuple[Any, Any]:
+    at, reach = origin + ray * depth, NEAR_SURFACE + abs(ray) * noise
+    return np.int32(max(at - reach, ZERO) / np.float32(BLOCK)), np.int32(
+        (at + reach) / np.float32(BLOCK)
+    )
+
+
+@loop_kernel
 def integrate(
     tsdf: np.ndarray,
     near_readings: np.ndarray,
@@ -80,30 +99,36 @@ def integrate(
     corners: np.ndarray,
     offsets: np.ndarray,
     readings: Readings,
-) -> np.ndarray:
+    touched: np.ndarray,
+    scratch: np.ndarray,
+) -> int:
     """Adds the readings to the blocks of one chunk that are near them, or observed and in view.
 
     `corners` are those of the blocks, and `offsets` those of a block's voxels, in the camera's
-    frame. `cells` are the chunk's from `free_space.observe`. Returns a row for each touched voxel
-    that is or was near a surface: its index, its place in the image, and how it was touched.
+    frame. `cells` are the chunk's from `free_space.observe`. Each touched voxel that is or was near
+    a surface gets a row in `touched`: its index, its place in the image, and how it was touched.
+    Returns the number of those, or -1 if the chunk is as it was.
     """
-    depths, places = np.empty(BLOCK_VOXELS, np.float32), np.empty(BLOCK_VOXELS, np.int32)
-    pixels, touches = np.empty(BLOCK_VOXELS, np.uint32), np.empty(BLOCK_VOXELS, np.int32)
-    touched, count = np.empty((tsdf.shape[1] + 1, 3), np.int32), 0
+    depths, pixels = scratch[0].view(np.float32), scratch[1].view(np.uint32)
+    places, touches, listed, count = scratch[2], scratch[3], scratch[4], -1
     for block in range(len(near_readings)):
         start, end = block * BLOCK_VOXELS, (block + 1) * BLOCK_VOXELS
         distances, weights, corner = tsdf[0, start:end], tsdf[1, start:end], corners[block]
         if near_readings[block] or (_is_in_view(cells, block) and _holds_surface(distances)):
             look_up(readings, (corner[0], corner[1], corner[2]), offsets, depths, places, pixels)
             _update(distances, weights, depths, pixels, readings, touches)
+            found, count = np.uint32(0), max(count, 0)
             for i in range(BLOCK_VOXELS):
-                row = np.uint32(count)
-                touched[row, 0], touched[row, 1], touched[row, 2] = start + i, places[i], touches[i]
-                count += touches[i] != UNTOUCHED
-    return touched[:count].copy()
+                listed[found] = i
+                found = np.uint32(found + (touches[i] != UNTOUCHED))
+            for k in range(found):
+                at = np.uint32(listed[k])
+                touched[count, 0], touched[count, 1] = start + at, places[at]
+                touched[count, 2], count = touches[at], count + 1
+    return count
 
 
-@jit(inline="always", fastmath=True, error_model="numpy")
+@loop_kernel
 def _update(
     distances: np.ndarray,
     weights: np.ndarray,
@@ -131,15 +156,17 @@ def _update(
         is_through &= (z < sharp_depth) | (old_weight < MORE_WEIGHT * weight)
         is_seen = is_read | is_through
         fade = min(ONE, (band + new) / (band - ONE))  # behind a surface, a reading is only a guess
-        weight = max(weight * (fade * fade * slant if is_read else ONE), ONE)
+        weight = max(weight * (max(fade * fade, MIN_FADE) * slant if is_read else ONE), ONE)
         new = min(new, TRUNCATION) if is_read else TRUNCATION
 
         has_gone = is_through & is_clear & (old < NEAR_SURFACE)
-        has_moved = is_read & (new > -NEAR_SURFACE) & (abs(new - old) > CONTRADICTION * band)
+        limit = HALF if state < 0 else CONTRADICTION * band  # the last view has moved the mean
+        has_moved = is_read & (new > -NEAR_SURFACE) & (abs(new - old) > limit)
         contradicts = (has_gone | has_moved) & (state != 0)
-        kept = ZERO if contradicts & (state < 0) else old_weight
+        is_outvoted = (state < 0) | (has_gone & (old_weight <= weight))
+        kept = ZERO if contradicts & is_outvoted else old_weight
         mean, total = old + (new - old) * weight / (kept + weight), min(kept + weight, MAX_WEIGHT)
-        total = -total if contradicts & (state > 0) else total
+        total = -total if contradicts & ~is_outvoted else total
         distances[i] = np.int16(np.int32(mean * DISTANCE_UNITS) | 1) if is_seen else distances[i]
         weights[i] = np.int16(np.int32(total if is_seen else state))
 
