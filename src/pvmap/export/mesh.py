@@ -89,4 +89,5 @@ def _part_sizes(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
 def _normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """Averages the faces' normals by area. The field's gradient is wrong beside unseen voxels."""
     mesh = open3d.t.geometry.TriangleMesh(Tensor.from_numpy(points), Tensor.from_numpy(triangles))
-    return mesh.compute_vertex_normals().vertex.normals.numpy() if len(points) else points
+    # A copy, as Open3D reports a leak if any of its memory is still held at exit.
+    return mesh.compute_vertex_normals().vertex.normals.numpy().copy() if len(points) else points
