@@ -1,26 +1,27 @@
-# The parts of a Nav2 parameter file that read pvmap's grid and keep-out mask.
+# The parts of a Nav2 parameter file that read pvmap's grid and keep-out mask, for Kilted and later,
+# where costmaps resolve topics in the robot's namespace. For Jazzy, use costmap_jazzy.yaml.
 # Start nav2_map_server's costmap_filter_info_server, under a lifecycle manager, beside Nav2.
-global_costmap:
+"**":  # any namespace, or none. With a slash in front, nav2_bringup could not put it in one
   global_costmap:
     ros__parameters:
       global_frame: map
       track_unknown_space: true
-      plugins: [static_layer, inflation_layer]  # add an obstacle layer: the grid holds no people
+      plugins: [static_layer, inflation_layer]  # add an obstacle layer: the grid is slow for people
       filters: [keepout_filter]
       static_layer:
         plugin: nav2_costmap_2d::StaticLayer
-        map_topic: /pvmap/map/grid
+        map_topic: pvmap/map/grid
         map_subscribe_transient_local: true
       inflation_layer:
         plugin: nav2_costmap_2d::InflationLayer
       keepout_filter:
         plugin: nav2_costmap_2d::KeepoutFilter
-        filter_info_topic: /costmap_filter_info
+        filter_info_topic: costmap_filter_info
 
-costmap_filter_info_server:
-  ros__parameters:
-    type: 0  # keep-out
-    filter_info_topic: /costmap_filter_info
-    mask_topic: /pvmap/map/keepout
-    base: 0.0
-    multiplier: 1.0
+  costmap_filter_info_server:
+    ros__parameters:
+      type: 0  # keep-out
+      filter_info_topic: costmap_filter_info
+      mask_topic: pvmap/map/keepout
+      base: 0.0
+      multiplier: 1.0

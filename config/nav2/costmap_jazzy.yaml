@@ -1,0 +1,28 @@
+# costmap.yaml for Jazzy, whose costmaps need absolute topics. With use_namespace:=true,
+# nav2_bringup's bringup_launch.py fills in <robot_namespace>. Otherwise replace it yourself:
+# by the namespace, such as /robot1, or by nothing if the robot has none.
+# Start nav2_map_server's costmap_filter_info_server, under a lifecycle manager, beside Nav2.
+"**":  # any namespace, or none. With a slash in front, nav2_bringup could not put it in one
+  global_costmap:
+    ros__parameters:
+      global_frame: map
+      track_unknown_space: true
+      plugins: [static_layer, inflation_layer]  # add an obstacle layer: the grid is slow for people
+      filters: [keepout_filter]
+      static_layer:
+        plugin: nav2_costmap_2d::StaticLayer
+        map_topic: <robot_namespace>/pvmap/map/grid
+        map_subscribe_transient_local: true
+      inflation_layer:
+        plugin: nav2_costmap_2d::InflationLayer
+      keepout_filter:
+        plugin: nav2_costmap_2d::KeepoutFilter
+        filter_info_topic: <robot_namespace>/costmap_filter_info
+
+  costmap_filter_info_server:
+    ros__parameters:
+      type: 0  # keep-out
+      filter_info_topic: <robot_namespace>/costmap_filter_info
+      mask_topic: <robot_namespace>/pvmap/map/keepout
+      base: 0.0
+      multiplier: 1.0
