@@ -16,7 +16,7 @@ from pvmap.pipeline import refining
 from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.semantics.top_k import TopK
 
-SCENE = [*room(), box((1.4, 2), (-0.5, 0.5), (0, 1), CABINET)]
+SCENE = [*room(textured=False), box((1.4, 2), (-0.5, 0.5), (0, 1), CABINET)]
 VIEWS = seen_from(SCENE, [camera_pose(left=left, down=25) for left in (-30, 30)])
 
 

@@ -1,6 +1,7 @@
 """Brings a map of format 1 to format 2, by fusing its keyframes into a distance field."""
 
 import logging
+import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -8,9 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pvmap.common.files import replacing
+from pvmap.common.files import remove, sync, temporaries, temporary
+from pvmap.mapping.keyframe_log import KeyframeLog
+from pvmap.mapping.rebuild import Migration
 from pvmap.mapping.store import sqlite_logs
-from pvmap.mapping.store.folder_layout import DATABASE, dated_name
+from pvmap.mapping.store.folder_layout import DATABASE, KEPT, dated_name
 from pvmap.mapping.store.map_file import FORMAT, Header, MapFile
 from pvmap.mapping.store.pager import Pager
 from pvmap.mapping.volume import Volume
@@ -30,11 +33,13 @@ def open_for_writing(path: Path, wanted: Header) -> MapFile:
     with closing(MapFile(path)) as file:
         file.check_kind(wanted)
         file.check()
-    if file.format < FORMAT:
-        original = _keep_original(path)
+        is_older = file.format < FORMAT
+    if is_older:
+        original = shlex.quote(str(_keep_original(path)))
         logger.info(
-            "Converting %s to format %d. The original is kept as %s.", path, FORMAT, original
-        )
+            "Converting %s to format %d, by fusing its keyframes anew. To bring the original "
+            "back, run: pvmap restore %s", path, FORMAT, original,
+        )  # fmt: skip
         _migrate(path)
     return MapFile(path, writable=True)
 
@@ -45,8 +50,11 @@ def in_current_format(file: MapFile) -> Iterator[MapFile]:
     if file.format == FORMAT:
         yield file
         return
-    logger.info("%s has format %d, so its surface is first fused anew.", file.path, file.format)
-    with TemporaryDirectory() as folder:
+    logger.info(
+        "%s has format %d, so its keyframes are first fused anew, in a temporary copy. "
+        "Resuming the map converts it for good.", file.path, file.format,
+    )  # fmt: skip
+    with TemporaryDirectory(prefix="pvmap-") as folder:
         file.copy_to(path := Path(folder, DATABASE))
         _migrate(path)
         with closing(MapFile(path)) as copy:
@@ -54,41 +62,37 @@ def in_current_format(file: MapFile) -> Iterator[MapFile]:
 
 
 def _keep_original(path: Path) -> Path:
+    """Returns a copy of the map under a dated name, which an earlier attempt may have made."""
     sqlite_logs.prepare_to_move(path)
     kept = dated_name(path.parent).with_suffix(".db")
-    with replacing(kept) as partial:
+    for earlier in kept.parent.glob("map_*.db"):
+        if KEPT.fullmatch(earlier.stem) and sqlite_logs.have_same_pages(path, earlier):
+            return earlier
+    for abandoned in temporaries(path.parent, [path.name]):
+        remove(abandoned)
+    with temporary(path) as partial:
         shutil.copyfile(path, partial)
+        sync(partial)
         if sqlite_logs.has_pending_log(path):  # a reader has kept it from being checkpointed
             shutil.copyfile(sqlite_logs.logs_of(path)[0], sqlite_logs.logs_of(kept)[0])
+        partial.replace(kept)
+    sync(kept.parent)
     return kept
 
 
 def _migrate(path: Path) -> None:
     """Changes the file in one transaction, so that a kill or a full disk leaves it as it was."""
     with closing(MapFile(path, writable=True)) as file:
+        if file.format == FORMAT:  # a copy of one that was migrated a moment ago
+            return
         file.begin_format_2()
-        old, chunks = Pager(file), Pager(file, is_next=True)
-        volume = Volume(chunks, file.header)
         for keyframe in file.keyframes():
-            seen = file.observation(keyframe.id)
-            file.put_keyframe(replace(keyframe, frustum=seen.frustum), None)
-            if (pose := keyframe.T_volume_camera) is not None:
-                volume.fuse(seen, replace(keyframe, T_map_camera=pose))
-                _page_out(chunks)
-        # The old voxels also hold what culled keyframes and `pvmap refine` have told them.
-        for key in old.sizes.keys() & chunks.sizes.keys():
-            if labelled := file.labels(key, old.generation):
-                chunks.get(key).adopt_labels(labelled)
-                chunks.changed(key)
-                _page_out(chunks)
-        chunks.succeed(old, old.sizes)
-        chunks.write()
-        for row in file.stale_chunks():
-            file.delete_chunk(row)
+            frustum = file.observation(keyframe.id).frustum
+            file.put_keyframe(replace(keyframe, frustum=frustum), None)
+        migration = Migration(file, Volume(Pager(file), file.header), KeyframeLog(file))
+        while migration.step():
+            migration.chunks.shrink_to(MEMORY_BYTES)
+        migration.finish()
+        for row in file.stale_rows():
+            file.delete_row(row)
         file.commit()
-
-
-def _page_out(chunks: Pager) -> None:
-    if chunks.nbytes > MEMORY_BYTES:
-        chunks.write()
-        chunks.shrink_to(MEMORY_BYTES / 2)

@@ -27,7 +27,7 @@ from pvmap.mapping.store.observation import Observation
 from pvmap.mapping.store.pager import Pager
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.volume import Changes, Volume
-from pvmap.mapping.voxels.chunk import Key
+from pvmap.mapping.voxels.chunk import Key, Surface
 from pvmap.semantics.classes import ClassTable, nyu40
 from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.settings import GridSettings, MapSettings
@@ -37,6 +37,8 @@ REACH_VOXELS = 1 << 20  # from the origin; further out, float32 could not tell v
 TOLERANCE_WHILE_MAPPING, TOLERANCE_AT_REST = 2.0, 0.5
 LEVELLED_DEGREES = 20  # how far SLAM may have re-levelled its frame since a keyframe
 USUAL_MOVERS = ("person",)
+UP_GROWTH = 1.25  # of the keyframes, from one costly estimate of up to the next
+UNSAVED_SHARE = 0.2  # of the memory budget
 
 
 def header_for(classes: ClassTable, settings: MapSettings) -> Header:
@@ -70,10 +72,12 @@ class SemanticMap:
             self.objects = Objects.model_validate_json(self.file.metadata("objects") or "{}")
             self._held = held.pop_all()
         self._rebuild: Rebuild | None = None
-        self._stale_chunks = [] if read_only else self.file.stale_chunks()
+        self._stale_rows = [] if read_only else self.file.stale_rows()
+        self._evicted_bytes = 0  # since the last save, as the file's log grows until the next
         self._measure_misplacement()
         self._saved_objects, self._rebuilt = self.objects, set(self.volume.chunks.sizes)
         self._earlier_keyframes, self._earlier_up = len(self.log.keyframes), up_of(self.file)
+        self._estimated_up, self._estimate_up_at = self._earlier_up, 0.0  # if no keyframe tells
         self._ups: dict[int, tuple[Keyframe, Up]] = {}  # by piece: the latest, in its camera frame
 
     def __enter__(self) -> Self:
@@ -122,8 +126,8 @@ class SemanticMap:
             self._keep_to_budget()
             if not self._rebuild.step():
                 self._replace_volume(self._rebuild)
-        elif self._stale_chunks:
-            self.file.delete_chunk(self._stale_chunks.pop())
+        elif self._stale_rows:  # before a rebuild, which would take an aborted one's for its own
+            self.file.delete_row(self._stale_rows.pop())
         elif self._misplacement_m > tolerance_voxels * self.settings.voxel_size_m:
             least_m = TOLERANCE_AT_REST * self.settings.voxel_size_m
             moved = [id for id, by_m in self.log.misplacements_m().items() if by_m > least_m]
@@ -145,13 +149,22 @@ class SemanticMap:
         changes, chunks.news, self._rebuilt = (chunks.news, self._rebuilt), set(), set()
         return changes
 
+    def surface(self, key: Key) -> Surface:
+        """Returns what layers read of a chunk. It is empty if the map has no such chunk."""
+        return self.volume.chunks.surface(key)
+
     def up(self) -> Up:
         """Returns which way is up, by all keyframes so far."""
         self._store_up()
-        return stored_up(self.file) or self._earlier_up
+        if up := stored_up(self.file):
+            return up
+        if (latest := self.log.latest) and latest.id >= self._estimate_up_at:
+            self.log.write()
+            self._estimated_up, self._estimate_up_at = up_of(self.file), UP_GROWTH * latest.id + 1
+        return self._estimated_up
 
     def save(self) -> None:
-        """Commits all changes in one transaction, and evicts chunks if memory is short."""
+        """Commits all changes in one transaction. A rebuild counts only once it is finished."""
         if self.read_only:
             return
         self.log.write()
@@ -159,12 +172,9 @@ class SemanticMap:
         if self.objects is not self._saved_objects:
             self.file.put_metadata("objects", self.objects.model_dump_json().encode())
             self._saved_objects = self.objects
-        for pager in self._pagers:
-            pager.write()
+        self.volume.chunks.write()
         self.file.commit()
-        if self._nbytes > 0.9 * (budget := self.settings.memory_mb * 1e6):
-            for pager in self._pagers:
-                pager.shrink_to(0.8 * budget / len(self._pagers))
+        self._evicted_bytes = 0
 
     def stored(self) -> StoredMap:
         """Saves the map, and opens it for reading."""
@@ -227,7 +237,12 @@ class SemanticMap:
         store_up(self.file, up)
 
     def _keep_to_budget(self) -> None:
-        if self._nbytes + self.log.unsaved_bytes > self.settings.memory_mb * 1e6:
+        """Evicts only the chunks that are too many, so that paging never makes a long pause."""
+        budget, before = self.settings.memory_mb * 1e6, self._nbytes
+        for pager in sorted(self._pagers, key=lambda each: -each.nbytes):
+            pager.shrink_to((1 - UNSAVED_SHARE) * budget - (self._nbytes - pager.nbytes))
+        self._evicted_bytes += before - self._nbytes
+        if self.log.unsaved_bytes > UNSAVED_SHARE * budget or self._evicted_bytes > budget:
             self.save()
 
     @property
@@ -261,7 +276,7 @@ class SemanticMap:
         if isinstance(rebuilt, Refining):
             self.file.put_metadata("refined", b"%d" % rebuilt.chunks.generation)
         self.volume, self._rebuild = Volume(rebuilt.chunks, self.file.header), None
-        self._stale_chunks = self.file.stale_chunks()
+        self._stale_rows, self._estimate_up_at = self.file.stale_rows(), 0
         self._measure_misplacement()
 
     def check_reach(self, poses: np.ndarray) -> None:

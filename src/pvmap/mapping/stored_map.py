@@ -21,7 +21,7 @@ from pvmap.mapping.layers.objects import MapObject, Objects
 from pvmap.mapping.map_up import up_of
 from pvmap.mapping.migration import in_current_format
 from pvmap.mapping.store.folder_layout import DATABASE
-from pvmap.mapping.store.map_file import EVERYWHERE, MapFile
+from pvmap.mapping.store.map_file import EVERYWHERE, FORMAT, MapFile
 from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.mapping.voxels.bayes import posterior
 from pvmap.mapping.voxels.chunk import SIDE, Chunk, Key
@@ -251,9 +251,13 @@ class StoredMap:
             Voxels.joined(cubes), cube_m, self.voxel_size_m, self.classes, before
         )
 
-    @cached_property
+    @property
     def _fused(self) -> MapFile:
-        """The file, or a copy of it if it is too old to have a distance field and free space."""
+        """The file, or a copy of it while it is too old to have a distance field and free space."""
+        return self._file if self._file.format == FORMAT else self._migrated_copy
+
+    @cached_property
+    def _migrated_copy(self) -> MapFile:
         return self._held.enter_context(in_current_format(self._file))
 
     def _grid_layer(self, settings: GridSettings | None) -> GridLayer:

@@ -3,9 +3,9 @@
 import logging
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 from uuid import uuid4
 
 import numpy as np
@@ -15,8 +15,9 @@ from pydantic import Field
 from pvmap.common.files import replacing
 from pvmap.common.packing import OPTIONS
 from pvmap.common.text_files import Strict
-from pvmap.errors import DiskError, InputError, MapFileError
+from pvmap.errors import InputError, MapFileError
 from pvmap.mapping.store import sqlite_logs
+from pvmap.mapping.store.database import Database
 from pvmap.mapping.store.keyframe import Keyframe
 from pvmap.mapping.store.observation import Observation
 from pvmap.mapping.store.sqlite_logs import WITHOUT_LOGS
@@ -34,16 +35,11 @@ CREATE TABLE keyframes (id INTEGER PRIMARY KEY, place BLOB NOT NULL);
 CREATE TABLE observations (id INTEGER PRIMARY KEY, images BLOB NOT NULL);
 CREATE TABLE chunks (
     generation INTEGER, x INTEGER, y INTEGER, z INTEGER,
-    size INTEGER NOT NULL, voxels BLOB NOT NULL, costs BLOB NOT NULL, space BLOB, tsdf BLOB,
+    size INTEGER NOT NULL, space BLOB, voxels BLOB NOT NULL, costs BLOB NOT NULL, tsdf BLOB,
     PRIMARY KEY (generation, x, y, z)
 );
 {INDEX};
 """
-ADVICE = {
-    "SQLITE_BUSY": "Another program is reading it. Try again when that has finished.",
-    "SQLITE_CANTOPEN": "It, and the folder of a map that was not closed, must be open to you.",
-}
-DISK_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 EVERYWHERE = np.array([[-(1 << 40)] * 3, [1 << 40] * 3])
 AT_KEY = "x = ? AND y = ? AND z = ?"
 # A rebuild writes only the chunks that it replaces, so the newest row of each key counts.
@@ -63,13 +59,8 @@ class Header(Strict):
     fusion: Literal["calibrated", "plain"]
 
 
-class MapFile:
-    """A connection to a map.db, read-only by default. Writes take effect at `commit`."""
-
-    def __init__(self, path: Path, writable: bool = False) -> None:
-        self._writable = writable
-        self._error: Exception | None = None
-        self.open(path)
+class MapFile(Database):
+    """The tables of a map.db: its metadata, keyframes and chunks."""
 
     @staticmethod
     def create(path: Path, header: Header) -> None:
@@ -83,41 +74,6 @@ class MapFile:
             db.commit()
             partial.write_bytes(db.serialize())
 
-    def open(self, path: Path) -> None:
-        """Connects to the file. It may be called again after `close`, if the file has moved."""
-        if not path.is_file():
-            raise InputError(f"There is no map at {path}.")
-        self.path, self._place, self._inode = path, path.resolve(), path.stat().st_ino
-        with ExitStack() as undo, self._translating_errors():
-            if sqlite_logs.has_lost_its_log(path):
-                self._check_copy()
-            self._db = undo.enter_context(closing(self._connect()))
-            self._check_format()
-            self.header = Header.model_validate_json(self.metadata("header"))
-            if self._writable:
-                # First the log, or a reader could take the file for one that has lost it.
-                sqlite_logs.logs_of(path)[0].touch(path.stat().st_mode & 0o666)
-                self._one("PRAGMA journal_mode = WAL")  # readers then never hold up the writer
-            undo.pop_all()
-
-    def close(self) -> None:
-        if self._writable:
-            sqlite_logs.fold_in_log(self._db)
-        self._db.close()
-
-    def commit(self) -> None:
-        if self._error:  # SQLite may have rolled back a part of the transaction
-            raise self._error
-        with self._translating_errors():
-            self._db.commit()
-            self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")  # so the file alone is current too
-
-    def copy_to(self, path: Path) -> None:
-        """Writes what has been committed as another file."""
-        with self._translating_errors(), closing(sqlite3.connect(path)) as copy:
-            self._db.backup(copy)
-            copy.execute("PRAGMA journal_mode = DELETE")
-
     def begin_format_2(self) -> None:
         """Starts a transaction that gives a format 1 file the tables of format 2."""
         self._one("DELETE FROM chunks WHERE generation != ?", self.generation)
@@ -125,42 +81,22 @@ class MapFile:
             self._one(f"ALTER TABLE chunks ADD COLUMN {column} BLOB")
         self._one(INDEX)
         self._one(f"PRAGMA user_version = {FORMAT}")
-        self.format = FORMAT
 
-    def _connect(self) -> sqlite3.Connection:
-        path = self.path
-        if sqlite_logs.has_foreign_log(path):
-            if not self._writable:
-                return sqlite_logs.connect(path, WITHOUT_LOGS)
-            sqlite_logs.remove_logs(path)
-        # A kill while the journal mode changes leaves this file, which only a writer can roll back.
-        if self._writable or sqlite_logs.logs_of(path)[-1].exists():
-            return sqlite_logs.connect(path, "mode=rw")
-        db = sqlite_logs.connect(path, "mode=ro")
-        try:
-            db.execute("PRAGMA schema_version")
-        except sqlite3.OperationalError as error:
-            db.close()
-            if error.sqlite_errorname == "SQLITE_BUSY" or sqlite_logs.has_pending_log(path):
-                raise
-            return sqlite_logs.connect(path, WITHOUT_LOGS)  # the folder is read-only, or full
-        return db
-
-    def _check_format(self) -> None:
+    def _read_header(self) -> None:
         if self._one("PRAGMA application_id") != APPLICATION_ID:
             raise InputError(f"{self.path} is not a pvmap map, or is damaged.")
-        self.format: int = self._one("PRAGMA user_version")
         if not 1 <= self.format <= FORMAT:
             raise InputError(
                 f"{self.path} has map format {self.format}, and this is {FORMAT}. Upgrade pvmap."
             )
+        self.header = Header.model_validate_json(self.metadata("header"))
 
     def _check_copy(self) -> None:
         """Accepts a file that has lost its write-ahead log only if it holds a whole save."""
         fault = f"{self.path} was not closed, and {self.path.name}-wal is missing beside it"
         self._db = sqlite_logs.connect(self.path, WITHOUT_LOGS)
         with closing(self._db), suppress(MapFileError):
-            self._check_format()
+            self._read_header()
             self.check()
             if self._one("SELECT count(*) FROM keyframes"):
                 logger.warning("%s, so it may lack its last changes.", fault)
@@ -180,18 +116,6 @@ class MapFile:
         if stored.fusion != wanted.fusion:
             raise InputError(f"{path} was made with map.fusion: {stored.fusion}. Set that too.")
 
-    @contextmanager
-    def snapshot(self) -> Iterator[None]:
-        """Makes all reads in the block see one moment, even while the map is being written."""
-        if not self._db.in_transaction:
-            self._check_in_place()
-        self._one("SAVEPOINT reading")
-        try:
-            self._one("PRAGMA schema_version")  # the moment is that of the first read
-            yield
-        finally:
-            self._one("RELEASE reading")
-
     def check(self) -> None:
         """Reads and decompresses the whole file, and raises MapFileError if it is damaged."""
         if self._one("PRAGMA integrity_check(1)") != "ok":
@@ -207,6 +131,11 @@ class MapFile:
                 for row in self._db.execute(f"SELECT {packed} FROM {table}"):
                     for value in row:
                         zstd.decompress(value)
+
+    @property
+    def format(self) -> int:
+        """The number of the file's format, which a writer may raise while this reads."""
+        return self._one("PRAGMA user_version")
 
     @property
     def generation(self) -> int:
@@ -292,6 +221,7 @@ class MapFile:
 
     def voxels(self, corners: np.ndarray = EVERYWHERE) -> Iterator[tuple[Key, np.ndarray]]:
         """Yields the key and the VOXEL records of each chunk between two corner keys."""
+        has_normals = self.format > 1  # format 1 has other things in those bytes
         with self._translating_errors():
             for x, y, z, packed in self._db.execute(
                 "SELECT x, y, z, voxels FROM chunks WHERE x BETWEEN ? AND ? AND y BETWEEN ? AND ? "
@@ -299,25 +229,27 @@ class MapFile:
                 (*corners.T.ravel().tolist(), self.generation),
             ):
                 voxels = unpack_voxels(packed)
-                if self.format == 1:  # it has other things in these bytes
+                if not has_normals:
                     voxels["normal_x"] = voxels["normal_y"] = voxels["normal_z"] = 0
                 yield (x, y, z), voxels
 
-    def put_chunk(self, key: Key, generation: int, chunk: Chunk, keep_older: bool) -> None:
-        if not keep_older:
-            self._one(f"DELETE FROM chunks WHERE {AT_KEY} AND generation < ?", *key, generation)
+    def put_chunk(self, key: Key, generation: int, chunk: Chunk) -> None:
         columns = "x, y, z, generation, size, space, voxels, costs, tsdf"
         row = (*key, generation, chunk.size, *chunk.packed())
         self._one(f"REPLACE INTO chunks ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
 
-    def stale_chunks(self) -> list[tuple[int, int, int, int]]:
+    def stale_rows(self) -> list[tuple[int, int, int, int]]:
         """Returns the key and generation of each row that is replaced, or of an aborted rebuild."""
         with self._translating_errors():
             query = f"SELECT x, y, z, generation FROM chunks WHERE ({NEWEST}) IS NOT TRUE"
             return self._db.execute(query, [self.generation]).fetchall()
 
-    def delete_chunk(self, row: tuple[int, int, int, int]) -> None:
+    def delete_row(self, row: tuple[int, int, int, int]) -> None:
         self._one(f"DELETE FROM chunks WHERE {AT_KEY} AND generation = ?", *row)
+
+    def delete_chunk(self, key: Key, before: int) -> None:
+        """Deletes a chunk's rows of all generations before this one."""
+        self._one(f"DELETE FROM chunks WHERE {AT_KEY} AND generation < ?", *key, before)
 
     @property
     def _current(self) -> str:
@@ -326,36 +258,6 @@ class MapFile:
     def _chunk_row(self, columns: str, key: Key, generation: int) -> tuple[bytes, ...] | None:
         query = f"SELECT {columns} FROM chunks WHERE {AT_KEY} AND {self._current}"
         return next(iter(self._db.execute(query, (*key, generation)).fetchall()), None)
-
-    def _check_in_place(self) -> None:
-        """Refuses to read on if another map has taken this name, as SQLite would use its log."""
-        with suppress(OSError):
-            if self._place.stat().st_ino != self._inode and sqlite_logs.has_pending_log(
-                self._place
-            ):
-                raise MapFileError(f"Another map has replaced {self.path}. Open it again.")
-
-    def _one(self, statement: str, *values: object) -> Any:
-        """Runs a statement, and returns the first value of its first row, or None."""
-        with self._translating_errors():
-            rows = self._db.execute(statement, values).fetchall()
-        return rows[0][0] if rows else None
-
-    @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
-        """Turns errors of SQLite and of decoding into messages, and blocks later commits."""
-        try:
-            yield
-        except sqlite3.ProgrammingError:  # such as use after closing
-            raise
-        except sqlite3.OperationalError as error:
-            advice = ADVICE.get(error.sqlite_errorname, "It holds the map as last saved.")
-            kind = DiskError if error.sqlite_errorcode & 0xFF in DISK_CODES else MapFileError
-            self._error = kind(f"Cannot use {self.path}: {error}. {advice}")
-            raise self._error from error
-        except (sqlite3.DatabaseError, zstd.ZstdError, ValueError, TypeError) as error:
-            self._error = MapFileError(f"{self.path} is damaged, or is not a pvmap map.")
-            raise self._error from error
 
 
 def _packed(value: bytes) -> bytes:

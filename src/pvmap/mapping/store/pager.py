@@ -1,7 +1,7 @@
 """Pages a volume's chunks between memory and the map file."""
 
 from collections import OrderedDict
-from collections.abc import Container
+from collections.abc import Iterable, Set
 
 from pvmap.mapping.store.map_file import MapFile
 from pvmap.mapping.voxels.chunk import Chunk, Key, Surface
@@ -17,7 +17,7 @@ class Pager:
         self.voxels, self.nbytes = sum(self.sizes.values()), 0
         self.news: set[Key] = set()  # the chunks that have changed since the layers were last told
         self._cache: OrderedDict[Key, tuple[Chunk, int]] = OrderedDict()  # with its bytes
-        self._dirty: set[Key] = set()
+        self.dirty: set[Key] = set()  # those that the file does not have as they are
 
     def get(self, key: Key) -> Chunk:
         """Returns a chunk and caches it. A key that has no chunk gets an empty one."""
@@ -55,34 +55,38 @@ class Pager:
         self.nbytes += nbytes - old_bytes
         self.voxels += chunk.size - self.sizes.get(key, 0)
         self.sizes[key] = chunk.size
-        self._dirty.add(key)
+        self.dirty.add(key)
         self.news.add(key)
 
-    def succeed(self, old: "Pager", replaced: Container[Key]) -> None:
-        """Becomes the file's volume, with the old one's chunks wherever they are not replaced."""
-        for key, size in old.sizes.items():
-            if key not in replaced:
-                self.sizes[key] = size
-            elif key not in self.sizes:  # an empty chunk must hide the old one
-                self.get(key)
-                self.changed(key)
-        self._cache = OrderedDict(
-            [*((key, each) for key, each in old._cache.items() if key not in replaced),
-             *self._cache.items()]
-        )  # fmt: skip
-        self._dirty |= {key for key in old._dirty if key not in replaced}
-        self.voxels, self.nbytes = sum(self.sizes.values()), sum(n for _, n in self._cache.values())
-        self._is_next = False
-        self._file.put_metadata("generation", b"%d" % self.generation)
+    def succeed(self, old: "Pager", redone: Set[Key]) -> set[Key]:
+        """Becomes the file's volume, with the old one's chunks wherever they were not redone.
 
-    def write(self) -> None:
-        """Puts the modified chunks into the file, without committing them."""
-        for key in self._dirty:
-            self._file.put_chunk(key, self.generation, self._cache[key][0], self._is_next)
-        self._dirty.clear()
+        Returns the keys of the chunks that are new, replaced or gone.
+        """
+        gone = (old.sizes.keys() & redone) - self.sizes.keys()
+        replaced = self.sizes.keys() | gone
+        for key in gone:
+            self._file.delete_chunk(key, before=self.generation)
+        kept = old.sizes.keys() - replaced
+        self.sizes |= {key: old.sizes[key] for key in kept}
+        ours = {key: each for key, each in self._cache.items() if key in replaced}
+        self._cache = OrderedDict({k: each for k, each in old._cache.items() if k in kept} | ours)
+        self.dirty |= old.dirty & kept
+        self.voxels, self.nbytes = sum(self.sizes.values()), sum(n for _, n in self._cache.values())
+        self.news, self._is_next = old.news, False
+        self._file.put_metadata("generation", b"%d" % self.generation)
+        return replaced
+
+    def write(self, keys: Iterable[Key] | None = None) -> None:
+        """Puts the modified chunks, or those among `keys`, into the file, without committing."""
+        for key in sorted(self.dirty if keys is None else self.dirty.intersection(keys)):
+            if not self._is_next:
+                self._file.delete_chunk(key, before=self.generation)
+            self._file.put_chunk(key, self.generation, self._cache[key][0])
+            self.dirty.remove(key)
 
     def shrink_to(self, nbytes: float) -> None:
-        """Evicts the least recently used chunks. All must have been written first."""
-        assert not self._dirty
-        while self.nbytes > nbytes:
-            self.nbytes -= self._cache.popitem(last=False)[1][1]
+        """Evicts the least recently used chunks, and writes those that are modified."""
+        while self._cache and self.nbytes > nbytes:
+            self.write([key := next(iter(self._cache))])
+            self.nbytes -= self._cache.pop(key)[1]

@@ -1,11 +1,13 @@
 """Handles the logs beside an SQLite database, which SQLite matches to it by name alone."""
 
+import hashlib
 import sqlite3
 import subprocess
 from contextlib import closing, suppress
 from pathlib import Path
 
 WITHOUT_LOGS = "immutable=1"
+HEADER_BYTES = 100
 ROLLBACK, WRITE_AHEAD = b"\x01", b"\x02"  # the journal modes, as the file's header has them
 
 
@@ -73,6 +75,18 @@ def move(path: Path, to: Path) -> None:
     for file, target in zip([path, *logs_of(path)], [to, *logs_of(to)], strict=True):
         if file.exists():
             file.replace(target)
+
+
+def have_same_pages(path: Path, other: Path) -> bool:
+    """Returns whether two databases differ at most in the header, which any writer changes."""
+    if any(map(has_pending_log, (path, other))) or path.stat().st_size != other.stat().st_size:
+        return False
+    digests = []
+    for each in path, other:
+        with each.open("rb") as file:
+            file.seek(HEADER_BYTES)
+            digests.append(hashlib.file_digest(file, "sha256").digest())
+    return digests[0] == digests[1]
 
 
 def has_rows(database: Path, table: str) -> bool:
