@@ -1,71 +1,148 @@
-"""The mapper node's memory and delays in a map of ten million voxels, through a correction.
+"""The mapper node's delays, memory and file at one and at ten million voxels, through corrections.
 
-    PYTHONPATH=test python benchmarks/map_scale.py FOLDER
+    PYTHONPATH=test python benchmarks/map_scale.py FOLDER [MILLIONS ...]
 
-It uses DDS, on this machine only. FOLDER gets a map of under 1 GB.
+It uses DDS, on this machine only. FOLDER gets a map of each size.
 """
 
 import os
 import resource
 import sys
 import time
+from dataclasses import replace
+from itertools import count, product
+from pathlib import Path
 
 os.environ |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": "77"}
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
-from mapping.maps import CLASSES, labelled
-from ros.bench import Bench
-from scenes import Sensor, camera_pose, flat
+from mapping.maps import labelled, mapped
+from ros.mapper_bench import MapperBench, cells_around
+from scenes import Sensor, box, camera_pose, flat
 
 from pvmap.geometry.corrections import Corrections
-from pvmap.ros.nodes.mapper import MapperNode
+from pvmap.geometry.up import SURE, Up
+from pvmap.mapping.layers.grid import OCCUPIED
+from pvmap.ros import topics
 
-VOXELS, ROOM_M = 10_000_000, 4
-
-
-def keyframes():
-    """Turning once in each room of an endless floor."""
-    turn = [camera_pose(2, 2, left=45 * i, down=15) for i in range(8)]
-    views = [labelled(flat(1, 1), pose, sensor=Sensor()) for pose in turn]
-    for x, y in np.ndindex(1000, 12):
-        for view, pose in zip(views, turn, strict=True):
-            yield view, pose + np.pad([[ROOM_M * x], [ROOM_M * y]], ((0, 2), (3, 0)))
+VOXEL_M, ROOM_M, ROOMS_WIDE, VIEWS_A_ROOM = 0.02, 4, 10, 8
+KEYFRAME_PERIOD_S, PROBES, SHIFT_M, PATIENCE_S = 0.5, 40, 0.1, 30
 
 
-def timed(function, *arguments):
-    start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
+def view(scene, left, down):
+    """A keyframe from the middle of the first room, and its pose."""
+    pose = camera_pose(2, 2, left=left, down=down)
+    seen = labelled(scene, pose, sensor=Sensor())
+    return replace(seen, frame=replace(seen.frame, up=Up(pose[2, :3], SURE))), pose
+
+
+def in_room(room, keyframe, stamp_ns):
+    (seen, pose), (x, y) = keyframe, divmod(room, ROOMS_WIDE)
+    shift = np.pad([[ROOM_M * x], [ROOM_M * y]], ((0, 2), (3, 0)))
+    return replace(seen, frame=replace(seen.frame, stamp_ns=stamp_ns)), pose + shift
+
+
+def build(path, voxels):
+    """Turns once in each room of an endless floor. Returns the keyframes' stamps and poses."""
+    turn = [view(flat(1, 1), 360 * i / VIEWS_A_ROOM, 15) for i in range(VIEWS_A_ROOM)]
+    with mapped([], path, voxel_size_m=VOXEL_M) as made:
+        stamps_ns = count(10**9, 10**8)
+        for room in count():
+            for keyframe in turn:
+                made.fuse(*in_room(room, keyframe, next(stamps_ns)))
+            made.save()
+            if len(made) >= voxels:
+                break
+        keyframes = made.log.keyframes.values()
+        report(f"{len(made):,} voxels from {len(keyframes)} keyframes")
+    return np.array([k.stamp_ns for k in keyframes]), np.array([k.T_map_camera for k in keyframes])
+
+
+class Robot:
+    """Turns in room after room. Each keyframe shows a box where the grid has no obstacle."""
+
+    def __init__(self, bench, rooms, after_ns):
+        self._bench, self._grids, views = bench, bench.listen(topics.GRID), []
+        for left in range(0, 360, 45):
+            offset = 0.9 * np.array([np.cos(np.radians(left)), np.sin(np.radians(left))])
+            thing = box(*np.add.outer(2 + offset, (-0.1, 0.1)), (0, 0.9))
+            views.append((view([*flat(1, 1), thing], left, 25), offset))
+        self._places, self._stamps_ns = product(range(rooms), views), count(after_ns + 10**9, 10**8)
+
+    def wait_for(self, condition):
+        """Spins the node until the condition holds, and returns how long that took."""
+        start_s = time.perf_counter()
+        while not condition():
+            self._bench.executor.spin_once(0.005)
+            del self._grids[:-1]
+        return time.perf_counter() - start_s
+
+    def wait_for_grid(self):
+        return self.wait_for(lambda: self._grids)
+
+    def drive(self, until):
+        """Says how long after a keyframe was due the grid showed its box."""
+        delays_s, due_s = [], time.perf_counter()
+        for room, (keyframe, offset) in self._places:
+            seen, pose = in_room(room, keyframe, next(self._stamps_ns))
+            if not self._is_occupied(at := pose[:2, 3] + offset):
+                delays_s.append(self._show(seen, pose, at, due_s))
+                due_s = max(due_s + KEYFRAME_PERIOD_S, time.perf_counter())
+                if until(len(delays_s)):
+                    break
+        return (
+            f"{len(delays_s)} new obstacles were on the grid after {np.median(delays_s):.2f} s at "
+            f"the median, and at most {max(delays_s):.2f} s"
+        )
+
+    def _show(self, seen, pose, at, due_s):
+        self.wait_for(lambda: time.perf_counter() >= due_s)
+        self._bench.send_labelled(seen, pose)
+        self.wait_for(lambda: self._is_occupied(at) or time.perf_counter() > due_s + PATIENCE_S)
+        return time.perf_counter() - due_s
+
+    def _is_occupied(self, at):
+        return OCCUPIED in cells_around(self._grids[-1], *at, reach_m=0.1 + SHIFT_M)
+
+
+def measure(folder, voxels):
+    stamps_ns, poses = build(folder / "map.db", voxels)
+    rooms = np.arange(len(poses)) // VIEWS_A_ROOM
+    with MapperBench(folder, resume=True, voxel_size_m=VOXEL_M) as bench:
+        node, robot = bench.node, Robot(bench, int(rooms[-1]) + 1, int(stamps_ns[-1]))
+        fused = node._mapper.map
+        fused.log.rejoin(fused.log.stored_session())
+        bench.announce()
+
+        def settle():
+            robot.wait_for(lambda: not (node._mapper.is_busy or node._topics.is_busy))
+
+        def correct(shifts_m):
+            """Returns a test of whether the grid has followed."""
+            moved, before = poses + np.multiply.outer(shifts_m, np.eye(4, k=3)), fused.file.edition
+            node._poses._corrections = Corrections(stamps_ns, poses, moved, 0 * rooms)
+            return lambda *_: fused.file.edition != before and node._topics.grids.follower.is_whole
+
+        report(f"the stored map's grid came after {robot.wait_for_grid():.1f} s")
+        settle()
+        has_followed = correct(SHIFT_M * (rooms == rooms[-1] // 2))
+        report(f"one room was corrected in {robot.wait_for(has_followed):.1f} s")
+        report(f"with saves and object searches, {robot.drive(lambda sent: sent == PROBES)}")
+        start_s, has_followed = time.perf_counter(), correct(np.full(len(poses), -SHIFT_M))
+        delays = robot.drive(has_followed)
+        robot.wait_for(has_followed)  # if the rooms have run out
+        report(f"all was corrected in {time.perf_counter() - start_s:.0f} s; meanwhile {delays}")
+        settle()
+    report(f"stopped, with a file of {(folder / 'map.db').stat().st_size / 1e6:.0f} MB")
 
 
 def report(words):
-    print(
-        f"{words}; peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB",
-        flush=True,
-    )
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"{words}; peak {peak_mb:.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
-    with Bench(MapperNode, out=sys.argv[1], voxel_size_m=0.02) as bench:
-        node, views = bench.node, keyframes()
-        mapper = node._open(CLASSES)
-        fused = mapper.map
-        for goal in (VOXELS // 10, VOXELS // 2, VOXELS):
-            while len(fused) < goal:
-                fused.fuse(*next(views))
-                if len(fused.log.keyframes) % 5 == 0:
-                    fused.save()
-            report(f"{len(fused):,} voxels from {len(fused.log.keyframes)} keyframes")
-        report(f"all topics made in {timed(bench.until, lambda: not mapper.is_busy):.1f} s")
-        report(f"save_map answered in {timed(bench.call, 'save_map'):.1f} s")
-
-        volume, delays_s, start = fused.volume, [], time.perf_counter()
-        node._poses._corrections = Corrections(T_map_camera=np.eye(4)[None] + 0.5 * np.eye(4, k=3))
-        while fused.volume is volume:
-            delays_s.append(timed(bench.executor.spin_once, 0.005))
-        report(
-            f"corrected in {time.perf_counter() - start:.0f} s, during which a keyframe would wait "
-            f"{1e3 * np.percentile(delays_s, 99):.0f} ms at the 99th percentile, "
-            f"and at most {1e3 * max(delays_s):.0f} ms"
-        )
-    report("stopped")
+    for millions in sys.argv[2:] or ("1", "10"):
+        Path(sys.argv[1], millions).mkdir(parents=True)
+        measure(Path(sys.argv[1], millions), 1e6 * float(millions))

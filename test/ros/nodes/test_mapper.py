@@ -3,19 +3,17 @@ import json
 import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped
-from mapping.maps import CLASSES, labelled
-from nav_msgs.msg import Odometry, Path
-from ros.bench import Bench
+from mapping.maps import CLASSES
+from nav_msgs.msg import Path
+from ros.mapper_bench import MapperBench
 from scenes import CHAIR, box, camera_pose, room
-from std_msgs.msg import String
 from support import labelled_voxels
 
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.pipeline import mapper
 from pvmap.recordings.messages import decode_points
-from pvmap.ros import labelled_points, messages, topics
+from pvmap.ros import messages, topics
 from pvmap.ros.map_client import MapClient
-from pvmap.ros.nodes.mapper import MapperNode
 from pvmap.ros.publishers import map_topics, map_updates
 from pvmap.semantics.classes import ClassTable
 
@@ -28,56 +26,6 @@ def hurry(monkeypatch):
     monkeypatch.setattr(mapper, "REST_S", 0.1)
     monkeypatch.setattr(mapper, "SEARCH_PERIOD_S", 0.1)
     monkeypatch.setattr(map_updates, "VOXELS_A_MESSAGE", 500)
-
-
-class MapperBench(Bench):
-    def __init__(self, out, **parameters):
-        super().__init__(MapperNode, out=out, voxel_size_m=0.05, **parameters)
-        self._index = 0
-
-    def restart(self):
-        self.node.finish()
-        self.node.close()
-        self.executor.remove_node(self.node)
-        self.node.destroy_node()
-        self.node = MapperNode()
-        self.executor.add_node(self.node)
-        self.until(lambda: self.node._poses._entries)  # SLAM's last Path is latched
-        for topic in (
-            topics.ODOM,
-            topics.LABELLED_POINTS,
-            topics.KEYFRAME_INFO,
-            topics.KEYFRAME_POSE,
-        ):
-            self.peer.destroy_publisher(self._publishers.pop(topic.name))
-
-    def announce(self, classes=CLASSES):
-        self.send(topics.CLASSES, String(data=classes.model_dump_json()))
-        self.until(lambda: self.node._mapper and self.node._classes == classes)
-
-    def send_keyframe(self, scene, left, fused=True):
-        """Returns its stamp."""
-        pose, self._index = camera_pose(left=left, down=25), self._index + 1
-        keyframe = labelled(scene, pose, self._index)
-        header = messages.header(keyframe.frame.stamp_ns, "odom")
-        before = self.node.meter.counts["keyframes"]
-        odom = Odometry(header=header)
-        odom.pose.pose = messages.pose(pose)
-        self.send(topics.ODOM, odom)
-        self.send(topics.LABELLED_POINTS, labelled_points.encode(header, keyframe, CLASSES))
-        self.send(topics.KEYFRAME_INFO, messages.camera_info(header, keyframe.frame.camera))
-        self.send(topics.KEYFRAME_POSE, PoseStamped(header=header, pose=odom.pose.pose))
-        self.wait_for_count("keyframes", before + fused)
-        return keyframe.frame.stamp_ns
-
-    def wait_until_copied(self, client):
-        with self.node._mapper.map.stored() as stored:
-            voxels = stored.voxels()
-        expected = labelled_voxels(
-            np.rec.fromarrays([*voxels.centres.T, voxels.labels], names="x,y,z,label")
-        )
-        self.until(lambda: client.is_current and len(client.voxels()) == len(expected))
-        self.until(lambda: labelled_voxels(client.voxels()) == expected)
 
 
 def test_a_client_follows_through_late_joining_loss_correction_and_restart(tmp_path):

@@ -29,7 +29,7 @@ class GridTopics:
     def begin(self, semantic_map: SemanticMap) -> None:
         """Starts on a map, which may be another than before."""
         self._map, self._layer = semantic_map, GridLayer(semantic_map.file.header, self._settings)
-        self.follower = Follower(self._layer, lambda key: semantic_map.volume.chunks.surface(key))
+        self.follower = Follower(self._layer, semantic_map.surface)
         self._robot: np.ndarray | None = None
         self._heights_m, self._storey = [0.0], 0
         self.is_due, self._has_begun = True, False
@@ -56,7 +56,9 @@ class GridTopics:
 
     def _grids(self) -> dict[int, Grid]:
         keyframes = self._map.log.keyframes.values()
-        path = np.reshape([k.T_map_camera[:3, 3] for k in keyframes if k.in_map], (-1, 3))
+        # As they were fused: the path then fits the walls, and a slight correction redraws nothing.
+        poses = [pose for k in keyframes if (pose := k.T_volume_camera) is not None]
+        path = np.reshape([pose[:3, 3] for pose in poses], (-1, 3))
         try:
             grids, self.problem = self._layer.grids(self._map.up(), path), ""
         except NoGridError as error:

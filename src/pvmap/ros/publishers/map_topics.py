@@ -9,6 +9,7 @@ from nav_msgs.msg import Path
 from std_msgs.msg import Header, String
 
 from pvmap.geometry.poses import Pose
+from pvmap.geometry.up import Z
 from pvmap.mapping.layers.follower import Follower
 from pvmap.mapping.layers.objects import Objects
 from pvmap.mapping.layers.overview import Overview
@@ -40,19 +41,18 @@ class MapTopics:
 
     def begin(self, semantic_map: SemanticMap) -> None:
         """Starts on a map, which may be another than before."""
-        self._map, self._overview = semantic_map, Overview(semantic_map.file.header, MAX_POINTS)
-        self._follower = Follower(self._overview, lambda k: semantic_map.volume.chunks.surface(k))
-        self._clouds_are_due, self._clouds_at_s = True, 0.0
-        self._objects_sent: tuple[Objects, np.ndarray] | None = None  # with the map's up
-        self._objects_shown = self._objects_sent
+        self._map = semantic_map
+        self._overview = Overview(semantic_map.file.header, MAX_POINTS, len(semantic_map))
+        self._follower = Follower(self._overview, semantic_map.surface)
+        self._is_due, self._send_at_s = True, 0.0
+        self._things = Objects(), Z  # with the map's up
         self.grids.begin(semantic_map)
 
     @property
     def is_busy(self) -> bool:
         """Whether a topic is yet to show the map as it is."""
-        is_due = self._clouds_are_due or self._objects_shown is not self._objects_sent
         is_reading = self._follower.is_busy or self.grids.follower.is_busy
-        return is_due or is_reading or not self._sending.done()
+        return self._is_due or is_reading or not self._sending.done()
 
     def update(self, seconds: float) -> None:
         """Publishes what has changed: the grids at once, and the clouds once a second."""
@@ -61,34 +61,33 @@ class MapTopics:
         for follower in self.grids.follower, self._follower:
             follower.notify(*changes)
         self.grids.update(header, seconds)
-
-        is_time = time.monotonic() >= self._clouds_at_s and self._sending.done()
-        if self.grids.follower.is_whole and (is_time or not self._follower.is_whole):
-            self._clouds_are_due |= self._follower.work(seconds)
-        is_due = self._clouds_are_due or self._objects_shown is not self._objects_sent
-        if is_time and is_due and self._follower.is_whole:
-            self._sending.result()  # raises what went wrong
-            cameras = [k.T_map_camera for k in self._map.log.keyframes.values() if k.in_map]
-            parts, self._objects_shown = list(self._overview.parts.values()), self._objects_sent
-            self._sending = self._thread.submit(
-                self._send, header, parts, cameras, self._clouds_are_due
-            )
-            self._clouds_are_due, self._clouds_at_s = False, time.monotonic() + CLOUD_PERIOD_S
+        is_time = time.monotonic() >= self._send_at_s and self._sending.done()
+        if is_time and self.grids.follower.is_whole:
+            self._update_clouds(header, seconds)
 
     def publish_objects(self, stored: StoredMap, objects: Objects) -> None:
         """Publishes the objects at once, from any thread. Their markers follow with the clouds."""
         self._objects.publish(String(data=objects.model_dump_json()))
-        self._objects_sent = objects, stored.up().direction
+        self._things, self._is_due = (objects, stored.up().direction), True
 
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _send(self, header: Header, parts: list[Voxels], cameras: list[Pose], is_new: bool) -> None:
-        voxels, classes = Voxels.joined(parts), self._map.classes
-        if shown := self._objects_shown:
-            self._markers.publish(markers(header, shown[0], voxels, classes, shown[1]))
-        if not is_new:
-            return
+    def _update_clouds(self, header: Header, seconds: float) -> None:
+        self._sending.result()  # raises what went wrong
+        if self._follower.work(seconds):
+            self._is_due = True
+        if self._follower.is_whole and self._overview.coarsen():
+            self._follower.notify((), self._overview.parts)
+        if self._is_due and self._follower.is_whole:
+            self._is_due, self._send_at_s = False, time.monotonic() + CLOUD_PERIOD_S
+            cameras = [k.T_map_camera for k in self._map.log.keyframes.values() if k.in_map]
+            parts = list(self._overview.parts.values())
+            self._sending = self._thread.submit(self._send, header, parts, cameras)
+
+    def _send(self, header: Header, parts: list[Voxels], cameras: list[Pose]) -> None:
+        voxels, classes, (objects, up) = Voxels.joined(parts), self._map.classes, self._things
+        self._markers.publish(markers(header, objects, voxels, classes, up))
         labels = {"label": voxels.labels.astype("u4"), "confidence": voxels.confidence}  # as in PCL
         class_colours = classes.palette[voxels.labels]
         self._labels.publish(messages.cloud(header, voxels.centres, class_colours, **labels))
