@@ -39,6 +39,16 @@ def test_a_still_camera_looks_twice_when_the_scene_changes(appears):
     assert selected(frames, [HERE] * 16) == [0, 8, 12]
 
 
+def test_a_creeping_robot_looks_twice_within_a_second_at_a_new_obstacle():
+    path, crate = (
+        [camera_pose(0.01 * i, down=20) for i in range(18)],
+        box((1.5, 1.8), (0, 0.3), (0, 0.3)),
+    )
+    frames = film(ROOM, path[:6]) + film([*ROOM, crate], path[6:], first=6)
+    assert selected(frames, path) == [0, 6, 10]
+    assert selected(film([*ROOM, crate], path), path) == [0, 15]
+
+
 def test_small_steps_add_up_from_the_last_keyframe():
     path = [camera_pose(0.04 * step) for step in range(10)]
     assert selected(film(ROOM, path), path) == [0, 4, 8]

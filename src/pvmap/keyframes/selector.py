@@ -80,20 +80,21 @@ class KeyframeSelector:
     def _score(self, thumbnail: Thumbnail, unseen: float) -> tuple[float, bool]:
         """Returns a score that reaches 1 when a keyframe is due.
 
-        The second value says whether the scene has changed in front of a still camera.
+        The second value says whether the scene has changed, which calls for a second look.
         """
         if (last := self._last) is None:
             return OVERDUE, False
         settings = self._settings
         motion = self._motion(last.pose, thumbnail.pose)
-        outside, changed = thumbnail.compared_with(last)
+        outside, changed, appeared = thumbnail.compared_with(last)
         score = max(motion, (outside + changed * (motion > STILL)) / MAX_NOVELTY)
         score = max(score, unseen * (motion > STILL) / settings.min_new_view)
-        # In motion, parallax and the camera's flaws look like small changes.
-        is_still = motion <= STILL and abs(thumbnail.stamp_ns - last.stamp_ns) >= CHANGE_PERIOD_NS
+        is_time = abs(thumbnail.stamp_ns - last.stamp_ns) >= CHANGE_PERIOD_NS
         has_parked = motion > STILL and abs(thumbnail.stamp_ns - self._still_since_ns) >= PARKED_NS
-        has_changed = (is_still or has_parked) and changed >= settings.min_change
-        return max(score, has_parked or has_changed or (is_still and self._look_again)), has_changed
+        # In motion, parallax and the camera's flaws look like changes, but not like obstacles.
+        news = changed if motion <= STILL or has_parked else appeared
+        has_changed = (is_time or has_parked) and news >= settings.min_change
+        return max(score, has_parked or has_changed or (is_time and self._look_again)), has_changed
 
     def _motion(self, start: Pose, end: Pose) -> float:
         """Returns the motion between two poses, where 1 makes a keyframe."""

@@ -11,6 +11,7 @@ from pvmap.geometry.poses import Pose, transform
 
 THUMBNAIL_PIXELS = 80 * 64
 DEPTH_TOLERANCE = 0.06  # of the depth
+WINDOW = np.ones((3, 3), np.uint8)
 GREY_TOLERANCE = 0.5  # in log brightness, after compensating for exposure
 
 
@@ -42,10 +43,11 @@ class Thumbnail:
         camera = Camera(*depth.shape[::-1], *arrays["pinhole"].tolist())
         return cls(stamp_ns, arrays["pose"], camera, depth, arrays["log_grey"])
 
-    def compared_with(self, old: "Thumbnail") -> tuple[float, float]:
-        """Returns the share of this view outside `old`, and the share that changed.
+    def compared_with(self, old: "Thumbnail") -> tuple[float, float, float]:
+        """Returns the shares of this view that are outside `old`, have changed, and have appeared.
 
-        Points are reprojected into `old`, and compared there in depth and in brightness.
+        Points are reprojected into `old`, and compared there in depth and in brightness. What has
+        appeared is a solid patch in space that `old` saw as empty, which parallax cannot explain.
         """
         measured = self.depth > 0
         points = self.camera.back_project(self.depth)[measured]
@@ -54,14 +56,20 @@ class Thumbnail:
         u, v = np.rint(old.camera.project(points)).astype(int).T
         inside = (u >= 0) & (u < old.camera.width) & (v >= 0) & (v < old.camera.height)
         if not inside.any():
-            return float(measured.any()), 0.0
+            return float(measured.any()), 0.0, 0.0
         at = v[inside], u[inside]
         depths = points[inside, 2]
         moved = _distance_outside(depths, old.depth, at) > DEPTH_TOLERANCE * depths
         greys = self.log_grey[measured][inside]
         greys -= np.median(greys - old.log_grey[at])
         changed = moved | (_distance_outside(greys, old.log_grey, at) > GREY_TOLERANCE)
-        return 1 - float(inside.mean()), np.count_nonzero(changed) / self.depth.size
+        is_nearer = np.zeros(self.depth.shape, np.uint8)
+        is_nearer.ravel()[np.flatnonzero(measured)[inside]] = (
+            cv2.erode(old.depth, WINDOW)[at] > (1 + DEPTH_TOLERANCE) * depths
+        )
+        appeared = cv2.morphologyEx(is_nearer, cv2.MORPH_OPEN, WINDOW)
+        size = self.depth.size
+        return 1 - float(inside.mean()), np.count_nonzero(changed) / size, appeared.sum() / size
 
 
 def sharpness(grey: np.ndarray) -> float:
@@ -84,6 +92,5 @@ def _distance_outside(
     values: np.ndarray, image: np.ndarray, at: tuple[np.ndarray, ...]
 ) -> np.ndarray:
     """Returns how far each value is outside the image's range in its 3x3 window."""
-    window = np.ones((3, 3))
-    low, high = cv2.erode(image, window)[at], cv2.dilate(image, window)[at]
+    low, high = cv2.erode(image, WINDOW)[at], cv2.dilate(image, WINDOW)[at]
     return np.maximum(low - values, values - high) * (high > 0)
