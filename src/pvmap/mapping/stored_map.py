@@ -201,10 +201,10 @@ class StoredMap:
         return largest(self.floor_plans(settings))
 
     def chunks(self) -> Iterator[tuple[Key, Chunk]]:
-        """Yields each chunk that has voxels, with its distance field."""
+        """Yields each chunk that has a distance field."""
         with (file := self._fused).snapshot():
-            for key, size in sorted(file.chunk_sizes().items()):
-                if size and (chunk := file.chunk(key, file.generation)):
+            for key in sorted(file.chunk_sizes()):
+                if (chunk := file.chunk(key, file.generation)) and chunk.has_field:
                     yield key, chunk
 
     def keyframes(self) -> Iterator[tuple[Frame, Pose]]:
