@@ -12,8 +12,11 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from backports import zstd
+from llvmlite import ir
+from numba.core import cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.serialize import dumps
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,6 +40,21 @@ def jit(**options: Any) -> Callable[[Function], Function]:
 # For a kernel that allocates nothing. It counts no references to arrays, which takes an atomic
 # operation for each slice and each call, and so can double the time of a short loop.
 loop_kernel = jit(fastmath=True, error_model="numpy", _nrt=False)
+
+
+def _prefetch(_: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
+
+    return numba.void(array, numba.int64), generate
+
+
+# In a kernel, starts to load into the CPU's cache an array's data at an offset in bytes.
+prefetch: Callable[[np.ndarray, int], None] = intrinsic(_prefetch)
 
 
 class _CheckedFile(IndexDataCacheFile):

@@ -18,6 +18,8 @@ from pvmap.mapping.voxels.preprocessing import readings_of
 from pvmap.mapping.voxels.readings import Readings
 
 BLOCKS = SIDE // tsdf.BLOCK  # along a chunk's edge
+POSITIONS = 1 << CHUNK_BITS  # likewise
+FACES = (-1, 0, 0), (1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1)
 MARGIN_VOXELS, MARGIN_M = 4, 0.15  # around a frustum: for the truncation, and the camera itself
 
 
@@ -90,10 +92,8 @@ class Volume:
         self, readings: Readings, keys: np.ndarray, pose: Pose
     ) -> dict[Key, tuple[Chunk, np.ndarray]]:
         """Updates free space and the distance field, and returns the voxels that it touched."""
-        rotation, position = (
-            pose[:3, :3].astype(np.float32),
-            pose[:3, 3] / self._header.voxel_size_m,
-        )
+        rotation = pose[:3, :3].astype(np.float32)
+        position = pose[:3, 3] / self._header.voxel_size_m
         corners = ((SIDE * keys - position) @ pose[:3, :3]).astype(np.float32)
         cells = free_space.observe(corners, rotation.T @ free_space.CELL_OFFSETS, readings)
         near = self._blocks_near(readings, keys, rotation, position)
@@ -139,15 +139,7 @@ class Volume:
 
     def _distances_around(self, key: Key) -> tuple[np.ndarray, ...]:
         x, y, z = key
-        keys = (
-            (x - 1, y, z),
-            (x + 1, y, z),
-            (x, y - 1, z),
-            (x, y + 1, z),
-            (x, y, z - 1),
-            (x, y, z + 1),
-        )
-        return tuple(map(self._distances, keys))
+        return tuple([self._distances((x + i, y + j, z + k)) for i, j, k in FACES])
 
     def _distances(self, key: Key) -> np.ndarray:
         region = self._region
@@ -183,9 +175,5 @@ class Volume:
 
     def _camera_in(self, key: Key, pose: Pose) -> tuple[float, float, float]:
         """Returns the camera's position in the units of a voxel's position in this chunk."""
-        (x, y, z), side_m, units = pose[:3, 3].tolist(), self._side_m, 1 << CHUNK_BITS
-        return (
-            (x / side_m - key[0]) * units,
-            (y / side_m - key[1]) * units,
-            (z / side_m - key[2]) * units,
-        )
+        x, y, z = (pose[:3, 3] / self._side_m).tolist()
+        return (x - key[0]) * POSITIONS, (y - key[1]) * POSITIONS, (z - key[2]) * POSITIONS

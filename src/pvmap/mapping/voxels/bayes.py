@@ -10,6 +10,7 @@ from pvmap.common.compiling import jit
 
 VIEW_UNITS, VOXEL_UNITS = 16, 256  # integer cost units per nat
 MAX_VIEW_COST = 7 * VIEW_UNITS  # one view that says "never" must not outweigh all later ones
+BULGE = np.float32(0.3466)  # of log2 between 1 and 2
 MAX_VOXEL_COST = 65535
 
 # Calibrated fusion: the errors of views are correlated, so a voxel holds their weighted geometric
@@ -18,16 +19,11 @@ CORRELATION = 0.7  # between the errors of two viewpoints
 NEW_VIEW_WEIGHT, SAME_VIEW_WEIGHT = 16, 4
 MAX_WEIGHT = 8 * NEW_VIEW_WEIGHT  # beyond this the past fades, so a voxel can change its mind
 
-# A look-up table on a float32's upper 16 bits, which is precise enough and avoids the logarithm.
-_PROBABILITIES = (np.arange(0x3F81, dtype=np.uint32) << 16 | 0x8000).view(np.float32)
-_COST_OF_BITS = np.full(1 << 16, MAX_VIEW_COST, np.uint8)
-_COST_OF_BITS[:0x3F81] = np.rint(-VIEW_UNITS * np.log(_PROBABILITIES)).clip(0, MAX_VIEW_COST)
-
 
 def view_costs(probabilities: np.ndarray) -> np.ndarray:
     """Converts a view's probabilities to uint8 costs."""
-    bits = np.ascontiguousarray(probabilities, np.float32).view(np.uint32)
-    return _looked_up(bits.ravel(), _COST_OF_BITS).reshape(probabilities.shape)
+    bits = np.ascontiguousarray(probabilities, np.float32).view(np.int32)
+    return _costs_of_bits(bits.ravel()).reshape(probabilities.shape)
 
 
 def posterior(costs: np.ndarray) -> np.ndarray:
@@ -87,9 +83,13 @@ def _effective_views(viewpoints: int) -> float:
     return viewpoints / (1 + CORRELATION * (viewpoints - 1))
 
 
-@jit()
-def _looked_up(bits: np.ndarray, table: np.ndarray) -> np.ndarray:
-    costs = np.empty(len(bits), np.uint8)
+@jit(fastmath=True)
+def _costs_of_bits(bits: np.ndarray) -> np.ndarray:
+    """A float's bits are nearly its base-2 logarithm. A parabola mends that to within 0.008."""
+    costs, unit = np.empty(len(bits), np.uint8), np.float32(2.0**-23)
     for i in range(len(bits)):
-        costs[i] = table[np.uint16(bits[i] >> 16)]
+        part = np.float32(np.int32(bits[i] & 0x7FFFFF)) * unit
+        log2 = np.float32(bits[i]) * unit - np.float32(127) + BULGE * (part - part * part)
+        cost = np.float32(0.5) - np.float32(VIEW_UNITS * np.log(2)) * log2
+        costs[i] = np.int32(min(max(cost, np.float32(0)), np.float32(MAX_VIEW_COST)))
     return costs

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pvmap.common.compiling import jit, loop_kernel
+from pvmap.common.compiling import jit, loop_kernel, prefetch
 from pvmap.mapping.voxels import bayes
 from pvmap.mapping.voxels.chunk import CERTAIN, FINE_BITS, SIDE, UNIT, VOXEL, cell_at
 from pvmap.mapping.voxels.readings import BLEED, Readings
 
 NEW_VIEWPOINT = np.cos(np.radians(12))
-SLOT_BITS = 16
+SLOT_BITS, AHEAD = 16, 6
 AXIS_STEPS = np.array([1 << 42, 1 << 21, 1])  # make one number of a voxel's coordinates
 
 
@@ -25,13 +25,8 @@ class Departed(NamedTuple):
 
 def departed_table(classes: int) -> Departed:
     capacity = 1 << SLOT_BITS - 1
-    costs = np.empty((capacity, classes), np.uint16)
-    return Departed(
-        np.zeros(2 * capacity + 1, np.uint16),
-        np.empty(capacity, int),
-        np.empty(capacity, VOXEL),
-        costs,
-    )
+    rows, places = np.zeros(2 * capacity + 1, np.uint16), np.empty(capacity, int)
+    return Departed(rows, places, np.empty(capacity, VOXEL), np.empty((capacity, classes), "u2"))
 
 
 @loop_kernel
@@ -80,13 +75,22 @@ def label(
     `camera_at` is in the units of a voxel's position.
     """
     (height, width), (grid_rows, grid_columns, classes) = readings.pixels.shape, seen_costs.shape
-    per_row, per_column, seen = (
-        grid_rows / height,
-        grid_columns / width,
-        seen_costs.reshape(-1, classes),
-    )
+    per_row, per_column = grid_rows / height, grid_columns / width
+    seen = seen_costs.reshape(-1, classes)
     pixels, sources = readings.pixels.reshape(-1), readings.sources.reshape(-1)
-    for sample in samples:
+    for index, sample in enumerate(samples):
+        # Waiting for memory would take a third of the time.
+        later = samples[min(index + AHEAD, len(samples) - 1)]
+        row, (v, u) = rows[later.cell] - 1, divmod(np.uint32(later.pixel), np.uint32(width))
+        cell = int((v + 0.5) * per_row) * grid_columns + int((u + 0.5) * per_column)
+        prefetch(voxels, row * voxels.itemsize)
+        prefetch(costs, row * 2 * classes)
+        prefetch(costs, (row + 1) * 2 * classes - 1)
+        prefetch(seen, cell * classes)
+        prefetch(seen, (cell + 1) * classes - 1)
+        prefetch(colours, 3 * later.pixel)
+        prefetch(sources, 4 * later.pixel)
+
         if rows[sample.cell] == 0:
             rows[sample.cell], size = size + 1, size + 1
             _start(voxels, costs, size - 1, _place(key, sample), sample.steep_axis, departed)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from pvmap.common.compiling import jit
+from pvmap.common.compiling import jit, loop_kernel
 from pvmap.mapping.voxels.readings import (
     BLEED,
     FREE_ALL,
@@ -24,7 +24,8 @@ LABEL_BLEED = np.ones((7, 7), np.uint8)
 AROUND_MOVERS = np.ones((3, 3), np.uint8)  # a label's outline is not exact
 STEEP, CLIFF = np.float32(0.012), np.float32(0.05)  # steps between pixels, as shares of the depth
 REACH, HALF = 6, 3  # in pixels, over which a surface's slope is measured
-STRAIGHT = np.float32(0.5)
+STRAIGHT = np.float32(0.5)  # how far the slopes over those two distances may differ, as a share
+OUTLINE = np.float32(0.75)  # a reading at this share of the depth is of another thing
 MIN_SLANT = np.float32(0.12)
 
 
@@ -42,8 +43,10 @@ def readings_of(
     levels = movers.view(np.uint8) + cv2.dilate(movers.view(np.uint8), AROUND_MOVERS)
     moving = cv2.resize(levels, depth_mm.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     padded = cv2.copyMakeBorder(depth_mm, REACH, REACH, REACH, REACH, cv2.BORDER_CONSTANT)
-    lens, nearest_mm = tuple(pinhole.astype(np.float32)), cv2.erode(far_holes, LABEL_BLEED)
-    pixels = _packed(padded.astype("f4"), free_mm, nearest_mm, moving, lens, 1000 * max_range_m)
+    depths, lens = padded.astype(np.float32), tuple(pinhole.astype(np.float32))
+    slants = _slants(depths, lens)
+    _drop_unsound(slants, depths, np.float32(1000 * max_range_m))
+    pixels = _packed(depth_mm, free_mm, cv2.erode(far_holes, LABEL_BLEED), slants, moving)
     sources, voxel_mm = np.zeros(pixels.shape, np.int32), 1000 * voxel_size_m
     widen_thin_things(pixels, sources, pinhole[:2] * voxel_mm)
     per_mm, max_depth = np.float32(1 / voxel_mm), np.float32(max_range_m / voxel_size_m)
@@ -52,52 +55,51 @@ def readings_of(
 
 @jit(fastmath=True, error_model="numpy")
 def _packed(
-    padded: np.ndarray,
+    depth_mm: np.ndarray,
     free_mm: np.ndarray,
     nearest_mm: np.ndarray,
+    slants: np.ndarray,
     moving: np.ndarray,
-    lens: tuple[Float, ...],
-    max_depth_mm: float,
 ) -> np.ndarray:
-    (fx, fy, cx, cy), (height, width), d = lens, free_mm.shape, padded
-    pixels, slants = np.empty((height, width), np.uint32), np.empty(width, np.float32)
-    limit, inverses = np.float32(max_depth_mm), np.minimum(d, ONE) / np.maximum(d, ONE)
-    for v in range(height):
-        r, y = v + REACH, (np.float32(v) - cy) / fy
-        row, across = d[r], inverses[r]
-        up, half_up = inverses[r - REACH, REACH:], inverses[r - HALF, REACH:]
-        down, half_down = inverses[r + REACH, REACH:], inverses[r + HALF, REACH:]
-        for u in range(width):  # a plane is linear in inverse depth
-            inverse, left, right = across[u + REACH], across[u], across[u + 2 * REACH]
-            a = fx * _slope(left, across[u + HALF], inverse, across[u + REACH + HALF], right)
-            b = fy * _slope(up[u], half_up[u], inverse, half_down[u], down[u])
-            c = inverse - a * (np.float32(u) - cx) / fx - b * y
-            slants[u] = min(max(inverse / np.sqrt(a * a + b * b + c * c), MIN_SLANT), ONE)
-        p, q, s, t = d[r - 3, REACH:], d[r - 2, REACH:], d[r - 1, REACH:], d[r + 1, REACH:]
-        w, x, line = d[r + 2, REACH:], d[r + 3, REACH:], row[REACH - 3 :]
-        for u in range(width):
-            depth = line[u + 3]
-            in_row = _is_flying(
-                line[u], line[u + 1], line[u + 2], depth, line[u + 4], line[u + 5], line[u + 6]
-            )
-            in_column = _is_flying(p[u], q[u], s[u], depth, t[u], w[u], x[u])
-            usable = (depth > 0) & (depth <= limit) & ~in_row & ~in_column
-            slants[u] = slants[u] if usable else ZERO
-        frees, nearests, moves, out = free_mm[v], nearest_mm[v], moving[v], pixels[v]
-        for u in range(width):
-            free = np.float32(frees[u])
-            depth = max(line[u + 3], free)  # a pinhole takes its neighbours' depth
+    """`moving` is 2 on a mover, and 1 in the margin around it."""
+    pixels = np.empty(depth_mm.shape, np.uint32)
+    for v in range(depth_mm.shape[0]):
+        for u in range(depth_mm.shape[1]):
+            free = np.float32(free_mm[v, u])
+            depth = max(np.float32(depth_mm[v, u]), free)  # a pinhole takes its neighbours' depth
             share = np.int32(np.float32(FREE_ALL) * free / max(depth, ONE))
-            slant = np.int32(slants[u] * np.float32(SLANT_ALL) + np.float32(0.5))
-            bleeds = np.float32(nearests[u]) < np.float32(0.75) * depth
-            out[u] = (
+            slant = np.int32(slants[v, u] * np.float32(SLANT_ALL) + np.float32(0.5))
+            pixels[v, u] = (
                 np.int32(depth)
                 | share << FREE_SHIFT
-                | (slant << SLANT_SHIFT if moves[u] == 0 else 0)
-                | (MOVER if moves[u] == 2 else 0)
-                | (BLEED if bleeds else 0)
+                | (slant << SLANT_SHIFT if moving[v, u] == 0 else 0)
+                | (MOVER if moving[v, u] == 2 else 0)
+                | (BLEED if np.float32(nearest_mm[v, u]) < OUTLINE * depth else 0)
             )
     return pixels
+
+
+@jit(fastmath=True, error_model="numpy")
+def _slants(padded: np.ndarray, lens: tuple[Float, ...]) -> np.ndarray:
+    """Returns by how much a gap in depth shrinks when it is measured along the surface's normal.
+
+    Without this, a floor seen at a low angle would lie between two layers of voxels that are both
+    beyond the truncation. A plane is linear in inverse depth, so the slopes of that give it.
+    """
+    (fx, fy, cx, cy), inverses = lens, np.minimum(padded, ONE) / np.maximum(padded, ONE)
+    slants = np.empty((padded.shape[0] - 2 * REACH, padded.shape[1] - 2 * REACH), np.float32)
+    for v in range(slants.shape[0]):
+        r, y = v + REACH, (np.float32(v) - cy) / fy
+        row, out = inverses[r], slants[v]
+        up, half_up = inverses[r - REACH, REACH:], inverses[r - HALF, REACH:]
+        down, half_down = inverses[r + REACH, REACH:], inverses[r + HALF, REACH:]
+        for u in range(slants.shape[1]):
+            own, x = row[u + REACH], (np.float32(np.int32(u)) - cx) / fx
+            a = fx * _slope(row[u], row[u + HALF], own, row[u + REACH + HALF], row[u + 2 * REACH])
+            b = fy * _slope(up[u], half_up[u], own, half_down[u], down[u])
+            c = own - a * x - b * y
+            out[u] = min(max(own / np.sqrt(a * a + b * b + c * c), MIN_SLANT), ONE)
+    return slants
 
 
 @jit(inline="always", fastmath=True, error_model="numpy")
@@ -108,17 +110,30 @@ def _slope(first: Float, before: Float, own: Float, after: Float, last: Float) -
     a hole, the other side counts alone if it is straight.
     """
     left, right = own - first, last - own
-    is_left_straight = abs(left - (own - before) - (own - before)) < STRAIGHT * abs(left)
-    is_right_straight = abs(right - (after - own) - (after - own)) < STRAIGHT * abs(right)
-    both = (left if abs(left) < abs(right) else right) if left * right > 0 else ZERO
-    alone = (
-        left
-        if (first > 0) & is_left_straight
-        else right
-        if (last > 0) & is_right_straight
-        else ZERO
-    )
-    return (both if (first > 0) & (last > 0) else alone) / np.float32(REACH)
+    gentler = (left if abs(left) < abs(right) else right) if left * right > 0 else ZERO
+    whole, half = (left, own - before) if first > 0 else (right, after - own)
+    is_straight = (first + last > 0) & (abs(whole - half - half) < STRAIGHT * abs(whole))
+    alone = whole if is_straight else ZERO
+    return (gentler if first * last > 0 else alone) / np.float32(REACH)
+
+
+@loop_kernel
+def _drop_unsound(slants: np.ndarray, padded: np.ndarray, max_depth_mm: Float) -> None:
+    """Zeroes the slants of holes, of readings that are too far, and of flying pixels."""
+    for v in range(slants.shape[0]):
+        row, out = padded[v + REACH, REACH - 3 :], slants[v]
+        a, b, c, e, f, g = (
+            padded[v + REACH - 3, REACH:], padded[v + REACH - 2, REACH:],
+            padded[v + REACH - 1, REACH:], padded[v + REACH + 1, REACH:],
+            padded[v + REACH + 2, REACH:], padded[v + REACH + 3, REACH:],
+        )  # fmt: skip
+        for u in range(slants.shape[1]):
+            depth = row[u + 3]
+            flies = _is_flying(
+                row[u], row[u + 1], row[u + 2], depth, row[u + 4], row[u + 5], row[u + 6]
+            )
+            flies |= _is_flying(a[u], b[u], c[u], depth, e[u], f[u], g[u])
+            out[u] = out[u] if (depth > 0) & (depth <= max_depth_mm) & ~flies else ZERO
 
 
 @jit(inline="always", fastmath=True, error_model="numpy")

@@ -86,9 +86,8 @@ def _blocks_near(
 @jit(inline="always", fastmath=True, error_model="numpy")
 def _span(origin: Float, ray: Float, depth: Float, noise: Float) -> tuple[Any, Any]:
     at, reach = origin + ray * depth, NEAR_SURFACE + abs(ray) * noise
-    return np.int32(max(at - reach, ZERO) / np.float32(BLOCK)), np.int32(
-        (at + reach) / np.float32(BLOCK)
-    )
+    low, high = max(at - reach, ZERO) / np.float32(BLOCK), (at + reach) / np.float32(BLOCK)
+    return np.int32(low), np.int32(high)
 
 
 @loop_kernel
