@@ -101,6 +101,23 @@ class Sensor:
 film = Sensor().film
 
 
+def stereo_like(depth, index=0):
+    """Adds noise that is even in disparity, 2.5 cm at 2 m, and alike in nearby pixels."""
+    random, (height, width) = np.random.default_rng(index), depth.shape
+    disparity = 1 / depth.clip(0.1)
+    for across, spread in ((106, 0.003), (32, 0.005), (8, 0.003)):
+        coarse = random.standard_normal((across * height // width + 1, across + 1), "f4")
+        disparity += spread * cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+    return (depth > 0) / disparity.clip(0.05)
+
+
+def ramp(x, y, z, label=FLOOR, rise_m=0.01):
+    """Thin steps that climb along x, from the first of each range to the second."""
+    count = round((z[1] - z[0]) / rise_m)
+    starts, tops = np.linspace(*x, count + 1)[:-1], np.linspace(*z, count + 1)[1:]
+    return [box((at, x[1]), y, (z[0], top), label) for at, top in zip(starts, tops, strict=True)]
+
+
 def lidar_pose(x=0.0, left=0.0, roll=0.0):
     return make_pose([x, 0, 1.2], Rotation.from_euler("ZYX", [left, 0, roll], degrees=True))
 

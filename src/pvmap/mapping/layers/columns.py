@@ -18,7 +18,8 @@ from pvmap.mapping.voxels.chunk import (
 from pvmap.mapping.voxels.free_space import HOLDS_MOVER
 
 # The columns of an array of spans. All but the first four are sums over the span's voxels.
-X, Y, LOW, HIGH, VOXELS, LEVEL, LEVEL_Z, FLOOR, BARRED, FROM_ABOVE = range(10)
+SPAN_FIELDS = 10
+X, Y, LOW, HIGH, VOXELS, LEVEL, LEVEL_Z, FLOOR, BARRED, FROM_ABOVE = range(SPAN_FIELDS)
 FACING_UP = 0.6 * UNIT
 FLOOR_CLASSES = ("floor", "floor mat")
 MOVER_VOXELS = 4  # what each point of a mover counts for, so that it is never taken for noise
@@ -62,17 +63,18 @@ def _project(
     resolution_m: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     movers, layers = np.argwhere(space == HOLDS_MOVER), np.zeros((3, SIDE))
-    points = np.zeros((len(voxels) + CELL_VOXELS**2 * len(movers), FROM_ABOVE + 1))
+    points = np.zeros((len(voxels) + CELL_VOXELS**2 * len(movers), SPAN_FIELDS))
     for row, voxel in enumerate(voxels):  # each is first a span of its own, in voxels
         point, z = points[row], voxel.z / (1 << FINE_BITS)
         point[X], point[Y] = voxel.x / (1 << FINE_BITS), voxel.y / (1 << FINE_BITS)
         point[LOW], point[VOXELS], point[LEVEL] = z, 1, voxel.normal_z > FACING_UP
-        point[FLOOR] = point[LEVEL] * is_floor[voxel.channel]
+        point[FLOOR] = is_floor[voxel.channel]
+        level_floor = point[LEVEL] * point[FLOOR]
         point[BARRED] = is_barred[voxel.channel] and voxel.confidence > CERTAIN // 2
         point[FROM_ABOVE] = voxel.seen_along_z < 0
         layers[0, int(z)] += 1
-        layers[1, int(z)] += point[FLOOR]
-        layers[2, int(z)] += point[FLOOR] * (SIDE * key[2] + z) * voxel_size_m
+        layers[1, int(z)] += level_floor
+        layers[2, int(z)] += level_floor * (SIDE * key[2] + z) * voxel_size_m
     for row in range(len(points) - len(voxels)):
         point, (cell, within) = points[len(voxels) + row], divmod(row, CELL_VOXELS**2)
         point[X] = CELL_VOXELS * movers[cell, 0] + within // CELL_VOXELS + 0.5

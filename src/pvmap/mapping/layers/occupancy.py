@@ -6,20 +6,23 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pvmap.mapping.layers.columns import BARRED, FROM_ABOVE, HIGH, LOW, VOXELS
+from pvmap.mapping.layers.columns import BARRED, FLOOR, FROM_ABOVE, HIGH, LEVEL, LOW, VOXELS
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, UNKNOWN
-from pvmap.mapping.layers.ground import SMOOTHING_M, cells_in, ground_heights, places_of, square
-from pvmap.mapping.layers.window import Window
+from pvmap.mapping.layers.ground import MAX_SLOPE, SMOOTHING_M, ground_heights, places_of, square
+from pvmap.mapping.layers.window import Window, cells_in
 from pvmap.settings import GridSettings
 
 GROUND_REACH_M = 1.0  # further from any ground, a cell's is taken to be at the storey's height
 REACH_M = 2.5  # a cell's result depends on no cell further away, but for the keepout margin
 STEP = 0.85  # of the least obstacle: the height that counts as one, since edges are rounded
-SPECKLE_M, MIN_OBSTACLE_M2, STANDING = 0.1, 0.006, 4  # what stands on the ground counts more
-FRINGE = 0.1  # of a neighbour's surface: a cell with less has only that neighbour's noise
-RAY_HEIGHT_M, RAY_BRIDGED_M = 0.15, 0.5
+SPECKLE_M, MIN_OBSTACLE_M2 = 0.1, 0.006  # less surface, so near around a cell, is noise
+STANDING = 4  # times as much counts what stands on the ground, such as a thin leg
+FRINGE = 0.05  # of a neighbour's surface: a cell with less has only that neighbour's noise
+PATH_FRINGE = 0.25  # the same where the robot has passed
+ROUGH_M, MIN_ROUGH = 0.2, 0.125  # floor is rough if this share of it, so near around, is raised
+RAY_HEIGHT_M, RAY_BRIDGED_M = 0.15, 0.5  # rays so low vouch for ground so near to seen ground
+OVERSHOOT_M = 0.1  # a fused surface may reach so far beyond the real one's edge
 RAY_BELOW_M, MAX_STEP_DOWN_M, MIN_BRINK_M = 0.1, 0.6, 0.24
-MAX_SLOPE = 0.1
 
 
 class Scene(NamedTuple):
@@ -33,56 +36,115 @@ class Scene(NamedTuple):
     is_free_at: Callable[[np.ndarray], np.ndarray]  # whether rays have crossed each cell's height
 
 
+class Relief:
+    """A scene measured from its local ground: each span's `low` and `high` are heights over it."""
+
+    def __init__(self, scene: Scene, height_m: float, settings: GridSettings) -> None:
+        self.scene, self.settings, self.step_m = scene, settings, STEP * settings.min_height_m
+        ground, self.away_m = ground_heights(scene.heights, scene.is_ground, settings.resolution_m)
+        self.is_near = self.away_m <= GROUND_REACH_M
+        self.ground = np.where(self.is_near, ground, np.float32(height_m))
+        self.rise_m = _largest_rise(self.ground, self.is_near)
+        self.places = places_of(scene.spans, scene.window)
+        self.low, self.high = scene.spans[:, [LOW, HIGH]].T - self.ground.take(self.places)
+        is_ground = (self.low < self.step_m) & (self.high > -self.step_m)
+        self.is_seen = (self.total(is_ground * scene.spans[:, LEVEL]) > 0) & self.is_near
+
+    def cells(self, metres: float) -> int:
+        return cells_in(metres, self.settings.resolution_m)
+
+    def total(self, of_spans: np.ndarray) -> np.ndarray:
+        """Returns the sum over each cell's spans."""
+        sums = np.bincount(self.places, of_spans, self.ground.size)
+        return sums.reshape(self.ground.shape).astype(np.float32)
+
+    def is_crossed(self, above_m: float) -> np.ndarray:
+        """Returns the cells that rays have crossed at this height over the ground."""
+        return self.scene.is_free_at(self.ground + above_m)
+
+
 def draw(
     scene: Scene, height_m: float, settings: GridSettings, voxel_size_m: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the window's occupancy and keepout mask, for a storey at this height."""
-    resolution_m, step_m = settings.resolution_m, STEP * settings.min_height_m
-    ground, away_m = ground_heights(scene.heights, scene.is_ground, resolution_m)
-    is_near = away_m <= GROUND_REACH_M
-    ground[~is_near] = height_m
-    is_seen, speckle = np.abs(scene.heights - ground) < step_m, cells_in(SPECKLE_M, resolution_m)
-    places = places_of(scene.spans, scene.window)
-    low, high = (scene.spans[:, each] - ground.ravel()[places] for each in (LOW, HIGH))
+    relief = Relief(scene, height_m, settings)
+    is_obstacle, has_surface = _obstacles(relief, voxel_size_m)
+    is_brink, is_void = _drops(relief, is_obstacle)
+    occupancy = np.full(scene.window.shape, UNKNOWN, np.int8)
+    occupancy[_drivable(relief, has_surface) & ~is_void] = FREE
+    occupancy[is_obstacle | is_brink] = OCCUPIED
+    return occupancy, np.where(_zones(relief), np.int8(OCCUPIED), np.int8(UNKNOWN))
 
-    def total(of_spans: np.ndarray) -> np.ndarray:
-        return np.bincount(places, of_spans, ground.size).reshape(ground.shape).astype(np.float32)
 
-    # Obstacles: surfaces between the step and the robot's height. A few voxels alone are noise.
-    within_m = np.minimum(high, settings.max_height_m) - np.maximum(low, step_m)
+def _obstacles(relief: Relief, voxel_size_m: float) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the cells with an obstacle, and those with a surface that may be one."""
+    spans, low, high, step_m = relief.scene.spans, relief.low, relief.high, relief.step_m
+    within_m = np.minimum(high, relief.settings.max_height_m) - np.maximum(low, step_m)
     share = (within_m >= 0) * (within_m + voxel_size_m) / (high - low + voxel_size_m)
-    areas_m2 = share * scene.spans[:, VOXELS] * voxel_size_m**2
-    area_m2, stands = total(areas_m2), (low < 2 * step_m) & (high > 1.5 * step_m)
-    around_m2 = _sum_around(total(areas_m2 * np.where(stands, STANDING, 1)), speckle)
-    is_solid = (area_m2 > 0) & (around_m2 >= MIN_OBSTACLE_M2)
-    is_obstacle = is_solid & ~(is_seen & (area_m2 < FRINGE * cv2.dilate(area_m2, square(1))))
+    areas_m2 = ~_is_rough_floor(relief) * share * spans[:, VOXELS] * voxel_size_m**2
+    stands = (low < 2 * step_m) & (high > 1.5 * step_m)
+    area_m2 = relief.total(areas_m2)
+    counted_m2 = relief.total(areas_m2 * np.where(stands, STANDING, 1))
+    is_solid = _sum_around(counted_m2, relief.cells(SPECKLE_M)) >= MIN_OBSTACLE_M2
+    fringe = np.where(relief.scene.is_path, PATH_FRINGE, FRINGE)
+    is_fringe = relief.is_seen & (area_m2 < fringe * cv2.dilate(area_m2, square(1)))
+    is_obstacle = (area_m2 > 0) & is_solid & ~is_fringe
+    return is_obstacle, (area_m2 > 0) & (is_solid | ~(relief.is_seen | relief.scene.is_path))
 
-    # Drops: where two levels of ground meet, or surfaces or rays lie below the ground. The brink
-    # is where the ground was last seen, as it hides what lies between it and those.
-    rise_m = _largest_rise(ground, is_near)
-    is_lower = (low < -1.5 * step_m) & (high > -MAX_STEP_DOWN_M) & (scene.spans[:, FROM_ABOVE] > 0)
-    is_void = scene.is_free_at(ground - RAY_BELOW_M) & scene.is_free_at(ground)
-    is_below = ((total(is_lower) > 0) | is_void) & is_near & ~is_seen & ~is_obstacle
-    is_drop = is_below | (rise_m > step_m + 2 * MAX_SLOPE * (away_m - SMOOTHING_M).clip(0))
+
+def _is_rough_floor(relief: Relief) -> np.ndarray:
+    """Returns the spans that are only floor, which noise and drift have thickened or doubled.
+
+    That must be so on all sides, so a thing that is taken for floor keeps its outline.
+    """
+    step_m, reach, is_seen = relief.step_m, relief.cells(ROUGH_M), relief.is_seen
+    spans = relief.scene.spans
+    is_floor = (2 * spans[:, FLOOR] > spans[:, VOXELS]) & (relief.high < 2.5 * step_m)
+    is_raised = is_seen & (relief.total(is_floor & (relief.high > step_m / 2)) > 0)
+    excess = _sum_around((is_raised - MIN_ROUGH * is_seen).astype(np.float32), reach)
+    is_rough = is_seen & ~_dilated(excess < -MIN_ROUGH / 2, reach + relief.cells(OVERSHOOT_M))
+    return is_floor & is_rough.take(relief.places)
+
+
+def _drops(relief: Relief, is_obstacle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the cells at the brink of a drop, and those that may have no ground under them.
+
+    A drop is where two levels of ground meet, or where surfaces or rays lie below the ground. Its
+    brink is where the ground was last seen, as that hides what lies between it and those.
+    """
+    step_m, speckle = relief.step_m, relief.cells(SPECKLE_M)
+    resolution_m, is_unseen = relief.settings.resolution_m, ~relief.is_seen
+    is_lower = (relief.low < -1.5 * step_m) & (relief.high > -MAX_STEP_DOWN_M)
+    has_lower = relief.total(is_lower * relief.scene.spans[:, FROM_ABOVE]) > 0
+    is_open = is_unseen & (has_lower | relief.is_crossed(-RAY_BELOW_M) & relief.is_crossed(0))
+    unseen_rise_m = 2 * MAX_SLOPE * (relief.away_m - SMOOTHING_M).clip(0)  # as of a hidden ramp
+    is_drop = (is_open & relief.is_near & ~is_obstacle) | (relief.rise_m > step_m + unseen_rise_m)
     is_drop &= _sum_around(is_drop.astype(np.float32), speckle) * resolution_m >= MIN_BRINK_M
-    reach = np.where(is_drop, away_m / resolution_m + speckle + 1, 0).astype(np.uint8)
-    is_hidden = _grown(reach, ~is_seen & ~is_obstacle)
-    is_brink = is_drop | (is_hidden & _dilated(is_seen, 1))
+    reach = np.where(is_drop, relief.away_m / resolution_m + speckle + 1, 0).astype(np.uint8)
+    is_hidden = _grown(reach, is_unseen & ~is_obstacle)
+    is_brink = _dilated(is_hidden & is_unseen, relief.cells(OVERSHOOT_M)) & relief.is_seen
+    return is_drop | is_brink, is_open | is_hidden
 
-    # Free: seen ground, the robot's path, and gaps between those that low rays have crossed.
-    is_free, bridged = is_seen | scene.is_path, cells_in(RAY_BRIDGED_M, resolution_m)
-    is_gap = cv2.erode(_dilated(is_free, bridged).view(np.uint8), square(bridged)).view(bool)
-    is_gap &= ~_dilated(rise_m > step_m, bridged) & (area_m2 == 0)
-    is_free |= is_gap & scene.is_free_at(ground + RAY_HEIGHT_M)
 
-    occupancy = np.full(ground.shape, UNKNOWN, np.int8)
-    occupancy[is_free & ~is_hidden & ~is_solid], occupancy[is_obstacle | is_brink] = FREE, OCCUPIED
-    is_reachable = (high > -step_m) & (low <= settings.max_height_m)
-    is_barred = total(is_reachable * scene.spans[:, BARRED]) > 0
-    margin = int(np.ceil(settings.keepout_margin_m / resolution_m))
+def _drivable(relief: Relief, has_surface: np.ndarray) -> np.ndarray:
+    """Returns the seen ground, the robot's path, and gaps between those that low rays crossed."""
+    is_known, bridged = relief.is_seen | relief.scene.is_path, relief.cells(RAY_BRIDGED_M)
+    is_gap = ~_dilated(~_dilated(is_known, bridged) | (relief.rise_m > relief.step_m), bridged)
+    is_crossed = relief.is_crossed(RAY_HEIGHT_M)
+    is_free = is_known | (is_gap & is_crossed)
+    # Ground at the rim of the unknown may lie under a thing that gives no depth.
+    is_rim = _dilated(~_dilated(is_free | has_surface, 1), relief.cells(OVERSHOOT_M))
+    return is_free & (~is_rim | is_crossed | relief.scene.is_path) & ~has_surface
+
+
+def _zones(relief: Relief) -> np.ndarray:
+    """Returns the cells within the margin of a class to keep out of."""
+    settings = relief.settings
+    is_reachable = (relief.high > -relief.step_m) & (relief.low <= settings.max_height_m)
+    is_barred = relief.total(is_reachable * relief.scene.spans[:, BARRED]) > 0
+    margin = int(np.ceil(settings.keepout_margin_m / settings.resolution_m))
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, square(margin).shape)
-    zones = cv2.dilate(is_barred.view(np.uint8), disc)
-    return occupancy, np.where(zones, np.int8(OCCUPIED), np.int8(UNKNOWN))
+    return cv2.dilate(is_barred.view(np.uint8), disc)
 
 
 def _dilated(mask: np.ndarray, reach: int) -> np.ndarray:

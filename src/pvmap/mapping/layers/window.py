@@ -2,7 +2,12 @@
 
 from typing import NamedTuple, Self
 
+import cv2
 import numpy as np
+
+
+def cells_in(metres: float, resolution_m: float) -> int:
+    return max(round(metres / resolution_m), 1)
 
 
 class Window(NamedTuple):
@@ -18,6 +23,12 @@ class Window(NamedTuple):
         """Returns the smallest window that holds these (x, y) cells."""
         low, high = cells.min(axis=0).astype(int), cells.max(axis=0).astype(int) + 1
         return cls(*low.tolist(), *high.tolist())
+
+    def around_mask(self, mask: np.ndarray) -> "Window | None":
+        """Returns the smallest window that holds the set cells of a mask over this one, if any."""
+        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+        x, y = x + self.left, y + self.bottom
+        return Window(x, y, x + width, y + height) if width else None
 
     @property
     def shape(self) -> tuple[int, int]:
