@@ -69,7 +69,7 @@ def test_the_nodes_level_it_too(tmp_path):
     pvmap("live", recording, "--out", tmp_path, "--rate", 0.4, *QUICK)
     assert degrees_between(up_by_slam(recording, tmp_path), Z) < 3
     assert degrees_between(StoredMap(tmp_path).up().direction, Z) < 3
-    assert abs(StoredMap(tmp_path).floor_height_m()) < 0.06
+    assert abs(StoredMap(tmp_path).storeys()[0]) < 0.06
 
 
 def with_true_poses(folder, path, world=None):
