@@ -54,7 +54,7 @@ def _prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 
 # In a kernel, starts to load into the CPU's cache an array's data at an offset in bytes.
-prefetch: Callable[[np.ndarray, int], None] = intrinsic(_prefetch)
+prefetch: Any = intrinsic(_prefetch)
 
 
 class _CheckedFile(IndexDataCacheFile):
