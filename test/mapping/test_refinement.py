@@ -102,9 +102,8 @@ def test_the_command_finds_floor_and_wall_where_the_camera_was_unsure(tmp_path, 
     again = read_vertices(tmp_path / "map.ply")
     np.testing.assert_array_equal(again["confidence"], live.confidence)
     with StoredMap(tmp_path) as stored:
-        assert (
-            stored.at((1, 0, 0)).name == next(iter(stored.at((1, 0, 0)).probabilities)) == "floor"
-        )
+        voxel = stored.at((1.25, 0, 0))
+    assert voxel.name == next(iter(voxel.probabilities)) == "floor"
 
 
 def test_a_map_is_refined_by_its_own_up_and_only_in_a_folder_of_its_own(tmp_path):

@@ -152,15 +152,22 @@ def test_kills_leave_the_original_usable_and_one_copy_of_it(path):
     assert copies_beside(path) == [ORIGINAL.read_bytes()]
 
 
-def test_a_full_disk_leaves_the_original_usable_and_one_copy_of_it(path):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    for room_bytes, error in [(-1, OSError), (1, DiskError), (1, DiskError)]:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (ORIGINAL.stat().st_size + room_bytes, limits[1]))
-        try:
-            with pytest.raises(error):
-                resumed(path)
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+def test_a_full_disk_leaves_the_original_usable_and_one_copy_of_it(path, monkeypatch):
+    limits, migrate = resource.getrlimit(resource.RLIMIT_FSIZE), migration._migrate
+
+    def fill():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, limits[1]))
+
+    for has_room_to_copy in (False, True, True):
+        with monkeypatch.context() as patches:
+            patches.setattr(migration, "_migrate", lambda path: fill() or migrate(path))
+            try:
+                if not has_room_to_copy:
+                    fill()
+                with pytest.raises(DiskError if has_room_to_copy else OSError):
+                    resumed(path)
+            finally:
+                resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         with StoredMap(path) as stored:
             assert_whole(stored)
     resumed(path).close()

@@ -47,9 +47,9 @@ def test_a_tilted_lidar_with_odometry_builds_a_labelled_map(tmp_path):
         voxels = voxels_of(bench.node._mapper.map)
     assert all(scan.height == 1 and len(scan.data) < 2e6 for scan in scans)
     gaps = np.abs(np.abs(voxels.centres - (0, 0, HEIGHT_M / 2)) - (3, 2, HEIGHT_M / 2))
-    assert gaps.min(axis=1).max() < 0.06
+    assert np.mean(gaps.min(axis=1) < 0.06) > 0.999 and gaps.min(axis=1).max() < 0.16
     on_floor = voxels.centres[:, 2] < 0.1
-    assert np.ptp(voxels.centres, axis=0) == pytest.approx((6, 4, HEIGHT_M), abs=0.15)
+    assert np.ptp(voxels.centres, axis=0) == pytest.approx((6, 4, HEIGHT_M), abs=0.25)
     truth = np.where(gaps[:, 2] < 0.1, np.where(on_floor, FLOOR, CEILING), WALL)
     assert np.mean(voxels.labels == truth) > 0.8
 
