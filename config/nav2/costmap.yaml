@@ -1,5 +1,5 @@
-# The parts of a Nav2 parameter file that read pvmap's grid and keep-out mask, for Kilted and later,
-# where costmaps resolve topics in the robot's namespace. For Jazzy, use costmap_jazzy.yaml.
+# The parts of a Nav2 parameter file that read pvmap's grid and keep-out mask. Nav2 may run in any
+# namespace. If pvmap has one too, use costmap_namespace.yaml.
 # Start nav2_map_server's costmap_filter_info_server, under a lifecycle manager, beside Nav2.
 "**":  # any namespace, or none. With a slash in front, nav2_bringup could not put it in one
   global_costmap:
@@ -10,18 +10,18 @@
       filters: [keepout_filter]
       static_layer:
         plugin: nav2_costmap_2d::StaticLayer
-        map_topic: pvmap/map/grid
+        map_topic: /pvmap/map/grid
         map_subscribe_transient_local: true
       inflation_layer:
         plugin: nav2_costmap_2d::InflationLayer
       keepout_filter:
         plugin: nav2_costmap_2d::KeepoutFilter
-        filter_info_topic: costmap_filter_info
+        filter_info_topic: /costmap_filter_info
 
   costmap_filter_info_server:
     ros__parameters:
       type: 0  # keep-out
-      filter_info_topic: costmap_filter_info
-      mask_topic: pvmap/map/keepout
+      filter_info_topic: /costmap_filter_info
+      mask_topic: /pvmap/map/keepout
       base: 0.0
       multiplier: 1.0

@@ -9,7 +9,7 @@ from ros.workspace import CHECKOUT
 
 from pvmap.ros import topics
 
-JAZZY, LATER = (CHECKOUT / "config/nav2" / name for name in ("costmap_jazzy.yaml", "costmap.yaml"))
+PLAIN, NAMESPACED = (CHECKOUT / f"config/nav2/costmap{end}.yaml" for end in ("", "_namespace"))
 
 
 @contextmanager
@@ -28,29 +28,28 @@ def nav2_nodes(file, robot):
         rclpy.shutdown()
 
 
-@pytest.mark.parametrize("example", [JAZZY, LATER], ids=["jazzy", "later"])
+@pytest.mark.parametrize("example", [PLAIN, NAMESPACED], ids=["plain", "namespaced"])
 @pytest.mark.parametrize(("robot", "by_bringup"), [("", 0), ("/robot1", 0), ("/site/robot1", 1)])
-def test_nav2_is_told_the_robots_own_topics(example, robot, by_bringup, tmp_path):
+def test_nav2_is_told_pvmaps_topics(example, robot, by_bringup, tmp_path):
     content = yaml.safe_load(example.read_text().replace("<robot_namespace>", robot))
     file = tmp_path / "nav2.yaml"  # nav2_bringup's RewrittenYaml puts all under the namespace
     file.write_text(yaml.safe_dump({robot[1:]: content} if by_bringup else content))
     with nav2_nodes(file, robot) as (costmap, server):
-        # Since Kilted, a costmap's layers resolve topics in the namespace above their own.
-        resolver = costmap if example is JAZZY else server
-        grid, wanted_info, mask = (
-            resolver.resolve_topic_name(node.get_parameter(name).value)
+        grid, wanted_info, mask, info = (
+            node.resolve_topic_name(node.get_parameter(name).value)
             for node, name in (
                 (costmap, "static_layer.map_topic"),
                 (costmap, "keepout_filter.filter_info_topic"),
                 (server, "mask_topic"),
+                (server, "filter_info_topic"),
             )
         )
-        info = server.resolve_topic_name(server.get_parameter("filter_info_topic").value)
-    assert grid == f"{robot}/pvmap/{topics.GRID.name}"
-    assert mask == f"{robot}/pvmap/{topics.KEEPOUT.name}"
-    assert info == wanted_info == f"{robot}/costmap_filter_info"
+    ours = robot if example is NAMESPACED else ""
+    assert grid == f"{ours}/pvmap/{topics.GRID.name}"
+    assert mask == f"{ours}/pvmap/{topics.KEEPOUT.name}"
+    assert info == wanted_info == f"{ours}/costmap_filter_info"
 
 
 def test_the_two_examples_differ_only_in_their_topics():
-    relative = JAZZY.read_text().replace("<robot_namespace>/", "")
-    assert yaml.safe_load(relative) == yaml.safe_load(LATER.read_text())
+    plain = NAMESPACED.read_text().replace("<robot_namespace>", "")
+    assert yaml.safe_load(plain) == yaml.safe_load(PLAIN.read_text())

@@ -11,7 +11,7 @@ from pvmap.mapping.voxels.chunk import SIDE
 
 MAX_TILT_DEGREES, MAX_SLOPE_DEGREES = 5, 15  # the latter if the user says where the floor is
 LEVEL_M = 0.08  # a floor lies within so much of its height
-MIN_FLOOR_M2, MIN_STOREY_M2 = 0.2, 1.5
+MIN_FLOOR_M2, MIN_STOREY_M2 = 0.1, 1.5
 STOREY_M = 1.9  # the least height from one floor to the next
 RAMP = 0.5  # less floor than this share of a storey's lies at some height between it and the next
 SURE_FLOOR_M2, MAX_BELOW_FLOOR = 4.0, 0.1  # a smaller one above more of the voxels is furniture

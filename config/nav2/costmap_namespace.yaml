@@ -1,6 +1,6 @@
-# costmap.yaml for Jazzy, whose costmaps need absolute topics. With use_namespace:=true,
-# nav2_bringup's bringup_launch.py fills in <robot_namespace>. Otherwise replace it yourself:
-# by the namespace, such as /robot1, or by nothing if the robot has none.
+# costmap.yaml for a robot whose pvmap runs in a namespace. With use_namespace:=true, Jazzy's
+# bringup_launch.py fills in <robot_namespace>. Otherwise replace it yourself, as by /robot1.
+# The topics are absolute, since Jazzy's costmaps would resolve others under their own name.
 # Start nav2_map_server's costmap_filter_info_server, under a lifecycle manager, beside Nav2.
 "**":  # any namespace, or none. With a slash in front, nav2_bringup could not put it in one
   global_costmap:
