@@ -1,9 +1,10 @@
+import threading
 import time
 from threading import Event
 
 import pytest
 
-from pvmap.common.threads import SerialExecutor, read_ahead
+from pvmap.common.threads import SerialExecutor, TwoThreads, read_ahead
 
 
 def test_reading_ahead_keeps_the_order_and_raises_a_fault_in_its_place():
@@ -47,3 +48,16 @@ def test_nothing_runs_after_a_failure():
         executor.wait()
     executor.close()
     assert not done
+
+
+def test_two_threads_share_the_calls_and_keep_their_names_and_order():
+    both = threading.Barrier(2, timeout=20)  # no call returns unless another is under way
+
+    def doubled(number):
+        both.wait()
+        return 2 * number
+
+    results = TwoThreads().starmap(doubled, {name: (ord(name),) for name in "dcba"})
+    assert list(results.items()) == [(name, 2 * ord(name)) for name in "dcba"]
+    with pytest.raises(ZeroDivisionError):
+        TwoThreads().starmap(divmod, {number: (1, number) for number in range(-5, 5)})

@@ -2,11 +2,12 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
+Name = TypeVar("Name")
 
 
 def read_ahead(items: Iterable[Item], count: int = 4) -> Iterator[Item]:
@@ -54,6 +55,32 @@ class SerialExecutor:
     def close(self) -> None:
         """Waits for the running job, and drops those that have not begun."""
         self._thread.shutdown(cancel_futures=True)
+
+
+class TwoThreads:
+    """Shares calls between the caller and one more thread. It pays if they release the GIL."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "second")
+
+    def starmap(
+        self, function: Callable[..., Item], calls: Mapping[Name, Sequence[Any]]
+    ) -> dict[Name, Item]:
+        """Returns the function's result for each sequence of arguments, under the same name."""
+        results: dict[Name, Item] = {}
+        left = iter(calls.items())
+
+        def work() -> None:
+            for name, arguments in left:
+                results[name] = function(*arguments)
+
+        helping = self._thread.submit(work)
+        try:
+            work()
+        finally:
+            if not helping.cancel():  # on a busy machine it may never have started
+                helping.result()
+        return {name: results[name] for name in calls}
 
 
 def use_one_blas_thread() -> None:

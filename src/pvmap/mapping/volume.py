@@ -1,10 +1,13 @@
 """Fuses keyframes into voxels: the distance field, the labelled surface on it, and free space."""
 
+import operator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from pvmap.common.threads import TwoThreads
 from pvmap.geometry.frustum import Frustum
 from pvmap.geometry.poses import Pose
 from pvmap.mapping.store.keyframe import Jump, Keyframe
@@ -12,7 +15,7 @@ from pvmap.mapping.store.map_file import Header
 from pvmap.mapping.store.observation import Observation
 from pvmap.mapping.store.pager import Pager
 from pvmap.mapping.voxels import free_space, labels, surface, tsdf
-from pvmap.mapping.voxels.chunk import BLOCK_VOXELS, CHUNK_BITS, NO_DISTANCES, SIDE, Chunk, Key
+from pvmap.mapping.voxels.chunk import CHUNK_BITS, NO_DISTANCES, SIDE, Chunk, Key
 from pvmap.mapping.voxels.clearing import hidden_copies
 from pvmap.mapping.voxels.preprocessing import readings_of
 from pvmap.mapping.voxels.readings import Readings
@@ -46,8 +49,7 @@ class Volume:
         """With a region, it holds and changes only that region's chunks."""
         self.chunks, self._header, self._region = chunks, header, region
         self._side_m = SIDE * header.voxel_size_m
-        self._touched = np.empty((SIDE**3, 3), np.int32)
-        self._scratch = np.empty((5, BLOCK_VOXELS), np.int32)
+        self._threads = TwoThreads()  # chunks are independent within each step of fusion
         self._departed = labels.departed_table(len(header.classes))
 
     def keys_in(self, frustum: Frustum, pose: Pose, margin_m: float = 0.0) -> np.ndarray:
@@ -59,44 +61,23 @@ class Volume:
         """Integrates an observation at its keyframe's pose."""
         pose, size_m = keyframe.T_map_camera, self._header.voxel_size_m
         readings = readings_of(seen.depth_mm, seen.pinhole, seen.movers, seen.max_range_m, size_m)
-        keys = self.keys_in(seen.frustum, pose)
-        touched = self._integrate(readings, keys, pose)
-
-        # Records leave their cells in all chunks first, since the surface may cross a border.
-        changes, found = Changes(keyframe.id), []
-        self._departed.rows.fill(0)
-        for key, (chunk, voxels) in touched.items():
-            around, camera_at = self._distances_around(key), self._camera_in(key, pose)
-            samples, left, fresh = surface.extract(
-                chunk.distances, around, chunk.rows, voxels, camera_at
-            )
-            self._remove(key, chunk, left, changes)
-            found.append((key, chunk, samples, fresh, camera_at))
-        plain = self._header.fusion == "plain"
-        for key, chunk, samples, fresh, camera_at in found:
-            if len(samples):
-                chunk.make_room(fresh)
-                chunk.size = labels.label(
-                    chunk.voxels, chunk.costs, chunk.rows, chunk.size, samples, key,
-                    self._departed, camera_at, readings, seen.colours,
-                    seen.costs, keyframe.id, plain,
-                )  # fmt: skip
-                changes.seen.append(key)
-            self.chunks.changed(key)
-
+        touched = self._integrate(readings, self.keys_in(seen.frustum, pose), pose)
+        changes = Changes(keyframe.id)
+        self._update_surface(touched, seen, readings, pose, changes)
         if keyframe.jump.size_m:
             self._remove_copies(seen, readings, pose, keyframe.jump, changes)
         return changes
 
-    def _integrate(
-        self, readings: Readings, keys: np.ndarray, pose: Pose
-    ) -> dict[Key, tuple[Chunk, np.ndarray]]:
+    def _integrate(self, readings: Readings, keys: np.ndarray, pose: Pose) -> dict[Key, np.ndarray]:
         """Updates free space and the distance field, and returns the voxels that it touched."""
         rotation = pose[:3, :3].astype(np.float32)
         position = pose[:3, 3] / self._header.voxel_size_m
         corners = ((SIDE * keys - position) @ pose[:3, :3]).astype(np.float32)
-        cells = free_space.observe(corners, rotation.T @ free_space.CELL_OFFSETS, readings)
-        near = self._blocks_near(readings, keys, rotation, position)
+        jobs = {
+            "near": (self._blocks_near, readings, keys, rotation, position),
+            "cells": (free_space.observe, corners, rotation.T @ free_space.CELL_OFFSETS, readings),
+        }
+        near, cells = self._threads.starmap(operator.call, jobs).values()
         has_readings = np.any(near, axis=1)
         visible = np.flatnonzero((cells.any(axis=1) | has_readings) & self._holds(keys))
         if not len(visible):
@@ -109,22 +90,47 @@ class Volume:
             chunks[index].space[:] = spaces[index]
             self.chunks.changed(visible_keys[index])
 
-        touched, offsets = {}, rotation.T @ tsdf.VOXEL_OFFSETS
+        calls, offsets = {}, rotation.T @ tsdf.VOXEL_OFFSETS
         block_corners = corners[:, None] + tsdf.BLOCK_OFFSETS.T @ rotation
         for index, is_near in enumerate(has_readings[visible].tolist()):
-            key, chunk = visible_keys[index], chunks[index]
-            if is_near and not chunk.has_field:
-                chunk.add_field()
-            if chunk.has_field:
-                count = tsdf.integrate(
-                    chunk.tsdf, near[index], cells[index], block_corners[index], offsets, readings,
-                    self._touched, self._scratch,
-                )  # fmt: skip
-                if count > 0:
-                    touched[key] = chunk, self._touched[:count].copy()
-                elif count == 0:
-                    self.chunks.changed(key)
-        return touched
+            if (chunk := chunks[index]).has_field or is_near:
+                of_chunk = chunk.field(), near[index], cells[index], block_corners[index]
+                calls[visible_keys[index]] = *of_chunk, offsets, readings
+        results = self._threads.starmap(tsdf.integrate, calls)
+        return {key: voxels for key, (voxels, has_changed) in results.items() if has_changed}
+
+    def _update_surface(
+        self,
+        touched: dict[Key, np.ndarray],
+        seen: Observation,
+        readings: Readings,
+        pose: Pose,
+        changes: Changes,
+    ) -> None:
+        """Moves the voxels' records onto the field's zero crossing, and updates their labels."""
+        chunks = {key: self.chunks.get(key) for key in touched}
+        known = {key: chunk.distances for key, chunk in chunks.items()}
+        cameras, calls = self._camera_in(touched, pose), {}
+        for key, chunk in chunks.items():
+            around = self._distances_around(key, known)
+            calls[key] = chunk.distances, around, chunk.rows, touched[key], cameras[key]
+        found = self._threads.starmap(surface.extract, calls)
+
+        # Records leave their cells in all chunks first, since the surface may cross a border.
+        self._departed.rows.fill(0)
+        view = readings, seen.colours, seen.costs, changes.keyframe, self._header.fusion == "plain"
+        labelling = {}
+        for key, (samples, left, fresh) in found.items():
+            self._remove(key, chunk := chunks[key], left, changes)
+            if len(samples):
+                chunk.make_room(fresh)
+                records = chunk.voxels, chunk.costs, chunk.rows, chunk.size
+                labelling[key] = *records, samples, key, self._departed, cameras[key], *view
+        for key, size in self._threads.starmap(labels.label, labelling).items():
+            chunks[key].size = size
+        changes.seen = list(labelling)
+        for key in chunks:
+            self.chunks.changed(key)
 
     def _blocks_near(
         self, readings: Readings, keys: np.ndarray, rotation: np.ndarray, position: np.ndarray
@@ -137,14 +143,15 @@ class Volume:
         by_chunk = marks.reshape(x, BLOCKS, y, BLOCKS, z, BLOCKS).transpose(0, 2, 4, 1, 3, 5)
         return by_chunk[tuple((keys - low).T)].reshape(len(keys), -1)
 
-    def _distances_around(self, key: Key) -> tuple[np.ndarray, ...]:
-        x, y, z = key
-        return tuple([self._distances((x + i, y + j, z + k)) for i, j, k in FACES])
-
-    def _distances(self, key: Key) -> np.ndarray:
-        region = self._region
-        chunks = region.around if region and key not in region.keys else self.chunks
-        return chunks.get(key).distances if key in chunks.sizes else NO_DISTANCES
+    def _distances_around(self, key: Key, known: dict[Key, np.ndarray]) -> tuple[np.ndarray, ...]:
+        """Returns the distances of a chunk's six neighbours, and adds them to those known."""
+        (x, y, z), region = key, self._region
+        around = [(x + i, y + j, z + k) for i, j, k in FACES]
+        for each in around:
+            if each not in known:
+                chunks = region.around if region and each not in region.keys else self.chunks
+                known[each] = chunks.get(each).distances if each in chunks.sizes else NO_DISTANCES
+        return tuple([known[each] for each in around])
 
     def _holds(self, keys: np.ndarray) -> np.ndarray | bool:
         region = self._region
@@ -162,18 +169,20 @@ class Volume:
         self, seen: Observation, readings: Readings, pose: Pose, jump: Jump, changes: Changes
     ) -> None:
         rotation, jump_voxels = pose[:3, :3].T.copy(), jump.size_m / self._header.voxel_size_m
-        for key in map(tuple, self.keys_in(seen.frustum, pose, 2 * jump.size_m).tolist()):
-            if self.chunks.sizes.get(key):
-                chunk = self.chunks.get(key)
-                cells = hidden_copies(
-                    chunk.voxels[: chunk.size], self._camera_in(key, pose), rotation, readings,
-                    seen.costs, jump.keyframe, jump_voxels,
-                )  # fmt: skip
-                if len(cells):
-                    self._remove(key, chunk, cells, changes)
-                    self.chunks.changed(key)
+        keys = map(tuple, self.keys_in(seen.frustum, pose, 2 * jump.size_m).tolist())
+        for key, camera_at in self._camera_in(filter(self.chunks.sizes.get, keys), pose).items():
+            chunk = self.chunks.get(key)
+            cells = hidden_copies(
+                chunk.voxels[: chunk.size], camera_at, rotation, readings, seen.costs,
+                jump.keyframe, jump_voxels,
+            )  # fmt: skip
+            if len(cells):
+                self._remove(key, chunk, cells, changes)
+                self.chunks.changed(key)
 
-    def _camera_in(self, key: Key, pose: Pose) -> tuple[float, float, float]:
-        """Returns the camera's position in the units of a voxel's position in this chunk."""
-        x, y, z = (pose[:3, 3] / self._side_m).tolist()
-        return (x - key[0]) * POSITIONS, (y - key[1]) * POSITIONS, (z - key[2]) * POSITIONS
+    def _camera_in(self, keys: Iterable[Key], pose: Pose) -> dict[Key, tuple[float, float, float]]:
+        """Returns the camera's position in each chunk, in the units of a voxel's position."""
+        x, y, z = (pose[:3, 3] / self._side_m * POSITIONS).tolist()
+        return {
+            (i, j, k): (x - i * POSITIONS, y - j * POSITIONS, z - k * POSITIONS) for i, j, k in keys
+        }

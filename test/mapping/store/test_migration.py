@@ -188,6 +188,7 @@ def test_the_released_map_opens_whole_and_resumes(real_data, tmp_path):
     original = real_data / "released/map.db"
     with StoredMap(path := shutil.copyfile(original, tmp_path / "map.db")) as stored:
         old, objects, size_m = stored.voxels(), stored.objects(), stored.voxel_size_m
+        assert (stored.floor_plan().occupancy == 100).any()
     with mapped([], path, voxel_size_m=size_m) as migrated:
         assert migrated.objects.objects == tuple(objects)
         assert share_in_place(voxels_of(migrated), old, size_m) > 0.85

@@ -1,11 +1,13 @@
 """A keyframe's images, in the form in which the map fuses and stores them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import cv2
 import numpy as np
 
+from pvmap.common.compiling import jit
 from pvmap.common.packing import pack, unpack
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame, depth_in_metres
@@ -36,9 +38,8 @@ class Observation:
         frame = labelled.frame
         if frame.camera != frame.camera.rectified:
             raise ValueError("Only rectified frames can be fused.")
-        millimetres = frame.depth * np.float32(MM_PER_M) + 0.5
         return cls(
-            np.where(millimetres < 1 << 16, millimetres, 0).astype(np.uint16),
+            _in_millimetres(frame.depth),
             frame.colours,
             frame.depth_camera.pinhole,
             view_costs(labelled.probabilities),
@@ -49,9 +50,12 @@ class Observation:
     @property
     def movers(self) -> np.ndarray:
         """A mask, of the costs' size, of where a moving class is more likely than not."""
-        return (self.costs[..., self.moving_channels] < EVEN_ODDS).any(axis=-1)
+        movers = np.zeros(self.costs.shape[:2], bool)
+        for channel in self.moving_channels.tolist():
+            movers |= self.costs[..., channel] < EVEN_ODDS
+        return movers
 
-    @property
+    @cached_property
     def frustum(self) -> Frustum:
         far_m = min(int(self.depth_mm.max()) / MM_PER_M, self.max_range_m)
         return Frustum.of(self.pinhole, self.depth_mm.shape, far_m)
@@ -91,3 +95,14 @@ class Observation:
             parts["max_range_m"].item(),
             parts["moving_channels"],
         )
+
+
+@jit()
+def _in_millimetres(depth: np.ndarray) -> np.ndarray:
+    """What is too far for 16 bits becomes 0."""
+    depth_mm = np.empty(depth.shape, np.uint16)
+    for v in range(depth.shape[0]):
+        for u in range(depth.shape[1]):
+            millimetres = depth[v, u] * np.float32(MM_PER_M) + np.float32(0.5)
+            depth_mm[v, u] = np.int32(millimetres) if millimetres < 1 << 16 else 0
+    return depth_mm

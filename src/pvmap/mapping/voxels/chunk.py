@@ -104,9 +104,12 @@ class Chunk:
             for name in ("channel", "confidence", "weight", "viewpoints"):
                 self.voxels[name][ours] = other.voxels[name][theirs]
 
-    def add_field(self) -> None:
-        self.tsdf, self.rows = np.zeros_like(NO_TSDF), np.zeros(SIDE**3, np.uint16)
-        self.distances = self.tsdf[0]
+    def field(self) -> np.ndarray:
+        """Returns the distances and weights, to be written to."""
+        if not self.has_field:
+            self.tsdf, self.rows = np.zeros(NO_TSDF.shape, np.int16), np.zeros(SIDE**3, np.uint16)
+            self.distances = self.tsdf[0]
+        return self.tsdf
 
     def make_room(self, count: int) -> None:
         """Grows the arrays, if needed, so that they can take so many more voxels."""

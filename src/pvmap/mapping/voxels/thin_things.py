@@ -9,7 +9,7 @@ from pvmap.common.compiling import jit
 from pvmap.mapping.voxels.readings import IS_FUSED
 
 WIDTH = 1.4  # in voxels: enough for views with slightly different poses to agree on one
-FAR = 1 << 20  # the depth of a pixel that is not fused
+FAR = np.int32(1 << 20)  # the depth of a pixel that is not fused
 
 
 def widen_thin_things(pixels: np.ndarray, sources: np.ndarray, voxel_at_1mm: np.ndarray) -> None:
@@ -23,10 +23,10 @@ def widen_thin_things(pixels: np.ndarray, sources: np.ndarray, voxel_at_1mm: np.
 def _outlines(pixels: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
     """Returns the fused depths, and where a foreground ends along the axis."""
     flat, step = pixels.reshape(-1), 1 if axis else pixels.shape[1]
-    depths, is_last = np.full(len(flat) + step, FAR, np.int32), np.empty(len(flat), np.bool_)
+    depths, is_last = np.empty(len(flat) + step, np.int32), np.empty(len(flat), np.bool_)
     for i in range(len(flat)):
-        depths[i] = flat[i] & 0xFFFF if flat[i] & IS_FUSED else FAR
-    following = depths[step:]
+        depths[i] = np.int32(flat[i] & 0xFFFF) if np.int32(flat[i] & IS_FUSED) else FAR
+    following, depths[len(flat) :] = depths[step:], FAR
     for i in range(len(flat)):
         is_last[i] = _is_before(depths[i], following[i])
     return depths, is_last
@@ -60,6 +60,6 @@ def _widen(
 
 
 @jit(inline="always")
-def _is_before(depth: int, other: int) -> bool:
+def _is_before(depth: int, other: int) -> np.bool_:
     """Tells whether a reading is well in front of another, or of a hole."""
-    return depth + (depth >> 4) < other
+    return np.int32(depth + (depth >> 4)) < other

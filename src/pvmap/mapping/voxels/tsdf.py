@@ -47,14 +47,16 @@ def mark_blocks(readings: Readings, T_box_camera: np.ndarray, marks: np.ndarray)
     (fx, fy, cx, cy), (height, width), m = readings.lens, readings.pixels.shape, T_box_camera
     codes = np.full((2, width + 1), -1, np.int32)  # equal for pixels that are near the same blocks
     steps, origin = (m[0, 0] / fx, m[1, 0] / fx, m[2, 0] / fx), (m[0, 3], m[1, 3], m[2, 3])
-    for v in range(height):
+    # A block reaches beyond its readings, so rows that are much closer than voxels add nothing.
+    skip = 2 if readings.max_depth <= fy else 1
+    for turn, v in enumerate(range(0, height, skip)):
         row, x, y = readings.pixels[v], -cx / fx, (np.float32(v) - cy) / fy
         firsts = (
             m[0, 0] * x + m[0, 1] * y + m[0, 2],
             m[1, 0] * x + m[1, 1] * y + m[1, 2],
             m[2, 0] * x + m[2, 1] * y + m[2, 2],
         )
-        before, code, above = codes[v & 1], codes[v & 1, 1:], codes[~v & 1, 1:]
+        before, code, above = codes[turn & 1], codes[turn & 1, 1:], codes[~turn & 1, 1:]
         for u in range(width):
             box = _blocks_near(row[u], u, firsts, steps, origin, readings.voxels_per_mm)
             (x0, x1), (y0, y1), (z0, z1) = box
@@ -90,7 +92,7 @@ def _span(origin: Float, ray: Float, depth: Float, noise: Float) -> tuple[Any, A
     return np.int32(low), np.int32(high)
 
 
-@loop_kernel
+@jit()
 def integrate(
     tsdf: np.ndarray,
     near_readings: np.ndarray,
@@ -98,32 +100,46 @@ def integrate(
     corners: np.ndarray,
     offsets: np.ndarray,
     readings: Readings,
-    touched: np.ndarray,
-    scratch: np.ndarray,
-) -> int:
+) -> tuple[np.ndarray, bool]:
     """Adds the readings to the blocks of one chunk that are near them, or observed and in view.
 
     `corners` are those of the blocks, and `offsets` those of a block's voxels, in the camera's
-    frame. `cells` are the chunk's from `free_space.observe`. Each touched voxel that is or was near
-    a surface gets a row in `touched`: its index, its place in the image, and how it was touched.
-    Returns the number of those, or -1 if the chunk is as it was.
+    frame. `cells` are the chunk's from `free_space.observe`. Returns a row for each touched voxel
+    that is or was near a surface: its index, its place in the image, and how it was touched. Also
+    tells whether any block was updated.
     """
+    blocks = np.flatnonzero(_wanted(tsdf[0], near_readings, cells))
+    touched = np.empty((len(blocks) * BLOCK_VOXELS, 3), np.int32)
+    scratch = np.empty((5, BLOCK_VOXELS), np.int32)
+    count = _integrate(tsdf, blocks, corners, offsets, readings, touched, scratch)
+    return touched[:count].copy(), len(blocks) > 0
+
+
+@loop_kernel
+def _integrate(
+    tsdf: np.ndarray,
+    blocks: np.ndarray,
+    corners: np.ndarray,
+    offsets: np.ndarray,
+    readings: Readings,
+    touched: np.ndarray,
+    scratch: np.ndarray,
+) -> int:
     depths, pixels = scratch[0].view(np.float32), scratch[1].view(np.uint32)
-    places, touches, listed, count = scratch[2], scratch[3], scratch[4], -1
-    for block in range(len(near_readings)):
+    places, touches, listed, count = scratch[2], scratch[3], scratch[4], 0
+    for block in blocks:
         start, end = block * BLOCK_VOXELS, (block + 1) * BLOCK_VOXELS
-        distances, weights, corner = tsdf[0, start:end], tsdf[1, start:end], corners[block]
-        if near_readings[block] or (_is_in_view(cells, block) and _holds_surface(distances)):
-            look_up(readings, (corner[0], corner[1], corner[2]), offsets, depths, places, pixels)
-            _update(distances, weights, depths, pixels, readings, touches)
-            found, count = np.uint32(0), max(count, 0)
-            for i in range(BLOCK_VOXELS):
-                listed[found] = i
-                found = np.uint32(found + (touches[i] != UNTOUCHED))
-            for k in range(found):
-                at = np.uint32(listed[k])
-                touched[count, 0], touched[count, 1] = start + at, places[at]
-                touched[count, 2], count = touches[at], count + 1
+        corner = corners[block, 0], corners[block, 1], corners[block, 2]
+        look_up(readings, corner, offsets, depths, places, pixels)
+        _update(tsdf[0, start:end], tsdf[1, start:end], depths, pixels, readings, touches)
+        found = np.uint32(0)
+        for i in range(BLOCK_VOXELS):
+            listed[found] = i
+            found = np.uint32(found + (touches[i] != UNTOUCHED))
+        for k in range(found):
+            at = np.uint32(listed[k])
+            touched[count, 0], touched[count, 1] = start + at, places[at]
+            touched[count, 2], count = touches[at], count + 1
     return count
 
 
@@ -141,21 +157,24 @@ def _update(
     A negative weight marks a voxel that the last view contradicted.
     """
     per_mm, sharp_depth = readings.voxels_per_mm, readings.lens[0] / SHARP_PIXELS
+    middle = HALF * (depths[0] + depths[-1])  # a block is small enough to have one noise
+    ratio, noise = middle / (HALF_WEIGHT_MM * per_mm), noise_at(middle, per_mm)
+    full_weight = FULL_WEIGHT / (ONE + ratio * ratio)
+    most_weight = MAX_WEIGHT if middle < sharp_depth else MORE_WEIGHT * full_weight
+    most_weight = most_weight if middle < readings.max_depth else -ONE  # that rays can see through
+    fading = ONE / (TRUNCATION - ONE + HALF * noise)
     for i in range(BLOCK_VOXELS):
         depth, free, slant = unpacked(pixels[i], per_mm)
-        z, state, noise = depths[i], np.float32(weights[i]), noise_at(depth, per_mm)
+        z, state = depths[i], np.float32(weights[i])
         old, old_weight = np.float32(distances[i]) * (ONE / DISTANCE_UNITS), abs(state)
         new, band = (depth - z) * slant, TRUNCATION + noise * slant
-        ratio = z * (ONE / (HALF_WEIGHT_MM * per_mm))
-        weight = FULL_WEIGHT / (ONE + ratio * ratio)
 
         is_read = (slant > 0) & (abs(new) <= band)
         is_clear = (depth > 0) & (free - z > TRUNCATION + noise)  # for the nearby pixels too
-        is_through = ~is_read & (is_clear | (new > band)) & (z < readings.max_depth)
-        is_through &= (z < sharp_depth) | (old_weight < MORE_WEIGHT * weight)
+        is_through = ~is_read & (is_clear | (new > band)) & (old_weight <= most_weight)
         is_seen = is_read | is_through
-        fade = min(ONE, (band + new) / (band - ONE))  # behind a surface, a reading is only a guess
-        weight = max(weight * (max(fade * fade, MIN_FADE) * slant if is_read else ONE), ONE)
+        fade = min(ONE, (band + new) * fading)  # behind a surface, a reading is only a guess
+        weight = max(full_weight * (max(fade * fade, MIN_FADE) * slant if is_read else ONE), ONE)
         new = min(new, TRUNCATION) if is_read else TRUNCATION
 
         has_gone = is_through & is_clear & (old < NEAR_SURFACE)
@@ -172,6 +191,16 @@ def _update(
         is_near = (abs(mean) < ONE) | ((state != 0) & (abs(old) < ONE))
         touch = SEEN_THROUGH if is_through else SHOWN if abs(new) < HALF * band else READ
         touches[i] = touch if is_seen & is_near else UNTOUCHED
+
+
+@jit()
+def _wanted(distances: np.ndarray, near_readings: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Returns a mask of the blocks that are near a reading, or that rays may clear."""
+    wanted = near_readings.copy()
+    for block in range(len(wanted)):
+        if not wanted[block] and _is_in_view(cells, block):
+            wanted[block] = _holds_surface(distances[block * BLOCK_VOXELS :][:BLOCK_VOXELS])
+    return wanted
 
 
 @jit(inline="always")
