@@ -65,6 +65,30 @@ def test_a_grid_kept_up_keyframe_by_keyframe_is_the_one_made_from_scratch(live, 
     assert differing < 0.001 * np.count_nonzero(fresh.occupancy != UNKNOWN)
 
 
+def test_a_large_change_is_drawn_a_tile_at_a_time_and_ends_as_if_drawn_at_once(monkeypatch):
+    monkeypatch.setattr(grid_layer, "TILE", 64)
+    crate, front = box((1.9, 2.2), (-0.3, 0.3), (0, 0.6)), ((1.8, 2), (-0.1, 0.1))
+    with mapped(glances(HALL), voxel_size_m=0.025) as semantic_map:
+        layer, path = GridLayer(semantic_map.file.header, GridSettings()), np.empty((0, 3))
+
+        def take_in():
+            chunks = semantic_map.volume.chunks
+            layer.apply({key: layer.summarise(chunks.surface(key)) for key in chunks.sizes})
+
+        take_in()
+        (before,) = layer.grids(up := semantic_map.up(), path)
+        for keyframe in glances([*HALL, crate], first=2):
+            semantic_map.fuse(*keyframe)
+        take_in()
+        steps = []
+        while not layer.is_current:
+            steps += layer.grids(up, path, in_steps=True)
+        take_in()
+        (at_once,) = layer.grids(up, path)
+    assert len(steps) > 3 and OCCUPIED in shown(at_once, front) - shown(before, front)
+    np.testing.assert_array_equal(steps[-1].occupancy, at_once.occupancy)
+
+
 def test_a_long_platform_is_ground_to_its_end_once_its_ramp_has_been_seen():
     platform = box((3.4, 16), (-1.5, 1.5), (0, 0.2), TABLE)
     scene = [slab((-2, 1)), *ramp((1, 3.4), (-1.5, 1.5), (0, 0.2), TABLE, 0.02), platform]

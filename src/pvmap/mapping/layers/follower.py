@@ -55,8 +55,7 @@ class Follower(Generic[Summary]):
         while self._backlog and time.monotonic() < end_s:
             key = self._backlog.pop()
             self._staged[key] = self._layer.summarise(self._read(key))
-        if not self._backlog:
-            ready, self._staged = self._staged | ready, {}
-        if ready:
-            self._layer.apply(ready)
-        return bool(ready)
+        staged, self._staged = ({}, self._staged) if self._backlog else (self._staged, {})
+        for summaries in filter(None, (staged, ready)):  # apart, as they may lie far apart
+            self._layer.apply(summaries)
+        return bool(staged or ready)

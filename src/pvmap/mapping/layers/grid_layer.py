@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -57,14 +57,13 @@ class GridLayer:
         self._project = Projector(header, self._resolution_m, barred)
         has_floor = "floor" in map(str.casefold, header.classes.names.values())
         self._by_labels = settings.find_floor and has_floor
-        self._store, self._trail = (
-            ColumnStore(size_m, self._resolution_m),
-            Trail(self._resolution_m),
-        )
+        self._store = ColumnStore(size_m, self._resolution_m)
+        self._trail = Trail(self._resolution_m)
         self._storeys: list[Storey] = []
         self._bounds = Window(0, 0, 0, 0)
         self._content: Window | None = None  # around all that has been seen
-        self._dirty: Window | None = None
+        self._dirty: list[Window] = []
+        self._backlog: set[Window] = set()  # tiles of changes that are too large to draw at once
 
     def summarise(self, surface: Surface) -> Columns:
         return self._project(surface)
@@ -85,16 +84,27 @@ class GridLayer:
             _say_once("No class is named floor, so the grid takes the plane z = 0 for the floor.")
         return [0.0]
 
-    def grids(self, up: Up, path: np.ndarray) -> list[Grid]:
-        """Returns a grid for each storey, from the lowest. `path` has the camera's positions."""
+    @property
+    def is_current(self) -> bool:
+        """Whether the last grids showed all changes."""
+        return not (self._dirty or self._backlog)
+
+    def grids(self, up: Up, path: np.ndarray, in_steps: bool = False) -> list[Grid]:
+        """Returns a grid for each storey, from the lowest. `path` has the camera's positions.
+
+        With `in_steps`, each call draws small changes, but only one tile of a large one.
+        """
         heights_m = self.storeys_m(up)
         if len(changed := self._trail.follow(path)):
             self._touch(changed)
         self._arrange(heights_m)
-        if dirty := self._dirty:
-            for storey in self._storeys:
-                self._redraw(storey, dirty)
-            self._dirty = None
+        while self._backlog:
+            self._dirty.append(self._backlog.pop())
+            if in_steps:
+                break
+        for storey, dirty in product(self._storeys, self._dirty):
+            self._redraw(storey, dirty)
+        self._dirty = []
         x_m, y_m = (round(cell * self._resolution_m, 6) for cell in self._bounds[:2])
         return [
             Grid(self._resolution_m, (x_m, y_m, z_m), each.occupancy.copy(), each.keepout.copy())
@@ -109,7 +119,13 @@ class GridLayer:
 
     def _touch(self, cells: np.ndarray) -> None:
         window = Window.around(np.floor(cells))
-        self._dirty, self._content = window.joined(self._dirty), window.joined(self._content)
+        self._content, step = window.joined(self._content), TILE // 2
+        if max(window.shape) > TILE:
+            self._backlog.update(tile.within(window) for tile in window.snapped(step).tiles(step))
+        elif self._dirty and max((both := window.joined(self._dirty[-1])).shape) <= TILE:
+            self._dirty[-1] = both
+        else:
+            self._dirty.append(window)
 
     def _wanted_bounds(self) -> Window:
         content = self._content or Window(0, 0, 1, 1)
@@ -124,7 +140,8 @@ class GridLayer:
         if len(old_m) != len(heights_m) or not np.allclose(old_m, heights_m, 0, SAME_STOREY_M):
             limits_m = [-np.inf, *(sum(pair) / 2 for pair in pairwise(heights_m)), np.inf]
             bands = zip(heights_m, pairwise(limits_m), strict=True)
-            self._storeys, self._dirty = [Storey(*band, bounds) for band in bands], bounds
+            self._storeys, self._dirty = [Storey(*band, bounds) for band in bands], [bounds]
+            self._backlog.clear()
         elif bounds != self._bounds:
             self._storeys = [storey.grown(self._bounds, bounds) for storey in self._storeys]
         self._bounds = bounds

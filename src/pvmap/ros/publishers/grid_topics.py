@@ -45,7 +45,8 @@ class GridTopics:
         self._has_begun |= self.follower.is_whole  # a part of a stored map would mislead a planner
         if not (self.is_due and self._has_begun):
             return
-        grids, self.is_due = self._grids(), False
+        grids = self._grids()
+        self.is_due = bool(grids) and not self._layer.is_current
         # A latched grid that is no longer kept up would show new obstacles as free.
         for storey in self._shown.keys() - grids.keys():
             unknown = np.full_like((old := self._shown[storey]).occupancy, UNKNOWN)
@@ -60,7 +61,7 @@ class GridTopics:
         poses = [pose for k in keyframes if (pose := k.T_volume_camera) is not None]
         path = np.reshape([pose[:3, 3] for pose in poses], (-1, 3))
         try:
-            grids, self.problem = self._layer.grids(self._map.up(), path), ""
+            grids, self.problem = self._layer.grids(self._map.up(), path, in_steps=True), ""
         except NoGridError as error:
             self.problem = str(error) if len(path) else ""
             return {}

@@ -52,7 +52,7 @@ class MapTopics:
     def is_busy(self) -> bool:
         """Whether a topic is yet to show the map as it is."""
         is_reading = self._follower.is_busy or self.grids.follower.is_busy
-        return self._is_due or is_reading or not self._sending.done()
+        return self._is_due or self.grids.is_due or is_reading or not self._sending.done()
 
     def update(self, seconds: float) -> None:
         """Publishes what has changed: the grids at once, and the clouds once a second."""
