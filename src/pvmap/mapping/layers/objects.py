@@ -75,8 +75,9 @@ def find_objects(
 ) -> Objects:
     """Clusters downsampled voxels into objects. Each inherits the id of an old one it overlaps."""
     found, next_id = [], before.next_id
+    is_trusted = (cubes.confidence >= MIN_CONFIDENCE) & (cubes.views > 0)
     for label, name in classes.names.items():
-        ours = cubes[(cubes.labels == label) & (cubes.confidence >= MIN_CONFIDENCE)]
+        ours = cubes[(cubes.labels == label) & is_trusted]
         fresh = [_described(part, name, voxel_size_m) for part in _connected(ours, cube_m)]
         ids = _inherited_ids(fresh, [old for old in before.objects if old.label == label])
         for index, thing in enumerate(fresh):

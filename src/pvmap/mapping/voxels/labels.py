@@ -11,6 +11,7 @@ from pvmap.mapping.voxels.readings import BLEED, Readings
 
 NEW_VIEWPOINT = np.cos(np.radians(12))
 SLOT_BITS, AHEAD = 16, 6
+DOUBT = 0.5  # the exponent of a doubtful view's probabilities
 AXIS_STEPS = np.array([1 << 42, 1 << 21, 1])  # make one number of a voxel's coordinates
 
 
@@ -118,6 +119,7 @@ def label(
             keep, gain = bayes.calibrated_exponents(
                 voxel.weight, voxel.viewpoints, weight, viewpoints
             )
+        gain *= 1.0 if is_sound else DOUBT
         v, u = divmod(np.uint32(sample.pixel + sources[sample.pixel]), np.uint32(width))
         cell = int((v + 0.5) * per_row) * grid_columns + int((u + 0.5) * per_column)
         voxel.channel, confidence = bayes.update(costs, row, seen, cell, keep, gain)
