@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pvmap.common.files import remove, sync, temporaries, temporary
+from pvmap.common.files import remove, replacing, sync, temporaries, temporary
 from pvmap.mapping.keyframe_log import KeyframeLog
 from pvmap.mapping.rebuild import Migration
 from pvmap.mapping.store import sqlite_logs
-from pvmap.mapping.store.folder_layout import DATABASE, KEPT, dated_name
+from pvmap.mapping.store.folder_layout import DATABASE, FILES, KEPT, dated_name
 from pvmap.mapping.store.map_file import FORMAT, Header, MapFile
 from pvmap.mapping.store.pager import Pager
 from pvmap.mapping.volume import Volume
@@ -62,7 +62,7 @@ def in_current_format(file: MapFile) -> Iterator[MapFile]:
 
 
 def _keep_original(path: Path) -> Path:
-    """Returns a copy of the map under a dated name, which an earlier attempt may have made."""
+    """Copies the map and its files to a dated name, unless an earlier attempt has done so."""
     sqlite_logs.prepare_to_move(path)
     kept = dated_name(path.parent).with_suffix(".db")
     for earlier in kept.parent.glob("map_*.db"):
@@ -70,6 +70,10 @@ def _keep_original(path: Path) -> Path:
             return earlier
     for abandoned in temporaries(path.parent, [path.name]):
         remove(abandoned)
+    for name in FILES[1:]:  # the run will replace them
+        if (file := path.with_name(name)).is_file():
+            with replacing(kept.with_suffix("") / name) as partial:
+                shutil.copyfile(file, partial)
     with temporary(path) as partial:
         shutil.copyfile(path, partial)
         sync(partial)

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
-from mapping.layers.sites import ASKEW, HANDHELD, ROBOT, SITES, cells_in
+from mapping.layers.sites import ASKEW, HANDHELD, ROBOT, SITES, Site, cells_in, slab, walls
 from mapping.maps import mapped
 
 from pvmap.mapping.layers.grid import FREE, OCCUPIED
@@ -55,3 +56,17 @@ def test_nothing_is_free_in_the_strip_that_a_step_hides_from_a_low_camera():
 def test_a_walk_down_the_stairs_does_not_free_them():
     site = replace(SITES["stairwell"], stops=[(0, 0, 0, 0), (2.5, 0, 0, 0), (4.5, 0, -1.2, 0)])
     assert site.faults(grid_of(site.keyframes())) == []
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_step_of_nine_centimetres_stays_though_low_views_round_it_off(seed):
+    site = Site(
+        [*walls(), slab((-1, 2.5)), slab((2.5, 6), -0.09)],
+        [(-0.9, 0, 0, 0), (1.5, 0, 0, 0), (1.5, 0, 0, 40)],
+        barriers=[((2.3, 2.9), (-0.7, 0.7))],
+    )
+    keyframes = site.keyframes((0.35, 3), noisy=True, seed=seed)
+    level = [
+        (view, pose - np.eye(4, k=1) * [0, 0, 0, pose[2, 3] - 0.35]) for view, pose in keyframes
+    ]
+    assert site.faults(grid_of(level)) == []

@@ -107,6 +107,14 @@ def test_it_resumes_with_its_labels_and_ids_and_the_original_comes_back(path, ca
     assert path.read_bytes() == ORIGINAL.read_bytes()
 
 
+def test_the_files_beside_it_come_back_with_the_original(path):
+    path.with_name("trajectory.txt").write_text("as it was")
+    resumed(path).close()
+    path.with_name("trajectory.txt").write_text("of the later run")
+    in_process("restore", *path.parent.glob("map_*.db"))
+    assert path.with_name("trajectory.txt").read_text() == "as it was"
+
+
 def test_its_mapped_frames_stay_mapped(path):
     with closing(MapFile(path, writable=True)) as file:
         MappedFrames(file, "walk").add([5, 7])

@@ -22,6 +22,7 @@ PATH_FRINGE = 0.25  # the same where the robot has passed
 ROUGH_M, MIN_ROUGH = 0.2, 0.125  # floor is rough if this share of it, so near around, is raised
 RAY_HEIGHT_M, RAY_BRIDGED_M = 0.15, 0.5  # rays so low vouch for ground so near to seen ground
 OVERSHOOT_M = 0.1  # a fused surface may reach so far beyond the real one's edge
+ROUNDED_M = 0.2  # so far on each side of a step, its edge may be rounded
 RAY_BELOW_M, MAX_STEP_DOWN_M, MIN_BRINK_M = 0.1, 0.6, 0.24
 
 
@@ -73,7 +74,7 @@ def draw(
     occupancy = np.full(scene.window.shape, UNKNOWN, np.int8)
     occupancy[_drivable(relief, has_surface) & ~is_void] = FREE
     occupancy[is_obstacle | is_brink] = OCCUPIED
-    return occupancy, np.where(_zones(relief), np.int8(OCCUPIED), np.int8(UNKNOWN))
+    return occupancy, np.where(_zones(relief, voxel_size_m), np.int8(OCCUPIED), np.int8(UNKNOWN))
 
 
 def _obstacles(relief: Relief, voxel_size_m: float) -> tuple[np.ndarray, np.ndarray]:
@@ -119,11 +120,24 @@ def _drops(relief: Relief, is_obstacle: np.ndarray) -> tuple[np.ndarray, np.ndar
     is_open = is_unseen & (has_lower | relief.is_crossed(-RAY_BELOW_M) & relief.is_crossed(0))
     unseen_rise_m = 2 * MAX_SLOPE * (relief.away_m - SMOOTHING_M).clip(0)  # as of a hidden ramp
     is_drop = (is_open & relief.is_near & ~is_obstacle) | (relief.rise_m > step_m + unseen_rise_m)
+    is_drop |= _is_rounded_step(relief) & ~is_obstacle
     is_drop &= _sum_around(is_drop.astype(np.float32), speckle) * resolution_m >= MIN_BRINK_M
     reach = np.where(is_drop, relief.away_m / resolution_m + speckle + 1, 0).astype(np.uint8)
     is_hidden = _grown(reach, is_unseen & ~is_obstacle)
     is_brink = _dilated(is_hidden & is_unseen, relief.cells(OVERSHOOT_M)) & relief.is_seen
     return is_drop | is_brink, is_open | is_hidden
+
+
+def _is_rounded_step(relief: Relief) -> np.ndarray:
+    """Returns the cells between two levels of ground, where fusion has made a low step a slope."""
+    scene, window = relief.scene, square(relief.cells(ROUNDED_M))
+    is_known = scene.is_ground & ~np.isnan(scene.heights)
+    counts = _sum_around(is_known.astype(np.float32), 1)
+    heights = _sum_around(np.where(is_known, scene.heights, np.float32(0)), 1) / counts.clip(1)
+    is_known &= counts > 4.5  # a mean of a few cells, as the extremes of noise would make steps
+    highest = cv2.dilate(np.where(is_known, heights, np.float32(-1e9)), window)
+    lowest = cv2.erode(np.where(is_known, heights, np.float32(1e9)), window)
+    return ~scene.is_ground & (highest - lowest > relief.settings.min_height_m)
 
 
 def _drivable(relief: Relief, has_surface: np.ndarray) -> np.ndarray:
@@ -137,11 +151,12 @@ def _drivable(relief: Relief, has_surface: np.ndarray) -> np.ndarray:
     return is_free & (~is_rim | is_crossed | relief.scene.is_path) & ~has_surface
 
 
-def _zones(relief: Relief) -> np.ndarray:
-    """Returns the cells within the margin of a class to keep out of."""
+def _zones(relief: Relief, voxel_size_m: float) -> np.ndarray:
+    """Returns the cells within the margin of a class to keep out of, but not of its speckles."""
     settings = relief.settings
     is_reachable = (relief.high > -relief.step_m) & (relief.low <= settings.max_height_m)
-    is_barred = relief.total(is_reachable * relief.scene.spans[:, BARRED]) > 0
+    area_m2 = relief.total(is_reachable * relief.scene.spans[:, BARRED]) * voxel_size_m**2
+    is_barred = (area_m2 > 0) & (_sum_around(area_m2, relief.cells(SPECKLE_M)) >= MIN_OBSTACLE_M2)
     margin = int(np.ceil(settings.keepout_margin_m / settings.resolution_m))
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, square(margin).shape)
     return cv2.dilate(is_barred.view(np.uint8), disc)
