@@ -6,7 +6,7 @@ This measures the median time to fuse a 320x240 keyframe into 2 cm voxels. To gr
 second keyframe of the recording is fused in ten copies, side by side. The first copy and the last
 ("At ten times the size") are timed. "Against ours" divides the first time by pvmap's.
 
-The systems do different work. pvmap fuses 40 classes and clears what has gone. Open3D's
+The systems do different work. pvmap keeps a distance field, 40 classes and free space. Open3D's
 VoxelBlockGrid keeps geometry and colour, with the fastest of the settings tried. OctoMap keeps
 occupancy and free space, and runs only if `pyoctomap` is installed. Only pvmap saves its map, after
 every five keyframes. The last row gives that extra time for each keyframe.
