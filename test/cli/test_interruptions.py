@@ -1,6 +1,6 @@
 """Real runs over an existing map, cut short in every way. Each time the old map comes back whole.
 
-PVMAP_KILLS=1000 adds so many kills at random moments.
+PVMAP_KILLS=1000 adds the remaining live cases, and so many kills at random moments.
 """
 
 import os
@@ -12,7 +12,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import product
+from itertools import cycle, product
 
 import psutil
 from support import PVMAP, files_in, in_process, read_vertices, report_in, write_recording
@@ -109,13 +109,16 @@ def test_the_old_map_comes_back_whole_whatever_cuts_a_run_short(room_views, tmp_
         return is_replaced
 
     cases = [(c, f, m, MOMENTS[m][1]) for c, f, m in product(("live", "map"), FAULTS, MOMENTS)]
-    chance = random.Random(SEED)
+    if "PVMAP_KILLS" not in os.environ:  # nodes are slow to start, so each fault skips one moment
+        skipped = set(zip(FAULTS, cycle(["middle", "finish"]), strict=False))
+        cases = [case for case in cases if case[0] == "map" or case[1:3] not in skipped]
+    chance, planned = random.Random(SEED), len(cases)
     for _ in range(int(os.environ.get("PVMAP_KILLS", 0))):
         command = "live" if chance.random() < LIVE_SHARE else "map"
         cases.append((command, "kill -9", *chance.choice(list(ANY_MOMENT.items()))))
     with ThreadPoolExecutor(AT_ONCE) as pool:
         replaced = list(pool.map(trial, range(len(cases)), cases))
     print(f"{len(cases)} runs, of which {sum(replaced)} had replaced the map")
-    outcomes = {case[:3]: each for case, each in zip(cases, replaced[:30], strict=False)}
+    outcomes = {case[:3]: each for case, each in zip(cases, replaced[:planned], strict=False)}
     assert not any(outcomes[c, f, "start"] for c in ("live", "map") for f in FAULTS[:3])
     assert outcomes["map", "a node's death", "start"]

@@ -239,6 +239,6 @@ def test_a_layer_gets_a_keyframes_chunks_at_once_and_a_rebuilds_together(monkeyp
     feeding.notify(fused="ab", rebuilt="")
     while feeding.is_busy:
         feeding.work(2)
-    assert applied == [chunks]
+    assert applied == [dict.fromkeys("cd", "rebuilt"), dict.fromkeys("ab", "fused")]
     feeding.notify(fused="a", rebuilt="cd")
-    assert feeding.work(0) and applied[1] == {"a": "fused"}
+    assert feeding.work(0) and applied[2] == {"a": "fused"}

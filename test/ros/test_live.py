@@ -51,9 +51,10 @@ def test_the_nodes_make_the_offline_map_and_serve_a_late_subscriber(
     room_folder, tmp_path, own_slam
 ):
     offline, live = tmp_path / "offline", tmp_path / "2024: live"
-    poses = [] if own_slam else ["--poses", room_folder / "groundtruth.txt"]
-    in_process("map", room_folder, *poses, "--out", offline)
-    command = [*PVMAP, "live", room_folder, *poses, "--rate", "0.25", "--hold", "--out", live]
+    given = ["--poses", room_folder / "groundtruth.txt", "--model", "fast"]
+    options, rate = ([], "0.25") if own_slam else (given, "0.5")
+    in_process("map", room_folder, *options, "--out", offline)
+    command = [*PVMAP, "live", room_folder, *options, "--rate", rate, "--hold", "--out", live]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
         try:
             assert any("stays published" in line for line in run.stderr)
