@@ -31,7 +31,17 @@ def sheet(low, high, normal, colour=GREY, label=WALL):
     centres = (np.stack(np.meshgrid(*cells), -1).reshape(-1, 3) + 0.5) * VOXEL_M
     each = np.ones(len(centres), np.uint8)
     colours, normals = np.outer(each, colour).astype("u1"), np.outer(each, normal).astype("i1")
-    return Voxels(centres.astype("f4"), colours, label * each, each, 0 * each, each, 127 * normals)
+    return Voxels(
+        centres.astype("f4"),
+        colours,
+        label * each,
+        each,
+        0 * each,
+        each,
+        127 * normals,
+        0 * each,
+        label * each,
+    )
 
 
 def hall(x=4, y=3, z=0, floor=RED):

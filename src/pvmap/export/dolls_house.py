@@ -18,8 +18,7 @@ from pvmap.export.splatting import (
 )
 from pvmap.export.surfels import Surfels
 from pvmap.geometry.up import Z
-from pvmap.mapping.layers.objects import STRUCTURE
-from pvmap.semantics.classes import ClassTable
+from pvmap.semantics.classes import STRUCTURE, ClassTable
 
 ELEVATION = np.radians(36)
 OFF_THE_WALLS, OFF_A_CORRIDOR = np.radians([32, 12])  # the latter in a long, low panel

@@ -15,7 +15,7 @@ from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import LEVELLED, SURE, Up, Z, degrees_between
 from pvmap.mapping.keyframe_log import KeyframeLog
-from pvmap.mapping.layers.objects import Objects
+from pvmap.mapping.layers.objects.records import Objects
 from pvmap.mapping.map_up import store_up, stored_up, up_of
 from pvmap.mapping.migration import in_current_format, open_for_writing
 from pvmap.mapping.rebuild import Rebuild, Refining

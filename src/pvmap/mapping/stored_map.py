@@ -14,10 +14,10 @@ from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import UNSURE, Up
-from pvmap.mapping.layers import objects
 from pvmap.mapping.layers.grid import Grid, largest
 from pvmap.mapping.layers.grid_layer import GridLayer
-from pvmap.mapping.layers.objects import MapObject, Objects
+from pvmap.mapping.layers.objects import components as objects
+from pvmap.mapping.layers.objects.records import MapObject, Objects
 from pvmap.mapping.map_up import up_of
 from pvmap.mapping.migration import in_current_format
 from pvmap.mapping.store.folder_layout import DATABASE
@@ -26,6 +26,7 @@ from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.mapping.voxels.bayes import posterior
 from pvmap.mapping.voxels.chunk import SIDE, Chunk, Key
 from pvmap.mapping.voxels.free_space import Occupancy, occupancy_at
+from pvmap.semantics.classes import STRUCTURE
 from pvmap.settings import GridSettings
 
 PART_VOXELS = 200_000
@@ -175,6 +176,12 @@ class StoredMap:
             ]
         return things
 
+    def voxels_of(self, thing: MapObject) -> Voxels:
+        """Returns an object's own voxels."""
+        near = self.voxels((thing.corners[0], thing.corners[1]))
+        is_older = thing.first_seen_ns is None  # format 1, whose voxels do not know their objects
+        return near[near.labels == thing.label if is_older else near.objects == thing.id]
+
     def nearest(self, name: str, point: Point) -> MapObject | None:
         """Returns the object of the named class whose box is nearest to the point, if any."""
         start = _checked(point).tolist()
@@ -243,9 +250,7 @@ class StoredMap:
         """Clusters the voxels into objects, which inherit the ids of those in `before`."""
         doublings = np.clip(np.rint(np.log2(objects.CUBE_M / self.voxel_size_m)), 0, None)
         cube_m = float(self.voxel_size_m * 2**doublings)
-        structure = [
-            id for id, n in self.classes.names.items() if n.casefold() in objects.STRUCTURE
-        ]
+        structure = [id for id, n in self.classes.names.items() if n.casefold() in STRUCTURE]
         cubes = (part[~np.isin(part.labels, structure)].thinned(cube_m) for part in self.parts())
         return objects.find_objects(
             Voxels.joined(cubes), cube_m, self.voxel_size_m, self.classes, before

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 from pvmap.common.meter import Meter
 from pvmap.geometry.poses import Pose
-from pvmap.mapping.layers.objects import Objects
+from pvmap.mapping.layers.objects.records import Objects
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.mapping.stored_map import StoredMap

@@ -19,6 +19,7 @@ from pvmap.errors import InputError
 NYU40 = CONFIG / "classes" / "nyu40.csv"
 SUN_RGBD_CLASSES = 37  # SUN RGB-D uses the first 37 classes of NYU-40
 UNKNOWN = 0
+STRUCTURE = ("wall", "floor", "ceiling", "other structure")  # these do not form objects
 GOLDEN_RATIO = 0.618034
 
 

@@ -26,6 +26,8 @@ class Voxels:
     )  # float32: how well it has been seen, from 1 for once, up to 8; 0 for only doubtfully
     keyframes: np.ndarray  # the id of the last keyframe that saw it
     normals: np.ndarray  # (n, 3) int8, of length UNIT, towards free space; zeros if unknown
+    objects: np.ndarray  # uint32: the id of the object that it is part of, or 0
+    raw_labels: np.ndarray  # the class ids by each voxel's own evidence alone
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -36,14 +38,18 @@ class Voxels:
     @classmethod
     def of_chunk(cls, key: Key, records: np.ndarray, ids: np.ndarray, voxel_size_m: float) -> Self:
         """Decodes a chunk's VOXEL records. `ids` gives the class id of each channel."""
+        is_judged = records["judged_confidence"] > 0
+        confidence = np.where(is_judged, records["judged_confidence"], records["confidence"])
         return cls(
             centres_of(key, cells_of(records), voxel_size_m),
             np.column_stack([records[colour] for colour in ("red", "green", "blue")]),
-            ids[records["channel"]],
-            records["confidence"] / np.float32(CERTAIN),
+            ids[np.where(is_judged, records["judged_channel"], records["channel"])],
+            confidence / np.float32(CERTAIN),
             records["weight"] / np.float32(NEW_VIEW_WEIGHT),
             records["keyframe"].copy(),
             np.column_stack([records[f"normal_{axis}"] for axis in "xyz"]),
+            records["object"].copy(),
+            ids[records["channel"]],
         )
 
     @classmethod

@@ -36,6 +36,10 @@ VOXEL = np.dtype(
         ("viewpoints", "u1"),
         ("weight", "u1"),  # of the views so far
         *((f"normal_{axis}", "i1") for axis in "xyz"),  # towards free space; zero if unknown
+        # From the objects layer, which judges the class of each object or stretch of structure.
+        ("object", "<u4"),  # its id, or 0
+        ("judged_channel", "<u2"),
+        ("judged_confidence", "<u2"),  # 0 if the voxel's own likeliest class stands
     ],
     align=True,
 )
@@ -134,7 +138,10 @@ class Chunk:
 
 
 def unpack_voxels(packed: bytes) -> np.ndarray:
-    return unpack(packed)["byte_planes"].T.copy().view(VOXEL)[:, 0]
+    planes = unpack(packed)["byte_planes"]
+    records = np.zeros((planes.shape[1], VOXEL.itemsize), np.uint8)
+    records[:, : len(planes)] = planes.T  # format 1 lacks the last fields
+    return records.view(VOXEL)[:, 0]
 
 
 def unpack_tsdf(packed: bytes) -> np.ndarray:

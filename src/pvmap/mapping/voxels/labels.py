@@ -147,6 +147,7 @@ def _start(
             _copy(departed.voxels, departed.costs, kept, voxels, costs, row)
             return
     costs[row], voxels[row].weight, voxels[row].viewpoints = 0, 0, 0
+    voxels[row].object = voxels[row].judged_channel = voxels[row].judged_confidence = 0
 
 
 @jit(inline="always")

@@ -11,7 +11,7 @@ from std_msgs.msg import Header, String
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import Z
 from pvmap.mapping.layers.follower import Follower
-from pvmap.mapping.layers.objects import Objects
+from pvmap.mapping.layers.objects.records import Objects
 from pvmap.mapping.layers.overview import Overview
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.stored_map import StoredMap

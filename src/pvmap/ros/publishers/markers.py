@@ -5,7 +5,7 @@ from geometry_msgs.msg import Point, Pose, Vector3
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from pvmap.mapping.layers.objects import Objects
+from pvmap.mapping.layers.objects.records import Objects
 from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.semantics.classes import ClassTable
 

@@ -1,73 +1,20 @@
 """Finds objects as connected components of one class, with ids that last as the map changes."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
-from typing import Literal
-
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from pvmap.geometry.poses import Pose, transform
+from pvmap.mapping.layers.objects.records import MapObject, Objects, OrientedBox, rounded
 from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.semantics.classes import ClassTable
 
-STRUCTURE = ("wall", "floor", "ceiling", "other structure")
 CUBE_M = 0.05  # voxels are downsampled to about this size before clustering
 REACH_CUBES = 2.3  # so one empty cube is bridged, as on a surface that was seen at a low angle
 MIN_CUBES = 20
 MIN_CONFIDENCE = 0.4
 SLACK_M = 0.05
 MIN_SHARED = 0.3  # of the smaller box, for two to be the same object
-Point = tuple[float, float, float]
-
-
-class MapObject(BaseModel):
-    """One object, with its class and its axis-aligned bounding box in metres."""
-
-    model_config = ConfigDict(frozen=True)
-
-    id: int
-    label: int
-    name: str
-    centre: Point  # of its box, which lies along the map's axes
-    size: Point
-    confidence: float
-    keyframe: int  # the id of a keyframe that saw it, and with which it moves
-
-    @property
-    def corners(self) -> np.ndarray:
-        """The lowest and the highest corner of the box, as a (2, 3) array."""
-        return np.add(self.centre, np.outer([-0.5, 0.5], self.size))
-
-    def distance_to(self, point: Sequence[float]) -> float:
-        """Returns the distance from a point to the box, which is zero inside it."""
-        return float(np.linalg.norm(np.clip(point, *self.corners) - point))
-
-    def moved(self, move: Pose) -> "MapObject":
-        """Returns a copy whose centre is transformed by `move`."""
-        return self.model_copy(update={"centre": _point(transform(move, np.array(self.centre)))})
-
-
-class Objects(BaseModel):
-    """All objects of a map, as they are stored and exported."""
-
-    model_config = ConfigDict(frozen=True)
-
-    version: Literal[1] = 1
-    next_id: int = 1  # an id is never reused
-    objects: tuple[MapObject, ...] = ()
-
-    def moved(self, moves: dict[int, Pose]) -> "Objects":
-        """Returns a copy in which each object has moved with its keyframe, or the next one kept."""
-        ids = sorted(moves)
-        if not ids:
-            return self
-        keyframes = (ids[min(bisect_left(ids, t.keyframe), len(ids) - 1)] for t in self.objects)
-        moved = (t.moved(moves[id]) for t, id in zip(self.objects, keyframes, strict=True))
-        return self.model_copy(update={"objects": tuple(moved)})
 
 
 def find_objects(
@@ -103,8 +50,9 @@ def _described(part: Voxels, name: str, voxel_size_m: float) -> MapObject:
         id=0,
         label=int(part.labels[0]),
         name=name,
-        centre=_point((low + high) / 2),
-        size=_point(high - low + voxel_size_m),
+        centre=rounded((low + high) / 2),
+        size=rounded(high - low + voxel_size_m),
+        box=OrientedBox(centre=rounded((low + high) / 2), size=rounded(high - low + voxel_size_m)),
         confidence=round(float(part.confidence.mean()), 3),
         keyframe=int(np.sort(part.keyframes)[len(part) // 2]),
     )
@@ -130,8 +78,3 @@ def _inherited_ids(fresh: list[MapObject], old: list[MapObject]) -> dict[int, in
             ids[index] = id
             taken.add(id)
     return ids
-
-
-def _point(values: np.ndarray) -> Point:
-    x, y, z = (round(value, 3) for value in values.tolist())
-    return x, y, z

@@ -1,0 +1,1 @@
+"""The separate things in a map: how they are found, described and approached."""
