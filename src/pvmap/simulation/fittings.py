@@ -37,12 +37,12 @@ def window() -> list[Part]:
         frame += box(around(centre, width), (0.01, 0.035), z)
     for centre in (1.23, 1.62):
         frame += box(x, (0.01, 0.03), around(centre, 0.02))
-    cloth = drape((-1.08, -0.6), 0.14, (0.12, 2.2)) + drape((0.6, 1.08), 0.14, (0.12, 2.2))
     rod = moved(lathe((0.014, 1.15), (0.014, -1.15)), (0, 0.14, 2.2), 90, 90)
     return [
         Part("window", m.DAYLIGHT, box(x, (0, 0.01), z)),
         Part("window", m.WHITE_PAINT, frame),
-        Part("curtain", m.CURTAIN_CLOTH, cloth),
+        Part("curtain", m.CURTAIN_CLOTH, drape((-1.08, -0.6), 0.14, (0.12, 2.2)), 1),
+        Part("curtain", m.CURTAIN_CLOTH, drape((0.6, 1.08), 0.14, (0.12, 2.2))),
         Part("curtain", m.BLACK_WOOD, rod),
     ]
 
@@ -57,6 +57,17 @@ def picture(motif: Texture, width: float, height: float) -> list[Part]:
         Part("picture", m.LINEN, mount),
         Part("picture", Material(motif, tile_m=None), canvas),
     ]
+
+
+def whiteboard() -> list[Part]:
+    x, z = (-0.8, 0.8), (0.95, 1.95)
+    rim = _frame(x, z, 0.02, 0.025) + box((-0.5, 0.5), (0, 0.07), (0.915, 0.93))
+    return [Part("whiteboard", m.LINEN, box(x, (0, 0.018), z)), Part("whiteboard", m.STEEL, rim)]
+
+
+def ceiling_lamp() -> list[Part]:
+    """Returns a dome that hangs from the origin."""
+    return [Part("lamp", m.LIT_SHADE, lathe((0.2, 0), (0.18, -0.05), (0.11, -0.09), (0, -0.11)))]
 
 
 def _frame(x: Span, z: Span, width: float, depth: float) -> Shape:

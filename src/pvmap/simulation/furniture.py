@@ -15,8 +15,8 @@ def bed() -> list[Part]:
     frame = box((-0.78, 0.78), (0.01, 0.06), (0.2, 1.02), 0.015)
     frame += box((-0.82, 0.82), (0, 0.09), (1.02, 1.07), 0.015)
     frame += box((-0.76, 0.76), (0.06, 2.06), (0.14, 0.32))
-    frame += _legs((-0.77, 0.77), (0.045, 0.045), 1.02, 0.08)
-    frame += _legs((-0.71, 0.71), (2.01, 2.01), 0.14, 0.07)
+    frame += legs((-0.77, 0.77), (0.045, 0.045), 1.02, 0.08)
+    frame += legs((-0.71, 0.71), (2.01, 2.01), 0.14, 0.07)
     mattress = box((-0.74, 0.74), (0.06, 2.04), (0.3, 0.55), 0.07)
     turned_sheet = rumpled(box((-0.825, 0.825), (0.62, 0.9), (0.27, 0.635), 0.1), 0.009)
     duvet = rumpled(box((-0.81, 0.81), (0.66, 2.11), (0.2, 0.62), 0.11), 0.009)
@@ -25,13 +25,13 @@ def bed() -> list[Part]:
         Part("bed", m.WALNUT, frame),
         Part("bed", m.LINEN, mattress + turned_sheet),
         Part("bed", m.QUILT, duvet),
-        Part("pillow", m.LINEN, moved(pillow, (-0.36, 0.44, 0.57), 3, 46)),
-        Part("pillow", m.LINEN, moved(pillow, (0.36, 0.44, 0.57), -4, 44)),
-        Part("pillow", m.RED_PLAID, moved(cushion(0.4, 0.36, 0.15), (0.03, 0.62, 0.58), 5, 36)),
+        Part("pillow", m.LINEN, moved(pillow, (-0.36, 0.44, 0.57), 3, 46), 1),
+        Part("pillow", m.LINEN, moved(pillow, (0.36, 0.44, 0.57), -4, 44), 2),
+        Part("pillow", m.RED_PLAID, moved(cushion(0.4, 0.36, 0.15), (0.03, 0.62, 0.58), 5, 36), 3),
     ]
 
 
-def sofa() -> list[Part]:
+def sofa(cloth: Material = m.UPHOLSTERY) -> list[Part]:
     body = box((-0.9, 0.9), (0.04, 0.88), (0.08, 0.3), 0.03)
     body += box((-0.95, 0.95), (0.03, 0.24), (0.08, 0.8), 0.07)
     for x in (-0.95, 0.95):
@@ -42,30 +42,21 @@ def sofa() -> list[Part]:
         body += rumpled(moved(back, (x, 0.33, 0.44), lean_deg=13), 0.005)
     pillow = cushion(0.43, 0.42, 0.17)
     return [
-        Part("sofa", m.UPHOLSTERY, body),
-        Part("sofa", m.BLACK_WOOD, _legs((-0.95, 0.95), (0.12, 0.84), 0.09, 0.06)),
-        Part("pillow", m.YELLOW_CLOTH, moved(pillow, (-0.62, 0.6, 0.45), -28, 22)),
-        Part("pillow", m.RED_PLAID, moved(pillow, (0.62, 0.6, 0.45), 24, 24)),
+        Part("sofa", cloth, body),
+        Part("sofa", m.BLACK_WOOD, legs((-0.95, 0.95), (0.12, 0.84), 0.09, 0.06)),
+        Part("pillow", m.YELLOW_CLOTH, moved(pillow, (-0.62, 0.6, 0.45), -28, 22), 1),
+        Part("pillow", m.RED_PLAID, moved(pillow, (0.62, 0.6, 0.45), 24, 24), 2),
     ]
 
 
-def table() -> list[Part]:
-    wood = box((-0.62, 0.62), (0, 0.8), (0.715, 0.75), 0.01)
-    wood += box((-0.54, 0.54), (0.08, 0.72), (0.63, 0.715))
-    wood += _legs((-0.53, 0.53), (0.09, 0.71), 0.715, 0.06)
-    return [Part("table", m.OAK, wood)]
-
-
-def chair() -> list[Part]:
-    wood = _legs((-0.19, 0.19), (0.04, 0.42), 0.42, 0.036)
-    wood += box((-0.2, 0.2), (0.03, 0.43), (0.38, 0.44))
-    back = _legs((-0.19, 0.19), (0, 0), 0.5, 0.036)
-    for z in (0.19, 0.32, 0.45):
-        back += box((-0.19, 0.19), around(0, 0.02), around(z, 0.07))
-    return [
-        Part("chair", m.WALNUT, wood + moved(back, (0, 0.04, 0.42), lean_deg=8)),
-        Part("chair", m.YELLOW_CLOTH, box((-0.21, 0.21), (0.06, 0.46), (0.43, 0.485), 0.025)),
-    ]
+def table(
+    length: float = 1.24, width: float = 0.8, height: float = 0.75, wood: Material = m.OAK
+) -> list[Part]:
+    half, underside = length / 2, height - 0.035
+    shape = box((-half, half), (0, width), (underside, height), 0.01)
+    shape += box((0.08 - half, half - 0.08), (0.08, width - 0.08), (height - 0.12, underside))
+    shape += legs((0.09 - half, half - 0.09), (0.09, width - 0.09), underside, 0.06)
+    return [Part("table", wood, shape)]
 
 
 def drawers(class_name: str, wood: Material, width: float, rows: int) -> list[Part]:
@@ -73,7 +64,7 @@ def drawers(class_name: str, wood: Material, width: float, rows: int) -> list[Pa
     half, top = width / 2, 0.2 * rows + 0.12
     body = box((-half, half), (0.03, 0.42), (0.1, top))
     body += box((-half - 0.02, half + 0.02), (0.02, 0.46), (top, top + 0.03), 0.008)
-    body += _legs((0.04 - half, half - 0.04), (0.07, 0.38), 0.1, 0.05)
+    body += legs((0.04 - half, half - 0.04), (0.07, 0.38), 0.1, 0.05)
     gaps = box((0.02 - half, half - 0.02), (0.42, 0.425), (0.11, top - 0.005))
     knobs: Shape = []
     for z in 0.212 + 0.2 * np.arange(rows):
@@ -96,12 +87,12 @@ def bookshelf(seed: int) -> list[Part]:
     for z in levels:
         wood += box((-0.4, 0.4), (0.04, 0.315), (z - 0.025, z))
     parts = [Part("bookshelf", m.OAK, wood)]
-    for z in levels[:-1]:
+    for row, z in enumerate(levels[:-1]):
         edges = np.cumsum(random.uniform(0.022, 0.055, random.integers(14, 24)))
         for left, right in pairwise([0, *edges[edges < 0.79]]):
             front, height = random.uniform((0.26, 0.19), (0.3, 0.28))
             book = box((left - 0.395, right - 0.397), (0.12, front), (z, z + height))
-            parts.append(Part("books", m.SPINES[random.integers(len(m.SPINES))], book))
+            parts.append(Part("books", m.SPINES[random.integers(len(m.SPINES))], book, row))
     return parts
 
 
@@ -114,11 +105,7 @@ def lamp() -> list[Part]:
     return [Part("lamp", m.CERAMIC, base), Part("lamp", m.LIT_SHADE, shade)]
 
 
-def vase() -> list[Part]:
-    shape = lathe((0.045, 0.26), (0.028, 0.21), (0.06, 0.15), (0.075, 0.09), (0.045, 0))
-    return [Part("other prop", m.CERAMIC, shape)]
-
-
-def _legs(xs: Span, ys: Span, height: float, thickness: float) -> Shape:
+def legs(xs: Span, ys: Span, height: float, thickness: float) -> Shape:
+    """Returns a square leg at each corner."""
     leg = box(around(0, thickness), around(0, thickness), (0, height))
     return [face for x, y in sorted(set(product(xs, ys))) for face in moved(leg, (x, y, 0))]

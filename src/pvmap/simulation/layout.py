@@ -1,13 +1,13 @@
 """The demo room's layout. The origin is mid-floor, with x east, y north and z up, in metres."""
 
-from dataclasses import replace
 from functools import partial
 
-from pvmap.simulation import fittings, furniture, textures
+from pvmap.simulation import chairs, fittings, furniture, props, textures
 from pvmap.simulation import materials as m
 from pvmap.simulation.lighting import Light
 from pvmap.simulation.materials import Part
-from pvmap.simulation.shapes import box, lathe, moved
+from pvmap.simulation.pieces import placed, shell, together
+from pvmap.simulation.shapes import box
 
 WEST, EAST, SOUTH, NORTH, CEILING = -2.8, 2.8, -2.4, 2.4, 2.45
 FACING_NORTH, FACING_WEST, FACING_SOUTH, FACING_EAST = 0, 90, 180, 270
@@ -23,9 +23,9 @@ LIGHTS = [
 
 def furnished_room() -> list[Part]:
     """Returns all the parts of the room, each moved to its place."""
-    parts = _shell()
+    pieces = [_shell()]
     night_stand = furniture.drawers("night stand", m.WALNUT, 0.46, rows=2)
-    chair = furniture.chair()
+    chair = chairs.slatted(m.WALNUT, m.YELLOW_CLOTH)
     # No picture hangs twice, or a tracker could take one wall for another.
     peaks, hills = (partial(textures.mountains, seed) for seed in (20, 40))
     dark_bouquet = partial(textures.bouquet, 1, "#4c5a5c")
@@ -41,7 +41,7 @@ def furnished_room() -> list[Part]:
         (fittings.window(), (WINDOW_X, NORTH, 0), FACING_SOUTH),
         (fittings.picture(dark_bouquet, 0.45, 0.55), (1.85, NORTH, 1.45), FACING_SOUTH),
         (furniture.table(), (1.9, 2.05, 0), FACING_SOUTH),
-        (furniture.vase(), (1.95, 1.7, 0.75), 0),
+        (props.vase(m.CERAMIC), (1.95, 1.7, 0.75), 0),
         (chair, (2.05, 0.85, 0), FACING_NORTH + 12),
         (chair, (0.85, 1.68, 0), FACING_EAST - 15),
         (chair, (1.8, 2.3, 0), FACING_SOUTH),
@@ -51,7 +51,7 @@ def furnished_room() -> list[Part]:
         (furniture.bookshelf(seed=1), (1.45, SOUTH, 0), FACING_NORTH),
         (furniture.bookshelf(seed=2), (0.6, SOUTH, 0), FACING_NORTH),
         (furniture.drawers("dresser", m.WALNUT, 1.0, rows=4), (-0.6, SOUTH, 0), FACING_NORTH),
-        (furniture.vase(), (-0.3, SOUTH + 0.25, 0.95), 0),
+        (props.vase(m.CERAMIC), (-0.3, SOUTH + 0.25, 0.95), 0),
         (fittings.picture(more_blocks, 0.6, 0.42), (-0.65, SOUTH, 1.5), FACING_NORTH),
         (fittings.door(), (-1.95, SOUTH, 0), FACING_NORTH),
         (fittings.skirting((-1.455, EAST)), (0, SOUTH, 0), FACING_NORTH),
@@ -60,19 +60,14 @@ def furnished_room() -> list[Part]:
         (fittings.skirting((SOUTH, NORTH)), (WEST, 0, 0), FACING_EAST),
         (fittings.skirting((SOUTH, NORTH)), (EAST, 0, 0), FACING_WEST),
     ]:
-        parts += [replace(part, shape=moved(part.shape, position, yaw_deg)) for part in piece]
-    return parts
+        pieces.append(placed(piece, position, yaw_deg))
+    return together(*pieces)
 
 
 def _shell() -> list[Part]:
     """Returns the walls, ceiling and floor, with the rug and the ceiling lamp."""
-    outside = box((WEST, EAST), (SOUTH, NORTH), (0, CEILING))
-    *walls, ceiling, floor = (face[:, ::-1] for face in outside)
-    dome = lathe((0.2, 0), (0.18, -0.05), (0.11, -0.09), (0, -0.11))
     return [
-        Part("wall", m.WALL_PAINT, walls),
-        Part("ceiling", m.WHITE_PAINT, [ceiling]),
-        Part("floor", m.FLOOR_BOARDS, [floor]),
+        *shell((WEST, EAST), (SOUTH, NORTH), CEILING, m.WALL_PAINT, m.FLOOR_BOARDS),
         Part("floor mat", m.RUG, box((0.3, 1.7), (-1.6, 0.35), (0, 0.012))),
-        Part("lamp", m.LIT_SHADE, moved(dome, (0.2, -0.2, CEILING))),
+        *placed(fittings.ceiling_lamp(), (0.2, -0.2, CEILING)),
     ]

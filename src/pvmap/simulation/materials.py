@@ -24,6 +24,7 @@ class Part:
     class_name: str  # of NYU-40
     material: Material
     shape: Shape
+    instance: int = 0  # parts of one class with the same number are one thing
 
 
 WALL_PAINT = Material(textures.paint, "#e4dccb")
@@ -41,6 +42,9 @@ UPHOLSTERY = Material(textures.fabric, "#78889a")
 RED_PLAID = Material(textures.plaid, "#c96a58", 0.5)
 YELLOW_CLOTH = Material(textures.fabric, "#dcb45e")
 CURTAIN_CLOTH = Material(textures.fabric, "#b0665a")
+STEEL = Material(textures.paint, "#b4b7ba")
+BLACK_PLASTIC = Material(textures.paint, "#2a2b2e")
+SCREEN = Material(textures.paint, "#14181f")
 LIT_SHADE = Material(textures.paint, "#ffefc9", glows=True)
 DAYLIGHT = Material(textures.garden, tile_m=None, glows=True)
 SPINES = [

@@ -1,4 +1,4 @@
-"""Ray-casts lit, textured parts into colour, depth and labels."""
+"""Ray-casts lit, textured parts into colour, depth, labels and instances."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,6 +31,7 @@ class Rendering:
     depth: np.ndarray  # float32 metres along the optical axis
     incidence: np.ndarray  # the cosine between ray and surface normal
     labels: np.ndarray  # uint8 NYU-40 ids
+    instances: np.ndarray  # uint16; 0 on walls, floor and ceiling
 
 
 class Renderer:
@@ -52,6 +53,7 @@ class Renderer:
 
         # These arrays have one entry for each triangle.
         self._labels = np.array([ids[part.class_name] for part in owners], np.uint8)[faces]
+        self._instances = np.array([part.instance for part in owners], np.uint16)[faces]
         self._textures = np.array([textures.index(part.material.texture) for part in owners])[faces]
         self._tiles_per_metre = mesh.tiles_per_metre().astype(np.float32)
         colours = _vertex_colours(mesh, self._scene, lights)
@@ -88,7 +90,8 @@ class Renderer:
         albedo = self._atlas.sample(
             self._textures[triangle], uv_rgb[..., :2], footprint_m * self._tiles_per_metre[triangle]
         )
-        return Rendering(albedo * uv_rgb[..., 2:], depth, incidence, self._labels[triangle] * found)
+        labels, instances = self._labels[triangle] * found, self._instances[triangle] * found
+        return Rendering(albedo * uv_rgb[..., 2:], depth, incidence, labels, instances)
 
 
 def _vertex_colours(mesh: Mesh, scene: RaycastingScene, lights: Sequence[Light]) -> np.ndarray:
