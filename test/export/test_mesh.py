@@ -78,11 +78,11 @@ def test_a_floor_faces_up_and_has_no_cracks_even_along_the_border_of_chunks(floo
     assert mesh.normals[is_inner, 2].min() > 0.95
 
 
-def test_the_file_has_a_clouds_fields_then_normals_and_open3d_reads_it(furnished, tmp_path):
+def test_the_file_has_a_clouds_fields_and_normals_and_open3d_reads_it(furnished, tmp_path):
     mesh, path = furnished[0], tmp_path / "mesh.ply"
     write_mesh(path, *mesh)
     names = " ".join(read_vertices(path).dtype.names)
-    assert names == "x y z red green blue label confidence nx ny nz"
+    assert names == "x y z red green blue label confidence nx ny nz object"
     read = open3d.io.read_triangle_mesh(str(path))
     np.testing.assert_array_equal(read.triangles, mesh.triangles)
     np.testing.assert_array_equal(read.vertex_normals, mesh.normals)

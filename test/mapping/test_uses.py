@@ -118,9 +118,10 @@ def test_open3d_reads_the_clouds_and_the_mesh(folder, exported):
         np.testing.assert_array_equal(cloud.positions.numpy(), voxels.centres)
         np.testing.assert_array_equal(cloud.colors.numpy(), voxels.colours)
         np.testing.assert_array_equal(cloud.label.numpy()[:, 0], voxels.labels)
+        np.testing.assert_array_equal(cloud.object.numpy()[:, 0], voxels.objects)
     assert (
         " ".join(read_vertices(exported / "map.ply").dtype.names)
-        == "x y z red green blue label confidence"
+        == "x y z red green blue label confidence object"
     )
     assert open3d.io.read_triangle_mesh(str(exported / "mesh.ply")).get_surface_area() > 15
     vertices = read_vertices(exported / "mesh.ply")

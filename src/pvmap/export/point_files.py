@@ -10,16 +10,30 @@ from plyfile import PlyData, PlyElement
 from pvmap.mapping.voxels.arrays import Voxels
 
 POSITION, COLOUR = ("x", "y", "z"), ("red", "green", "blue")
-VERTEX = np.dtype(
-    [
-        *((axis, "<f4") for axis in POSITION),
-        *((channel, "u1") for channel in COLOUR),
-        ("label", "u1"),
-        ("confidence", "<f4"),
-    ]
-)
-MESH_VERTEX = np.dtype([*VERTEX.descr, *((f"n{axis}", "<f4") for axis in POSITION)])
+LABELLED = [
+    *((axis, "<f4") for axis in POSITION),
+    *((channel, "u1") for channel in COLOUR),
+    ("label", "u1"),
+    ("confidence", "<f4"),
+]
+NORMAL = [(f"n{axis}", "<f4") for axis in POSITION]
+OBJECT = ("object", "<i4")  # Open3D skips a PLY property of the type uint
+VERTEX, MESH_VERTEX = np.dtype([*LABELLED, OBJECT]), np.dtype([*LABELLED, *NORMAL, OBJECT])
 FACE = np.dtype([("count", "u1"), ("vertex_indices", "<i4", 3)])
+PCD_POINT = np.dtype("<f4, <f4, <f4, <u4, <f4, <u4, <u4")  # a label has 32 bits, as in PCL
+PCD_HEADER = """\
+# .PCD v0.7 - Point Cloud Data file format
+VERSION 0.7
+FIELDS x y z rgb confidence label object
+SIZE 4 4 4 4 4 4 4
+TYPE F F F U F U U
+COUNT 1 1 1 1 1 1 1
+WIDTH {count}
+HEIGHT 1
+VIEWPOINT 0 0 0 1 0 0 0
+POINTS {count}
+DATA binary
+"""
 
 
 def write_ply(path: Path, parts: Iterable[Voxels], count: int) -> None:
@@ -39,8 +53,8 @@ def write_records(path: Path, parts: Iterable[np.ndarray], count: int) -> None:
 
 
 def write_mesh(path: Path, vertices: Voxels, normals: np.ndarray, triangles: np.ndarray) -> None:
-    """Writes a PLY mesh whose vertices have a point cloud's fields, and then a normal."""
-    rows = np.rec.fromarrays([*_columns(vertices), *normals.T], dtype=MESH_VERTEX)
+    """Writes a PLY mesh whose vertices have a point cloud's fields and a normal."""
+    rows = np.rec.fromarrays([*_columns(vertices), *normals.T, vertices.objects], dtype=MESH_VERTEX)
     faces = np.ascontiguousarray(triangles, "<i4").view([("vertex_indices", "<i4", 3)])[:, 0]
     elements = [PlyElement.describe(rows, "vertex"), PlyElement.describe(faces, "face")]
     # plyfile would write the faces one by one, which takes longer than making the mesh.
@@ -51,18 +65,16 @@ def write_mesh(path: Path, vertices: Voxels, normals: np.ndarray, triangles: np.
 
 
 def write_pcd(path: Path, voxels: Voxels) -> None:
-    from open3d.t import geometry, io  # takes a second, and the mapper does without it
-
-    cloud = geometry.PointCloud(voxels.centres)
-    cloud.point.colors = voxels.colours
-    cloud.point.label = voxels.labels.astype(np.uint32)[:, None]  # as PCL's point types have it
-    cloud.point.confidence = voxels.confidence[:, None]
-    if not io.write_point_cloud(str(path), cloud):
-        raise OSError(f"Cannot write {path}.")
+    """Writes a PCD file. Open3D would put the fields in an order of its own."""
+    rgb = voxels.colours @ np.array([1 << 16, 1 << 8, 1], np.uint32)
+    columns = [*voxels.centres.T, rgb, voxels.confidence, voxels.labels, voxels.objects]
+    with path.open("wb") as file:
+        file.write(PCD_HEADER.format(count=len(voxels)).encode())
+        file.write(np.rec.fromarrays(columns, dtype=PCD_POINT).data)
 
 
 def _vertices(voxels: Voxels) -> np.ndarray:
-    return np.rec.fromarrays(_columns(voxels), dtype=VERTEX)
+    return np.rec.fromarrays([*_columns(voxels), voxels.objects], dtype=VERTEX)
 
 
 def _columns(voxels: Voxels) -> list[np.ndarray]:

@@ -21,6 +21,7 @@ RECORD = np.dtype(
         ("rgb", "f4"),
         ("label", "u4"),
         ("confidence", "f4"),
+        ("object", "u4"),
         ("event", "u4"),
     ]
 )
@@ -49,7 +50,7 @@ class MapClient:
         node.create_subscription(updates.type, name, self.hear, updates.qos)
 
     def voxels(self) -> np.ndarray:
-        """Returns a record for each voxel, with the fields x, y, z, rgb, label and confidence."""
+        """Returns a record for each voxel: x, y, z, rgb, label, confidence and object."""
         return _merge(self._whole)[list(RECORD.names or ())[:-1]]
 
     def hear(self, message: PointCloud2) -> None:

@@ -83,5 +83,6 @@ class MapUpdates:
                 confidence=np.pad(voxels.confidence, padding),
                 revision=np.full(len(voxels) + len(others), self._revision, "u4"),
                 event=np.repeat([Event.SET, event], [len(voxels), len(others)]).astype("u4"),
+                object=np.pad(voxels.objects, padding),
             )
         )
