@@ -96,14 +96,15 @@ def test_replay_runs_in_simulated_time_and_the_example_finds_a_chair(
         robot.hear(topics.CLOCK),
         robot.hear(topics.Topic("/tf", TFMessage, 100, "")),
     )
+    log, said = tmp_path / "log", tmp_path / "said"
     example = subprocess.Popen(
-        [sys.executable, CHECKOUT / "examples/nearest_chair.py"], stderr=subprocess.PIPE, text=True
+        [sys.executable, CHECKOUT / "examples/nearest_chair.py"],
+        stderr=held.enter_context(said.open("w")),
     )
     held.callback(example.kill)
-    log = tmp_path / "log"
     with workspace.launched("replay", log, input=room_folder, rate=0.5, map="out/map.db"):
         robot.until(lambda: "The recording is over" in log.read_text())
-        assert "A chair at" in example.stderr.readline()
+        robot.until(lambda: "A chair at" in said.read_text())
         example.send_signal(signal.SIGINT)
     start_s = room_views[0].frame.stamp_ns // 10**9
     assert 0 <= clocks[0].clock.sec - start_s < 5

@@ -82,7 +82,7 @@ def test_the_latched_topics_show_the_map_within_their_size(tmp_path, monkeypatch
             )
         )
     assert 200 < len(decode_points(clouds[-1]).ravel()) <= 1000
-    assert clouds[-1].point_step * 330_000 < 8e6
+    assert clouds[-1].point_step * 285_000 < 8e6 and clouds[-1].fields[-1].name == "object"
     (chair,) = json.loads(objects[-1].data)["objects"]
     assert {"chair 1", "floor", "wall"} <= {marker.text for marker in markers[-1].markers}
     assert StoredMap(tmp_path).objects()[0].id == chair["id"] == 1

@@ -22,7 +22,7 @@ from pvmap.ros.publishers.grid_topics import GridTopics
 from pvmap.ros.publishers.markers import markers
 from pvmap.settings import GridSettings
 
-MAX_POINTS = 330_000  # of 24 bytes: under 8 MB
+MAX_POINTS = 285_000  # of 28 bytes: under 8 MB
 MAX_POSES = 1000
 CLOUD_PERIOD_S = 1.0
 
@@ -87,10 +87,10 @@ class MapTopics:
 
     def _send(self, header: Header, parts: list[Voxels], cameras: list[Pose]) -> None:
         voxels, classes, (objects, up) = Voxels.joined(parts), self._map.classes, self._things
-        self._markers.publish(markers(header, objects, voxels, classes, up))
-        labels = {"label": voxels.labels.astype("u4"), "confidence": voxels.confidence}  # as in PCL
-        class_colours = classes.palette[voxels.labels]
-        self._labels.publish(messages.cloud(header, voxels.centres, class_colours, **labels))
+        self._markers.publish(markers(header, objects, voxels, classes, up, self.grids._heights_m))
+        labels, colours = voxels.labels.astype("u4"), classes.palette[voxels.labels]  # u4 as in PCL
+        fields = {"label": labels, "confidence": voxels.confidence, "object": voxels.objects}
+        self._labels.publish(messages.cloud(header, voxels.centres, colours, **fields))
         self._colours.publish(messages.cloud(header, voxels.centres, voxels.colours))
         step = len(cameras) // MAX_POSES + 1
         poses = messages.poses(np.array(cameras[::step])) if cameras else []

@@ -1,46 +1,86 @@
-"""Objects as RViz shows them: boxes, names and a legend."""
+"""Objects as RViz shows them: boxes, names, goals and a legend."""
+
+from collections.abc import Iterator
+from itertools import combinations
 
 import numpy as np
-from geometry_msgs.msg import Point, Pose, Vector3
+from geometry_msgs.msg import Point, Quaternion, Vector3
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from pvmap.mapping.layers.objects.records import Objects
+from pvmap.export.object_style import caption, goal_arrow, object_colours
+from pvmap.mapping.layers.objects.records import UNIT_CUBE, Objects, OrientedBox
 from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.semantics.classes import ClassTable
 
-TEXT_M, LEGEND_TEXT_M = 0.12, 0.2
+LINE_M, SHAFT_M, HEAD_M = 0.015, 0.04, 0.11
+MIN_TEXT_M, MAX_TEXT_M, LEGEND_TEXT_M = 0.05, 0.14, 0.2
+TEXT_SHARE = 0.18  # of the box's longest side, so that the names of small things do not pile up
+SPACE_SHARE = 0.4  # of the text's height
 LEGEND_SHARE = 0.002
+# The ends of a box's twelve edges. An edge joins two corners whose indices differ in one bit.
+EDGES = UNIT_CUBE[np.ravel([(a, b) for a, b in combinations(range(8), 2) if a ^ b in (1, 2, 4)])]
 
 
 def markers(
-    header: Header, objects: Objects, voxels: Voxels, classes: ClassTable, up: np.ndarray
+    header: Header,
+    objects: Objects,
+    voxels: Voxels,
+    classes: ClassTable,
+    up: np.ndarray,
+    floors_m: list[float],
 ) -> MarkerArray:
-    """Returns a box and a name for each object, and a legend of the map's common classes."""
-    palette = classes.palette / 255
-
-    def marker(group: str, id: int, label: int, at: np.ndarray, opacity: float = 1.0) -> Marker:
-        colour = ColorRGBA(**dict(zip("rgb", palette[label].tolist(), strict=True)), a=opacity)
-        position = Point(**dict(zip("xyz", at.tolist(), strict=True)))
-        return Marker(header=header, ns=group, id=id, color=colour, pose=Pose(position=position))
-
-    def text(words: str, height_m: float, base: Marker) -> Marker:
-        base.type, base.text, base.scale.z = Marker.TEXT_VIEW_FACING, words, height_m
-        return base
-
+    """Returns each object's box, name and goal, and a legend of the map's common classes."""
     shown = [Marker(header=header, action=Marker.DELETEALL)]
-    for thing in objects.objects:
-        box = marker("boxes", thing.id, thing.label, np.array(thing.centre), opacity=0.3)
-        box.type, box.scale = Marker.CUBE, Vector3(**dict(zip("xyz", thing.size, strict=True)))
-        above = thing.centre + up * (np.abs(up) @ thing.size / 2 + TEXT_M)
-        name = text(
-            f"{thing.name} {thing.id}", TEXT_M, marker("names", thing.id, thing.label, above)
-        )
-        shown += [box, name]
-    counts = np.bincount(voxels.labels)
+    colours = object_colours([thing.id for thing in objects.objects])
+    for thing, rgb in zip(objects.objects, colours, strict=True):
+        box, common = thing.box, {"header": header, "id": thing.id, "color": _colour(rgb)}
+        height_m = min(max(TEXT_SHARE * max(box.size), MIN_TEXT_M), MAX_TEXT_M)
+        above = box.centre + up * (box.size[2] / 2 + height_m)
+        shown.append(_outline(Marker(ns="boxes", **common), box))
+        shown.append(_text(Marker(ns="names", **common), caption(thing), above, height_m))
+        if thing.goal:
+            shown.append(_arrow(Marker(ns="goals", **common), goal_arrow(thing, floors_m)))
+    return MarkerArray(markers=[*shown, *_legend(header, voxels, classes, up)])
+
+
+def _legend(
+    header: Header, voxels: Voxels, classes: ClassTable, up: np.ndarray
+) -> Iterator[Marker]:
+    counts, palette = np.bincount(voxels.labels), classes.palette
     labels = [int(id) for id in np.argsort(counts) if counts[id] > LEGEND_SHARE * len(voxels)]
     corner = voxels.centres.min(axis=0, initial=0).astype(float)
     for row, label in enumerate(labels):
         at = corner - 0.5 * (1 - np.abs(up)) + up * 1.3 * LEGEND_TEXT_M * row
-        shown.append(text(classes.names[label], LEGEND_TEXT_M, marker("legend", label, label, at)))
-    return MarkerArray(markers=shown)
+        marker = Marker(header=header, ns="legend", id=label, color=_colour(palette[label]))
+        yield _text(marker, classes.names[label], at, LEGEND_TEXT_M)
+
+
+def _outline(marker: Marker, box: OrientedBox) -> Marker:
+    marker.type, marker.points, marker.scale.x = Marker.LINE_LIST, _points(EDGES * box.size), LINE_M
+    (marker.pose.position,) = _points(np.array([box.centre]))
+    marker.pose.orientation = Quaternion(**dict(zip("xyzw", box.orientation, strict=True)))
+    return marker
+
+
+def _text(marker: Marker, words: str, at: np.ndarray, height_m: float) -> Marker:
+    marker.type, marker.text = Marker.TEXT_VIEW_FACING, words
+    (marker.pose.position,) = _points(at[None])
+    # Without x, RViz makes each space as wide as in text that is a metre high.
+    marker.scale = Vector3(x=SPACE_SHARE * height_m, z=height_m)
+    return marker
+
+
+def _arrow(marker: Marker, ends: np.ndarray) -> Marker:
+    marker.type, marker.points = Marker.ARROW, _points(ends)
+    marker.scale = Vector3(x=SHAFT_M, y=HEAD_M, z=HEAD_M)
+    return marker
+
+
+def _points(points: np.ndarray) -> list[Point]:
+    return [Point(x=x, y=y, z=z) for x, y, z in points.tolist()]
+
+
+def _colour(rgb: np.ndarray) -> ColorRGBA:
+    red, green, blue = (rgb / 255).tolist()
+    return ColorRGBA(r=red, g=green, b=blue, a=1.0)

@@ -1,0 +1,36 @@
+"""How objects look, alike in the preview, in Rerun and in RViz."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pvmap.mapping.layers.grid_layer import storey_under
+from pvmap.mapping.layers.objects.records import MapObject
+from pvmap.semantics.classes import GOLDEN_RATIO
+
+NO_OBJECT = (150, 152, 158)
+# Ids with like hues are a Fibonacci number apart. Under 144, none is a multiple of both lengths.
+SATURATIONS, VALUES = np.array([0.92, 0.7, 0.5]), np.array([0.82, 1.0])
+ARROW_M, OVER_FLOOR_M = 0.3, 0.05
+
+
+def object_colours(ids: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Returns an RGB colour (n, 3) for each id, unlike those of nearby ids. That of 0 is grey."""
+    distinct, rows = np.unique(np.asarray(ids, np.int64), return_inverse=True)
+    sectors = (6 * GOLDEN_RATIO * distinct[:, None] + (5, 3, 1)) % 6  # as in HSV to RGB
+    absent = np.minimum(sectors, 4 - sectors).clip(0, 1)
+    colours = VALUES[distinct % 2, None] * (1 - SATURATIONS[distinct % 3, None] * absent)
+    colours = np.where(distinct[:, None], np.rint(255 * colours), NO_OBJECT)
+    return colours.astype(np.uint8).take(rows, axis=0)
+
+
+def caption(thing: MapObject) -> str:
+    return f"{thing.name} {thing.id}"
+
+
+def goal_arrow(thing: MapObject, floors_m: list[float]) -> np.ndarray:
+    """Returns the tail and the tip (2, 3) of the goal's arrow, just over its storey's floor."""
+    assert thing.goal
+    x, y, yaw = thing.goal
+    z = floors_m[storey_under(floors_m, thing.box.centre[2])] + OVER_FLOOR_M
+    return np.array([(x, y, z), (x + ARROW_M * np.cos(yaw), y + ARROW_M * np.sin(yaw), z)])
