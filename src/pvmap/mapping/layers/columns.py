@@ -18,10 +18,10 @@ from pvmap.mapping.voxels.chunk import (
 from pvmap.mapping.voxels.free_space import HOLDS_MOVER
 
 # The columns of an array of spans. All but the first four are sums over the span's voxels.
-SPAN_FIELDS = 10
-X, Y, LOW, HIGH, VOXELS, LEVEL, LEVEL_Z, FLOOR, BARRED, FROM_ABOVE = range(SPAN_FIELDS)
+SPAN_FIELDS = 11
+X, Y, LOW, HIGH, VOXELS, LEVEL, LEVEL_Z, FLOOR, BARRED, FROM_ABOVE, WALL = range(SPAN_FIELDS)
 FACING_UP = 0.6 * UNIT
-FLOOR_CLASSES = ("floor", "floor mat")
+FLOOR_CLASSES, WALL_CLASSES = ("floor", "floor mat"), ("wall", "door")
 MOVER_VOXELS = 4  # what each point of a mover counts for, so that it is never taken for noise
 MAX_GAP_VOXELS = 2
 
@@ -40,13 +40,13 @@ class Projector:
     def __init__(self, header: Header, resolution_m: float, barred_channels: list[int]) -> None:
         self._voxel_size_m, self._resolution_m = header.voxel_size_m, resolution_m
         names = [name.casefold() for name in header.classes.names.values()]
-        self._is_floor = np.isin(names, FLOOR_CLASSES)
+        self._is_floor, self._is_wall = np.isin(names, FLOOR_CLASSES), np.isin(names, WALL_CLASSES)
         self._is_barred = np.isin(range(len(names)), barred_channels)
 
     def __call__(self, surface: Surface) -> Columns:
         space = surface.space.reshape((SPACE_SIDE,) * 3).copy()
         spans, layers = _project(
-            surface.key, surface.voxels, space, self._is_floor, self._is_barred,
+            surface.key, surface.voxels, space, self._is_floor, self._is_wall, self._is_barred,
             self._voxel_size_m, self._resolution_m,
         )  # fmt: skip
         return Columns(spans, layers, space)
@@ -58,6 +58,7 @@ def _project(
     voxels: np.ndarray,
     space: np.ndarray,
     is_floor: np.ndarray,
+    is_wall: np.ndarray,
     is_barred: np.ndarray,
     voxel_size_m: float,
     resolution_m: float,
@@ -68,7 +69,7 @@ def _project(
         point, z = points[row], voxel.z / (1 << FINE_BITS)
         point[X], point[Y] = voxel.x / (1 << FINE_BITS), voxel.y / (1 << FINE_BITS)
         point[LOW], point[VOXELS], point[LEVEL] = z, 1, voxel.normal_z > FACING_UP
-        point[FLOOR] = is_floor[voxel.channel]
+        point[FLOOR], point[WALL] = is_floor[voxel.channel], is_wall[voxel.channel]
         level_floor = point[LEVEL] * point[FLOOR]
         point[BARRED] = is_barred[voxel.channel] and voxel.confidence > CERTAIN // 2
         point[FROM_ABOVE] = voxel.seen_along_z < 0

@@ -22,6 +22,7 @@ class Grid:
     keepout: (
         np.ndarray
     )  # int8: OCCUPIED, or else UNKNOWN, as Nav2 would copy FREE over unseen space
+    opaque: np.ndarray | None = None  # bool: walls, and all else that is too tall to see over
 
     def write(self, folder: Path, suffix: str = "") -> None:
         """Writes both as the PGM and YAML files that Nav2's map_server reads."""

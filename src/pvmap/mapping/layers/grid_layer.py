@@ -23,7 +23,7 @@ MAX_CELLS = 10**8
 MARGIN_M = 1.0  # around all surfaces and the path, so that the robot is always inside
 BOUNDS_STEP, TILE = 32, 512  # in cells. Nav2 resets its costmap whenever the bounds change
 SAME_STOREY_M = 0.05
-Pair = tuple[np.ndarray, np.ndarray]
+Arrays = tuple[np.ndarray, ...]
 
 
 class Storey:
@@ -34,10 +34,15 @@ class Storey:
         self.heights = np.full(shape, np.nan, np.float32)
         self.smooth, self.is_ground = np.zeros(shape, np.uint8), np.zeros(shape, bool)
         self.occupancy, self.keepout = np.full((2, *shape), UNKNOWN, np.int8)
+        self.opaque = np.zeros(shape, bool)
+
+    @property
+    def drawn(self) -> Arrays:
+        return self.occupancy, self.keepout, self.opaque
 
     def grown(self, old: Window, new: Window) -> "Storey":
         grown = Storey(self.height_m, self.band_m, new)
-        for name in ("heights", "smooth", "is_ground", "occupancy", "keepout"):
+        for name in ("heights", "smooth", "is_ground", "occupancy", "keepout", "opaque"):
             getattr(grown, name)[old.slices_in(new)] = getattr(self, name)
         return grown
 
@@ -107,7 +112,7 @@ class GridLayer:
         self._dirty = []
         x_m, y_m = (round(cell * self._resolution_m, 6) for cell in self._bounds[:2])
         return [
-            Grid(self._resolution_m, (x_m, y_m, z_m), each.occupancy.copy(), each.keepout.copy())
+            Grid(self._resolution_m, (x_m, y_m, z_m), *map(np.copy, each.drawn))
             for each, z_m in zip(self._storeys, heights_m, strict=True)
         ]
 
@@ -164,7 +169,7 @@ class GridLayer:
                 self._trail.within(window, headroom_m), store.free_space_in(window),
             )  # fmt: skip
             drawn = occupancy.draw(scene, storey.height_m, settings, self._voxel_size_m)
-            self._paste((storey.occupancy, storey.keepout), drawn, tile, window)
+            self._paste(storey.drawn, drawn, tile, window)
 
     def _find_ground(self, storey: Storey, dirty: Window) -> Window | None:
         """Updates which surfaces around a change are ground, and returns where that has changed."""
@@ -182,7 +187,7 @@ class GridLayer:
         storey.is_ground[cells] = is_ground
         return window.around_mask(differs)
 
-    def _paste(self, wholes: Pair, parts: Pair, tile: Window, window: Window) -> None:
+    def _paste(self, wholes: Arrays, parts: Arrays, tile: Window, window: Window) -> None:
         """Copies a tile from arrays that cover a window into those that cover the bounds."""
         for whole, part in zip(wholes, parts, strict=True):
             whole[tile.slices_in(self._bounds)] = part[tile.slices_in(window)]

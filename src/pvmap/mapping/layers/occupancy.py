@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pvmap.mapping.layers.columns import BARRED, FLOOR, FROM_ABOVE, HIGH, LEVEL, LOW, VOXELS
+from pvmap.mapping.layers.columns import BARRED, FLOOR, FROM_ABOVE, HIGH, LEVEL, LOW, VOXELS, WALL
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, UNKNOWN
 from pvmap.mapping.layers.ground import MAX_SLOPE, SMOOTHING_M, ground_heights, places_of, square
 from pvmap.mapping.layers.window import Window, cells_in
@@ -24,6 +24,7 @@ RAY_HEIGHT_M, RAY_BRIDGED_M = 0.15, 0.5  # rays so low vouch for ground so near 
 OVERSHOOT_M = 0.1  # a fused surface may reach so far beyond the real one's edge
 ROUNDED_M = 0.2  # so far on each side of a step, its edge may be rounded
 RAY_BELOW_M, MAX_STEP_DOWN_M, MIN_BRINK_M = 0.1, 0.6, 0.24
+EYES_M, WALLS_M = (1.1, 1.3), (0.3, 1.8)  # anything at those heights blocks a view; walls at these
 
 
 class Scene(NamedTuple):
@@ -66,15 +67,16 @@ class Relief:
 
 def draw(
     scene: Scene, height_m: float, settings: GridSettings, voxel_size_m: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the window's occupancy and keepout mask, for a storey at this height."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the window's occupancy, keepout mask and opaque cells, for a storey so high."""
     relief = Relief(scene, height_m, settings)
     is_obstacle, has_surface = _obstacles(relief, voxel_size_m)
     is_brink, is_void = _drops(relief, is_obstacle)
     occupancy = np.full(scene.window.shape, UNKNOWN, np.int8)
     occupancy[_drivable(relief, has_surface) & ~is_void] = FREE
     occupancy[is_obstacle | is_brink] = OCCUPIED
-    return occupancy, np.where(_zones(relief, voxel_size_m), np.int8(OCCUPIED), np.int8(UNKNOWN))
+    keepout = np.where(_zones(relief, voxel_size_m), np.int8(OCCUPIED), np.int8(UNKNOWN))
+    return occupancy, keepout, _opaque(relief, voxel_size_m)
 
 
 def _obstacles(relief: Relief, voxel_size_m: float) -> tuple[np.ndarray, np.ndarray]:
@@ -160,6 +162,16 @@ def _zones(relief: Relief, voxel_size_m: float) -> np.ndarray:
     margin = int(np.ceil(settings.keepout_margin_m / settings.resolution_m))
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, square(margin).shape)
     return cv2.dilate(is_barred.view(np.uint8), disc)
+
+
+def _opaque(relief: Relief, voxel_size_m: float) -> np.ndarray:
+    """Returns the cells that one cannot see over. A wall is one even if only its foot was seen."""
+    spans, low, high = relief.scene.spans, relief.low, relief.high
+    is_wall = (2 * spans[:, WALL] > spans[:, VOXELS]) & (high > WALLS_M[0]) & (low < WALLS_M[1])
+    blocks = is_wall | (high > EYES_M[0]) & (low < EYES_M[1])
+    area_m2 = relief.total(blocks * spans[:, VOXELS]) * voxel_size_m**2
+    is_opaque = (area_m2 > 0) & (_sum_around(area_m2, relief.cells(SPECKLE_M)) >= MIN_OBSTACLE_M2)
+    return ~_dilated(~_dilated(is_opaque, 1), 1)  # without the chinks that noise leaves
 
 
 def _dilated(mask: np.ndarray, reach: int) -> np.ndarray:
