@@ -229,6 +229,9 @@ class GridSettings(Strict):
     )
     keepout_classes: ListText = Field("", description="Classes to keep out of, separated by commas")
     keepout_margin_m: float = Field(0.1, ge=0, le=5, description="Distance to keep from those")
+    robot_radius_m: float = Field(
+        0.2, ge=0, le=5, description="Radius of the robot that goals and paths are for"
+    )
 
     @model_validator(mode="after")
     def _refuse_empty_band(self) -> Self:

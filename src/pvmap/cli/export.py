@@ -26,6 +26,7 @@ def run(
         list[Format] | None, Option("--format", help="May be repeated", show_default="all")
     ] = None,
     keepout: options.Keepout = None,
+    robot_radius: options.RobotRadius = None,
     keyframes: Annotated[
         bool, Option("--keyframes", help="Write a recording's keyframes as a data set to correct")
     ] = False,
@@ -34,7 +35,7 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a map as clouds, a mesh, objects and a grid for Nav2; or keyframes to train on."""
-    settings = options.overridden(settings, keepout_classes=keepout)
+    settings = options.overridden(settings, keepout_classes=keepout, robot_radius_m=robot_radius)
     if keyframes and formats:
         raise InputError("--format is for maps. Pass either that or --keyframes.")
     if keyframes:

@@ -47,6 +47,7 @@ FLAGS = {
     "trunk": ("--trunk", "DIR"),
     "device": ("--device", "DEVICE"),
     "keepout_classes": ("--keepout", "CLASSES"),
+    "robot_radius_m": ("--robot-radius", "METRES"),
     "voxel_size_m": ("--voxel-size", "METRES"),
 }
 SECTION_OF = {
@@ -79,8 +80,9 @@ def _parameter_for(name: str) -> Parameter:
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-# `export` lists this option among its own, apart from its other settings.
+# `export` lists these options among its own, apart from its other settings.
 Keepout = Annotated[str | None, _option_for("keepout_classes")]
+RobotRadius = Annotated[float | None, _option_for("robot_radius_m")]
 
 
 def takes_settings(*names: str) -> Callable[[Command], Command]:

@@ -44,12 +44,14 @@ def progress(
         yield from bars.track(items, total, description=description)
 
 
-def print_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+def print_table(header: Iterable[str], rows: Iterable[Iterable[str]], wrap: bool = True) -> None:
     table = Table(*header, box=None, pad_edge=False)
     for column in table.columns[1:]:
         column.justify = "right"
     for row in rows:
         table.add_row(*row)
+    if not wrap:  # a pipe counts as 80 columns wide
+        table.width = stdout.measure(table, options=stdout.options.update_width(1000)).maximum
     stdout.print(table)
 
 

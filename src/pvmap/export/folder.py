@@ -85,7 +85,8 @@ def _write(format: str, stored: StoredMap, folder: Path, grid: GridSettings) -> 
 
         write_mesh(path, *labelled_mesh(stored))
     elif format == "objects":
-        path.write_text(stored.object_list().model_dump_json(indent=2) + "\n", encoding="utf-8")
+        objects = stored.objects_with_goals(grid)
+        path.write_text(objects.model_dump_json(indent=2) + "\n", encoding="utf-8")
     elif format == "ply":
         write_ply(path, stored.parts(), stored.count())
     else:

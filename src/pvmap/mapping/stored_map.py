@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -17,11 +18,16 @@ from pvmap.geometry.up import UNSURE, Up
 from pvmap.mapping.layers.grid import Grid, largest
 from pvmap.mapping.layers.grid_layer import GridLayer
 from pvmap.mapping.layers.objects import components as objects
+from pvmap.mapping.layers.objects.best_view import Viewpoints
+from pvmap.mapping.layers.objects.goals import path_lengths_m, with_goals
 from pvmap.mapping.layers.objects.records import MapObject, Objects
+from pvmap.mapping.layers.objects.thumbnails import thumbnail
+from pvmap.mapping.layers.storeys import NoGridError
 from pvmap.mapping.map_up import up_of
 from pvmap.mapping.migration import in_current_format
 from pvmap.mapping.store.folder_layout import DATABASE
 from pvmap.mapping.store.map_file import EVERYWHERE, FORMAT, MapFile
+from pvmap.mapping.stored_goals import stored_goals
 from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.mapping.voxels.bayes import posterior
 from pvmap.mapping.voxels.chunk import SIDE, Chunk, Key
@@ -32,6 +38,7 @@ from pvmap.settings import GridSettings
 PART_VOXELS = 200_000
 FAR_M = 1e7
 Point = Sequence[float] | np.ndarray
+Measure = Literal["line", "path"]
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,7 @@ class StoredMap:
         self._held.callback(self._file.close)
         self.close = self._held.close
         self.check = self._file.check
+        self._drawn: dict[str, dict[GridSettings, list[Grid]]] = {}  # of the latest revision read
 
     def __enter__(self) -> Self:
         return self
@@ -84,7 +92,7 @@ class StoredMap:
                 "voxels": int(counts.sum()),
                 "keyframes": len(pieces),
                 "unjoined_pieces": len(set(pieces) - {0}),
-                "objects": len(self.objects()),
+                "objects": len(self.object_list().objects),
                 "up": (up := self.up()).direction.round(4).tolist(),
                 "up_is_a_guess": up.odds < UNSURE,
                 "extent_m": np.array(extent, float).round(3).tolist(),
@@ -163,12 +171,20 @@ class StoredMap:
             chunk = file.chunk(tuple(key.tolist()), file.generation)
         return occupancy_at(chunk, *within.tolist()) if chunk else "unknown"
 
-    def objects(self, name: str = "", box: tuple[Point, Point] | None = None) -> list[MapObject]:
-        """Returns the objects, or only those of the named class and those that touch the box."""
-        things = list(self.object_list().objects)
-        if name:
-            label = self.classes.ids[self.classes.channel_named(name)]
-            things = [thing for thing in things if thing.label == label]
+    def objects(
+        self,
+        name: str = "",
+        box: tuple[Point, Point] | None = None,
+        settings: GridSettings | None = None,
+    ) -> list[MapObject]:
+        """Returns the objects, or only those of the named class and those that touch the box.
+
+        Their goals are for the robot and the grid that `settings` describe.
+        """
+        labels = [self.classes.ids[self.classes.channel_named(name)]] if name else []
+        things = [
+            t for t in self.objects_with_goals(settings).objects if not name or t.label in labels
+        ]
         if box is not None:
             low, high = np.sort(_checked(box, (2, 3)), axis=0)
             things = [
@@ -176,16 +192,56 @@ class StoredMap:
             ]
         return things
 
+    def object(self, id: int, settings: GridSettings | None = None) -> MapObject:
+        """Returns the object with this id. Raises InputError if there is none."""
+        for thing in self.objects(settings=settings):
+            if thing.id == id:
+                return thing
+        raise InputError(f"The map has no object {id}. `pvmap query` lists the objects and ids.")
+
     def voxels_of(self, thing: MapObject) -> Voxels:
         """Returns an object's own voxels."""
         near = self.voxels((thing.corners[0], thing.corners[1]))
         is_older = thing.first_seen_ns is None  # format 1, whose voxels do not know their objects
         return near[near.labels == thing.label if is_older else near.objects == thing.id]
 
-    def nearest(self, name: str, point: Point) -> MapObject | None:
-        """Returns the object of the named class whose box is nearest to the point, if any."""
-        start = _checked(point).tolist()
-        return min(self.objects(name), key=lambda thing: thing.distance_to(start), default=None)
+    def thumbnail(self, thing: MapObject) -> np.ndarray:
+        """Returns an upright RGB picture of an object, cut from the keyframe that shows it best."""
+        with self.snapshot():
+            if viewpoints := self.viewpoints():
+                id, pose = viewpoints.of(thing)
+                points = np.vstack([self.voxels_of(thing).centres, thing.box.centre])
+                frame = self._file.observation(id).frame(0)
+                if (image := thumbnail(frame, pose, points, self.up().direction)) is not None:
+                    return image
+        raise InputError(f"The map has kept no keyframe that shows object {thing.id}.")
+
+    def nearest(
+        self, name: str, point: Point, by: Measure = "line", settings: GridSettings | None = None
+    ) -> MapObject | None:
+        """Returns the first object of `by_distance`, if there is one."""
+        return next((thing for _, thing in self.by_distance(name, point, by, settings)), None)
+
+    def by_distance(
+        self, name: str, point: Point, by: Measure = "line", settings: GridSettings | None = None
+    ) -> list[tuple[float, MapObject]]:
+        """Returns the objects of the named class with their distances in metres, nearest first.
+
+        By "line", that is straight to an object's box. By "path", it is what the robot drives to
+        the object's goal, and those that it cannot reach are left out.
+        """
+        if by not in ("line", "path"):
+            raise InputError(f"Distances are by 'line' or by 'path', not by {by!r}.")
+        start, settings = _checked(point), settings or GridSettings()
+        with self.snapshot():
+            things = self.objects(name, settings=settings)
+            if by == "path":
+                grids, radius_m = self._grids(settings), settings.robot_radius_m
+                lengths_m = path_lengths_m(things, start, grids, self.viewpoints(), radius_m)
+            else:
+                lengths_m = [thing.distance_to(start.tolist()) for thing in things]
+        pairs = (pair for pair in zip(lengths_m, things, strict=True) if pair[0] < np.inf)
+        return sorted(pairs, key=lambda pair: pair[0])
 
     def up(self) -> Up:
         """Returns which way is up. Its `direction` is a unit vector in the map's frame."""
@@ -199,9 +255,7 @@ class StoredMap:
 
     def floor_plans(self, settings: GridSettings | None = None) -> list[Grid]:
         """Returns each storey's occupancy grid, from the lowest. Raises as `storeys` does."""
-        with self.snapshot():
-            path = np.reshape([pose[:3, 3] for pose in self.camera_poses()], (-1, 3))
-            return self._grid_layer(settings).grids(self.up(), path)
+        return deepcopy(self._grids(settings or GridSettings()))
 
     def floor_plan(self, settings: GridSettings | None = None) -> Grid:
         """Returns the occupancy grid of the storey with the most free space."""
@@ -242,9 +296,24 @@ class StoredMap:
         """Returns T_map_camera for each keyframe of the main piece, oldest first."""
         return [keyframe.T_map_camera for keyframe in self._file.keyframes() if keyframe.in_map]
 
+    def viewpoints(self) -> Viewpoints:
+        """Returns where the keyframes of the main piece were taken."""
+        return Viewpoints(self._file.keyframes())
+
     def object_list(self) -> Objects:
-        """Returns the stored objects, together with the next free id."""
+        """Returns the stored objects and the next free id, at no cost for goals, as it has none."""
         return Objects.model_validate_json(self._file.metadata("objects") or "{}")
+
+    def objects_with_goals(self, settings: GridSettings | None = None) -> Objects:
+        """Returns `object_list` with goals, which are chosen now unless the file has them."""
+        settings, grids = settings or GridSettings(), []
+        with self.snapshot():
+            found = self.object_list()
+            if (goals := stored_goals(self._file, settings)) is not None:
+                return found.having(goals)
+            with suppress(NoGridError):
+                grids = self._grids(settings) if found.objects else []
+            return with_goals(found, grids, self.viewpoints(), settings.robot_radius_m)
 
     def find_objects(self, before: Objects) -> Objects:
         """Clusters the voxels into objects, which inherit the ids of those in `before`."""
@@ -264,6 +333,17 @@ class StoredMap:
     @cached_property
     def _migrated_copy(self) -> MapFile:
         return self._held.enter_context(in_current_format(self._file))
+
+    def _grids(self, settings: GridSettings) -> list[Grid]:
+        """Draws the grids only once, as goals, paths, exports and the preview all need them."""
+        settings = settings.model_copy(update={"robot_radius_m": 0.0})  # which they do not show
+        with self.snapshot():
+            drawn = self._drawn.get(revision := self._file.revision, {})
+            if settings not in drawn:
+                path = np.reshape([pose[:3, 3] for pose in self.camera_poses()], (-1, 3))
+                drawn[settings] = self._grid_layer(settings).grids(self.up(), path)
+        self._drawn = {revision: drawn}
+        return drawn[settings]
 
     def _grid_layer(self, settings: GridSettings | None) -> GridLayer:
         layer = GridLayer(self._file.header, settings or GridSettings())

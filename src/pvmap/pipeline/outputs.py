@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pvmap.common.files import replacing
+from pvmap.errors import InputError
 from pvmap.export.point_files import write_ply
 from pvmap.export.preview import preview_of
 from pvmap.geometry.corrections import MAIN_PIECE
@@ -15,6 +16,8 @@ from pvmap.io.images import write_image
 from pvmap.io.stamped_lists import read_trajectory, write_trajectory
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.store.folder_layout import MAP, PIECES, PREVIEW, REPORT, TRAJECTORY
+from pvmap.mapping.stored_goals import store_goals
+from pvmap.mapping.stored_map import StoredMap
 from pvmap.settings import GridSettings
 
 
@@ -24,7 +27,10 @@ def piece_folder(folder: Path, piece: int) -> Path:
 
 
 def export_map(folder: Path, semantic_map: SemanticMap, grid: GridSettings | None = None) -> None:
-    """Writes a point cloud and a preview of the map, and of each piece that has not joined it."""
+    """Writes a point cloud and a preview of the map, and of each piece that has not joined it.
+
+    It also stores the goals, which need the same grids as the preview.
+    """
     pieces = {keyframe.piece for keyframe in semantic_map.log.keyframes.values()}
     remove_stale_pieces(folder, (MAP, PREVIEW), pieces)
     _export(folder, semantic_map, grid)
@@ -61,9 +67,22 @@ def _export(folder: Path, semantic_map: SemanticMap, grid: GridSettings | None) 
     if not semantic_map:
         return
     with semantic_map.stored() as stored:
+        _store_goals(semantic_map, stored, grid or GridSettings())
         with replacing(folder / MAP) as partial:
             write_ply(partial, stored.parts(), len(semantic_map))
         write_image(folder / PREVIEW, preview_of(stored, grid))
+
+
+def _store_goals(semantic_map: SemanticMap, stored: StoredMap, grid: GridSettings) -> None:
+    """Stores them for the run's settings, and for the defaults, which a plain query has."""
+    if semantic_map.read_only:
+        return
+    by_settings = {}
+    for settings in dict.fromkeys([GridSettings(), grid]):
+        with suppress(InputError):  # a wrong name to keep out of need not cost the other files
+            by_settings[settings] = stored.objects_with_goals(settings)
+    store_goals(semantic_map.file, by_settings)
+    semantic_map.save()
 
 
 def remove_stale_pieces(folder: Path, names: tuple[str, ...], pieces: Container[int]) -> None:

@@ -195,9 +195,9 @@ def test_a_reader_that_stays_open_follows_it_into_format_2(path):
 def test_the_released_map_opens_whole_and_resumes(real_data, tmp_path):
     original = real_data / "released/map.db"
     with StoredMap(path := shutil.copyfile(original, tmp_path / "map.db")) as stored:
-        old, objects, size_m = stored.voxels(), stored.objects(), stored.voxel_size_m
+        old, objects, size_m = stored.voxels(), stored.object_list(), stored.voxel_size_m
         assert (stored.floor_plan().occupancy == 100).any()
     with mapped([], path, voxel_size_m=size_m) as migrated:
-        assert migrated.objects.objects == tuple(objects)
+        assert migrated.objects == objects
         assert share_in_place(voxels_of(migrated), old, size_m) > 0.85
     assert copies_beside(path) == [original.read_bytes()]

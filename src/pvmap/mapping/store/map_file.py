@@ -1,5 +1,6 @@
 """Reads and writes map.db, the SQLite file of a map. docs/map_file.md gives the format."""
 
+import hashlib
 import logging
 import sqlite3
 from collections.abc import Iterator
@@ -146,6 +147,18 @@ class MapFile(Database):
     def edition(self) -> tuple[int, int]:
         """A value that changes when the volume is rebuilt, or another file takes this name."""
         return self._inode, self.generation
+
+    @property
+    def revision(self) -> str:
+        """A hash that changes with the keyframes, and so the voxels, with up and the objects."""
+        names = "'generation', 'up', 'objects'"
+        queries = (
+            "SELECT place FROM keyframes ORDER BY id",
+            f"SELECT value FROM facts WHERE name IN ({names}) ORDER BY name",
+        )
+        with self._translating_errors():
+            packed = b"".join(value for query in queries for (value,) in self._db.execute(query))
+        return hashlib.sha256(packed).hexdigest()[:16]
 
     @property
     def identity(self) -> str:

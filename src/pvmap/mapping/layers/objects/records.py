@@ -1,7 +1,7 @@
 """Objects as they are stored, published and exported."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any, Literal, Self
 
@@ -86,6 +86,11 @@ class Objects(BaseModel):
     version: Literal[1] = 1
     next_id: int = 1  # an id is never reused
     objects: tuple[MapObject, ...] = ()
+
+    def having(self, goals: Mapping[int, Point | None]) -> "Objects":
+        """Returns a copy in which the objects have these goals, by id, and no others."""
+        things = (thing.model_copy(update={"goal": goals.get(thing.id)}) for thing in self.objects)
+        return self.model_copy(update={"objects": tuple(things)})
 
     def moved(self, moves: dict[int, Pose]) -> "Objects":
         """Returns a copy in which each object has moved with its keyframe, or the next one kept."""
