@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,13 +10,15 @@ from PIL import Image
 from scenes import CEILING, CHAIR, FLOOR, WALL, box, camera_pose, room
 from scipy.spatial.transform import Rotation
 
-from pvmap.export import plan
+from pvmap.export import name_tags, plan
+from pvmap.export.object_style import object_colours
 from pvmap.export.preview import GAP, WIDTH, draw_preview
 from pvmap.export.splatting import BACKGROUND, View, looking, render
 from pvmap.export.surfels import Surfels
 from pvmap.geometry.poses import make_pose
 from pvmap.geometry.up import Z
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, UNKNOWN, Grid
+from pvmap.mapping.layers.objects.records import MapObject
 from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.pipeline.outputs import export_map
 from pvmap.settings import GridSettings
@@ -164,6 +167,33 @@ def test_the_plan_puts_cells_where_they_are_and_its_scale_is_true(resolution_m):
     assert free.min() > 200 > 180 > occupied.min() > 60 and tuple(unknown) == BACKGROUND
     bar = max(patches(like(picture[-plan.SCALE_HEIGHT :], plan.TEXT), 10), key=lambda p: p[2])
     assert bar[2] == pytest.approx(plan.scale_bar_m(view.pixels_per_m) * view.pixels_per_m, abs=4)
+
+
+def test_objects_with_near_ids_differ_in_colour_and_no_object_is_grey():
+    colours = object_colours(range(1000)).astype(int)
+    assert np.ptp(colours[0]) < 20 and np.ptp(colours[1:], axis=1).min() > 80
+    for apart in range(1, 21):
+        assert np.linalg.norm(colours[apart:] - colours[:-apart], axis=1).min() > 30
+    assert (object_colours([700, 3]) == colours[[700, 3]]).all()
+
+
+def test_touching_chairs_have_their_own_colours_names_boxes_and_goals():
+    parts, things = [hall()], []
+    for id, x in ((1, 1.5), (2, 2.1)):
+        seat = sheet((x, 1, 0.45), (x + 0.55, 1.55, 0.45), (0, 0, 1), label=CHAIR)
+        parts.append(replace(seat, objects=np.full(len(seat), id)))
+        fields = {"centre": (x + 0.3, 1.3, 0.4), "size": (0.5, 0.5, 0.8), "goal": (x, 2.5, 0)}
+        things.append(
+            MapObject(id=id, label=CHAIR, name="chair", confidence=1, keyframe=1, **fields)
+        )
+    picture = draw_preview(Voxels.joined(parts), VOXEL_M, CLASSES, [], Z, [free_grid()], things)
+    view, from_above = np.hsplit(picture, 2)
+    for colour in object_colours([1, 2]):
+        brightened = view * (colour.max() / view.max(axis=2, keepdims=True).clip(1))
+        assert patches(like(brightened, colour), 500)
+        assert len(patches(like(from_above, colour), 30)) == 2  # its box and its goal
+    tags = [p for p in patches(like(view, BACKGROUND, 1), 300) if p[3] <= name_tags.TAG_HEIGHT]
+    assert len(tags) == 2
 
 
 def test_the_path_is_not_drawn_across_a_jump():

@@ -1,5 +1,6 @@
 """Opens a map like a doll's house: chooses a side to look from, and takes off what is in front."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -7,6 +8,8 @@ import numpy as np
 from PIL import Image
 
 from pvmap.export.lighting import sky_light
+from pvmap.export.name_tags import draw_tags
+from pvmap.export.object_style import object_colours
 from pvmap.export.splatting import (
     FRACTION_BITS,
     View,
@@ -18,6 +21,7 @@ from pvmap.export.splatting import (
 )
 from pvmap.export.surfels import Surfels
 from pvmap.geometry.up import Z
+from pvmap.mapping.layers.objects.records import MapObject
 from pvmap.semantics.classes import STRUCTURE, ClassTable
 
 ELEVATION = np.radians(36)
@@ -41,16 +45,19 @@ class DollsHouse(NamedTuple):
     walls: float  # their azimuth
     rotation: np.ndarray
     room: tuple[int, int]  # the most pixels across and down
+    named: Sequence[MapObject]
 
     def draw(self, storey: Surfels, floor_m: float) -> list[Image.Image]:
-        """Returns the opened storey on a base, in colour and by label."""
+        """Returns the opened storey on a base, in colour, by label and by object."""
         shown = _opened(storey, self.classes, self.rotation, floor_m)
         base = _base_under(shown, self.walls, floor_m)
         view = View.fitted(self.rotation, np.vstack([shown.points, *base]), self.voxel_m, self.room)
         colours = _shaded(shown, self.classes.palette, self.rotation, self.voxel_m)
         images = render(view, shown.points, shown.normals, colours, self.voxel_m)
         backdrop = _backdrop(view, base, images[0][..., 3])
-        return [Image.fromarray(over(backdrop, image)) for image in images]
+        pictures = [Image.fromarray(over(backdrop, image)) for image in images]
+        draw_tags(pictures[-1], self.named, shown, view, self.voxel_m)
+        return pictures
 
 
 def along_the_walls(surfels: Surfels) -> float:
@@ -107,13 +114,13 @@ def _base_under(surfels: Surfels, walls: float, floor_m: float) -> np.ndarray:
 def _shaded(
     surfels: Surfels, palette: np.ndarray, rotation: np.ndarray, voxel_m: float
 ) -> np.ndarray:
-    """Returns in six columns the surfels' own colours and those of their labels, in soft light."""
+    """Returns in nine columns the surfels' own colours, their labels' and their objects', lit."""
     sky = sky_light(surfels, voxel_m)[:, None]
     sun = np.abs(turned(rotation, surfels.normals).dot(TOWARDS_THE_SUN))[:, None]
     # The camera's colours have the room's own light in them already, so they get less.
     seen = BRIGHTENED.take(surfels.colours) * (0.62 + 0.34 * sky + 0.12 * sun)
-    labelled = palette.take(surfels.labels, axis=0) * (0.2 + 0.5 * sky + 0.35 * sun)
-    return np.hstack([seen, labelled])
+    light, by_label = 0.2 + 0.5 * sky + 0.35 * sun, palette.take(surfels.labels, axis=0)
+    return np.hstack([seen, by_label * light, object_colours(surfels.objects) * light])
 
 
 def _backdrop(view: View, base: np.ndarray, opacity: np.ndarray) -> np.ndarray:

@@ -8,10 +8,11 @@ from pvmap.mapping.layers.grid_layer import storey_under
 from pvmap.mapping.layers.objects.records import MapObject
 from pvmap.semantics.classes import GOLDEN_RATIO
 
-NO_OBJECT = (150, 152, 158)
+NO_OBJECT = (160, 164, 174)
 # Ids with like hues are a Fibonacci number apart. Under 144, none is a multiple of both lengths.
-SATURATIONS, VALUES = np.array([0.92, 0.7, 0.5]), np.array([0.82, 1.0])
+SATURATIONS, VALUES = np.array([0.78, 0.62, 0.46]), np.array([0.84, 1.0])
 ARROW_M, OVER_FLOOR_M = 0.3, 0.05
+LARGE_M, UNNAMED = 0.4, "other prop"
 
 
 def object_colours(ids: Sequence[int] | np.ndarray) -> np.ndarray:
@@ -22,6 +23,11 @@ def object_colours(ids: Sequence[int] | np.ndarray) -> np.ndarray:
     colours = VALUES[distinct % 2, None] * (1 - SATURATIONS[distinct % 3, None] * absent)
     colours = np.where(distinct[:, None], np.rint(255 * colours), NO_OBJECT)
     return colours.astype(np.uint8).take(rows, axis=0)
+
+
+def is_prominent(thing: MapObject) -> bool:
+    """Returns whether it is worth naming in a crowded view: it is large, and its name tells."""
+    return sorted(thing.box.size)[1] >= LARGE_M and thing.name != UNNAMED
 
 
 def caption(thing: MapObject) -> str:

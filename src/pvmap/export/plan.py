@@ -1,11 +1,13 @@
-"""Draws a storey from above, with its occupancy grid, the camera's path and a scale bar."""
+"""Draws a storey from above, with its occupancy grid, furniture, the camera's path and a scale."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from pvmap.export.object_style import goal_arrow, object_colours
 from pvmap.export.splatting import (
     BACKGROUND,
     FRACTION_BITS,
@@ -18,6 +20,7 @@ from pvmap.export.splatting import (
 )
 from pvmap.export.surfels import Surfels
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, Grid
+from pvmap.mapping.layers.objects.records import MapObject
 
 TEXT, PATH = (226, 230, 237), (20, 120, 255)
 CELL_COLOURS = {FREE: (224, 230, 238), OCCUPIED: (122, 140, 182)}
@@ -25,7 +28,9 @@ CELL_OPACITY = {FREE: 255, OCCUPIED: 175}
 UNDER_THE_GRID = np.outer([0.34, 0.37, 0.42], [0.3, 0.6, 0.1])  # turns colours to dim, cool greys
 AROUND_M = 0.3  # the grid is free for a little way around the path, also beyond all surfaces
 JUMP_M, JUMP_STEPS = 1.5, 5  # a step longer than both, the latter in usual steps, was not walked
+STANDING_M = 0.5  # a box may start so high, as thin legs are often missed
 SCALE_HEIGHT, MAX_BAR = 44, 240
+DART = np.array([(11, 0), (-8, 7), (-4, 0), (-8, -7)])  # a goal that faces along x, in pixels
 
 
 @cache
@@ -48,15 +53,25 @@ def plan_view(
 
 
 def draw_plan(
-    surfels: Surfels, grid: Grid | None, steps: np.ndarray, view: View, voxel_m: float
+    surfels: Surfels,
+    grid: Grid | None,
+    steps: np.ndarray,
+    view: View,
+    voxel_m: float,
+    things: Sequence[MapObject] = (),
 ) -> Image.Image:
-    """Returns the plan. `steps` (n, 2, 3) are the ends of the path's straight pieces."""
+    """Returns the plan, and on a grid the boxes and goals of the things on its floor.
+
+    `steps` (n, 2, 3) are the ends of the path's straight pieces.
+    """
     points, normals, colours, *_ = surfels.where(surfels.normals[:, 2] > -0.3)  # no ceiling
     shades = turned(UNDER_THE_GRID, colours) if grid else colours
     layers = render(view, points, normals, shades, voxel_m) + ([_cells(view, grid)] if grid else [])
     ends = view.project(steps.reshape(-1, 3))[:, :2].reshape(-1, 2, 2)
     picture = Image.new("RGB", (view.size[0], view.size[1] + SCALE_HEIGHT), BACKGROUND)
-    picture.paste(Image.fromarray(_with_path(over(view.blank(), *layers), ends)))
+    image = _with_path(over(view.blank(), *layers), ends)
+    standing = [t for t in things if grid and t.corners[0, 2] < grid.origin[2] + STANDING_M]
+    picture.paste(Image.fromarray(_with_objects(image, standing, view)))
     _draw_scale(picture, view.pixels_per_m)
     return picture
 
@@ -99,6 +114,19 @@ def _with_path(image: np.ndarray, steps: np.ndarray) -> np.ndarray:
     for colour, wider in ((CELL_COLOURS[FREE], 2), (PATH, 0)):
         for drawn, width in ((lines, 2), (start, 12)):
             cv2.polylines(image, drawn, False, colour, width + wider, cv2.LINE_AA, FRACTION_BITS)
+    return image
+
+
+def _with_objects(image: np.ndarray, things: Sequence[MapObject], view: View) -> np.ndarray:
+    for thing, rgb in zip(things, object_colours([t.id for t in things]).tolist(), strict=True):
+        footprint = in_fixed_point(view.project(thing.box.corners[[0, 2, 6, 4]])[:, :2])
+        cv2.polylines(image, [footprint], True, rgb, 2, cv2.LINE_AA, FRACTION_BITS)
+        if thing.goal:
+            tail, tip = view.project(goal_arrow(thing, [0.0]))[:, :2]
+            ahead = (tip - tail) / np.linalg.norm(tip - tail)
+            dart = in_fixed_point(tail + DART @ (ahead, (-ahead[1], ahead[0])))
+            cv2.fillPoly(image, [dart], rgb, cv2.LINE_AA, FRACTION_BITS)
+            cv2.polylines(image, [dart], True, BACKGROUND, 1, cv2.LINE_AA, FRACTION_BITS)
     return image
 
 

@@ -7,13 +7,25 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
+from pvmap.errors import InputError
 from pvmap.export.dolls_house import DollsHouse, along_the_walls, best_rotation
-from pvmap.export.plan import CELL_COLOURS, PATH, TEXT, draw_plan, font, plan_view, steps_along
+from pvmap.export.object_style import is_prominent
+from pvmap.export.plan import (
+    CELL_COLOURS,
+    DART,
+    PATH,
+    TEXT,
+    draw_plan,
+    font,
+    plan_view,
+    steps_along,
+)
 from pvmap.export.splatting import BACKGROUND
 from pvmap.export.surfels import Surfels
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.surface import levelling_pose
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, Grid
+from pvmap.mapping.layers.objects.records import MapObject
 from pvmap.mapping.layers.storeys import NoGridError
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.voxels.arrays import Voxels
@@ -38,15 +50,19 @@ class Panel(NamedTuple):
 
 def preview_of(stored: StoredMap, settings: GridSettings | None = None) -> np.ndarray:
     """Returns the picture of a map that has voxels, with its grids if it can have any."""
-    # The keep-out mask is not drawn, so a wrong name in it need not cost the picture.
-    settings = (settings or GridSettings()).model_copy(update={"keepout_classes": ""})
+    settings = settings or GridSettings()
+    try:
+        stored.classes.channels_named(settings.keepout_classes)
+    except InputError:  # the keep-out mask is not drawn, so a wrong name need not cost the picture
+        settings = settings.model_copy(update={"keepout_classes": ""})
     grids: list[Grid] = []
     with stored.snapshot():
         with suppress(NoGridError):
             grids = stored.floor_plans(settings)
         poses, up = stored.camera_poses(), stored.up().direction
         voxels, cube_m = stored.overview(MAX_VOXELS)
-    return draw_preview(voxels, cube_m, stored.classes, poses, up, grids)
+        things = stored.objects(settings=settings)
+    return draw_preview(voxels, cube_m, stored.classes, poses, up, grids, things)
 
 
 def draw_preview(
@@ -56,8 +72,9 @@ def draw_preview(
     camera_poses: Sequence[Pose],
     up: np.ndarray,
     grids: Sequence[Grid] = (),
+    things: Sequence[MapObject] = (),
 ) -> np.ndarray:
-    """Returns each storey in colour, by label and as a plan, and a legend.
+    """Returns each storey in colour, by label, by object and as a plan, and a legend.
 
     `grids` has the occupancy grid of each storey, if any.
     """
@@ -70,25 +87,32 @@ def draw_preview(
     room, plan = (FULL, full) if full.pixels_per_m > LONG * half.pixels_per_m else (HALF, half)
     rotation = best_rotation(sample, walls, ahead, voxel_m, room)
     plan, steps = plan.upright_as(rotation), steps_along(path)
-    house = DollsHouse(classes, voxel_m, walls, rotation, room)
+    large = [thing for thing in things if is_prominent(thing)]
+    house = DollsHouse(classes, voxel_m, walls, rotation, room, large)
     limits_m = [grid.origin[2] - UNDER_FLOOR_M for grid in grids[1:]]
     of_surfels, of_steps = (np.searchsorted(limits_m, p[:, 2]) for p in (surfels.points, path))
-    views, plans = list[Panel](), list[Panel]()
+    views, objects, plans = list[Panel](), list[Panel](), list[Panel]()
     for index, grid in reversed(list(enumerate(grids or [None]))):
         name = f", floor at z = {grid.origin[2]:z.1f} m" if grid and len(grids) > 1 else ""
         storey = surfels.where(of_surfels == index)
         if len(storey.points):
             floor_m = grid.origin[2] if grid else float(np.percentile(storey.points[:, 2], 2))
-            colour, labels = house.draw(storey, floor_m)
+            colour, labels, instances = house.draw(storey, floor_m)
             views += [Panel(f"Colour{name}", colour), Panel(f"Labels{name}", labels)]
-        image = draw_plan(storey, grid, steps[of_steps == index], plan, voxel_m)
+            if storey.objects.any():
+                objects.append(Panel(f"Objects{name}", instances))
+        here = [t for t in large if np.searchsorted(limits_m, t.box.centre[2]) == index]
+        image = draw_plan(storey, grid, steps[of_steps == index], plan, voxel_m, here)
         plans.append(Panel(f"Occupancy grid{name}" if grid else "Plan", image))
-    is_beside = room == HALF and len(plans) % 2
-    legend = _legend(voxels.labels, classes, bool(grids), (HALF if is_beside else FULL)[0])
-    return np.asarray(_page([*views, *plans, Panel("", legend)]))
+    is_beside = room == HALF and len(objects + plans) % 2
+    width, has_goals = (HALF if is_beside else FULL)[0], any(thing.goal for thing in large)
+    legend = _legend(voxels.labels, classes, bool(grids), has_goals, width)
+    return np.asarray(_page([*views, *objects, *plans, Panel("", legend)]))
 
 
-def _legend(labels: np.ndarray, classes: ClassTable, has_grid: bool, width: int) -> Image.Image:
+def _legend(
+    labels: np.ndarray, classes: ClassTable, has_grid: bool, has_goals: bool, width: int
+) -> Image.Image:
     shares = np.bincount(labels) / len(labels)
     ids = [id for id in np.argsort(-shares)[:MAX_CLASSES] if shares[id] >= MIN_SHARE]
     cells = [
@@ -96,9 +120,13 @@ def _legend(labels: np.ndarray, classes: ClassTable, has_grid: bool, width: int)
         ("occupied", CELL_COLOURS[OCCUPIED]),
         ("unknown", BACKGROUND),
     ]
-    groups: dict[str, list[tuple[str, Colour]]] = {
+    groups: dict[str, list[tuple[str, Colour | None]]] = {
         "Labels": [(classes.names[id], tuple(classes.palette[id])) for id in ids],
-        "Plan": [*cells * has_grid, ("camera's path", PATH)],
+        "Plan": [
+            *cells * has_grid,
+            ("camera's path", PATH),
+            *[("object's goal", None)] * has_goals,
+        ],
     }
     columns, top = width // LEGEND_COLUMN, 0
     image = Image.new("RGB", (width, HALF[1]), BACKGROUND)
@@ -108,9 +136,11 @@ def _legend(labels: np.ndarray, classes: ClassTable, has_grid: bool, width: int)
         rows = -(-len(entries) // columns)
         for index, (name, colour) in enumerate(entries):
             x, y = index // rows * LEGEND_COLUMN, top + (index % rows + 1) * LEGEND_ROW + 4
-            draw.rounded_rectangle(
-                (x, y, x + 22, y + 22), 5, colour, MUTED if colour == BACKGROUND else None
-            )
+            if colour:
+                outline = MUTED if colour == BACKGROUND else None
+                draw.rounded_rectangle((x, y, x + 22, y + 22), 5, colour, outline)
+            else:
+                draw.polygon(np.add(DART, (x + 10, y + 11)).ravel().tolist(), TEXT)
             draw.text((x + 32, y + 11), _shortened(name, LEGEND_COLUMN - 48), TEXT, font(), "lm")
         top += (rows + 1) * LEGEND_ROW + GAP
     return image.crop((0, 0, width, top - GAP))

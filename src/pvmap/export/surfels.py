@@ -22,13 +22,14 @@ class Surfels(NamedTuple):
     normals: np.ndarray  # of unit length, or zero
     colours: np.ndarray  # (n, 3) uint8 RGB
     labels: np.ndarray
+    objects: np.ndarray
     keys: np.ndarray  # of the voxels' cubes, ascending
 
     @classmethod
     def of(cls, voxels: Voxels, voxel_m: float, R_level_map: np.ndarray) -> Self:
         keys = cube_keys(voxels.centres, voxel_m)
-        columns = voxels.centres, voxels.normals, voxels.colours, voxels.labels, keys
-        points, normals, *rest = cls(*columns).at(np.argsort(keys))
+        columns = voxels.centres, voxels.normals, voxels.colours, voxels.labels, voxels.objects
+        points, normals, *rest = cls(*columns, keys).at(np.argsort(keys))
         points, normals = turned(R_level_map, points), turned(R_level_map, normals)
         starts, rows = _neighbours(rest[-1])
         for _ in range(2):
