@@ -38,14 +38,14 @@ def test_markers_outline_a_turned_box_and_put_its_goal_on_its_storey():
     upstairs = thing(7, (1, 2, 3.5), (1, 1, np.pi / 2))
     objects = Objects(objects=(upstairs, thing(8, (0, 0, 0.5))))
     shown = markers(messages.header(0, "map"), objects, Voxels.joined([]), CLASSES, Z, [0, 3])
-    box, name, goal = ours = [each for each in shown.markers if each.id == 7]
+    box, name, goal = [each for each in shown.markers if each.id == 7]
     assert [each.ns for each in shown.markers[1:]] == ["boxes", "names", "goals", "boxes", "names"]
     turn = Rotation.from_quat([getattr(box.pose.orientation, axis) for axis in "xyzw"])
     ends = turn.apply(xyz(*box.points)) + xyz(box.pose.position)
     assert (np.isclose(ends[:, None], upstairs.box.corners).all(axis=2).sum(axis=0) == 3).all()
     assert name.text == "chair 7" and 0 < name.scale.x < name.scale.z
     assert xyz(*goal.points) == pytest.approx(np.array([(1, 1, 3.05), (1, 1.3, 3.05)]))
-    assert {round(255 * each.color.g) for each in ours} == {object_colours([7])[0, 1]}
+    assert {round(255 * each.color.g) for each in (box, goal)} == {object_colours([7])[0, 1]}
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])

@@ -13,14 +13,18 @@ from typing import Any
 import numpy as np
 
 from pvmap.errors import InputError
+from pvmap.export.object_style import caption, goal_arrow, is_prominent, object_colours
+from pvmap.mapping.layers.objects.records import MapObject
 from pvmap.mapping.stored_map import StoredMap
 
 MAX_VOXELS = 2_000_000
 PERIOD_S, IDLE_FOR_EACH_BUSY_S = 2.0, 5
+ARROW_RADIUS_M, WHITE = 0.025, (255, 255, 255)
+VIEWS = {"Labels": "labelled", "Colour": "colour", "Objects": "objects"}  # with their entities
 
 
 class Viewer:
-    """A Rerun window or recording, with the labels and the colours side by side."""
+    """A Rerun window or recording, with the labels, the colours and the objects side by side."""
 
     def __init__(self, save_as: Path | None = None) -> None:
         """Opens a window, or with `save_as` a file that Rerun can open later."""
@@ -35,11 +39,13 @@ class Viewer:
             raise InputError(f"The viewer cannot start: {error}") from error
 
         self._stream = rerun.RecordingStream("pvmap")
-        views = (
-            blueprint.Spatial3DView(name=name, contents=["/**", f"- /{other}/**"])
-            for name, other in (("Labels", "colour"), ("Colour", "labelled"))
+        labels, colour, objects = (
+            blueprint.Spatial3DView(name=name, contents=["/", f"/{entity}/**", "/path"])
+            for name, entity in VIEWS.items()
         )
-        layout = blueprint.Blueprint(blueprint.Horizontal(*views))
+        layout = blueprint.Blueprint(
+            blueprint.Horizontal(blueprint.Vertical(labels, colour), objects)
+        )
         if save_as:
             self._stream.save(save_as, default_blueprint=layout)
         else:
@@ -53,6 +59,8 @@ class Viewer:
             (voxels, cube_m), things = stored.overview(MAX_VOXELS), stored.objects()
             positions, classes = [pose[:3, 3] for pose in stored.camera_poses()], stored.classes
             up = stored.up().direction
+            floors_m = stored.storeys() if any(thing.goal for thing in things) else []
+        own = voxels[voxels.objects > 0]  # walls and the ceiling would hide them
         axis = np.abs(up).argmax()  # Rerun takes only an axis
         axes = f"RIGHT_HAND_{'XYZ'[axis]}_{'UP' if up[axis] > 0 else 'DOWN'}"
         legend = [(id, name, classes.palette[id].tolist()) for id, name in classes.names.items()]
@@ -63,19 +71,14 @@ class Viewer:
                     voxels.centres, radii=0.6 * cube_m, class_ids=voxels.labels, show_labels=False
                 )
             ],
-            "labelled/objects": [
-                rerun.Boxes3D(
-                    centers=np.reshape([thing.centre for thing in things], (-1, 3)),
-                    sizes=np.reshape([thing.size for thing in things], (-1, 3)),
-                    class_ids=[thing.label for thing in things],
-                    labels=[f"{thing.name} {thing.id}" for thing in things],
-                    fill_mode="majorwireframe",
-                )
+            "objects/voxels": [
+                rerun.Points3D(own.centres, radii=0.6 * cube_m, colors=object_colours(own.objects))
             ],
+            "objects/boxes": [_boxes(things)],
+            "objects/names": [_names([thing for thing in things if is_prominent(thing)], up)],
+            "objects/goals": [_goals([thing for thing in things if thing.goal], floors_m)],
             "colour": [rerun.Points3D(voxels.centres, radii=0.6 * cube_m, colors=voxels.colours)],
-            "path": [
-                rerun.LineStrips3D([np.reshape(positions, (-1, 3))], colors=[(255, 255, 255)])
-            ],
+            "path": [rerun.LineStrips3D([np.reshape(positions, (-1, 3))], colors=[WHITE])],
         }
         for entity, parts in shown.items():
             self._stream.log(entity, *parts, static=True)  # each replaces the last
@@ -102,3 +105,41 @@ class Viewer:
                 done.set()
         if not following.exception() and place().exists():  # the window may have been closed
             self.show(place())
+
+
+def _boxes(things: list[MapObject]) -> Any:
+    import rerun
+
+    return rerun.Boxes3D(
+        centers=np.reshape([thing.box.centre for thing in things], (-1, 3)),
+        sizes=np.reshape([thing.box.size for thing in things], (-1, 3)),
+        quaternions=np.reshape([thing.box.orientation for thing in things], (-1, 4)),
+        colors=object_colours([thing.id for thing in things]),
+        class_ids=[thing.label for thing in things],
+        labels=[caption(thing) for thing in things],
+        show_labels=False,
+        fill_mode="majorwireframe",
+    )
+
+
+def _names(things: list[MapObject], up: np.ndarray) -> Any:
+    """Returns white names on top of the boxes, whose own labels would vanish in their colour."""
+    import rerun
+
+    tops = np.reshape([t.box.centre + up * t.box.size[2] / 2 for t in things], (-1, 3))
+    labels = [caption(thing) for thing in things]
+    return rerun.Points3D(tops, colors=WHITE, labels=labels, show_labels=True)
+
+
+def _goals(things: list[MapObject], floors_m: list[float]) -> Any:
+    import rerun
+
+    ends = np.reshape([goal_arrow(thing, floors_m) for thing in things], (-1, 2, 3))
+    return rerun.Arrows3D(
+        origins=ends[:, 0],
+        vectors=ends[:, 1] - ends[:, 0],
+        radii=ARROW_RADIUS_M,
+        colors=object_colours([thing.id for thing in things]),
+        labels=[caption(thing) for thing in things],
+        show_labels=False,
+    )

@@ -18,6 +18,7 @@ MIN_TEXT_M, MAX_TEXT_M, LEGEND_TEXT_M = 0.05, 0.14, 0.2
 TEXT_SHARE = 0.18  # of the box's longest side, so that the names of small things do not pile up
 SPACE_SHARE = 0.4  # of the text's height
 LEGEND_SHARE = 0.002
+WHITE = ColorRGBA(r=1.0, g=1.0, b=1.0, a=1.0)
 # The ends of a box's twelve edges. An edge joins two corners whose indices differ in one bit.
 EDGES = UNIT_CUBE[np.ravel([(a, b) for a, b in combinations(range(8), 2) if a ^ b in (1, 2, 4)])]
 
@@ -38,7 +39,8 @@ def markers(
         height_m = min(max(TEXT_SHARE * max(box.size), MIN_TEXT_M), MAX_TEXT_M)
         above = box.centre + up * (box.size[2] / 2 + height_m)
         shown.append(_outline(Marker(ns="boxes", **common), box))
-        shown.append(_text(Marker(ns="names", **common), caption(thing), above, height_m))
+        name = Marker(header=header, ns="names", id=thing.id, color=WHITE)  # unlike its object
+        shown.append(_text(name, caption(thing), above, height_m))
         if thing.goal:
             shown.append(_arrow(Marker(ns="goals", **common), goal_arrow(thing, floors_m)))
     return MarkerArray(markers=[*shown, *_legend(header, voxels, classes, up)])
