@@ -36,6 +36,10 @@ def test_a_client_follows_through_late_joining_loss_correction_and_restart(tmp_p
         bench.wait_until_copied(client)
         assert CHAIR in client.voxels()["label"]
 
+        client.voxels()["object"] = 999  # as if the objects had changed since
+        bench.node._updates.refresh(bench.node._mapper.map.volume.chunks.sizes)
+        bench.until(lambda: 999 not in client.voxels()["object"])
+
         chair = np.sum(client.voxels()["label"] == CHAIR)
         bench.send_keyframe(ROOM, 5)
         bench.wait_until_copied(client)

@@ -1,6 +1,7 @@
 """The sender of `map/updates`: changes at full resolution, and the whole map on request."""
 
 import secrets
+from collections.abc import Iterable
 
 import numpy as np
 from rclpy.duration import Duration
@@ -23,7 +24,6 @@ class MapUpdates:
     def __init__(self, publisher: Publisher, semantic_map: SemanticMap, frame: str) -> None:
         self._publisher, self._map, self._frame = publisher, semantic_map, frame
         self._revision = secrets.randbelow(REVISIONS)  # so that a restart shows as a gap
-        self._to_resend: list[Key] | None = None
         self.resend()
 
     def send(self, changes: Changes) -> None:
@@ -37,10 +37,15 @@ class MapUpdates:
         else:
             self._revision += 1
 
+    def refresh(self, keys: Iterable[Key]) -> None:
+        """Has `resend_next_part` send these chunks again, as their objects or labels are new."""
+        self._to_resend.update(keys)
+
     def resend(self) -> None:
         """Starts sending the whole map, which `resend_next_part` continues."""
         self._chunks = self._map.volume.chunks
-        self._to_resend = [key for key, size in self._chunks.sizes.items() if size]
+        self._to_resend = {key for key, size in self._chunks.sizes.items() if size}
+        self._is_sending_all = True
         self.mark(Event.BEGIN)
 
     def mark(self, event: Event = Event.NOTHING) -> None:
@@ -48,21 +53,22 @@ class MapUpdates:
         self._publish(Voxels.joined([]), NOWHERE, event)
 
     def resend_next_part(self) -> None:
-        """Sends the next part of the whole map, once all subscribers have the previous one."""
+        """Sends the next of the chunks that are due, once all subscribers have the last ones."""
         if self._chunks is not self._map.volume.chunks:  # rebuilt after a correction
             self.resend()
-        if not self._publisher.get_subscription_count():
-            self._to_resend = None
-        if self._to_resend is None or not self._publisher.wait_for_all_acked(Duration()):
+        if not (self._to_resend or self._is_sending_all):
             return
-        keys, count = [], 0
-        while self._to_resend and count < VOXELS_A_MESSAGE:
-            keys.append(self._to_resend.pop())
-            count += self._chunks.sizes[keys[-1]]
-        self._publish(
-            self._voxels_in(keys), NOWHERE, Event.NOTHING if self._to_resend else Event.END
-        )
-        self._to_resend = self._to_resend or None
+        if not self._publisher.get_subscription_count():
+            self._to_resend, self._is_sending_all = set(), False
+            self._revision += 1  # a gap, for a client that is only out of reach
+        elif self._publisher.wait_for_all_acked(Duration()):
+            keys, count = [], 0
+            while self._to_resend and count < VOXELS_A_MESSAGE:
+                keys.append(self._to_resend.pop())
+                count += self._chunks.sizes[keys[-1]]
+            is_end = self._is_sending_all and not self._to_resend
+            self._publish(self._voxels_in(keys), NOWHERE, Event.END if is_end else Event.NOTHING)
+            self._is_sending_all &= not is_end
 
     def _voxels_in(self, keys: list[Key]) -> Voxels:
         ids, size_m = self._map.classes.ids, self._map.file.header.voxel_size_m
