@@ -71,7 +71,8 @@ def test_the_nodes_make_the_offline_map_and_serve_a_late_subscriber(
     assert share_near(ours, theirs) > 0.85  # precision
     assert share_near(theirs, ours) > 0.85  # completeness; a busy machine skips some keyframes
     assert published.header.frame_id == "map"
-    assert [f.name for f in published.fields] == ["x", "y", "z", "rgb", "label", "confidence"]
+    fields = [field.name for field in published.fields]
+    assert fields == ["x", "y", "z", "rgb", "label", "confidence", "object"]
     assert labelled_voxels(decode_points(published)) == saved
     report = json.loads((live / "report.json").read_text())
     assert set(report["stage_ms"]) == {"segment", "fuse"} | ({"track"} if own_slam else set())
