@@ -11,6 +11,7 @@ The default seeds, 100 to 105, are the test set. Choose designs on others, such 
 """
 
 import argparse
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -45,23 +46,32 @@ def softened(labels):
     return probabilities / probabilities.sum(axis=-1, keepdims=True)
 
 
-def fuse_room(room, semantic_map, segmenter):
-    """Fuses the room's keyframes, and returns its truth. Without a segmenter, labels are true."""
-    selector, seen = KeyframeSelector(), []
+def keyframe_views(room):
+    selector = KeyframeSelector()
     for view in map(room.view, range(len(room))):
-        if not (keyframe := selector.select(view.frame, view.pose)):
-            continue
-        if segmenter:
-            semantic_map.fuse(segmenter.segment(keyframe), view.pose)
-        else:
-            semantic_map.fuse(LabelledFrame(keyframe, softened(view.labels)), view.pose)
-        points, hit = (
-            transform(view.pose, room.camera.back_project(view.exact_depth)),
-            view.labels > 0,
-        )
+        if keyframe := selector.select(view.frame, view.pose):
+            yield replace(view, frame=keyframe)
+
+
+def truth_in(room, views):
+    """Returns the points, labels and instances of the surface that the views show."""
+    seen = []
+    for view in views:
+        points = transform(view.pose, room.camera.back_project(view.exact_depth))
+        hit = view.labels > 0
         seen.append(_thinned(points[hit].astype(np.float32), view.labels[hit], view.instances[hit]))
     columns = _thinned(*map(np.concatenate, zip(*seen, strict=True)))
     return dict(zip(("points", "labels", "instances"), columns, strict=True))
+
+
+def fuse_room(room, semantic_map, segmenter):
+    """Fuses the room's keyframes, and returns its truth. Without a segmenter, labels are true."""
+    for view in (views := list(keyframe_views(room))):
+        if segmenter:
+            semantic_map.fuse(segmenter.segment(view.frame), view.pose)
+        else:
+            semantic_map.fuse(LabelledFrame(view.frame, softened(view.labels)), view.pose)
+    return truth_in(room, views)
 
 
 def components(voxels):

@@ -167,6 +167,7 @@ def assert_like_a_map_of(keyframes, semantic_map):
 @pytest.mark.parametrize("memory_mb", [100, 1])
 def test_a_local_correction_redoes_only_what_moved(row, memory_mb, monkeypatch):
     with mapped(slipped(row), memory_mb=memory_mb, **NEAR) as semantic_map:
+        semantic_map.find_objects()
         far = {each for each in rows_of(semantic_map) if each[0] < 8}  # the first three rooms
         semantic_map.take_changes()
         fused, fuse = [], Volume.fuse
@@ -198,6 +199,7 @@ def test_a_piece_that_joins_or_leaves_changes_only_its_own_place(row):
         semantic_map.correct(apart)
         for keyframe in slipped(row):
             semantic_map.fuse(*keyframe)
+        semantic_map.find_objects()
         far = {each for each in rows_of(semantic_map) if each[0] < 8}
         for correction, expected in (put_right(row), row), (apart, row[:MISPLACED]):
             semantic_map.correct(correction)

@@ -39,6 +39,7 @@ def refined(semantic_map, weight):
 
 def test_evidence_is_added_in_its_place_once_and_can_be_taken_out():
     with mapped(VIEWS) as semantic_map:
+        semantic_map.find_objects()
         before, once = voxels_of(semantic_map), refined(semantic_map, 0.7)
         assert (once.labels == before.labels)[before.views > 0].mean() > 0.99
         assert once.confidence.mean() < before.confidence.mean() - 0.03

@@ -132,16 +132,16 @@ def test_a_point_is_free_occupied_or_unknown():
 
 
 def test_a_label_that_bleeds_past_an_outline_makes_no_object_and_gives_way_to_a_clear_view():
-    here, post = camera_pose(), box((1, 1.2), (-0.1, 0.1), (0, 2.6), CHAIR)
+    here, post = camera_pose(), box((1, 1.2), (-0.1, 0.1), (0, 2.6), BOX)
     frame, labels = SHARP.shoot([*ROOM, post], here)
-    bled = np.where(cv2.dilate((labels == CHAIR).view(np.uint8), np.ones((7, 7))), CHAIR, labels)
+    bled = np.where(cv2.dilate((labels == BOX).view(np.uint8), np.ones((7, 7))), BOX, labels)
     semantic_map, wall = (
         fused([(LabelledFrame(frame, ANSWERS[bled]), here)]),
         ((2.9, -1, 0.5), (3.1, 1, 2)),
     )
     behind = voxels_of(semantic_map, wall)
-    assert 0 < behind.confidence[behind.labels == CHAIR].max() < 0.5
+    assert 0 < behind.confidence[behind.labels == BOX].max() < 0.5
     semantic_map.find_objects()
     assert [thing.centre[0] < 1.3 for thing in semantic_map.objects.objects] == [True]
     semantic_map.fuse(*seen_from(ROOM, [here], 1, SHARP)[0])
-    assert CHAIR not in voxels_of(semantic_map, wall).labels
+    assert BOX not in voxels_of(semantic_map, wall).labels

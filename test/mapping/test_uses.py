@@ -54,7 +54,7 @@ def run(*arguments):
 
 
 def test_two_chairs_keep_two_ids_as_the_map_grows_and_is_resumed(folder, tmp_path):
-    chairs = StoredMap(folder).objects("chair")
+    chairs = sorted(StoredMap(folder).objects("chair"), key=lambda chair: chair.centre[1])
     assert np.array([chair.centre for chair in chairs]) == pytest.approx(
         np.array([[1.7, 0.8, 0.4], [1.7, 1.4, 0.4]]), abs=0.08
     )

@@ -31,7 +31,12 @@ class Frustum(NamedTuple):
         low = np.floor((corners_m.min(axis=0) - margin_m) / side_m).astype(int)
         high = np.floor((corners_m.max(axis=0) + margin_m) / side_m).astype(int)
         cubes = np.indices(high - low + 1).reshape(3, -1).T + low
+        return cubes[self.meets(pose, cubes, side_m, margin_m)]
+
+    def meets(self, pose: Pose, cubes: np.ndarray, side_m: float, margin_m: float) -> np.ndarray:
+        """Tells for each of a grid's cubes whether it may be within the margin of the frustum."""
+        left, right, top, bottom, far_m = self
         sides = [(1, 0, -left), (-1, 0, right), (0, 1, -top), (0, -1, bottom), (0, 0, -1)]
         inwards = np.array(sides) @ pose[:3, :3].T
         inside = ((cubes + 0.5) * side_m - pose[:3, 3]) @ inwards.T + (0, 0, 0, 0, far_m)
-        return cubes[(inside > -(side_m / 2 + margin_m) * np.abs(inwards).sum(axis=1)).all(axis=1)]
+        return (inside > -(side_m / 2 + margin_m) * np.abs(inwards).sum(axis=1)).all(axis=1)

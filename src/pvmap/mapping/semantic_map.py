@@ -1,5 +1,6 @@
 """A map that is being written. `Mapper` decides when it is saved, corrected and finished."""
 
+import math
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,10 @@ from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import LEVELLED, SURE, Up, Z, degrees_between
 from pvmap.mapping.keyframe_log import KeyframeLog
+from pvmap.mapping.layers.follower import Follower
+from pvmap.mapping.layers.objects.layer import ObjectLayer
 from pvmap.mapping.layers.objects.records import Objects
+from pvmap.mapping.layers.objects.search import JUDGED_FIELDS, Findings, Search
 from pvmap.mapping.map_up import store_up, stored_up, up_of
 from pvmap.mapping.migration import in_current_format, open_for_writing
 from pvmap.mapping.rebuild import Rebuild, Refining
@@ -69,13 +73,14 @@ class SemanticMap:
             file = MapFile(path) if read_only else open_for_writing(path, header)
             self.file = held.enter_context(in_current_format(held.enter_context(closing(file))))
             self.log, self.volume = KeyframeLog(self.file), self._stored_volume()
-            self.objects = Objects.model_validate_json(self.file.metadata("objects") or "{}")
+            self._objects = ObjectLayer(self.file)
             self._held = held.pop_all()
         self._rebuild: Rebuild | None = None
         self._stale_rows = [] if read_only else self.file.stale_rows()
         self._evicted_bytes = 0  # since the last save, as the file's log grows until the next
         self._measure_misplacement()
-        self._saved_objects, self._rebuilt = self.objects, set(self.volume.chunks.sizes)
+        self._follower = Follower(self._objects, self.surface)
+        self._rebuilt = set(self.volume.chunks.sizes)
         self._earlier_keyframes, self._earlier_up = len(self.log.keyframes), up_of(self.file)
         self._estimated_up, self._estimate_up_at = self._earlier_up, 0.0  # if no keyframe tells
         self._ups: dict[int, tuple[Keyframe, Up]] = {}  # by piece: the latest, in its camera frame
@@ -92,6 +97,15 @@ class SemanticMap:
     @property
     def path(self) -> Path:
         return self.file.path
+
+    @property
+    def objects(self) -> Objects:
+        return self._objects.objects
+
+    @property
+    def needs_search(self) -> bool:
+        """Whether some chunks have changed since objects were searched for in them."""
+        return not self.read_only and (self._follower.is_busy or bool(self._objects.pending))
 
     def fuse(self, labelled: LabelledFrame, T_odom_camera: Pose, jump_m: float = 0.0) -> Changes:
         """Adds a labelled frame as a keyframe, and fuses it if it is in the main piece.
@@ -169,9 +183,7 @@ class SemanticMap:
             return
         self.log.write()
         self._store_up()
-        if self.objects is not self._saved_objects:
-            self.file.put_metadata("objects", self.objects.model_dump_json().encode())
-            self._saved_objects = self.objects
+        self._objects.write(self.file, self._follower.unapplied)
         self.volume.chunks.write()
         self.file.commit()
         self._evicted_bytes = 0
@@ -181,10 +193,36 @@ class SemanticMap:
         self.save()
         return StoredMap(self.path)
 
+    def next_search(self, seconds: float = math.inf) -> Search | None:
+        """Saves the map, and returns a search for objects in it, if one is due.
+
+        It spends at most about so long on reading the chunks that a rebuild has changed.
+        """
+        self._follower.work(seconds)
+        if not self._objects.pending:
+            return None
+        sizes, keyframes = self.volume.chunks.sizes, self.log.keyframes.values()
+        search = self._objects.next_search(sizes, keyframes, self.up().direction)
+        self.save()
+        return search
+
+    def accept(self, search: Search, findings: Findings) -> list[Key]:
+        """Takes in what a search has found, and returns the chunks that this changes."""
+        if not self._objects.accept(search, findings):
+            return []
+        for key, judged in findings.voxels.items():
+            chunk = self.volume.chunks.get(key)
+            rows = chunk.rows[judged["cell"]]  # the surface may have left a cell since
+            for name in JUDGED_FIELDS:
+                chunk.voxels[name][rows[rows > 0] - 1] = judged[name][rows > 0]
+            self.volume.chunks.changed(key)
+        return list(findings.voxels)
+
     def find_objects(self) -> None:
-        """Saves the map, and updates `objects` from its voxels."""
-        with self.stored() as stored:
-            self.objects = stored.find_objects(self.objects)
+        """Searches for objects wherever the map has changed."""
+        while self.needs_search and (search := self.next_search()):
+            self.accept(search, search.run(self.file))
+            self._keep_to_budget()
 
     def flush(self) -> None:
         """Finishes all work, so that the file holds the final map and its objects."""
@@ -203,6 +241,7 @@ class SemanticMap:
                 piece._add(
                     keyframe.stamp_ns, self.log.observation(keyframe.id), keyframe.T_map_camera, 0
                 )
+        piece.find_objects()
         return piece
 
     def close(self) -> None:
@@ -219,7 +258,10 @@ class SemanticMap:
         if not keyframe.in_map:
             return Changes(keyframe.id)
         keyframe.T_volume_camera = keyframe.T_map_camera
-        return self.volume.fuse(seen, keyframe)
+        changes = self.volume.fuse(seen, keyframe)
+        self._objects.add_view(keyframe.id, seen)
+        self._follower.notify([*changes.seen, *changes.emptied], ())
+        return changes
 
     def _store_up(self) -> None:
         """Stores the latest up, unless earlier runs were sure and had more keyframes."""
@@ -270,9 +312,10 @@ class SemanticMap:
             if (before := keyframe.T_volume_camera) is not None
             and (pose := rebuilt.poses.get(id, before)) is not None
         }
-        self.objects = self.objects.moved(moves)
+        self._objects.objects = self.objects.moved(moves)
         self.log.reindex(rebuilt.poses)
-        self._rebuilt |= rebuilt.finish()
+        self._rebuilt |= (keys := rebuilt.finish())
+        self._follower.notify((), keys)
         if isinstance(rebuilt, Refining):
             self.file.put_metadata("refined", b"%d" % rebuilt.chunks.generation)
         self.volume, self._rebuild = Volume(rebuilt.chunks, self.file.header), None

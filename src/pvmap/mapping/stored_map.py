@@ -17,7 +17,6 @@ from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import UNSURE, Up
 from pvmap.mapping.layers.grid import Grid, largest
 from pvmap.mapping.layers.grid_layer import GridLayer
-from pvmap.mapping.layers.objects import components as objects
 from pvmap.mapping.layers.objects.best_view import Viewpoints
 from pvmap.mapping.layers.objects.goals import path_lengths_m, with_goals
 from pvmap.mapping.layers.objects.records import MapObject, Objects
@@ -32,7 +31,6 @@ from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.mapping.voxels.bayes import posterior
 from pvmap.mapping.voxels.chunk import SIDE, Chunk, Key
 from pvmap.mapping.voxels.free_space import Occupancy, occupancy_at
-from pvmap.semantics.classes import STRUCTURE
 from pvmap.settings import GridSettings
 
 PART_VOXELS = 200_000
@@ -193,9 +191,9 @@ class StoredMap:
         return things
 
     def object(self, id: int, settings: GridSettings | None = None) -> MapObject:
-        """Returns the object with this id. Raises InputError if there is none."""
+        """Returns the object that has this id, or has merged with it. Raises InputError if none."""
         for thing in self.objects(settings=settings):
-            if thing.id == id:
+            if id in (thing.id, *thing.merged_ids):
                 return thing
         raise InputError(f"The map has no object {id}. `pvmap query` lists the objects and ids.")
 
@@ -314,16 +312,6 @@ class StoredMap:
             with suppress(NoGridError):
                 grids = self._grids(settings) if found.objects else []
             return with_goals(found, grids, self.viewpoints(), settings.robot_radius_m)
-
-    def find_objects(self, before: Objects) -> Objects:
-        """Clusters the voxels into objects, which inherit the ids of those in `before`."""
-        doublings = np.clip(np.rint(np.log2(objects.CUBE_M / self.voxel_size_m)), 0, None)
-        cube_m = float(self.voxel_size_m * 2**doublings)
-        structure = [id for id, n in self.classes.names.items() if n.casefold() in STRUCTURE]
-        cubes = (part[~np.isin(part.labels, structure)].thinned(cube_m) for part in self.parts())
-        return objects.find_objects(
-            Voxels.joined(cubes), cube_m, self.voxel_size_m, self.classes, before
-        )
 
     @property
     def _fused(self) -> MapFile:

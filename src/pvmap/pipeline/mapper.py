@@ -3,20 +3,23 @@
 `pvmap map` and the mapper's node both run this one class.
 """
 
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from pvmap.common.meter import Meter
 from pvmap.geometry.poses import Pose
-from pvmap.mapping.layers.objects.records import Objects
+from pvmap.mapping.layers.objects.search import Findings, Search
 from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.store.map_file import MapFile
 from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.volume import Changes
+from pvmap.mapping.voxels.chunk import Key
 from pvmap.pipeline import outputs
 from pvmap.semantics.classes import ClassTable
 from pvmap.semantics.labelled_frame import LabelledFrame
@@ -25,18 +28,12 @@ from pvmap.settings import GridSettings, MapSettings
 SAVE_PERIOD_S = 2.0
 REST_S = 2.0  # without a keyframe; then even small corrections are followed
 # Objects are searched for again: offline after so many keyframes, and live after so much time.
-SEARCH_KEYFRAMES, SEARCH_GROWTH = 20, 1.1
+FIRST_SEARCH_KEYFRAMES, SEARCH_KEYFRAMES = 10, 100
 SEARCH_PERIOD_S, IDLE_FOR_EACH_BUSY_S = 1.0, 4
+READING_S = 0.025  # of a rebuild's chunks at a time, so that a live keyframe never waits long
 
-# Called on another thread with the saved map and its objects.
-Publisher = Callable[[StoredMap, Objects], None]
-
-
-class ObjectSearch(NamedTuple):
-    """A search of the saved map for objects, on another thread."""
-
-    before: Objects
-    found: Future[Objects]
+# Called with the chunks in which a search has changed the voxels' objects or labels.
+Publisher = Callable[[list[Key]], None]
 
 
 class Mapper:
@@ -61,10 +58,10 @@ class Mapper:
         self.map = SemanticMap(classes, settings, folder.database, read_only)
         self._grid = grid  # for the preview
         self._thread = ThreadPoolExecutor(1, "search")
-        self._search: ObjectSearch | None = None
-        self._has_changed, self._is_correcting = True, False
+        self._search: tuple[Search, Future[Findings]] | None = None
+        self._is_correcting = False
         self._fused_s = self._save_at_s = self._search_at_s = 0.0
-        self._search_at_keyframe = 1
+        self._search_at_keyframe = FIRST_SEARCH_KEYFRAMES
 
     @classmethod
     def of_stored(cls, folder: MapFolder) -> Self:
@@ -93,23 +90,22 @@ class Mapper:
     @property
     def is_busy(self) -> bool:
         """Whether the map, or what has been published of it, is yet to change."""
-        is_searching = self._has_changed or self._search is not None
+        is_searching = self.map.needs_search or self._search is not None
         return is_searching or self._is_correcting or self.idle_s < REST_S
 
     def fuse(self, labelled: LabelledFrame, T_odom_camera: Pose, jump_m: float = 0.0) -> Changes:
         with self.meter.timing("fuse"):
             changes = self.map.fuse(labelled, T_odom_camera, jump_m)
         self.meter.counts["keyframes"] += 1
-        self._has_changed, self._fused_s = True, time.monotonic()
+        self._fused_s = time.monotonic()
         return changes
 
     def follow_corrections(self, seconds: float) -> None:
         """Rebuilds the map for about this long, if that is due. `finish` does what is left."""
-        end_s, volume, at_rest = time.monotonic() + seconds, self.map.volume, self.idle_s > REST_S
+        end_s, at_rest = time.monotonic() + seconds, self.idle_s > REST_S
         self._is_correcting = True
         while self._is_correcting and time.monotonic() < end_s:
             self._is_correcting = self.map.follow_corrections(at_rest)
-        self._has_changed |= self.map.volume is not volume
 
     def run_due_tasks(self) -> bool:
         """Starts an object search and saves, if either is due. Returns whether a save was due."""
@@ -152,7 +148,6 @@ class Mapper:
             return self.folder.set_aside()
         finally:
             self.map = SemanticMap(old.classes, old.settings, self.folder.database)
-            self._has_changed = True
 
     def close(self) -> None:
         """Closes the map, and discards what has not been saved."""
@@ -162,34 +157,34 @@ class Mapper:
     def _search_is_due(self) -> bool:
         if not self._publisher:
             return self.meter.counts["keyframes"] >= self._search_at_keyframe
-        if self._search and self._search.found.done():
+        if self._search and self._search[1].done():
             self._end_search()
-        return self._has_changed and not self._search and time.monotonic() >= self._search_at_s
+        is_time = time.monotonic() >= self._search_at_s or self.idle_s > REST_S
+        return self.map.needs_search and not self._search and is_time
 
     def _start_search(self) -> None:
         self._end_search()
-        count = self.meter.counts["keyframes"]
-        self._search_at_keyframe = max(count + SEARCH_KEYFRAMES, int(count * SEARCH_GROWTH))
-        before, is_fixed, held = self.map.objects, self.map.read_only, ExitStack()
-        stored = held.enter_context(self.map.stored())
-        held.enter_context(stored.snapshot())  # of this moment, however late the thread starts
+        self._search_at_keyframe = self.meter.counts["keyframes"] + SEARCH_KEYFRAMES
+        if not (search := self.map.next_search(READING_S if self._publisher else math.inf)):
+            return
+        held = ExitStack()
+        file = held.enter_context(closing(MapFile(self.map.path)))
+        held.enter_context(file.snapshot())  # of this moment, however late the thread starts
 
-        def search() -> Objects:
+        def run() -> Findings:
             start_s = time.monotonic()
             with held:
-                found = before if is_fixed else stored.find_objects(before)
-                if self._publisher:
-                    self._publisher(stored, found)
+                findings = search.run(file)
             rest_s = max(SEARCH_PERIOD_S, IDLE_FOR_EACH_BUSY_S * (time.monotonic() - start_s))
             self._search_at_s = time.monotonic() + rest_s
-            return found
+            return findings
 
-        self._search, self._has_changed = ObjectSearch(before, self._thread.submit(search)), False
+        self._search = search, self._thread.submit(run)
 
     def _end_search(self) -> None:
-        """Waits for the search, and keeps its objects unless a correction has moved the map."""
+        """Waits for the search, and takes in what it has found."""
         if self._search:
-            (before, future), self._search = self._search, None
-            found, present = future.result(), self.map.objects
-            moved = present.model_copy(update={"next_id": found.next_id})
-            self.map.objects = found if present is before else moved
+            (search, future), self._search = self._search, None
+            keys = self.map.accept(search, future.result())
+            if self._publisher:
+                self._publisher(keys)

@@ -71,7 +71,11 @@ def _project(
         point[LOW], point[VOXELS], point[LEVEL] = z, 1, voxel.normal_z > FACING_UP
         point[FLOOR], point[WALL] = is_floor[voxel.channel], is_wall[voxel.channel]
         level_floor = point[LEVEL] * point[FLOOR]
-        point[BARRED] = is_barred[voxel.channel] and voxel.confidence > CERTAIN // 2
+        if voxel.judged_confidence:
+            point[BARRED] = is_barred[voxel.judged_channel]
+        else:
+            is_sure = voxel.object > 0 or voxel.confidence > CERTAIN // 2
+            point[BARRED] = is_barred[voxel.channel] and is_sure
         point[FROM_ABOVE] = voxel.seen_along_z < 0
         layers[0, int(z)] += 1
         layers[1, int(z)] += level_floor

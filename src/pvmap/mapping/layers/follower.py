@@ -40,6 +40,11 @@ class Follower(Generic[Summary]):
         """Whether the layer has had all chunks of the last rebuild, or of the stored map."""
         return not (self._backlog or self._staged)
 
+    @property
+    def unapplied(self) -> set[Key]:
+        """The changed chunks that the layer has not had yet."""
+        return self._urgent.union(self._backlog, self._staged)
+
     def notify(self, fused: Iterable[Key], rebuilt: Iterable[Key]) -> None:
         """Notes the chunks that keyframes have changed, and those that a rebuild has."""
         self._urgent.update(fused)

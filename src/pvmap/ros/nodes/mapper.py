@@ -26,6 +26,7 @@ from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED, MappedFrames
 from pvmap.mapping.store.session import Session
 from pvmap.mapping.stored_map import StoredMap
+from pvmap.mapping.voxels.chunk import Key
 from pvmap.pipeline.mapper import Mapper
 from pvmap.recordings.messages import decode_camera, decode_pose, decode_stamp
 from pvmap.ros import corrections, labelled_points, messages, topics
@@ -134,7 +135,7 @@ class MapperNode(StageNode):
 
     def _open(self, classes: ClassTable) -> Mapper:
         classes.channels_named(self._grid.keepout_classes)  # a wrong name stops the node
-        read_only, publish = self._file.localise_only, self._topics.publish_objects
+        read_only, publish = self._file.localise_only, self._refresh
         self._mapper = Mapper(
             self._folder, classes, self._settings, self.meter, publish, read_only, self._grid
         )
@@ -149,6 +150,9 @@ class MapperNode(StageNode):
         self._unmarked_ns.clear()
         if not mapper.map.read_only:
             self._renew_request()
+
+    def _refresh(self, keys: list[Key]) -> None:
+        self._updates.refresh(keys)
 
     def _renew_request(self) -> None:
         """Tells the selector not to assume that its earlier keyframes are in the map."""

@@ -34,6 +34,12 @@ class GridTopics:
         self._heights_m, self._storey = [0.0], 0
         self.is_due, self._has_begun = True, False
 
+    @property
+    def storeys(self) -> list[Grid]:
+        """The grids as they were last published, from the lowest storey."""
+        each = [grid for storey, grid in self._shown.items() if storey != ROBOTS]
+        return each or list(self._shown.values())
+
     def locate(self, position: np.ndarray) -> None:
         """Notes where the robot is in the map, if its keyframes do not tell that."""
         self._robot, storey = position, storey_under(self._heights_m, position[2])

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
@@ -9,12 +10,13 @@ from nav_msgs.msg import Path
 from std_msgs.msg import Header, String
 
 from pvmap.geometry.poses import Pose
-from pvmap.geometry.up import Z
 from pvmap.mapping.layers.follower import Follower
+from pvmap.mapping.layers.grid import Grid
+from pvmap.mapping.layers.objects.best_view import Viewpoints
+from pvmap.mapping.layers.objects.goals import with_goals
 from pvmap.mapping.layers.objects.records import Objects
 from pvmap.mapping.layers.overview import Overview
 from pvmap.mapping.semantic_map import SemanticMap
-from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.ros import messages, topics
 from pvmap.ros.base.node import StageNode
@@ -27,11 +29,23 @@ MAX_POSES = 1000
 CLOUD_PERIOD_S = 1.0
 
 
+class Snapshot(NamedTuple):
+    """What the topics show of a map at one moment, for another thread to publish."""
+
+    parts: list[Voxels]
+    cameras: list[Pose]
+    objects: Objects
+    grids: list[Grid]
+    viewpoints: Viewpoints
+    up: np.ndarray
+
+
 class MapTopics:
     """The publishers of the map's grids, clouds, path, objects and markers."""
 
     def __init__(self, node: StageNode, settings: GridSettings, frame: str) -> None:
         self.grids, self._frame = GridTopics(node, settings), frame
+        self._radius_m = settings.robot_radius_m
         self._path = node.advertise(topics.MAP_PATH)
         self._labels, self._colours = node.advertise(topics.MAP), node.advertise(topics.MAP_COLOUR)
         self._objects = node.advertise(topics.OBJECTS)
@@ -45,17 +59,18 @@ class MapTopics:
         self._overview = Overview(semantic_map.file.header, MAX_POINTS, len(semantic_map))
         self._follower = Follower(self._overview, semantic_map.surface)
         self._is_due, self._send_at_s = True, 0.0
-        self._things = Objects(), Z  # with the map's up
+        self._shown = semantic_map.objects
         self.grids.begin(semantic_map)
 
     @property
     def is_busy(self) -> bool:
         """Whether a topic is yet to show the map as it is."""
         is_reading = self._follower.is_busy or self.grids.follower.is_busy
-        return self._is_due or self.grids.is_due or is_reading or not self._sending.done()
+        is_due = self._is_due or self.grids.is_due or self._shown is not self._map.objects
+        return is_due or is_reading or not self._sending.done()
 
     def update(self, seconds: float) -> None:
-        """Publishes what has changed: the grids at once, and the clouds once a second."""
+        """Publishes what has changed: the grids at once, and all else once a second."""
         latest, changes = self._map.log.latest, self._map.take_changes()
         header = messages.header(latest.stamp_ns if latest else 0, self._frame)
         for follower in self.grids.follower, self._follower:
@@ -65,29 +80,35 @@ class MapTopics:
         if is_time and self.grids.follower.is_whole:
             self._update_clouds(header, seconds)
 
-    def publish_objects(self, stored: StoredMap, objects: Objects) -> None:
-        """Publishes the objects at once, from any thread. Their markers follow with the clouds."""
-        self._objects.publish(String(data=objects.model_dump_json()))
-        self._things, self._is_due = (objects, stored.up().direction), True
-
     def close(self) -> None:
         self._thread.shutdown()
 
     def _update_clouds(self, header: Header, seconds: float) -> None:
         self._sending.result()  # raises what went wrong
-        if self._follower.work(seconds):
+        if self._follower.work(seconds) or self._shown is not self._map.objects:
             self._is_due = True
         if self._follower.is_whole and self._overview.coarsen():
             self._follower.notify((), self._overview.parts)
         if self._is_due and self._follower.is_whole:
             self._is_due, self._send_at_s = False, time.monotonic() + CLOUD_PERIOD_S
-            cameras = [k.T_map_camera for k in self._map.log.keyframes.values() if k.in_map]
-            parts = list(self._overview.parts.values())
-            self._sending = self._thread.submit(self._send, header, parts, cameras)
+            self._shown, keyframes = self._map.objects, self._map.log.keyframes.values()
+            snapshot = Snapshot(
+                list(self._overview.parts.values()),
+                [keyframe.T_map_camera for keyframe in keyframes if keyframe.in_map],
+                self._shown,
+                self.grids.storeys,
+                Viewpoints(keyframes),
+                self._map.up().direction,
+            )
+            self._sending = self._thread.submit(self._send, header, snapshot)
 
-    def _send(self, header: Header, parts: list[Voxels], cameras: list[Pose]) -> None:
-        voxels, classes, (objects, up) = Voxels.joined(parts), self._map.classes, self._things
-        self._markers.publish(markers(header, objects, voxels, classes, up, self.grids._heights_m))
+    def _send(self, header: Header, snapshot: Snapshot) -> None:
+        parts, cameras, objects, grids, viewpoints, up = snapshot
+        objects = with_goals(objects, grids, viewpoints, self._radius_m)
+        self._objects.publish(String(data=objects.model_dump_json()))
+        voxels, classes = Voxels.joined(parts), self._map.classes
+        floors_m = [grid.origin[2] for grid in grids]
+        self._markers.publish(markers(header, objects, voxels, classes, up, floors_m))
         labels, colours = voxels.labels.astype("u4"), classes.palette[voxels.labels]  # u4 as in PCL
         fields = {"label": labels, "confidence": voxels.confidence, "object": voxels.objects}
         self._labels.publish(messages.cloud(header, voxels.centres, colours, **fields))

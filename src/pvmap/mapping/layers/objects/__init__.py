@@ -1,1 +1,1 @@
-"""The separate things in a map: how they are found, described and approached."""
+"""The separate things in a map: how they are described, kept up to date and approached."""

@@ -55,6 +55,7 @@ class MapObject(BaseModel):
     box: OrientedBox
     first_seen_ns: int | None = None  # format 1 did not record these
     last_seen_ns: int | None = None
+    merged_ids: tuple[int, ...] = ()  # of earlier objects that turned out to be parts of this one
     goal: Point | None = None  # x, y and yaw
 
     @model_validator(mode="before")
@@ -96,7 +97,7 @@ class Objects(BaseModel):
         """Returns a copy in which each object has moved with its keyframe, or the next one kept."""
         ids = sorted(moves)
         if not ids:
-            return self
+            return self.model_copy()
         keyframes = (ids[min(bisect_left(ids, t.keyframe), len(ids) - 1)] for t in self.objects)
         moved = (t.moved(moves[id]) for t, id in zip(self.objects, keyframes, strict=True))
         return self.model_copy(update={"objects": tuple(moved)})
