@@ -48,13 +48,11 @@ def read_inventory(name):
 
 
 def in_reference_frame(points, recording, folder):
-    ours, reference = map(
-        read_trajectory, (folder / "trajectory.txt", recording / "groundtruth.txt")
-    )
+    ours = read_trajectory(folder / "trajectory.txt")
+    reference = read_trajectory(recording / "groundtruth.txt")
     poses = zip(ours.poses, map(reference.at, ours.stamps_ns), strict=True)
-    source, target = np.array([pair for pair in poses if pair[1] is not None]).swapaxes(0, 1)[
-        ..., :3, 3
-    ]
+    pairs = np.array([pair for pair in poses if pair[1] is not None])
+    source, target = pairs[..., :3, 3].swapaxes(0, 1)
     turn = Rotation.align_vectors(target - target.mean(axis=0), source - source.mean(axis=0))[0]
     return turn.apply(points - source.mean(axis=0)) + target.mean(axis=0)
 

@@ -124,7 +124,7 @@ def samples_of(data, for_fitting):
 
 
 def fit(samples):
-    """Returns the intercept and coefficients of a logistic regression, each source weighing alike."""
+    """Returns the weights of a logistic regression, in which each source counts alike."""
 
     def loss(weights):
         odds = ((2 * s[:, -1] - 1) * (weights[0] + s[:, :-1] @ weights[1:]) for s in samples)

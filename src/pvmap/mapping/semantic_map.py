@@ -17,8 +17,9 @@ from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import LEVELLED, SURE, Up, Z, degrees_between
 from pvmap.mapping.keyframe_log import KeyframeLog
 from pvmap.mapping.layers.follower import Follower
+from pvmap.mapping.layers.objects.goals import with_goals
 from pvmap.mapping.layers.objects.layer import ObjectLayer
-from pvmap.mapping.layers.objects.records import Objects
+from pvmap.mapping.layers.objects.records import MapObject, Objects, OrientedBox
 from pvmap.mapping.layers.objects.search import JUDGED_FIELDS, Findings, Search
 from pvmap.mapping.map_up import store_up, stored_up, up_of
 from pvmap.mapping.migration import in_current_format, open_for_writing
@@ -333,7 +334,7 @@ class SemanticMap:
 
 
 def load_kernels() -> None:
-    """Compiles the fusion kernels, so that the first live keyframe does not wait for them."""
+    """Compiles the map's kernels, so that the first live keyframe does not wait for them."""
     frame = Frame(
         0, np.zeros((4, 4, 3), np.uint8), np.ones((4, 4), np.float32), Camera(4, 4, 4, 4, 2, 2)
     )
@@ -343,4 +344,16 @@ def load_kernels() -> None:
         scratch.fuse(LabelledFrame(replace(frame, depth=2 * frame.depth), answers), np.eye(4), 0.1)
         scratch.find_objects()
         with scratch.stored() as stored:
-            stored.storeys(GridSettings(find_floor=False))
+            box = OrientedBox.at(np.eye(4), (1, 1, 1))
+            thing = MapObject(
+                id=1,
+                label=1,
+                name="",
+                centre=box.centre,
+                size=box.size,
+                confidence=1,
+                keyframe=0,
+                box=box,
+            )
+            grids = stored.floor_plans(GridSettings(find_floor=False))
+            with_goals(Objects(objects=(thing,)), grids, stored.viewpoints(), 0.2)

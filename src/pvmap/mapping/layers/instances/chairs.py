@@ -10,12 +10,13 @@ from pvmap.mapping.layers.instances.graphs import members_of
 BACK_M = 0.25  # how far down from a chair's top its back surely reaches
 REACH_M = 0.6  # of a chair from its back, in plan
 MOSTLY_IN_PLAN = np.array([1, 1, 0.3])  # a scale for distances that still keeps storeys apart
-LINK_M = 0.12
+LINK_M = 0.12  # between the points of one back
 MIN_BACK_M, MIN_BACK_M2, MAX_BACK_M = 0.2, 0.02, 0.6
 SAME_CHAIR_M = 0.25  # between the middles of two pieces of one back
 MIN_WIDTH_M, USUAL_WIDTH_M, ARMCHAIR_M = 0.35, 0.47, (0.72, 0.9)
-BAND_M = 0.2
-BODY_SHARE, FAR_M = 0.5, 0.55
+BAND_M = 0.2  # the height of the slices whose shapes are taken apart
+BODY_SHARE = 0.5  # of the way from a back to its chair's centroid, where the seed lies
+FAR_M = 0.55  # from its seed, where a chair ends
 
 
 def chairs_of(points: np.ndarray, areas_m2: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Divides supervoxels into instances and stretches of structure. docs/objects.md has the method."""
+"""Divides supervoxels into instances and stretches of structure."""
 
 from dataclasses import replace
 
@@ -13,15 +13,21 @@ from pvmap.mapping.layers.instances.regions import AGREEMENT, CONCAVITY, CONTACT
 from pvmap.mapping.layers.instances.supervoxels import Supervoxels
 from pvmap.mapping.layers.instances.views import Sightings
 
+# Bleeding: which supervoxels of a plane are asked, and how many must find one flush with them.
 PLANE_M, PLANE_SAMPLES, PLANE_VOXELS, PLANE_PROBABILITY = 0.35, 8, 6, 0.6
 FLUSH_M, FLUSH_COSINE, FLUSH_SHARE = 0.03, 0.8, 0.25
-# The weights of what speaks for and against two regions being one part, and the sum that it takes.
+# Parts: the weights of what speaks for and against two regions being one, and the sum it takes.
 AS_WHOLES, AT_BORDER, LIKENESS, SMALLNESS = 0.45, 0.3, 0.25, 0.3
 CONCAVE, LOOSE_CONTACT = 0.25, 0.3
 SAME_PART = 0.68
+# Wholes: likewise.
 GAP_M, GAP_CONTACT = 0.15, 0.01
-SAME_WHOLE, WHOLE_CONTACT, WHOLE_LOOSE = 0.5, 0.1, 0.3
-ANY_CLASS, ABSORBED = 0.03, 0.05
+WHOLE_CONTACT, WHOLE_LOOSE = 0.1, 0.3
+SAME_WHOLE = 0.5
+# Fragments: the probability that a host's class has at least, and more across a flat border.
+ANY_CLASS, ANY_CLASS_IF_FLAT = 0.03, 0.07
+FLAT = 0.2  # the concavity that noise gives a plane
+ABSORBED = 0.05
 
 
 def find_instances(graph: Supervoxels, sightings: Sightings, priors: Priors) -> Regions:
@@ -127,7 +133,9 @@ def _without_fragments(regions: Regions, graph: Supervoxels, priors: Priors) -> 
         parts, hosts = np.hstack([regions.pairs, regions.pairs[::-1]])
         contacts = np.tile(regions.borders[:, CONTACT], 2)
         shares = contacts / np.bincount(parts, contacts)[parts]
-        scores = (regions.probabilities[parts, verdicts.channels[hosts]] + ANY_CLASS) * shares**0.5
+        is_flat = (regions.along_borders(CONCAVITY) < FLAT) & (regions.contact > 0.5)
+        least = np.tile(np.where(is_flat, ANY_CLASS_IF_FLAT, ANY_CLASS), 2)
+        scores = (regions.probabilities[parts, verdicts.channels[hosts]] + least) * shares**0.5
         is_fit = ~verdicts.is_whole[parts] & verdicts.is_whole[hosts]
         regions = regions.absorbed(parts, hosts, scores * is_fit, ABSORBED)
     return regions

@@ -12,7 +12,7 @@ LEAST_M = {
     "desk": (0.7, 0.0), "counter": (0.5, 0.0), "cabinet": (0.3, 0.3), "dresser": (0.6, 0.4),
     "night stand": (0.3, 0.3), "bookshelf": (0.5, 0.5), "shelves": (0.5, 0.3),
     "refrigerator": (0.45, 0.7), "door": (0.5, 1.0), "window": (0.35, 0.35),
-    "curtain": (0.25, 0.6), "blinds": (0.4, 0.4), "floor mat": (0.6, 0.0), "mirror": (0.3, 0.3),
+    "curtain": (0.25, 0.6), "blinds": (0.4, 0.4), "floor mat": (0.5, 0.0), "mirror": (0.3, 0.3),
     "whiteboard": (0.5, 0.4), "television": (0.4, 0.25), "bathtub": (1.0, 0.3),
     "shower curtain": (0.5, 1.0), "toilet": (0.35, 0.3), "sink": (0.3, 0.0),
     "other furniture": (0.25, 0.25), "picture": (0.15, 0.15), "pillow": (0.25, 0.1),

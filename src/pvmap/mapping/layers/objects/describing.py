@@ -77,7 +77,7 @@ def upright_box(
     turned = points[is_inside] @ yaw.as_matrix()
     low, high = turned.min(axis=0), turned.max(axis=0)
     T_level_box = make_pose(yaw.apply((low + high) / 2), yaw)
-    return OrientedBox.at(T_map_level @ T_level_box, high - low + voxel_size_m), is_inside
+    return OrientedBox.at(T_map_level @ T_level_box, (high - low).clip(voxel_size_m)), is_inside
 
 
 def _best_view(centre: np.ndarray, shown: np.ndarray, keyframes: Sequence[Keyframe]) -> Keyframe:
