@@ -24,8 +24,8 @@ SAME_PART = 0.68
 GAP_M, GAP_CONTACT = 0.15, 0.01
 WHOLE_CONTACT, WHOLE_LOOSE = 0.1, 0.3
 SAME_WHOLE = 0.5
-# Fragments: the probability that a host's class has at least, and more across a flat border.
-ANY_CLASS, ANY_CLASS_IF_FLAT = 0.03, 0.07
+# Fragments: the least probability of a host's class, which is more where the border hardly shows.
+ANY_CLASS, ANY_CLASS_IF_SEAMLESS = 0.03, 0.07
 FLAT = 0.2  # the concavity that noise gives a plane
 ABSORBED = 0.05
 
@@ -133,8 +133,9 @@ def _without_fragments(regions: Regions, graph: Supervoxels, priors: Priors) -> 
         parts, hosts = np.hstack([regions.pairs, regions.pairs[::-1]])
         contacts = np.tile(regions.borders[:, CONTACT], 2)
         shares = contacts / np.bincount(parts, contacts)[parts]
-        is_flat = (regions.along_borders(CONCAVITY) < FLAT) & (regions.contact > 0.5)
-        least = np.tile(np.where(is_flat, ANY_CLASS_IF_FLAT, ANY_CLASS), 2)
+        is_flat = regions.along_borders(CONCAVITY) < FLAT
+        is_seamless = (is_flat | (regions.along_borders(AGREEMENT) > 0.8)) & (regions.contact > 0.5)
+        least = np.tile(np.where(is_seamless, ANY_CLASS_IF_SEAMLESS, ANY_CLASS), 2)
         scores = (regions.probabilities[parts, verdicts.channels[hosts]] + least) * shares**0.5
         is_fit = ~verdicts.is_whole[parts] & verdicts.is_whole[hosts]
         regions = regions.absorbed(parts, hosts, scores * is_fit, ABSORBED)
