@@ -102,6 +102,15 @@ def test_a_patch_that_is_too_small_for_its_class_takes_that_of_its_surroundings(
         assert set(voxels.labels[voxels.raw_labels == wrong]) == {right}
 
 
+def test_a_table_top_that_clutter_divides_is_one_table_and_its_neighbour_is_another():
+    clutter = box((-0.45, 0.45), (0.45, 0.7), (0.75, 0.85), PROP)
+    pieces = [box((-0.45, 0.45), y, (0.7, 0.75), TABLE) for y in ((-0.9, 0.45), (0.7, 0.9))]
+    scene = [*ROOM, *pieces, clutter, box((0.8, 1.3), (-0.3, 0.3), (0.7, 0.75), TABLE)]
+    with found_in(seen_from(scene, AROUND), **FINE) as semantic_map:
+        lengths_m = sorted(table.box.size[0] for table in named(semantic_map, "table"))
+    assert lengths_m == pytest.approx([0.6, 1.8], abs=0.1)
+
+
 def test_a_real_mat_stays_and_is_surer_than_one_that_some_views_deny():
     scene = [*ROOM, box((-0.5, 0.5), (-0.7, 0.7), (0, 0.005), FLOOR_MAT)]
     agreed = seen_from(scene, AROUND)

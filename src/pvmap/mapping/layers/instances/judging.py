@@ -16,8 +16,8 @@ MIN_AREA_M2, MIN_VOXELS = 0.02, 12
 RUNNER_UP = 0.6  # of the best class's probability, to stand in for it where it is too large
 UNDER_TOP_M = 0.1
 # A logistic regression on `cues`, which benchmarks/object_confidence.py fits.
-INTERCEPT, COEFFICIENTS = 2.5, np.array([2.0, 3.0, 0.0, 0.0, 0.5])
-MIN_CONFIDENCE = 0.5
+INTERCEPT, COEFFICIENTS = 3.5, np.array([2.97, 0.75, 0.25, 1.75])
+MIN_CONFIDENCE = 0.7
 
 
 class Verdicts(NamedTuple):
@@ -28,12 +28,8 @@ class Verdicts(NamedTuple):
     is_whole: np.ndarray  # whether it is large enough to be of that class
     is_thing: np.ndarray  # whether it is whole, has been seen, and is not structure
     cues: np.ndarray  # (regions, cues), from which its confidence follows
-    confidence: np.ndarray  # the probability that it is one real thing of that class
-
-    @property
-    def listed(self) -> np.ndarray:
-        """The regions that are objects."""
-        return np.flatnonzero(self.is_thing & (self.confidence >= MIN_CONFIDENCE))
+    confidence: np.ndarray  # the probability that it is of that class
+    listed: np.ndarray  # the regions that are objects
 
 
 def judge(regions: Regions, graph: Supervoxels, priors: Priors) -> Verdicts:
@@ -49,22 +45,22 @@ def judge(regions: Regions, graph: Supervoxels, priors: Priors) -> Verdicts:
     is_whole &= (areas_m2 >= MIN_AREA_M2) & (regions.sizes >= MIN_VOXELS)
 
     probabilities = np.minimum(odds[each, channels] / priors.weights[channels], 1)
-    in_masks, in_views, of_masks = regions.sightings
-    votes = in_masks.tocoo()
-    agreeing = np.bincount(
-        votes.row, votes.data * (of_masks[votes.col] == channels[votes.row]), len(each)
-    )
     cues = (
         np.log(probabilities + 0.01),
-        np.log(1.01 - regions.probabilities @ priors.is_structure),
-        (agreeing + 1) / (in_views.sum(axis=1) + 2),
         np.log(regions.evidence.sum(axis=1) / regions.sizes),  # the views of a voxel
         np.log(np.minimum(areas_m2, 1)),
+        priors.names[channels] == "chair",  # its shape has been checked too
     )
     table = np.column_stack(cues)
-    is_thing = is_whole & ~priors.is_structure[channels] & (in_views.sum(axis=1) > 0)
-    confidence = expit(INTERCEPT + table @ COEFFICIENTS)
-    return Verdicts(channels, probabilities, is_whole, is_thing, table, confidence)
+    is_seen = regions.sightings.in_views.sum(axis=1) > 0
+    is_thing = is_whole & is_seen & ~priors.is_structure[channels]
+    logits = INTERCEPT + table @ COEFFICIENTS
+
+    # A thing is listed even if the only doubt is whether to call it a table or a desk.
+    either = np.where(priors.is_table[channels], odds @ priors.is_table, probabilities)
+    support = expit(logits + COEFFICIENTS[0] * (np.log(either + 0.01) - cues[0]))
+    listed = np.flatnonzero(is_thing & (support >= MIN_CONFIDENCE))
+    return Verdicts(channels, probabilities, is_whole, is_thing, table, expit(logits), listed)
 
 
 def _bounds(regions: Regions, graph: Supervoxels) -> tuple[np.ndarray, np.ndarray]:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 from scipy.spatial import KDTree
 
-from pvmap.mapping.layers.instances.chairs import chairs_of
+from pvmap.mapping.layers.instances.chairs import MOSTLY_IN_PLAN, chairs_of
 from pvmap.mapping.layers.instances.judging import judge
 from pvmap.mapping.layers.instances.priors import Priors
 from pvmap.mapping.layers.instances.regions import AGREEMENT, CONCAVITY, CONTACT, Regions
@@ -24,6 +24,7 @@ SAME_PART = 0.68
 GAP_M, GAP_CONTACT = 0.15, 0.01
 WHOLE_CONTACT, WHOLE_LOOSE = 0.1, 0.3
 SAME_WHOLE = 0.5
+CLUTTER_M, AMONG_CLUTTER = 0.45, 0.7  # a piece with this share so near a table belongs to it
 # Fragments: the least probability of a host's class, which is more where the border hardly shows.
 ANY_CLASS, ANY_CLASS_IF_SEAMLESS = 0.03, 0.07
 FLAT = 0.2  # the concavity that noise gives a plane
@@ -36,6 +37,7 @@ def find_instances(graph: Supervoxels, sightings: Sightings, priors: Priors) -> 
     parts = _parts(_without_bleeding(apart, graph, priors), priors)
     apart = _across_gaps(apart, graph, ~priors.is_structure[parts.likeliest][parts.of_supervoxels])
     wholes = _wholes(apart.grouped(parts.of_supervoxels), priors)
+    wholes = _with_tables_whole(wholes, graph, priors)
     return _without_fragments(
         apart.grouped(_with_chairs_apart(wholes, graph, priors)), graph, priors
     )
@@ -113,6 +115,22 @@ def _wholes(regions: Regions, priors: Priors) -> Regions:
             scores * ~priors.is_structure[regions.likeliest[larger]], threshold
         )
     return regions
+
+
+def _with_tables_whole(regions: Regions, graph: Supervoxels, priors: Priors) -> Regions:
+    """Gives a table the pieces of its top that clutter cuts off, and what shows of its legs."""
+    is_table = priors.is_table[(regions.probabilities * priors.weights).argmax(axis=1)]
+    if len(ours := np.flatnonzero(is_table[regions.of_supervoxels])) < 2:
+        return regions
+    points, owners = graph.centres[ours] * MOSTLY_IN_PLAN, regions.of_supervoxels[ours]
+    near = KDTree(points).query_pairs(CLUTTER_M, output_type="ndarray").T
+    rows, others = np.hstack([near, near[::-1]])
+    is_larger = regions.sizes[owners[others]] > regions.sizes[owners[rows]]
+    rows, hosts = np.unique([rows[is_larger], owners[others[is_larger]]], axis=1)
+    voxels = coo_array((graph.sizes[ours[rows]], (owners[rows], hosts)), (len(regions),) * 2)
+    voxels.sum_duplicates()
+    shares = voxels.data / regions.sizes[voxels.row]
+    return regions.absorbed(voxels.row, voxels.col, shares, AMONG_CLUTTER)
 
 
 def _with_chairs_apart(regions: Regions, graph: Supervoxels, priors: Priors) -> np.ndarray:

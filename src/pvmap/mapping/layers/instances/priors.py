@@ -18,6 +18,7 @@ LEAST_M = {
     "other furniture": (0.25, 0.25), "picture": (0.15, 0.15), "pillow": (0.25, 0.1),
 }  # fmt: skip
 PLANES = ("wall", "floor", "ceiling")
+TABLES = ("table", "desk")  # even people often disagree on these
 # These often lie against others of their class, so touching does not make two of them one.
 LOOSE = ("other prop", "pillow", "box", "bag", "books", "paper", "clothes", "towel", "picture")
 # Of the classes above, only these can lie in the plane of a wall, floor or ceiling.
@@ -38,6 +39,7 @@ class Priors(NamedTuple):
     is_structure: np.ndarray
     is_plane: np.ndarray
     is_loose: np.ndarray
+    is_table: np.ndarray
     stands_out: np.ndarray  # from walls, floors and ceilings
 
     @classmethod
@@ -50,5 +52,6 @@ class Priors(NamedTuple):
             np.isin(names, STRUCTURE),
             np.isin(names, PLANES),
             np.isin(names, LOOSE),
+            np.isin(names, TABLES),
             np.isin(names, [*LEAST_M, *LOOSE]) & ~np.isin(names, FLUSH),
         )

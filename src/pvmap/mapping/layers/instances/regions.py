@@ -69,7 +69,7 @@ class Regions:
     def agreement(self) -> np.ndarray:
         """For each pair, the share of the views showing both that have them in one mask."""
         prior = PRIOR_VIEWS * np.sqrt(self.sizes[self.pairs].prod(axis=0))
-        together, both = (self._overlap(counts) for counts in self.sightings[:2])
+        together, both = (self._overlap(counts) for counts in self.sightings)
         return (together + prior * self.likeness) / (both + prior)
 
     @cached_property

@@ -25,7 +25,6 @@ class View(NamedTuple):
     depth_mm: np.ndarray
     pinhole: np.ndarray
     masks: np.ndarray  # uint16: the mask that each pixel is in
-    channels: np.ndarray  # the class of each mask
 
     @classmethod
     def of(cls, seen: Observation) -> Self:
@@ -34,9 +33,7 @@ class View(NamedTuple):
         best = cv2.resize(best, seen.depth_mm.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         depth_mm, best = seen.depth_mm[::step, ::step].copy(), best[::step, ::step].copy()
         masks = components(_joined_pixels(depth_mm, best)).reshape(best.shape)
-        channels = np.zeros(int(masks.max()) + 1, np.uint8)
-        channels[masks] = best
-        return cls(depth_mm, seen.pinhole / step, masks.astype(np.uint16), channels)
+        return cls(depth_mm, seen.pinhole / step, masks.astype(np.uint16))
 
 
 class Sightings(NamedTuple):
@@ -44,28 +41,24 @@ class Sightings(NamedTuple):
 
     in_masks: csr_array  # with a column for each mask of each view
     in_views: csr_array  # with a column for each view
-    channels: np.ndarray  # the class of each mask
 
     @classmethod
     def of(cls, graph: Supervoxels, views: Iterable[tuple[View, Pose]]) -> Self:
         """Projects the supervoxels into views, each with its camera's pose in their frame."""
-        found, channels = [np.zeros((3, 0), np.int32)], [np.zeros(0, np.uint8)]
-        masks = count = 0
+        found, masks, count = [np.zeros((3, 0), np.int32)], 0, 0
         for view, pose in views:
-            rows, in_mask = _shown(graph.centres, graph.normals, np.linalg.inv(pose), *view[:3])
+            rows, in_mask = _shown(graph.centres, graph.normals, np.linalg.inv(pose), *view)
             used, in_mask = np.unique(in_mask, return_inverse=True)
             found.append(np.array([rows, masks + in_mask, np.full_like(rows, count)], np.int32))
-            channels.append(view.channels[used])
             masks, count = masks + len(used), count + 1
         rows, in_mask, in_view = np.hstack(found)
         return cls(
             csr_array((graph.sizes[rows], (rows, in_mask)), (len(graph), masks)),
             csr_array((graph.sizes[rows], (rows, in_view)), (len(graph), count)),
-            np.concatenate(channels),
         )
 
     def pooled(self, pool: csr_array) -> Self:
-        return type(self)(pool @ self.in_masks, pool @ self.in_views, self.channels)
+        return type(self)(pool @ self.in_masks, pool @ self.in_views)
 
 
 @jit()

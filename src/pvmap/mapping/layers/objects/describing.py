@@ -16,7 +16,7 @@ from pvmap.semantics.classes import ClassTable
 YAWS = np.radians(np.arange(0, 90, 2))
 SAMPLES = 500  # of an object's voxels, to fit its box to
 CORE_PERCENTILES = 2, 98
-STRAY_M, STRAY_SHARE = 0.05, 0.03  # how far beyond those, in plan, a voxel is a stray
+STRAY_M, STRAY_SHARE = 0.05, 0.03  # how far beyond those a voxel is a stray
 ALIGNMENT = 1.0  # the weight of the normals beside the logarithm of the box's area
 SEEN_SHARE = 0.2  # of what the fullest view shows, for a view to count as having seen a thing
 NEAR_ENOUGH_M = 1.5  # from nearer, a view is no better
@@ -71,6 +71,8 @@ def upright_box(
     plan = (turns[best] * (points[:, :2] @ (1, 1j))).view(float).reshape(-1, 2)
     reach_m = STRAY_M + (0.5 + STRAY_SHARE) * spans_m[:, best]
     is_inside = (np.abs(plan - (starts + ends)[:, best] / 2) <= reach_m).all(axis=1)
+    bottom, top = np.percentile(points[:, 2], CORE_PERCENTILES)
+    is_inside &= points[:, 2] <= top + STRAY_M + STRAY_SHARE * (top - bottom)  # legs are few too
 
     is_across = np.ptp(plan[is_inside], axis=0).argmax()
     yaw = Rotation.from_euler("z", YAWS[best] - np.pi / 2 * is_across)
