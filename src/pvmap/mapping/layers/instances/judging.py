@@ -16,7 +16,7 @@ MIN_AREA_M2, MIN_VOXELS = 0.02, 12
 RUNNER_UP = 0.6  # of the best class's probability, to stand in for it where it is too large
 UNDER_TOP_M = 0.1
 # A logistic regression on `cues`, which benchmarks/object_confidence.py fits.
-INTERCEPT, COEFFICIENTS = 3.5, np.array([2.97, 0.75, 0.25, 1.75])
+INTERCEPT, COEFFICIENTS = 3.61, np.array([3.08, 0.75, 0.22, 1.78])
 MIN_CONFIDENCE = 0.7
 
 
