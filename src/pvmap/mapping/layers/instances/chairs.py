@@ -16,7 +16,7 @@ SAME_CHAIR_M = 0.25  # between the middles of two pieces of one back
 MIN_WIDTH_M, USUAL_WIDTH_M, ARMCHAIR_M = 0.35, 0.47, (0.72, 0.9)
 BAND_M = 0.2  # the height of the slices whose shapes are taken apart
 BODY_SHARE = 0.5  # of the way from a back to its chair's centroid, where the seed lies
-FAR_M = 0.55  # from its seed, where a chair ends
+FAR_M = 0.45  # from its seed, where a chair ends
 
 
 def chairs_of(points: np.ndarray, areas_m2: np.ndarray) -> np.ndarray:

@@ -56,8 +56,8 @@ def judge(regions: Regions, graph: Supervoxels, priors: Priors) -> Verdicts:
     is_thing = is_whole & is_seen & ~priors.is_structure[channels]
     logits = INTERCEPT + table @ COEFFICIENTS
 
-    # A thing is listed even if the only doubt is whether to call it a table or a desk.
-    either = np.where(priors.is_table[channels], odds @ priors.is_table, probabilities)
+    # A thing is listed even if the only doubt is whether to call it, say, a table or a desk.
+    either = np.maximum((odds * priors.are_alike[channels]).sum(axis=1), probabilities)
     support = expit(logits + COEFFICIENTS[0] * (np.log(either + 0.01) - cues[0]))
     listed = np.flatnonzero(is_thing & (support >= MIN_CONFIDENCE))
     return Verdicts(channels, probabilities, is_whole, is_thing, table, expit(logits), listed)

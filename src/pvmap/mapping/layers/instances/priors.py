@@ -18,7 +18,8 @@ LEAST_M = {
     "other furniture": (0.25, 0.25), "picture": (0.15, 0.15), "pillow": (0.25, 0.1),
 }  # fmt: skip
 PLANES = ("wall", "floor", "ceiling")
-TABLES = ("table", "desk")  # even people often disagree on these
+TABLES = ("table", "desk")
+ALIKE = {"desk": "table", "bookshelf": "shelves"}  # even people often disagree on these
 # These often lie against others of their class, so touching does not make two of them one.
 LOOSE = ("other prop", "pillow", "box", "bag", "books", "paper", "clothes", "towel", "picture")
 # Of the classes above, only these can lie in the plane of a wall, floor or ceiling.
@@ -40,11 +41,13 @@ class Priors(NamedTuple):
     is_plane: np.ndarray
     is_loose: np.ndarray
     is_table: np.ndarray
+    are_alike: np.ndarray  # (classes, classes)
     stands_out: np.ndarray  # from walls, floors and ceilings
 
     @classmethod
     def of(cls, classes: ClassTable) -> Self:
         names = np.array([name.casefold() for name in classes.names.values()])
+        kinds = np.array([ALIKE.get(name, name) for name in names])
         return cls(
             names,
             np.array([LEAST_M.get(name, (0.0, 0.0)) for name in names]),
@@ -53,5 +56,6 @@ class Priors(NamedTuple):
             np.isin(names, PLANES),
             np.isin(names, LOOSE),
             np.isin(names, TABLES),
+            np.equal.outer(kinds, kinds),
             np.isin(names, [*LEAST_M, *LOOSE]) & ~np.isin(names, FLUSH),
         )
