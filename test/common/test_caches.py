@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 import pvmap
+from pvmap.networks import onnx_sessions
 from pvmap.networks.model_file import read_model
-from pvmap.networks.pixel_voxel import backbone_weights, cpu_runtime
+from pvmap.networks.pixel_voxel import backbone_weights
 from pvmap.networks.pixel_voxel.segmenter import Segmenter
 
 CONFIDENCE = """
@@ -55,8 +56,8 @@ def test_kernels_outlive_a_truncated_cache_and_follow_the_files_that_they_inline
 @pytest.mark.parametrize("fault", ["truncated", "cannot be written"])
 def test_a_graph_is_exported_anew(segmenter, room_views, tmp_path, monkeypatch, fault):
     model, frame = read_model("default"), room_views[0].frame
-    graphs = shutil.copytree(cpu_runtime.GRAPHS, tmp_path / "graphs")
-    monkeypatch.setattr(cpu_runtime, "GRAPHS", graphs)
+    graphs = shutil.copytree(onnx_sessions.GRAPHS, tmp_path / "graphs")
+    monkeypatch.setattr(onnx_sessions, "GRAPHS", graphs)
     size = (head := graphs / f"head-{model.digest[:16]}.onnx").stat().st_size
     if fault == "truncated":
         cut_in_half([head])

@@ -209,7 +209,7 @@ class StoredMap:
             if viewpoints := self.viewpoints():
                 id, pose = viewpoints.of(thing)
                 points = np.vstack([self.voxels_of(thing).centres, thing.box.centre])
-                frame = self._file.observation(id).frame(0)
+                frame = self._file.observation(id).sharp_frame()
                 if (image := thumbnail(frame, pose, points, self.up().direction)) is not None:
                     return image
         raise InputError(f"The map has kept no keyframe that shows object {thing.id}.")

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal
@@ -179,6 +179,19 @@ class MapFile(Database):
 
     def put_metadata(self, name: str, value: bytes) -> None:
         self._one("REPLACE INTO facts VALUES (?, ?)", name, _packed(value))
+
+    def annotate(self, values: Mapping[str, bytes | None]) -> None:
+        """Commits metadata at once, or deletes it, also while another program writes the map.
+
+        It works on a file that is open for reading, but not inside a snapshot.
+        """
+        if sqlite_logs.has_foreign_log(self.path):
+            sqlite_logs.remove_logs(self.path)
+        with self._translating_errors(), closing(sqlite_logs.connect(self.path, "mode=rw")) as db:
+            db.executemany("DELETE FROM facts WHERE name = ?", zip(values))
+            rows = ((name, _packed(value)) for name, value in values.items() if value is not None)
+            db.executemany("INSERT INTO facts VALUES (?, ?)", rows)
+            db.commit()
 
     def keyframes(self) -> list[Keyframe]:
         with self._translating_errors():

@@ -1,6 +1,6 @@
 """A keyframe's images, in the form in which the map fuses and stores them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -16,7 +16,7 @@ from pvmap.mapping.voxels.bayes import VIEW_UNITS, view_costs
 from pvmap.semantics.labelled_frame import LabelledFrame
 
 MM_PER_M = 1000
-JPEG_QUALITY = 90
+JPEG_QUALITY, SHARP_QUALITY = 90, 80
 EVEN_ODDS = round(VIEW_UNITS * np.log(2))
 
 
@@ -31,6 +31,8 @@ class Observation:
     # These two settings are stored with it, so that later settings do not change a rebuild.
     max_range_m: float
     moving_channels: np.ndarray
+    # The colour image as JPEG, if it has more pixels than the depth. It is decoded only on demand.
+    sharp_jpeg: np.ndarray | None = None
 
     @classmethod
     def of(cls, labelled: LabelledFrame, max_range_m: float, moving_channels: list[int]) -> Self:
@@ -45,6 +47,7 @@ class Observation:
             view_costs(labelled.probabilities),
             max_range_m,
             np.array(moving_channels, np.uint8),
+            _jpeg(frame.rgb, SHARP_QUALITY) if frame.rgb.shape[1] > frame.depth.shape[1] else None,
         )
 
     @property
@@ -65,36 +68,53 @@ class Observation:
         camera = Camera(*self.depth_mm.shape[::-1], *self.pinhole.tolist())
         return Frame(stamp_ns, self.colours, depth_in_metres(self.depth_mm, MM_PER_M), camera)
 
+    def sharp_frame(self) -> Frame:
+        """Returns the depth with the sharpest colour image that was kept."""
+        frame = self.frame(0)
+        if self.sharp_jpeg is None:
+            return frame
+        height, width = (rgb := _decoded(self.sharp_jpeg)).shape[:2]
+        return replace(frame, rgb=rgb, camera=frame.camera.subsampled(width, height))
+
     def packed(self) -> bytes:
         # Steps from row to row are small or zero, and so compress far better than the values.
         return pack(
             depth_steps=np.diff(self.depth_mm, axis=0, prepend=np.uint16(0)),
             cost_steps=np.diff(self.costs, axis=0, prepend=np.uint8(0)).transpose(2, 0, 1),
-            jpeg=cv2.imencode(
-                ".jpg", self.colours[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY]
-            )[1],
+            jpeg=_jpeg(self.colours, JPEG_QUALITY),
             pinhole=self.pinhole,
             max_range_m=np.array([self.max_range_m], float),
             moving_channels=self.moving_channels,
+            **({} if self.sharp_jpeg is None else {"sharp_jpeg": self.sharp_jpeg}),
         )
 
     @classmethod
     def unpacked(cls, packed: bytes) -> Self:
         parts = unpack(packed)
-        bgr = cv2.imdecode(parts["jpeg"], cv2.IMREAD_COLOR)
-        assert bgr is not None
         costs = np.ascontiguousarray(parts["cost_steps"].transpose(1, 2, 0))
         for row in range(1, len(costs)):  # many times as fast as cumsum over this axis
             costs[row] += costs[row - 1]
         depth_mm = parts["depth_steps"].cumsum(axis=0, dtype=np.uint16)
         return cls(
             depth_mm,
-            cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB),
+            _decoded(parts["jpeg"]),
             parts["pinhole"],
             costs,
             parts["max_range_m"].item(),
             parts["moving_channels"],
+            parts.get("sharp_jpeg"),
         )
+
+
+def _jpeg(rgb: np.ndarray, quality: int) -> np.ndarray:
+    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+
+
+def _decoded(jpeg: np.ndarray) -> np.ndarray:
+    bgr = cv2.imdecode(jpeg, cv2.IMREAD_COLOR)
+    assert bgr is not None
+    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
 
 
 @jit()

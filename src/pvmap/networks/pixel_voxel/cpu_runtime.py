@@ -1,30 +1,19 @@
-"""Running networks on the CPU, in ONNX Runtime. Each is exported once and then cached."""
+"""Running the Pixel-Voxel network on the CPU, in ONNX Runtime."""
 
-import logging
-import zlib
-from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
-import onnxruntime
 
-from pvmap.common.files import replacing
-from pvmap.common.paths import CACHE
 from pvmap.networks.model_file import Model
+from pvmap.networks.onnx_sessions import cached_session
 from pvmap.networks.pixel_voxel.backbone_weights import BackboneWeights
-
-GRAPHS = CACHE / "graphs-3"  # raise the number when an export changes
-
-logger = logging.getLogger(__name__)
-onnxruntime.disable_telemetry_events()
 
 
 class CpuBackbone:
     """A backbone in ONNX Runtime, with its matrix products quantised to 8 bits."""
 
     def __init__(self, weights: BackboneWeights, threads: int) -> None:
-        self._session = _session(weights.key, threads, partial(_export_backbone, weights))
+        self._session = cached_session(weights.key, threads, partial(_export_backbone, weights))
 
     def __call__(self, image: np.ndarray) -> list[np.ndarray]:
         """Returns the four (1, rows, columns, channels) feature maps of one uint8 image."""
@@ -36,7 +25,9 @@ class CpuNetwork:
 
     def __init__(self, model: Model, weights: BackboneWeights, threads: int) -> None:
         self._backbone = CpuBackbone(weights, threads)
-        self._head = _session(f"head-{model.digest[:16]}", threads, partial(_export_head, model))
+        self._head = cached_session(
+            f"head-{model.digest[:16]}", threads, partial(_export_head, model)
+        )
 
     def __call__(self, image: np.ndarray, cloud: np.ndarray) -> np.ndarray:
         """Returns class probabilities, (side, side, classes), on the cloud's grid."""
@@ -59,25 +50,3 @@ def _export_head(model: Model) -> bytes:
     from pvmap.networks.pixel_voxel.onnx_export import export_head
 
     return export_head(model)
-
-
-def _session(name: str, threads: int, export: Callable[[], bytes]) -> onnxruntime.InferenceSession:
-    """Opens the cached graph `name`, exporting it first if it is missing or damaged."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.enable_mem_pattern = False  # it would allocate every buffer again on the second frame
-    # Idle threads must sleep, as other stages need the cores.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    path, providers = GRAPHS / f"{name}.onnx", ["CPUExecutionProvider"]
-    checksum = path.with_suffix(".crc")
-    with suppress(OSError):
-        if checksum.read_bytes() == b"%d" % zlib.crc32(path.read_bytes()):
-            return onnxruntime.InferenceSession(path, options, providers)
-    graph = export()
-    try:
-        for file, content in (path, graph), (checksum, b"%d" % zlib.crc32(graph)):
-            with replacing(file) as unfinished:
-                unfinished.write_bytes(content)
-    except OSError as error:
-        logger.warning("Cannot write to %s (%s), so each start is slow.", CACHE, error.strerror)
-    return onnxruntime.InferenceSession(graph, options, providers)
