@@ -65,7 +65,14 @@ class KeyframeLog:
                 self._in_odom[id] = np.linalg.inv(T_map_odom) @ keyframe.T_map_camera
         self._first_id, self.pieces_before = session.first_id, session.pieces_before
 
-    def add(self, stamp_ns: int, seen: Observation, T_odom_camera: Pose, jump_m: float) -> Keyframe:
+    def add(
+        self,
+        stamp_ns: int,
+        seen: Observation,
+        T_odom_camera: Pose,
+        jump_m: float,
+        room_kinds: np.ndarray | None = None,
+    ) -> Keyframe:
         """Adds a keyframe at its corrected pose, and culls one if too many share that pose."""
         latest, (T_map_odom, piece) = self.latest, self._corrections.at(stamp_ns)
         id, jump = (latest.id + 1, latest.jump) if latest else (0, Jump())
@@ -73,7 +80,7 @@ class KeyframeLog:
         number = renumbered(int(piece), self.pieces_before)
         pose = T_map_odom @ T_odom_camera
         keyframe = Keyframe(id, stamp_ns, number, thumbnail_mm, seen.frustum, pose)
-        keyframe.jump = jump.after(id, jump_m)
+        keyframe.jump, keyframe.room_kinds = jump.after(id, jump_m), room_kinds
         self.keyframes[id], self._unsaved[id], self._in_odom[id] = keyframe, seen, T_odom_camera
         self._changed.add(id)
         (alike := self._by_pose[_coarse_pose(keyframe)]).append(id)

@@ -115,7 +115,8 @@ class SemanticMap:
         """
         self.check_reach(T_odom_camera)
         seen = Observation.of(labelled, self.settings.max_range_m, self._movers)
-        changes = self._add(labelled.frame.stamp_ns, seen, T_odom_camera, jump_m)
+        stamp_ns = labelled.frame.stamp_ns
+        changes = self._add(stamp_ns, seen, T_odom_camera, jump_m, labelled.room_kinds)
         if up := labelled.frame.up:
             keyframe = self.log.keyframes[changes.keyframe]
             self._ups[keyframe.piece] = keyframe, up
@@ -239,9 +240,8 @@ class SemanticMap:
         store_up(piece.file, Up(Z, LEVELLED))  # only SLAM makes pieces
         for keyframe in self.log.keyframes.values():
             if keyframe.piece == number:
-                piece._add(
-                    keyframe.stamp_ns, self.log.observation(keyframe.id), keyframe.T_map_camera, 0
-                )
+                seen = self.log.observation(keyframe.id)
+                piece._add(keyframe.stamp_ns, seen, keyframe.T_map_camera, 0, keyframe.room_kinds)
         piece.find_objects()
         return piece
 
@@ -253,9 +253,16 @@ class SemanticMap:
     def _pagers(self) -> list[Pager]:
         return [self.volume.chunks, *([self._rebuild.chunks] if self._rebuild else [])]
 
-    def _add(self, stamp_ns: int, seen: Observation, T_odom_camera: Pose, jump_m: float) -> Changes:
+    def _add(
+        self,
+        stamp_ns: int,
+        seen: Observation,
+        T_odom_camera: Pose,
+        jump_m: float,
+        room_kinds: np.ndarray | None,
+    ) -> Changes:
         self._keep_to_budget()
-        keyframe = self.log.add(stamp_ns, seen, T_odom_camera, jump_m)
+        keyframe = self.log.add(stamp_ns, seen, T_odom_camera, jump_m, room_kinds)
         if not keyframe.in_map:
             return Changes(keyframe.id)
         keyframe.T_volume_camera = keyframe.T_map_camera

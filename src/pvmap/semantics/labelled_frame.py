@@ -1,6 +1,6 @@
 """A network's output for one keyframe or one LiDAR scan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,6 +13,8 @@ class LabelledFrame:
 
     frame: Frame
     probabilities: np.ndarray  # (rows, columns, classes) float32, on a grid over the whole picture
+    # The float32 probability of each of ROOM_KINDS, if the network can tell.
+    room_kinds: np.ndarray | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,6 +43,7 @@ class Keyframe:
     T_map_camera: Pose  # the current best estimate
     T_volume_camera: Pose | None = None  # the pose at which it was fused, if it was
     jump: Jump = Jump()  # noqa: RUF009
+    room_kinds: np.ndarray | None = None  # the float32 probability of each of ROOM_KINDS
 
     @property
     def in_map(self) -> bool:
@@ -61,6 +62,7 @@ class Keyframe:
             frustum=np.array(self.frustum, float),
             poses=np.array(poses, float),
             jump_m=np.array([self.jump.size_m], float),
+            **({} if self.room_kinds is None else {"room_kinds": self.room_kinds}),
         )
 
     @classmethod
@@ -70,4 +72,5 @@ class Keyframe:
         in_map, in_volume, *_ = *parts["poses"], None
         jump = Jump(jumped_at, parts["jump_m"].item())
         frustum = Frustum(*parts.get("frustum", np.zeros(5)).tolist())  # format 1 has none
-        return cls(id, stamp_ns, piece, parts["thumbnail_mm"], frustum, in_map, in_volume, jump)
+        thumbnail_mm, room_kinds = parts["thumbnail_mm"], parts.get("room_kinds")
+        return cls(id, stamp_ns, piece, thumbnail_mm, frustum, in_map, in_volume, jump, room_kinds)
