@@ -7,7 +7,7 @@ from geometry_msgs.msg import PoseStamped, Vector3Stamped
 from nav_msgs.msg import OccupancyGrid, Odometry, Path
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from std_msgs.msg import Header, String
 from visualization_msgs.msg import MarkerArray
 
@@ -60,6 +60,8 @@ KEYFRAME_WANTED = Topic("keyframe/wanted", String, NEWEST, MAPPER)
 LABELLED_IMAGE = Topic("labelled/image", Image, NEWEST, SEGMENTER)
 LABELLED_UP = Topic("labelled/up", Vector3Stamped, RELIABLE, SEGMENTER)
 LABELLED_POINTS = Topic("labelled/points", PointCloud2, RELIABLE, SEGMENTER)
+LABELLED_RGB = Topic("labelled/rgb/compressed", CompressedImage, RELIABLE, SEGMENTER)
+LABELLED_ROOM_KINDS = Topic("labelled/room_kinds", Image, RELIABLE, SEGMENTER)
 LABELLED_CLOUD = Topic("labelled/cloud", PointCloud2, NEWEST, CLOUD_LABELLER)
 LABELLED_SCAN = Topic("labelled/scan", PointCloud2, RELIABLE, CLOUD_LABELLER)
 SCAN_POSE = Topic("labelled/scan_pose", PoseStamped, RELIABLE, CLOUD_LABELLER)

@@ -29,7 +29,7 @@ from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.voxels.chunk import Key
 from pvmap.pipeline.mapper import Mapper
 from pvmap.recordings.messages import decode_camera, decode_pose, decode_stamp
-from pvmap.ros import corrections, labelled_points, messages, topics
+from pvmap.ros import corrections, keyframe_extras, labelled_points, messages, topics
 from pvmap.ros.base.inputs import Input
 from pvmap.ros.base.node import StageNode, run
 from pvmap.ros.parameters import FrameSettings
@@ -62,6 +62,7 @@ class MapperNode(StageNode):
         self._slam = corrections.Receiver()  # once it has heard a session, `_poses` is unused
         self._poses = corrections.Listener()
         self._waiting: deque[tuple[int, list[tuple[LabelledFrame, Pose]]]] = deque()  # stamp, views
+        self._extras = keyframe_extras.Receiver()
         self._fused_ns: int | None = None
         self._classes: ClassTable | None = None  # the segmenter's
         self._up: Up | None = None  # likewise, in the odom frame
@@ -114,6 +115,9 @@ class MapperNode(StageNode):
         queued = topics.CORRECTIONS._replace(qos=topics.LATCHED_QUEUE)  # each confirms a keyframe
         self._from_slam = self.subscribe(queued, self._on_corrections, optional=True)
         self.subscribe(topics.LABELLED_UP, self._on_up, optional=True)
+        # These come first, so that they are heard before a keyframe that was sent after them.
+        self.subscribe(topics.LABELLED_RGB, self._extras.hear_rgb, optional=True)
+        self.subscribe(topics.LABELLED_ROOM_KINDS, self._extras.hear_room_kinds, optional=True)
         self._from_camera = self.subscribe_joined(
             (topics.LABELLED_POINTS, topics.KEYFRAME_INFO, topics.KEYFRAME_POSE), self._on_keyframe
         )
@@ -229,7 +233,8 @@ class MapperNode(StageNode):
 
     def _on_keyframe(self, points: PointCloud2, info: CameraInfo, pose: PoseStamped) -> None:
         classes = self._classes_for(T_odom_camera := decode_pose(pose.pose))
-        labelled = labelled_points.decode(points, decode_camera(info), classes)
+        camera = decode_camera(info)
+        labelled = self._extras.added_to(labelled_points.decode(points, camera, classes), camera)
         if self._up:
             frame = replace(labelled.frame, up=self._up.turned(T_odom_camera.T))
             labelled = replace(labelled, frame=frame)

@@ -14,7 +14,7 @@ from pvmap.networks.model_file import read_model
 from pvmap.networks.pixel_voxel.segmenter import Segmenter
 from pvmap.recordings.image_messages import decode_frame
 from pvmap.recordings.messages import decode_points, decode_pose, decode_stamp
-from pvmap.ros import labelled_points, messages, topics
+from pvmap.ros import keyframe_extras, labelled_points, messages, topics
 from pvmap.ros.base.node import StageNode, run
 from pvmap.settings import SegmenterSettings
 
@@ -31,6 +31,8 @@ class SegmenterNode(StageNode):
             self.advertise,
             (topics.LABELLED_POINTS, topics.LABELLED_IMAGE, topics.KEYFRAME_DONE, topics.CLASSES),
         )
+        self._rgb = self.advertise(topics.LABELLED_RGB)
+        self._room_kinds = self.advertise(topics.LABELLED_ROOM_KINDS)
         self._finder, self._up = self._segmenter.up_finder(), self.advertise(topics.LABELLED_UP)
         self._prior_up = Up(Z, BY_CONVENTION)  # until the source of the poses says more
         self._pose: PoseStamped | None = None
@@ -66,6 +68,9 @@ class SegmenterNode(StageNode):
         except InputError:
             self._done.publish(rgb.header)  # or the selector would wait for it in vain
             raise
+        self._rgb.publish(keyframe_extras.encode_rgb(rgb.header, frame.rgb))
+        if (kinds := segmentation.room_kinds) is not None:
+            self._room_kinds.publish(keyframe_extras.encode_room_kinds(rgb.header, kinds))
         self._points.publish(labelled)
         self._done.publish(rgb.header)
         self.meter.about["device"] = str(self._segmenter.device)
