@@ -4,11 +4,9 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-from pvmap.errors import Fault, InputError, diagnose
+from pvmap.errors import InputError
+from pvmap.networks.hub import from_hub
 from pvmap.networks.pixel_voxel.architecture import BackboneSpec
 
 FILES = ("config.json", "model.safetensors")
@@ -56,21 +54,4 @@ def _checked(spec: BackboneSpec, folder: Path) -> BackboneWeights:
 
 
 def _from_hub(spec: BackboneSpec, again: bool) -> Path:
-    path: Any
-    for name in FILES:
-        # Asking the cache first spares a robot without a network the wait for a time-out.
-        path = try_to_load_from_cache(spec.repository, name, revision=spec.revision)
-        if again or not isinstance(path, str):
-            try:
-                path = hf_hub_download(
-                    spec.repository, name, revision=spec.revision, force_download=again
-                )
-            except Exception as error:  # the hub lets its HTTP library's own errors through
-                if diagnose(error)[0] is Fault.DISK:
-                    raise
-                raise InputError(
-                    f"Cannot download {spec.repository} from the model hub "
-                    f"({type(error).__name__}). Connect once, or copy its {' and '.join(FILES)} "
-                    "into a folder and name that with --trunk."
-                ) from error
-    return Path(path).parent
+    return from_hub(spec.repository, spec.revision, FILES, "--trunk", again)

@@ -1,0 +1,1 @@
+"""Finds objects by words and by taught examples, from their embeddings. See docs/words.md."""

@@ -1,0 +1,1 @@
+"""SigLIP 2, which embeds pictures and words in one space."""
