@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import SiglipModel
-from transformers.utils.logging import disable_progress_bar
+from transformers.utils import logging
 
 from pvmap.networks.onnx_graphs import export_quantised, probe_image
 
@@ -54,5 +54,6 @@ def export_text_encoder(folder: Path, example: np.ndarray) -> bytes:
 
 
 def _pretrained(folder: Path) -> Any:
-    disable_progress_bar()
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()  # it warns of token ids that SigLIP does not use
     return SiglipModel.from_pretrained(folder).requires_grad_(False)
