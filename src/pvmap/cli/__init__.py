@@ -8,6 +8,7 @@ import typer
 
 from pvmap.cli import (
     demo,
+    edit,
     evaluate,
     export,
     info,
@@ -38,6 +39,7 @@ app.command("live")(live.run)
 app.command("track")(track.run)
 app.command("info")(info.run)
 app.command("query")(query.run)
+app.command("edit")(edit.run)
 app.command("export")(export.run)
 app.command("view")(view.run)
 app.command("restore")(restore.run)

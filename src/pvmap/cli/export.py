@@ -13,7 +13,7 @@ from pvmap.settings import Settings
 
 
 class Format(StrEnum):
-    PLY, PCD, MESH, OBJECTS, NAV2 = "ply", "pcd", "mesh", "objects", "nav2"
+    PLY, PCD, MESH, OBJECTS, GRAPH, NAV2 = "ply", "pcd", "mesh", "objects", "graph", "nav2"
 
 
 @options.takes_settings(
@@ -34,7 +34,7 @@ def run(
     settings: Settings,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write a map as clouds, a mesh, objects and a grid for Nav2; or keyframes to train on."""
+    """Write a map as clouds, a mesh, objects, a scene graph and Nav2 grids; or keyframes."""
     settings = options.overridden(settings, keepout_classes=keepout, robot_radius_m=robot_radius)
     if keyframes and formats:
         raise InputError("--format is for maps. Pass either that or --keyframes.")

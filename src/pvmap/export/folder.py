@@ -84,9 +84,9 @@ def _write(format: str, stored: StoredMap, folder: Path, grid: GridSettings) -> 
         from pvmap.export.mesh import labelled_mesh  # Open3D takes a second to import
 
         write_mesh(path, *labelled_mesh(stored))
-    elif format == "objects":
-        objects = stored.objects_with_goals(grid)
-        path.write_text(objects.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    elif format in ("objects", "graph"):
+        record = stored.scene_graph(grid) if format == "graph" else stored.objects_with_goals(grid)
+        path.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")
     elif format == "ply":
         write_ply(path, stored.parts(), stored.count())
     else:

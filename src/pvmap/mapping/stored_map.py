@@ -18,15 +18,15 @@ from pvmap.geometry.up import UNSURE, Up
 from pvmap.mapping.layers.grid import Grid, largest
 from pvmap.mapping.layers.grid_layer import GridLayer
 from pvmap.mapping.layers.objects.best_view import Viewpoints
-from pvmap.mapping.layers.objects.goals import path_lengths_m, with_goals
+from pvmap.mapping.layers.objects.goals import path_lengths_m
 from pvmap.mapping.layers.objects.records import MapObject, Objects
 from pvmap.mapping.layers.objects.thumbnails import thumbnail
-from pvmap.mapping.layers.storeys import NoGridError
+from pvmap.mapping.layers.rooms.records import Room, SceneGraph
 from pvmap.mapping.map_up import up_of
 from pvmap.mapping.migration import in_current_format
 from pvmap.mapping.store.folder_layout import DATABASE
 from pvmap.mapping.store.map_file import EVERYWHERE, FORMAT, MapFile
-from pvmap.mapping.stored_goals import stored_goals
+from pvmap.mapping.stored_scene import Scenes
 from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.mapping.voxels.bayes import posterior
 from pvmap.mapping.voxels.chunk import SIDE, Chunk, Key
@@ -67,6 +67,7 @@ class StoredMap:
         self.close = self._held.close
         self.check = self._file.check
         self._drawn: dict[str, dict[GridSettings, list[Grid]]] = {}  # of the latest revision read
+        self.scenes = Scenes(self._file, self.object_list, self._grids)
 
     def __enter__(self) -> Self:
         return self
@@ -303,15 +304,25 @@ class StoredMap:
         return Objects.model_validate_json(self._file.metadata("objects") or "{}")
 
     def objects_with_goals(self, settings: GridSettings | None = None) -> Objects:
-        """Returns `object_list` with goals, which are chosen now unless the file has them."""
-        settings, grids = settings or GridSettings(), []
+        """Returns `object_list` with goals and relations, found now unless the file has them."""
+        return self.scenes.of(settings or GridSettings()).objects
+
+    def rooms(self, settings: GridSettings | None = None) -> list[Room]:
+        """Returns the rooms of all storeys. Raises InputError if the map can have no grid."""
+        if not (found := self.scenes.named_rooms(settings or GridSettings())).storeys:
+            self.floor_plans(settings)  # raises, and says why
+        return list(found.rooms)
+
+    def scene_graph(self, settings: GridSettings | None = None) -> SceneGraph:
+        """Returns the storeys, rooms and objects, and the relations between them."""
         with self.snapshot():
-            found = self.object_list()
-            if (goals := stored_goals(self._file, settings)) is not None:
-                return found.having(goals)
-            with suppress(NoGridError):
-                grids = self._grids(settings) if found.objects else []
-            return with_goals(found, grids, self.viewpoints(), settings.robot_radius_m)
+            found = self.scenes.named_rooms(settings or GridSettings())
+            return SceneGraph.of(found, self.objects(settings=settings))
+
+    def rename_room(self, room: str | int, name: str, settings: GridSettings | None = None) -> Room:
+        """Stores a name for the room with this id or name, and returns the room as it was."""
+        self.rooms(settings)
+        return self.scenes.rename(room, name, settings or GridSettings())
 
     @property
     def _fused(self) -> MapFile:

@@ -16,8 +16,8 @@ from pvmap.io.images import write_image
 from pvmap.io.stamped_lists import read_trajectory, write_trajectory
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.store.folder_layout import MAP, PIECES, PREVIEW, REPORT, TRAJECTORY
-from pvmap.mapping.stored_goals import store_goals
 from pvmap.mapping.stored_map import StoredMap
+from pvmap.mapping.stored_scene import store_scenes
 from pvmap.settings import GridSettings
 
 
@@ -29,7 +29,7 @@ def piece_folder(folder: Path, piece: int) -> Path:
 def export_map(folder: Path, semantic_map: SemanticMap, grid: GridSettings | None = None) -> None:
     """Writes a point cloud and a preview of the map, and of each piece that has not joined it.
 
-    It also stores the goals, which need the same grids as the preview.
+    It also stores the rooms and goals, which need the same grids as the preview.
     """
     pieces = {keyframe.piece for keyframe in semantic_map.log.keyframes.values()}
     remove_stale_pieces(folder, (MAP, PREVIEW), pieces)
@@ -67,21 +67,21 @@ def _export(folder: Path, semantic_map: SemanticMap, grid: GridSettings | None) 
     if not semantic_map:
         return
     with semantic_map.stored() as stored:
-        _store_goals(semantic_map, stored, grid or GridSettings())
+        _store_scenes(semantic_map, stored, grid or GridSettings())
         with replacing(folder / MAP) as partial:
             write_ply(partial, stored.parts(), len(semantic_map))
         write_image(folder / PREVIEW, preview_of(stored, grid))
 
 
-def _store_goals(semantic_map: SemanticMap, stored: StoredMap, grid: GridSettings) -> None:
+def _store_scenes(semantic_map: SemanticMap, stored: StoredMap, grid: GridSettings) -> None:
     """Stores them for the run's settings, and for the defaults, which a plain query has."""
     if semantic_map.read_only:
         return
     by_settings = {}
     for settings in dict.fromkeys([GridSettings(), grid]):
         with suppress(InputError):  # a wrong name to keep out of need not cost the other files
-            by_settings[settings] = stored.objects_with_goals(settings)
-    store_goals(semantic_map.file, by_settings)
+            by_settings[settings] = stored.scenes.of(settings)
+    store_scenes(semantic_map.file, by_settings)
     semantic_map.save()
 
 

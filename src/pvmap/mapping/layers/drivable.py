@@ -1,5 +1,8 @@
 """Where a round robot can drive on a grid, what it sees from there, and how long its paths are."""
 
+from collections.abc import Sequence
+from typing import Self
+
 import cv2
 import numpy as np
 from scipy.sparse import csr_array
@@ -7,6 +10,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from pvmap.common.compiling import jit
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, Grid
+from pvmap.mapping.layers.grid_layer import storey_under
 
 HELD_OUT_M = 0.5  # a hand-held camera is often so far from the ground that its bearer stands on
 MAX_START_M = 1.5  # and at times so far
@@ -32,7 +36,15 @@ class DrivableArea:
         found = (_nearest_in_view(is_clear, self.is_opaque, at, reach) for at in self.cells(path))
         visited = {areas[y, x] for x, y in found if x >= 0} or range(1, len(sizes))
         self.mask = areas == max(sorted(visited), key=lambda area: sizes[area])
-        self._radius_m = radius_m
+        self.radius_m = radius_m
+
+    @classmethod
+    def of_storey(
+        cls, storey: int, grids: Sequence[Grid], path: np.ndarray, radius_m: float
+    ) -> Self:
+        """`path` has the camera's positions on all storeys."""
+        is_here = storey_under([grid.origin[2] for grid in grids], path[:, 2]) == storey
+        return cls(grids[storey], radius_m, path[is_here])
 
     def cells(self, points: np.ndarray) -> np.ndarray:
         """Returns the column and row of each point (..., 2 or 3), which may be off the grid."""
@@ -53,7 +65,7 @@ class DrivableArea:
 
         A start off the area joins it by a straight line. Returns None if it is too far for that.
         """
-        reach = round((self._radius_m + MAX_START_M) / self.grid.resolution_m)
+        reach = round((self.radius_m + MAX_START_M) / self.grid.resolution_m)
         x, y = _nearest_in_view(self.mask, self.is_opaque, self.cells(start), reach)
         if x < 0:
             return None

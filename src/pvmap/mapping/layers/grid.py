@@ -1,5 +1,6 @@
 """An occupancy grid and its keepout mask, as Nav2 reads them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from pvmap.common.files import replacing
 from pvmap.io.images import write_image
 
 UNKNOWN, FREE, OCCUPIED = -1, 0, 100
+UNDER_FLOOR_M = 0.15  # so far down, a point still belongs to a storey
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,11 @@ class Grid:
             }
             with replacing(folder / f"{name}.yaml") as partial:
                 partial.write_text(yaml.safe_dump(description, default_flow_style=None))
+
+
+def storey_of(floors_m: Sequence[float], z: np.ndarray | float) -> np.ndarray:
+    """Returns the index of the storey that a surface at each height belongs to."""
+    return np.searchsorted(floors_m[1:], z + UNDER_FLOOR_M)
 
 
 def largest(grids: list[Grid]) -> Grid:

@@ -18,6 +18,7 @@ EXPORTS = {
     "pcd": ("map.pcd",),
     "mesh": ("mesh.ply",),
     "objects": ("objects.json",),
+    "graph": ("scene_graph.json",),
     "nav2": tuple(
         f"{name}{storey}.{kind}"
         for storey in ("", *STOREYS)

@@ -7,13 +7,10 @@ import numpy as np
 from pvmap.common.compiling import jit
 from pvmap.errors import InputError
 from pvmap.mapping.layers.drivable import DrivableArea, count_along
-from pvmap.mapping.layers.grid import Grid
-from pvmap.mapping.layers.grid_layer import storey_under
+from pvmap.mapping.layers.grid import Grid, storey_of
 from pvmap.mapping.layers.objects.best_view import Viewpoints
 from pvmap.mapping.layers.objects.records import MapObject, Objects, Point, rounded
 
-METHOD = 1  # raise this when goals or grids change, so that stored goals are chosen anew
-UNDER_FLOOR_M = 0.15  # so far down, a point still belongs to a storey
 BEST_GAP_M, MAX_GAP_M = 0.35, 1.5  # between the robot's rim and the object's box
 ROOM_M = 0.2  # that the robot would like around its rim
 # A pose's cost is in metres off the best gap. These weigh the rest against that.
@@ -37,7 +34,7 @@ def with_goals(
     goals: dict[int, Point | None] = {}
     for storey in range(len(grids) if viewpoints else 0):
         if things := [t for t in objects.objects if _storey_of(t.box.centre, grids) == storey]:
-            area = _area_of(storey, grids, viewpoints, radius_m)
+            area = DrivableArea.of_storey(storey, grids, viewpoints.positions, radius_m)
             goals |= _goals(things, area, viewpoints, radius_m)
     return objects.having(goals)
 
@@ -52,7 +49,7 @@ def path_lengths_m(
     """Returns how far the robot drives to each object's goal, or infinity if it cannot."""
     storey = _storey_of(start, grids)
     ends = {t.id: t.goal for t in things if t.goal and _storey_of(t.box.centre, grids) == storey}
-    area = _area_of(storey, grids, viewpoints, radius_m)
+    area = DrivableArea.of_storey(storey, grids, viewpoints.positions, radius_m)
     if (lengths_m := area.path_lengths_m(start, np.reshape([*ends.values()], (-1, 3)))) is None:
         raise InputError(
             f"No path starts at {start[0]:.2f} {start[1]:.2f}: a robot of radius {radius_m:g} m "
@@ -63,15 +60,7 @@ def path_lengths_m(
 
 
 def _storey_of(point: Point | np.ndarray, grids: Sequence[Grid]) -> int:
-    return sum(grid.origin[2] < point[2] + UNDER_FLOOR_M for grid in grids[1:])
-
-
-def _area_of(
-    storey: int, grids: Sequence[Grid], viewpoints: Viewpoints, radius_m: float
-) -> DrivableArea:
-    path = viewpoints.positions
-    is_here = storey_under([grid.origin[2] for grid in grids], path[:, 2]) == storey
-    return DrivableArea(grids[storey], radius_m, path[is_here])
+    return int(storey_of([grid.origin[2] for grid in grids], point[2]))
 
 
 def _goals(

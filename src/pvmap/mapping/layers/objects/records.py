@@ -57,6 +57,9 @@ class MapObject(BaseModel):
     last_seen_ns: int | None = None
     merged_ids: tuple[int, ...] = ()  # of earlier objects that turned out to be parts of this one
     goal: Point | None = None  # x, y and yaw
+    room: int | None = None  # the id of the room that it is in
+    on: int | None = None  # the id of the object that it stands on
+    near: tuple[int, ...] = ()  # the ids of the objects next to it
 
     @model_validator(mode="before")
     @classmethod

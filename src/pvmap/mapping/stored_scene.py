@@ -1,0 +1,97 @@
+"""The rooms of a stored map, and its objects' goals and relations.
+
+A finished map keeps them in its file, so that a query need not draw the grids.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from pvmap.mapping.layers.grid import Grid
+from pvmap.mapping.layers.objects.goals import with_goals
+from pvmap.mapping.layers.objects.records import Objects
+from pvmap.mapping.layers.rooms.finding import find_rooms
+from pvmap.mapping.layers.rooms.records import Room, Rooms
+from pvmap.mapping.layers.rooms.relations import with_relations
+from pvmap.mapping.layers.rooms.user_names import rename, user_names, with_names
+from pvmap.mapping.layers.rooms.views import Views
+from pvmap.mapping.layers.storeys import NoGridError
+from pvmap.mapping.store import keyframe_kinds
+from pvmap.mapping.store.map_file import MapFile
+from pvmap.settings import GridSettings
+
+METHOD = 2  # raise this when grids, goals, rooms or relations change, so that they are found anew
+DERIVED = {"goal", "room", "on", "near"}  # the fields of an object that are kept here
+
+
+class Scene(NamedTuple):
+    rooms: Rooms  # without the user's names, which may change at any time
+    objects: Objects
+
+
+class Scenes:
+    """Reads a file's scene for some settings, or derives it, once for each state of the map."""
+
+    def __init__(
+        self,
+        file: MapFile,
+        objects: Callable[[], Objects],
+        grids: Callable[[GridSettings], list[Grid]],
+    ) -> None:
+        self._file, self._objects, self._grids = file, objects, grids
+        self._latest: dict[str, Scene] = {}
+
+    def of(self, settings: GridSettings) -> Scene:
+        with self._file.snapshot():
+            basis = _basis(self._file, settings)
+            scene = self._latest.get(basis) or self._stored(basis) or self._derived(settings)
+        self._latest = {basis: scene}
+        return scene
+
+    def named_rooms(self, settings: GridSettings) -> Rooms:
+        with self._file.snapshot():
+            rooms, names = self.of(settings).rooms, user_names(self._file)
+            return with_names(rooms, names, self._views()) if names else rooms
+
+    def rename(self, wanted: str | int, name: str, settings: GridSettings) -> Room:
+        with self._file.snapshot():
+            rooms, views = self.named_rooms(settings), self._views()
+        return rename(self._file, rooms, views, wanted, name)
+
+    def _stored(self, basis: str) -> Scene | None:
+        if (stored := json.loads(self._file.metadata("scenes") or "{}").get(basis)) is None:
+            return None
+        listed = self._objects().model_dump()
+        things = [t | stored["objects"].get(str(t["id"]), {}) for t in listed["objects"]]
+        objects = Objects.model_validate(listed | {"objects": things})
+        return Scene(Rooms.model_validate(stored["rooms"]), objects)
+
+    def _derived(self, settings: GridSettings) -> Scene:
+        objects, views, grids = self._objects(), self._views(), []
+        with suppress(NoGridError):
+            grids = self._grids(settings)
+        rooms = find_rooms(grids, views, objects.objects, settings.robot_radius_m)
+        objects = with_goals(objects, grids, views, settings.robot_radius_m)
+        return Scene(rooms, with_relations(objects, rooms, views))
+
+    def _views(self) -> Views:
+        return Views(self._file.keyframes(), keyframe_kinds.room_kinds_of(self._file))
+
+
+def store_scenes(file: MapFile, by_settings: Mapping[GridSettings, Scene]) -> None:
+    """Stores the scene that the file has with each of these settings."""
+    stored = {
+        _basis(file, settings): {
+            "rooms": rooms.model_dump(),
+            "objects": {thing.id: thing.model_dump(include=DERIVED) for thing in found.objects},
+        }
+        for settings, (rooms, found) in by_settings.items()
+    }
+    file.put_metadata("scenes", json.dumps(stored).encode())
+
+
+def _basis(file: MapFile, settings: GridSettings) -> str:
+    """Returns a key that changes with all that a scene depends on."""
+    added_kinds = sorted(file.metadata_under(keyframe_kinds.PREFIX))
+    return f"{METHOD} {file.revision} {added_kinds} {settings.model_dump_json()}"
