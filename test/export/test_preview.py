@@ -11,7 +11,8 @@ from scenes import CEILING, CHAIR, FLOOR, WALL, box, camera_pose, room
 from scipy.spatial.transform import Rotation
 
 from pvmap.export import name_tags, plan
-from pvmap.export.object_style import object_colours
+from pvmap.export.lettering import tag_half_size
+from pvmap.export.object_style import object_colours, room_colours
 from pvmap.export.preview import GAP, WIDTH, draw_preview
 from pvmap.export.splatting import BACKGROUND, View, looking, render
 from pvmap.export.surfels import Surfels
@@ -192,7 +193,8 @@ def test_touching_chairs_have_their_own_colours_names_boxes_and_goals():
         brightened = view * (colour.max() / view.max(axis=2, keepdims=True).clip(1))
         assert patches(like(brightened, colour), 500)
         assert len(patches(like(from_above, colour), 30)) == 2  # its box and its goal
-    tags = [p for p in patches(like(view, BACKGROUND, 1), 300) if p[3] <= name_tags.TAG_HEIGHT]
+    tag_height = 2 * tag_half_size("", name_tags.TEXT_SIZE)[1] + 1
+    tags = [p for p in patches(like(view, BACKGROUND, 1), 300) if p[3] <= tag_height]
     assert len(tags) == 2
 
 
@@ -204,12 +206,13 @@ def test_the_path_is_not_drawn_across_a_jump():
 def test_a_map_is_previewed_with_the_runs_grid_settings(tmp_path):
     scene = [*room(), box((0.8, 1.6), (-0.5, 0.5), (0, 0.3))]
     path = [camera_pose(-1, 0, 1.5, left, 35) for left in (-30, 0, 30)]
-    free = []
+    free, shares = [], (1 - plan.TINT, plan.TINT)
+    tinted = np.dot(shares, [plan.CELL_COLOURS[FREE], room_colours([None])[0]]).astype(int)
     with mapped(seen_from(scene, path)) as semantic_map:
         for grid in (GridSettings(), GridSettings(min_height_m=0.6, keepout_classes="no such")):
             export_map(tmp_path, semantic_map, grid)
             picture = np.array(Image.open(tmp_path / "preview.png"))
-            free.append(like(picture, plan.CELL_COLOURS[FREE], 15).sum())
+            free.append(like(picture, tinted, 15).sum())
     assert free[1] > free[0] + 5000 > 25_000  # the box can be driven over
 
 

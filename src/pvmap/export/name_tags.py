@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
+from pvmap.export.lettering import TEXT, claim, draw_tag, tag_half_size
 from pvmap.export.object_style import object_colours
-from pvmap.export.plan import TEXT, font
 from pvmap.export.splatting import BACKGROUND, View
 from pvmap.export.surfels import Surfels
 from pvmap.mapping.layers.objects.records import MapObject
 
 MAX_TAGS, MIN_PIXELS = 24, 200  # the latter of an object, for it to be worth a tag
-TEXT_SIZE, TAG_HEIGHT, PADDING, APART = 15, 21, 6, 2
+TEXT_SIZE = 15
 CELL_VOXELS, DEEP_CELLS = 2, 3  # a surfel is visible if it is so near to the front of its cell
 # Where a tag may be, from the spot that it points at, in pixels. The first is the best.
 PLACES = (0, -26), (-44, -18), (44, -18), (0, 26), (-44, 18), (44, 18), (0, -50), (0, 50)
@@ -28,14 +28,13 @@ def draw_tags(
     for x, y in spots.values():
         is_taken[max(x - 4, 0) : x + 5, max(y - 4, 0) : y + 5] = True
     for (id, (x, y)), rgb in zip(spots.items(), object_colours(list(spots)).tolist(), strict=True):
-        half = int(font(TEXT_SIZE).getlength(by_id[id].name) / 2) + PADDING, TAG_HEIGHT // 2
-        if middle := _claim(is_taken, (x, y), half):
+        half = tag_half_size(by_id[id].name, TEXT_SIZE)
+        if middle := claim(is_taken, np.add((x, y), PLACES), half):
             draw.line([(x, y), middle], TEXT)
             draw.ellipse((x - 3, y - 3, x + 3, y + 3), TEXT, BACKGROUND)
-            tags.append((by_id[id].name, tuple(rgb), middle, half))
-    for name, colour, (x, y), (across, down) in tags:  # last, so that no line crosses one
-        draw.rounded_rectangle((x - across, y - down, x + across, y + down), 5, BACKGROUND, colour)
-        draw.text((x, y), name, TEXT, font(TEXT_SIZE), "mm")
+            tags.append((by_id[id].name, tuple(rgb), middle))
+    for name, colour, middle in tags:  # last, so that no line crosses one
+        draw_tag(draw, name, colour, middle, TEXT_SIZE)
 
 
 def _spots(
@@ -59,16 +58,3 @@ def _spots(
             x, y = own[np.square(own - np.median(own, axis=0)).sum(axis=1).argmin()]
             spots[int(seen[index])] = int(x), int(y)
     return spots
-
-
-def _claim(
-    is_taken: np.ndarray, spot: tuple[int, int], half: tuple[int, int]
-) -> tuple[int, int] | None:
-    """Takes the best free place for a tag of twice this size, and returns its middle."""
-    for middle in np.add(spot, PLACES):
-        low, high = middle - half - APART, middle + half + APART
-        area = is_taken[low[0] : high[0], low[1] : high[1]]
-        if (low >= 0).all() and (high <= is_taken.shape).all() and not area.any():
-            area[:] = True
-            return int(middle[0]), int(middle[1])
-    return None

@@ -1,4 +1,4 @@
-"""How objects look, alike in the preview, in Rerun and in RViz."""
+"""How objects and rooms look, alike in the preview, in Rerun and in RViz."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from pvmap.mapping.layers.grid_layer import storey_under
 from pvmap.mapping.layers.objects.records import MapObject
+from pvmap.mapping.layers.rooms.records import Room
 from pvmap.semantics.classes import GOLDEN_RATIO
 
 NO_OBJECT = (160, 164, 174)
 # Ids with like hues are a Fibonacci number apart. Under 144, none is a multiple of both lengths.
 SATURATIONS, VALUES = np.array([0.78, 0.62, 0.46]), np.array([0.84, 1.0])
-ARROW_M, OVER_FLOOR_M = 0.3, 0.05
+ARROW_M, OVER_FLOOR_M, SIGN_M = 0.3, 0.05, 2.2
 LARGE_M, UNNAMED = 0.4, "other prop"
 
 
@@ -30,8 +31,26 @@ def is_prominent(thing: MapObject) -> bool:
     return sorted(thing.box.size)[1] >= LARGE_M and thing.name != UNNAMED
 
 
-def caption(thing: MapObject) -> str:
+def caption(thing: MapObject | Room) -> str:
     return f"{thing.name} {thing.id}"
+
+
+def room_colours(rooms: Sequence[Room]) -> np.ndarray:
+    """Returns a colour for each room, by its rank, as two of their scattered ids may look alike."""
+    return object_colours(range(2, len(rooms) + 2))  # the first hue would be the path's blue
+
+
+def room_lines(room: Room) -> list[np.ndarray]:
+    """Returns a room's outline and holes as closed lines (n, 3), just over its floor."""
+    z = room.centre[2] + OVER_FLOOR_M
+    return [
+        np.array([(x, y, z) for x, y in ring + ring[:1]]) for ring in (room.outline, *room.holes)
+    ]
+
+
+def room_sign(room: Room) -> np.ndarray:
+    """Returns where a room's name hangs in a 3D view: over its furniture."""
+    return np.add(room.centre, (0, 0, SIGN_M))
 
 
 def goal_arrow(thing: MapObject, floors_m: list[float]) -> np.ndarray:

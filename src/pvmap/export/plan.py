@@ -1,13 +1,13 @@
-"""Draws a storey from above, with its occupancy grid, furniture, the camera's path and a scale."""
+"""Draws a storey from above, with its grid, rooms, furniture, the camera's path and a scale."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
-from pvmap.export.object_style import goal_arrow, object_colours
+from pvmap.export.lettering import APART, TEXT, claim, draw_tag, font, shortened, tag_half_size
+from pvmap.export.object_style import goal_arrow, object_colours, room_colours, room_lines
 from pvmap.export.splatting import (
     BACKGROUND,
     FRACTION_BITS,
@@ -21,21 +21,19 @@ from pvmap.export.splatting import (
 from pvmap.export.surfels import Surfels
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, Grid
 from pvmap.mapping.layers.objects.records import MapObject
+from pvmap.mapping.layers.rooms.records import Room
 
-TEXT, PATH = (226, 230, 237), (20, 120, 255)
+PATH = (20, 120, 255)
 CELL_COLOURS = {FREE: (224, 230, 238), OCCUPIED: (122, 140, 182)}
 CELL_OPACITY = {FREE: 255, OCCUPIED: 175}
 UNDER_THE_GRID = np.outer([0.34, 0.37, 0.42], [0.3, 0.6, 0.1])  # turns colours to dim, cool greys
 AROUND_M = 0.3  # the grid is free for a little way around the path, also beyond all surfaces
 JUMP_M, JUMP_STEPS = 1.5, 5  # a step longer than both, the latter in usual steps, was not walked
 STANDING_M = 0.5  # a box may start so high, as thin legs are often missed
+TINT, NAME_SIZE, NAME_WIDTH = 0.35, 17, 170  # of rooms
+NAME_PLACES = np.array([(0, 0), (0, 14), (0, -14), (0, 28), (0, -28)])  # from the centre, in pixels
 SCALE_HEIGHT, MAX_BAR = 44, 240
 DART = np.array([(11, 0), (-8, 7), (-4, 0), (-8, -7)])  # a goal that faces along x, in pixels
-
-
-@cache
-def font(size: int = 21) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
 
 
 def plan_view(
@@ -59,8 +57,9 @@ def draw_plan(
     view: View,
     voxel_m: float,
     things: Sequence[MapObject] = (),
+    rooms: Sequence[Room] = (),
 ) -> Image.Image:
-    """Returns the plan, and on a grid the boxes and goals of the things on its floor.
+    """Returns the plan, and on a grid the rooms, and the boxes and goals of things on the floor.
 
     `steps` (n, 2, 3) are the ends of the path's straight pieces.
     """
@@ -69,9 +68,10 @@ def draw_plan(
     layers = render(view, points, normals, shades, voxel_m) + ([_cells(view, grid)] if grid else [])
     ends = view.project(steps.reshape(-1, 3))[:, :2].reshape(-1, 2, 2)
     picture = Image.new("RGB", (view.size[0], view.size[1] + SCALE_HEIGHT), BACKGROUND)
-    image = _with_path(over(view.blank(), *layers), ends)
+    image = _with_path(_with_rooms(over(view.blank(), *layers), rooms, view), ends)
     standing = [t for t in things if grid and t.corners[0, 2] < grid.origin[2] + STANDING_M]
     picture.paste(Image.fromarray(_with_objects(image, standing, view)))
+    _draw_names(picture, rooms, view)
     _draw_scale(picture, view.pixels_per_m)
     return picture
 
@@ -106,6 +106,29 @@ def _cells(view: View, grid: Grid) -> np.ndarray:
         palette[kind + 1] = *colour, CELL_OPACITY[kind]
     cells.putpalette(palette.tobytes(), "RGBA")
     return cv2.GaussianBlur(np.asarray(cells.convert("RGBA")), (3, 3), 0.6)
+
+
+def _with_rooms(image: np.ndarray, rooms: Sequence[Room], view: View) -> np.ndarray:
+    tinted, colours = image.copy(), room_colours(rooms).tolist()
+    for room, rgb in zip(rooms, colours, strict=True):
+        lines = [in_fixed_point(view.project(line)[:, :2]) for line in room_lines(room)]
+        cv2.fillPoly(tinted, lines, rgb, cv2.LINE_AA, FRACTION_BITS)
+        for each in image, tinted:
+            cv2.polylines(each, lines, False, rgb, 1, cv2.LINE_AA, FRACTION_BITS)
+    return cv2.addWeighted(image, 1 - TINT, tinted, TINT, 0)
+
+
+def _draw_names(picture: Image.Image, rooms: Sequence[Room], view: View) -> None:
+    """Names the rooms from the largest, each where it covers no other name, if there is room."""
+    draw, is_taken = ImageDraw.Draw(picture), np.zeros(view.size, bool)
+    coloured = zip(rooms, room_colours(rooms).tolist(), strict=True)
+    for room, rgb in sorted(coloured, key=lambda pair: -pair[0].area_m2):
+        name = shortened(room.name, NAME_WIDTH, NAME_SIZE)
+        half = tag_half_size(name, NAME_SIZE)
+        spot = view.project(np.array([room.centre]))[0, :2]
+        spot = spot.clip(np.add(half, APART), np.subtract(view.size, half) - APART).astype(int)
+        if middle := claim(is_taken, spot + NAME_PLACES, half):
+            draw_tag(draw, name, tuple(rgb), middle, NAME_SIZE)
 
 
 def _with_path(image: np.ndarray, steps: np.ndarray) -> np.ndarray:

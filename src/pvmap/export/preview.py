@@ -9,23 +9,16 @@ from PIL import Image, ImageDraw
 
 from pvmap.errors import InputError
 from pvmap.export.dolls_house import DollsHouse, along_the_walls, best_rotation
+from pvmap.export.lettering import TEXT, font, shortened
 from pvmap.export.object_style import is_prominent
-from pvmap.export.plan import (
-    CELL_COLOURS,
-    DART,
-    PATH,
-    TEXT,
-    draw_plan,
-    font,
-    plan_view,
-    steps_along,
-)
+from pvmap.export.plan import CELL_COLOURS, DART, PATH, draw_plan, plan_view, steps_along
 from pvmap.export.splatting import BACKGROUND
 from pvmap.export.surfels import Surfels
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.surface import levelling_pose
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, Grid
 from pvmap.mapping.layers.objects.records import MapObject
+from pvmap.mapping.layers.rooms.records import Room
 from pvmap.mapping.layers.storeys import NoGridError
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.voxels.arrays import Voxels
@@ -61,8 +54,8 @@ def preview_of(stored: StoredMap, settings: GridSettings | None = None) -> np.nd
             grids = stored.floor_plans(settings)
         poses, up = stored.camera_poses(), stored.up().direction
         voxels, cube_m = stored.overview(MAX_VOXELS)
-        things = stored.objects(settings=settings)
-    return draw_preview(voxels, cube_m, stored.classes, poses, up, grids, things)
+        things, rooms = stored.objects(settings=settings), stored.rooms(settings) if grids else []
+    return draw_preview(voxels, cube_m, stored.classes, poses, up, grids, things, rooms)
 
 
 def draw_preview(
@@ -73,6 +66,7 @@ def draw_preview(
     up: np.ndarray,
     grids: Sequence[Grid] = (),
     things: Sequence[MapObject] = (),
+    rooms: Sequence[Room] = (),
 ) -> np.ndarray:
     """Returns each storey in colour, by label, by object and as a plan, and a legend.
 
@@ -102,8 +96,9 @@ def draw_preview(
             if storey.objects.any():
                 objects.append(Panel(f"Objects{name}", instances))
         here = [t for t in large if np.searchsorted(limits_m, t.box.centre[2]) == index]
-        image = draw_plan(storey, grid, steps[of_steps == index], plan, voxel_m, here)
-        plans.append(Panel(f"Occupancy grid{name}" if grid else "Plan", image))
+        named = [each for each in rooms if each.storey == index]
+        image = draw_plan(storey, grid, steps[of_steps == index], plan, voxel_m, here, named)
+        plans.append(Panel(f"Rooms and occupancy grid{name}" if grid else "Plan", image))
     is_beside = room == HALF and len(objects + plans) % 2
     width, has_goals = (HALF if is_beside else FULL)[0], any(thing.goal for thing in large)
     legend = _legend(voxels.labels, classes, bool(grids), has_goals, width)
@@ -141,15 +136,9 @@ def _legend(
                 draw.rounded_rectangle((x, y, x + 22, y + 22), 5, colour, outline)
             else:
                 draw.polygon(np.add(DART, (x + 10, y + 11)).ravel().tolist(), TEXT)
-            draw.text((x + 32, y + 11), _shortened(name, LEGEND_COLUMN - 48), TEXT, font(), "lm")
+            draw.text((x + 32, y + 11), shortened(name, LEGEND_COLUMN - 48), TEXT, font(), "lm")
         top += (rows + 1) * LEGEND_ROW + GAP
     return image.crop((0, 0, width, top - GAP))
-
-
-def _shortened(name: str, width: int) -> str:
-    while font().getlength(name) > width:
-        name = f"{name[:-4]}..."
-    return name
 
 
 def _page(panels: list[Panel]) -> Image.Image:

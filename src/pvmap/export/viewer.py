@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -13,8 +13,17 @@ from typing import Any
 import numpy as np
 
 from pvmap.errors import InputError
-from pvmap.export.object_style import caption, goal_arrow, is_prominent, object_colours
+from pvmap.export.object_style import (
+    caption,
+    goal_arrow,
+    is_prominent,
+    object_colours,
+    room_colours,
+    room_lines,
+    room_sign,
+)
 from pvmap.mapping.layers.objects.records import MapObject
+from pvmap.mapping.layers.rooms.records import Room
 from pvmap.mapping.stored_map import StoredMap
 
 MAX_VOXELS = 2_000_000
@@ -52,14 +61,14 @@ class Viewer:
             self._stream.spawn(default_blueprint=layout, hide_welcome_screen=True)
 
     def show(self, path: Path) -> None:
-        """Sends the map's voxels, objects and camera path, in place of what was shown before."""
+        """Sends the map's voxels, objects, rooms and camera path, in place of the last ones."""
         import rerun
 
         with StoredMap(path) as stored, stored.snapshot():
-            (voxels, cube_m), things = stored.overview(MAX_VOXELS), stored.objects()
+            (voxels, cube_m), graph = stored.overview(MAX_VOXELS), stored.scene_graph()
             positions, classes = [pose[:3, 3] for pose in stored.camera_poses()], stored.classes
             up = stored.up().direction
-            floors_m = stored.storeys() if any(thing.goal for thing in things) else []
+        things, floors_m = list(graph.objects), [storey.floor_z for storey in graph.storeys]
         own = voxels[voxels.objects > 0]  # walls and the ceiling would hide them
         axis = np.abs(up).argmax()  # Rerun takes only an axis
         axes = f"RIGHT_HAND_{'XYZ'[axis]}_{'UP' if up[axis] > 0 else 'DOWN'}"
@@ -77,6 +86,8 @@ class Viewer:
             "objects/boxes": [_boxes(things)],
             "objects/names": [_names([thing for thing in things if is_prominent(thing)], up)],
             "objects/goals": [_goals([thing for thing in things if thing.goal], floors_m)],
+            "objects/rooms/outlines": [_outlines(graph.rooms)],
+            "objects/rooms/names": [_room_names(graph.rooms)],
             "colour": [rerun.Points3D(voxels.centres, radii=0.6 * cube_m, colors=voxels.colours)],
             "path": [rerun.LineStrips3D([np.reshape(positions, (-1, 3))], colors=[WHITE])],
         }
@@ -129,6 +140,22 @@ def _names(things: list[MapObject], up: np.ndarray) -> Any:
     tops = np.reshape([t.box.centre + up * t.box.size[2] / 2 for t in things], (-1, 3))
     labels = [caption(thing) for thing in things]
     return rerun.Points3D(tops, colors=WHITE, labels=labels, show_labels=True)
+
+
+def _outlines(rooms: Sequence[Room]) -> Any:
+    import rerun
+
+    colours = room_colours(rooms).repeat([len(room.rings) for room in rooms], axis=0)
+    lines = [line for room in rooms for line in room_lines(room)]
+    return rerun.LineStrips3D(lines, radii=ARROW_RADIUS_M, colors=colours)
+
+
+def _room_names(rooms: Sequence[Room]) -> Any:
+    import rerun
+
+    signs = np.reshape([room_sign(room) for room in rooms], (-1, 3))
+    colours, labels = room_colours(rooms), list(map(caption, rooms))
+    return rerun.Points3D(signs, colors=colours, labels=labels, show_labels=True)
 
 
 def _goals(things: list[MapObject], floors_m: list[float]) -> Any:

@@ -72,6 +72,7 @@ MAP_PATH = Topic("map/path", Path, LATCHED, MAPPER)
 MAP_UPDATES = Topic("map/updates", PointCloud2, QoSProfile(depth=30), MAPPER)
 RESEND = "map/resend"  # a service
 OBJECTS = Topic("map/objects", String, LATCHED, MAPPER)
+ROOMS = Topic("map/rooms", String, LATCHED, MAPPER)
 MARKERS = Topic("map/markers", MarkerArray, LATCHED, MAPPER)
 GRID = Topic("map/grid", OccupancyGrid, LATCHED, MAPPER)
 KEEPOUT = Topic("map/keepout", OccupancyGrid, LATCHED, MAPPER)

@@ -1,7 +1,7 @@
 """The latched topics that show the whole map."""
 
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
 import numpy as np
@@ -12,21 +12,25 @@ from std_msgs.msg import Header, String
 from pvmap.geometry.poses import Pose
 from pvmap.mapping.layers.follower import Follower
 from pvmap.mapping.layers.grid import Grid
-from pvmap.mapping.layers.objects.best_view import Viewpoints
 from pvmap.mapping.layers.objects.goals import with_goals
 from pvmap.mapping.layers.objects.records import Objects
 from pvmap.mapping.layers.overview import Overview
+from pvmap.mapping.layers.rooms.relations import with_relations
+from pvmap.mapping.layers.rooms.views import Views
 from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.store.keyframe_kinds import room_kinds_of
 from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.ros import messages, topics
 from pvmap.ros.base.node import StageNode
 from pvmap.ros.publishers.grid_topics import GridTopics
 from pvmap.ros.publishers.markers import markers
+from pvmap.ros.publishers.room_topic import RoomTopic
 from pvmap.settings import GridSettings
 
 MAX_POINTS = 285_000  # of 28 bytes: under 8 MB
 MAX_POSES = 1000
 CLOUD_PERIOD_S = 1.0
+ROOM_PERIODS = 3  # of those, at least, from one search for rooms to the next
 
 
 class Snapshot(NamedTuple):
@@ -36,12 +40,12 @@ class Snapshot(NamedTuple):
     cameras: list[Pose]
     objects: Objects
     grids: list[Grid]
-    viewpoints: Viewpoints
+    views: Views
     up: np.ndarray
 
 
 class MapTopics:
-    """The publishers of the map's grids, clouds, path, objects and markers."""
+    """The publishers of the map's grids, clouds, path, objects, rooms and markers."""
 
     def __init__(self, node: StageNode, settings: GridSettings, frame: str) -> None:
         self.grids, self._frame = GridTopics(node, settings), frame
@@ -49,6 +53,7 @@ class MapTopics:
         self._path = node.advertise(topics.MAP_PATH)
         self._labels, self._colours = node.advertise(topics.MAP), node.advertise(topics.MAP_COLOUR)
         self._objects = node.advertise(topics.OBJECTS)
+        self._rooms = RoomTopic(node, self._radius_m, ROOM_PERIODS * CLOUD_PERIOD_S)
         self._markers = node.advertise(topics.MARKERS)
         self._thread = ThreadPoolExecutor(1, "map topics")  # large clouds would hold up keyframes
         self._sending: Future[None] = self._thread.submit(lambda: None)
@@ -60,14 +65,17 @@ class MapTopics:
         self._follower = Follower(self._overview, semantic_map.surface)
         self._is_due, self._send_at_s = True, 0.0
         self._shown = semantic_map.objects
+        self._kinds = room_kinds_of(semantic_map.file)
         self.grids.begin(semantic_map)
+        wait([self._sending])  # which has the last map's rooms
+        self._rooms.begin(semantic_map.file)
 
     @property
     def is_busy(self) -> bool:
         """Whether a topic is yet to show the map as it is."""
         is_reading = self._follower.is_busy or self.grids.follower.is_busy
         is_due = self._is_due or self.grids.is_due or self._shown is not self._map.objects
-        return is_due or is_reading or not self._sending.done()
+        return is_due or is_reading or self._rooms.is_stale or not self._sending.done()
 
     def update(self, seconds: float) -> None:
         """Publishes what has changed: the grids at once, and all else once a second."""
@@ -89,26 +97,42 @@ class MapTopics:
             self._is_due = True
         if self._follower.is_whole and self._overview.coarsen():
             self._follower.notify((), self._overview.parts)
-        if self._is_due and self._follower.is_whole:
-            self._is_due, self._send_at_s = False, time.monotonic() + CLOUD_PERIOD_S
+        if not self._follower.is_whole:
+            return
+        self._rooms.is_stale |= self._is_due
+        if (with_rooms := self._rooms.take_turn()) or self._is_due:
+            with_clouds, self._is_due = self._is_due, False
+            if with_clouds:
+                self._send_at_s = time.monotonic() + CLOUD_PERIOD_S
             self._shown, keyframes = self._map.objects, self._map.log.keyframes.values()
             snapshot = Snapshot(
                 list(self._overview.parts.values()),
                 [keyframe.T_map_camera for keyframe in keyframes if keyframe.in_map],
                 self._shown,
                 self.grids.storeys,
-                Viewpoints(keyframes),
+                Views(keyframes, self._kinds),
                 self._map.up().direction,
             )
-            self._sending = self._thread.submit(self._send, header, snapshot)
+            self._sending = self._thread.submit(
+                self._send, header, snapshot, with_rooms, with_clouds
+            )
 
-    def _send(self, header: Header, snapshot: Snapshot) -> None:
-        parts, cameras, objects, grids, viewpoints, up = snapshot
-        objects = with_goals(objects, grids, viewpoints, self._radius_m)
-        self._objects.publish(String(data=objects.model_dump_json()))
+    def _send(
+        self, header: Header, snapshot: Snapshot, with_rooms: bool, with_clouds: bool
+    ) -> None:
+        parts, cameras, objects, grids, views, up = snapshot
         voxels, classes = Voxels.joined(parts), self._map.classes
-        floors_m = [grid.origin[2] for grid in grids]
-        self._markers.publish(markers(header, objects, voxels, classes, up, floors_m))
+        if with_clouds:
+            self._send_clouds(header, voxels, cameras)
+        if with_rooms:
+            self._rooms.update(grids, views, objects)
+        found, floors_m = self._rooms.found, [grid.origin[2] for grid in grids]
+        objects = with_relations(with_goals(objects, grids, views, self._radius_m), found, views)
+        self._objects.publish(String(data=objects.model_dump_json()))
+        self._markers.publish(markers(header, objects, voxels, classes, up, floors_m, found.rooms))
+
+    def _send_clouds(self, header: Header, voxels: Voxels, cameras: list[Pose]) -> None:
+        classes = self._map.classes
         labels, colours = voxels.labels.astype("u4"), classes.palette[voxels.labels]  # u4 as in PCL
         fields = {"label": labels, "confidence": voxels.confidence, "object": voxels.objects}
         self._labels.publish(messages.cloud(header, voxels.centres, colours, **fields))

@@ -1,6 +1,6 @@
-"""Objects as RViz shows them: boxes, names, goals and a legend."""
+"""Objects and rooms as RViz shows them: boxes, outlines, names, goals and a legend."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -8,13 +8,21 @@ from geometry_msgs.msg import Point, Quaternion, Vector3
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from pvmap.export.object_style import caption, goal_arrow, object_colours
+from pvmap.export.object_style import (
+    caption,
+    goal_arrow,
+    object_colours,
+    room_colours,
+    room_lines,
+    room_sign,
+)
 from pvmap.mapping.layers.objects.records import UNIT_CUBE, Objects, OrientedBox
+from pvmap.mapping.layers.rooms.records import Room
 from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.semantics.classes import ClassTable
 
 LINE_M, SHAFT_M, HEAD_M = 0.015, 0.04, 0.11
-MIN_TEXT_M, MAX_TEXT_M, LEGEND_TEXT_M = 0.05, 0.14, 0.2
+MIN_TEXT_M, MAX_TEXT_M, LEGEND_TEXT_M, ROOM_TEXT_M = 0.05, 0.14, 0.2, 0.3
 TEXT_SHARE = 0.18  # of the box's longest side, so that the names of small things do not pile up
 SPACE_SHARE = 0.4  # of the text's height
 LEGEND_SHARE = 0.002
@@ -30,8 +38,9 @@ def markers(
     classes: ClassTable,
     up: np.ndarray,
     floors_m: list[float],
+    rooms: Sequence[Room] = (),
 ) -> MarkerArray:
-    """Returns each object's box, name and goal, and a legend of the map's common classes."""
+    """Returns each object's box, name and goal, the rooms, and a legend of the common classes."""
     shown = [Marker(header=header, action=Marker.DELETEALL)]
     colours = object_colours([thing.id for thing in objects.objects])
     for thing, rgb in zip(objects.objects, colours, strict=True):
@@ -43,7 +52,18 @@ def markers(
         shown.append(_text(name, caption(thing), above, height_m))
         if thing.goal:
             shown.append(_arrow(Marker(ns="goals", **common), goal_arrow(thing, floors_m)))
-    return MarkerArray(markers=[*shown, *_legend(header, voxels, classes, up)])
+    return MarkerArray(
+        markers=[*shown, *_rooms(header, rooms), *_legend(header, voxels, classes, up)]
+    )
+
+
+def _rooms(header: Header, rooms: Sequence[Room]) -> Iterator[Marker]:
+    for room, rgb in zip(rooms, room_colours(rooms), strict=True):
+        common = {"header": header, "id": room.id, "color": _colour(rgb)}
+        ends = np.vstack([line.repeat(2, axis=0)[1:-1] for line in room_lines(room)])
+        lines = {"type": Marker.LINE_LIST, "points": _points(ends), "scale": Vector3(x=SHAFT_M)}
+        yield Marker(ns="rooms", **common, **lines)
+        yield _text(Marker(ns="room_names", **common), caption(room), room_sign(room), ROOM_TEXT_M)
 
 
 def _legend(

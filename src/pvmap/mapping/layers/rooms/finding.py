@@ -49,7 +49,12 @@ def _rooms_of(
 ) -> Iterator[Room]:
     plan, kinds = Plan(area.grid), views.kinds()
     labels, enclosure_of = _divided(plan, sights, kinds, things)
-    pairs, whole = contacts(labels), shapes.completed(labels, plan)
+    # Rooms may also touch where furniture hides a wall, so a doorway needs free floor.
+    in_the_open = {(a, b) for a, b in contacts(labels) if enclosure_of[a] == enclosure_of[b]}
+    pairs, whole = (
+        in_the_open.union(contacts(labels * plan.is_free)),
+        shapes.completed(labels, plan),
+    )
     at = _labels_at(sights.points, whole, plan)
     shares = csr_array((sights.shares, (at, sights.views)), (len(enclosure_of), len(kinds)))
     ids, votes = _ids(shares, views.ids, taken), shares @ kinds

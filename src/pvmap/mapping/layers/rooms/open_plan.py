@@ -82,7 +82,7 @@ def _told_by(things: Sequence[MapObject], places: np.ndarray) -> np.ndarray:
 
 def _borders_m(patches: np.ndarray, cell_m: float) -> csr_array:
     shared = contacts(patches)
-    ends = np.reshape(list(shared), (-1, 2)).T.astype(int) - 1
+    ends = np.reshape(list(shared), (-1, 2)).T.astype(np.int32) - 1
     half = csr_array((cell_m * np.array(list(shared.values())), tuple(ends)), (patches.max(),) * 2)
     return half + half.T
 

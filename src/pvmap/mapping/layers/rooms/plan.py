@@ -12,6 +12,7 @@ CELL_M, MAX_CELLS = 0.05, 2_000_000
 MARGIN_M = 1.0
 UNSEEN_M = 1.0  # a narrower gap in what was seen is taken for floor that furniture hides
 MAX_HIDDEN_M2 = 6.0  # and so is a smaller hole
+CHINK_M = 0.3  # a narrower gap in a wall is closed
 MIN_WALL_M = 0.8  # what is tall but shorter than this, and stands alone, is a lamp or a pillar
 
 
@@ -31,7 +32,9 @@ class Plan:
         self.cell_m = max(CELL_M, grid.resolution_m, float(np.sqrt(size_m.prod() / MAX_CELLS)))
         self.floor_z, self._size = grid.origin[2], (size_m / self.cell_m + 2).astype(int).tolist()
         self.is_free = self._resampled(grid.occupancy == FREE, grid)
-        self.is_wall = self._without_islands(self._resampled(is_opaque, grid))
+        self.is_wall = self._without_islands(
+            self._closed(self._resampled(is_opaque, grid), CHINK_M)
+        )
         self.is_seen = self._resampled(is_known, grid)
         self.is_floor = self._with_hidden(self.is_seen) & ~self.is_wall
 
@@ -57,17 +60,20 @@ class Plan:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(pooled, to_grid, self._size, flags=flags) > 100
 
+    def _closed(self, mask: np.ndarray, side_m: float) -> np.ndarray:
+        return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_CLOSE, self.square(side_m)) > 0
+
     def _without_islands(self, mask: np.ndarray) -> np.ndarray:
         _, parts, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
         lengths = stats[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(axis=1)
         return mask & (lengths * self.cell_m >= MIN_WALL_M)[parts]
 
     def _with_hidden(self, is_seen: np.ndarray) -> np.ndarray:
-        closed = cv2.morphologyEx(is_seen.view(np.uint8), cv2.MORPH_CLOSE, self.square(UNSEEN_M))
-        is_hole = binary_fill_holes(closed) & (closed == 0)
+        closed = self._closed(is_seen, UNSEEN_M)
+        is_hole = binary_fill_holes(closed) & ~closed
         _, holes, stats, _ = cv2.connectedComponentsWithStats(is_hole.view(np.uint8))
         is_small = stats[:, cv2.CC_STAT_AREA] * self.cell_m**2 < MAX_HIDDEN_M2
-        return (closed > 0) | (is_hole & is_small[holes])
+        return closed | (is_hole & is_small[holes])
 
 
 def distances(mask: np.ndarray) -> np.ndarray:

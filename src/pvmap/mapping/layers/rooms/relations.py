@@ -28,7 +28,7 @@ def with_relations(objects: Objects, rooms: Rooms, views: Views) -> Objects:
     """Returns the objects with their `room`, `on` and `near`."""
     if not (things := objects.objects):
         return objects
-    places = rooms.at(views.fronts(things)) if rooms.rooms else [None] * len(things)
+    places = rooms.at(views.fronts(things)) if rooms.rooms and views else [None] * len(things)
     pairs, offsets, gaps_m = _close_pairs(things)
     is_open = np.array([_no_wall_between(places[a], places[b]) for a, b in pairs.tolist()], bool)
     supports = _supports(things, pairs[is_open], offsets[is_open])
@@ -83,4 +83,4 @@ def _supports(
     can_stand = ~np.isin(names, HANGING)[a] & (~np.isin(names, STANDING)[a] | (names[b] == MAT))
     can_bear = ~np.isin(names, NO_SUPPORT)[b] & (tops_m2[b] > tops_m2[a].clip(MIN_TOP_M2))
     fits = is_over & (above_m <= ABOVE_TOP_M) & (is_held | is_on_top) & can_stand & can_bear
-    return dict(pairs[fits][np.argsort(-np.abs(above_m[fits]), kind="stable")].tolist())
+    return dict(pairs[fits][np.argsort(-offsets[fits, 2], kind="stable")].tolist())  # the highest

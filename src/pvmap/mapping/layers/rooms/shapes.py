@@ -10,7 +10,7 @@ from pvmap.mapping.layers.rooms.records import Polygon
 FURNITURE_M = 0.8  # a shallower notch in a room is a wardrobe, and a deeper one the room's shape
 WALL_M = 0.15  # that is left between two rooms
 NUB_M = 0.5  # what is narrower does not count for the room's rectangle
-MIN_HOLE_M2, TOLERANCE_M = 2.0, 0.08
+MIN_HOLE_M2, SPIKE_M, TOLERANCE_M = 2.0, 0.3, 0.08
 MAX_PASSAGE_M, PASSAGE_LENGTH = 2.2, 2.5  # a corridor's width, and its least length in widths
 
 
@@ -38,7 +38,9 @@ def polygons(mask: np.ndarray, corner: np.ndarray, plan: Plan) -> list[Polygon]:
 
     The mask starts at the plan's cell `corner`.
     """
-    image = np.pad(mask, 1).view(np.uint8)
+    padded = np.pad(mask, 1)
+    without_spikes = _opened(padded, plan.square(SPIKE_M))
+    image = (without_spikes if without_spikes.any() else padded).view(np.uint8)
     contours, hierarchy = cv2.findContours(image, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     areas_m2 = np.array([cv2.contourArea(contour) for contour in contours]) * plan.cell_m**2
     outer = int(areas_m2.argmax())
@@ -46,7 +48,8 @@ def polygons(mask: np.ndarray, corner: np.ndarray, plan: Plan) -> list[Polygon]:
     rings = []
     for index in outer, *holes:
         simple = cv2.approxPolyDP(contours[index], TOLERANCE_M / plan.cell_m, closed=True)
-        points = plan.points(simple.reshape(-1, 2)[::-1] + corner - 1).round(3)
+        cells = (simple if len(simple) > 2 else contours[index]).reshape(-1, 2)
+        points = plan.points(cells[::-1] + corner - 1).round(3)
         rings.append(tuple((x, y) for x, y in points.tolist()))
     return rings
 
