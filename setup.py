@@ -17,7 +17,7 @@ setup(
     python_requires=">=3.11",
     package_dir={"": "src"},
     packages=find_packages("src"),
-    package_data={"pvmap": ["py.typed", "config/*/*", "models/*", "models/up/*"]},
+    package_data={"pvmap": ["py.typed", "config/*/*", "models/*", "models/*/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/pvmap"]),
         ("share/pvmap", ["package.xml"]),

@@ -52,7 +52,7 @@ def test_a_wide_picture_with_small_depth_is_labelled_in_place(segmenter, room_vi
 
 def test_the_8_bit_graph_agrees_with_torch(segmenter, in_torch, room_views):
     network, inputs = in_torch
-    assert_alike(segmenter.segment(room_views[0].frame).probabilities, network(*inputs)[0].numpy())
+    assert_alike(segmenter.segment(room_views[0].frame).probabilities, network(*inputs)[0][0].numpy())
 
 
 def test_the_backbone_gives_what_the_librarys_own_forward_does(in_torch):
@@ -68,7 +68,7 @@ def test_cuda_agrees_with_the_cpu(model, in_torch, room_views):
     network, inputs = in_torch
     on_gpu = Segmenter(model, SegmenterSettings(device="cuda"))
     on_gpu.segment(room_views[9].frame)  # the capture; the next frame is a replay
-    assert_alike(on_gpu.segment(room_views[0].frame).probabilities, network(*inputs)[0].numpy())
+    assert_alike(on_gpu.segment(room_views[0].frame).probabilities, network(*inputs)[0][0].numpy())
 
 
 def test_the_network_never_turns_to_the_host_which_a_cuda_graph_forbids(in_torch):
@@ -80,7 +80,7 @@ def test_the_network_never_turns_to_the_host_which_a_cuda_graph_forbids(in_torch
     network, inputs = in_torch
     network, inputs = network.to("meta"), [tensor.to("meta") for tensor in inputs]
     with Watch():  # reading a value of a meta tensor raises by itself
-        assert network(*inputs).shape[-1] == 40
+        assert network(*inputs)[0].shape[-1] == 40
 
 
 def test_an_offline_robot_needs_the_backbone_as_a_folder(model, room_dataset, tmp_path):

@@ -23,8 +23,8 @@ def views_of(scan: LabelledScan, settings: MapSettings) -> Iterator[tuple[Labell
     A pixel is as wide as a voxel at the maximum range, within limits on the image size.
     """
     points, colours, probabilities = scan.points, scan.colours, scan.probabilities
-    side = np.clip(2 * settings.max_range_m / settings.voxel_size_m, MIN_PIXELS, MAX_PIXELS)
-    focal, depths = math.ceil(side / 2), points @ FACES.as_matrix()[:, :, 2].T
+    focal = _focal_length(settings.max_range_m, settings.voxel_size_m)
+    depths = points @ FACES.as_matrix()[:, :, 2].T
     face_of, depth = depths.argmax(axis=1), depths.max(axis=1)
     mapped = np.flatnonzero((depth > 0) & (depth <= settings.max_range_m))
     mapped = mapped[np.argsort(depth[mapped])]
@@ -42,3 +42,13 @@ def views_of(scan: LabelledScan, settings: MapSettings) -> Iterator[tuple[Labell
         camera = Camera(width, height, focal, focal, *(-corner).tolist())
         frame = Frame(scan.stamp_ns, images[0], images[1].astype(np.float32), camera)
         yield LabelledFrame(frame, images[2]), make_pose(np.zeros(3), FACES[face])
+
+
+def is_cube_face(pinhole: np.ndarray, max_range_m: float, voxel_size_m: float) -> bool:
+    """Tells a scan's view from a camera's picture by its fx, fy, cx and cy."""
+    fx, fy, cx, cy = pinhole.tolist()
+    return fx == fy == _focal_length(max_range_m, voxel_size_m) and cx % 1 == cy % 1 == 0
+
+
+def _focal_length(max_range_m: float, voxel_size_m: float) -> int:
+    return math.ceil(np.clip(2 * max_range_m / voxel_size_m, MIN_PIXELS, MAX_PIXELS) / 2)

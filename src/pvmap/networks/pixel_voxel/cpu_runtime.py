@@ -29,11 +29,12 @@ class CpuNetwork:
             f"head-{model.digest[:16]}", threads, partial(_export_head, model)
         )
 
-    def __call__(self, image: np.ndarray, cloud: np.ndarray) -> np.ndarray:
-        """Returns class probabilities, (side, side, classes), on the cloud's grid."""
+    def __call__(self, image: np.ndarray, cloud: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns class probabilities, (side, side, classes), and what `features` would."""
+        maps = self._backbone(image)
         names = (entry.name for entry in self._head.get_inputs())
-        feed = dict(zip(names, [*self._backbone(image), cloud[None]], strict=True))
-        return self._head.run(None, feed)[0][0]
+        feed = dict(zip(names, [*maps, cloud[None]], strict=True))
+        return self._head.run(None, feed)[0][0], maps[-1][0]
 
     def features(self, image: np.ndarray) -> np.ndarray:
         """Returns the backbone's deepest feature map, (rows, columns, channels)."""

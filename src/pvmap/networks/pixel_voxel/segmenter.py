@@ -5,12 +5,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import cv2
 import numpy as np
 
-from pvmap.errors import MachineError
+from pvmap.errors import InputError, MachineError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.surface import coarse_normals
 from pvmap.networks.devices import Device, logged, resolve_device, usable_cores
@@ -21,6 +21,7 @@ from pvmap.networks.model_file import Model
 from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
 from pvmap.networks.pixel_voxel.cpu_runtime import CpuNetwork
 from pvmap.networks.pixel_voxel.inputs import image_input, point_input
+from pvmap.networks.room_probe import RoomProbe
 from pvmap.semantics.classes import ClassTable
 from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.settings import SegmenterSettings
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 MAX_THREADS = 8  # more only wait for each other
 
 logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +67,23 @@ class Segmenter:
         # The number of threads that may call `segment` at the same time.
         self.concurrency = self._threads if concurrent and self.device.name == "cpu" else 1
         self._network = self._load()
+        self._room_probe = RoomProbe.for_backbone(self._backbone)
 
     def segment(self, frame: Frame) -> Segmentation:
         """Labels a frame. If its up is known, the network sees it upright, at no extra cost."""
-        view = UprightView(frame, roll_of(frame.up.direction) if frame.up else 0)
+        view = _upright(frame)
         image = image_input(view.frame, self._config.trunk)
         cloud = point_input(view.frame, self._config.point_grid)
-        probabilities = self._run(lambda network: network(image, cloud))
-        return Segmentation(frame, view.turned_back(probabilities), self.classes)
+        probabilities, features = self._run(lambda network: network(image, cloud))
+        kinds = self._room_probe.probabilities(features) if self._room_probe else None
+        return Segmentation(frame, view.turned_back(probabilities), self.classes, room_kinds=kinds)
+
+    def room_kinds(self, frame: Frame, pixels: float = 0) -> np.ndarray:
+        """Returns only a frame's probabilities of ROOM_KINDS, from about `pixels` if given."""
+        if self._room_probe is None:
+            raise InputError("This model's backbone cannot tell kinds of room.")
+        image = image_input(_upright(frame).frame, self._config.trunk, pixels)
+        return self._room_probe.probabilities(self._run(lambda network: network.features(image)))
 
     def up_finder(self) -> UpFinder:
         """Returns an UpFinder, which also uses the images if this backbone has a probe."""
@@ -103,7 +114,7 @@ class Segmenter:
             scores = dict(zip(set(rolls), threads.map(scores_at, set(rolls)), strict=True))
         return np.array([scores[roll][index] for index, roll in enumerate(rolls)])
 
-    def _run(self, job: Callable[["CpuNetwork | CudaNetwork"], np.ndarray]) -> np.ndarray:
+    def _run(self, job: Callable[["CpuNetwork | CudaNetwork"], Result]) -> Result:
         """Runs a job on the network. With the device `auto`, a GPU failure moves it to the CPU."""
         try:
             return job(self._network)
@@ -120,3 +131,7 @@ class Segmenter:
         from pvmap.networks.pixel_voxel.torch_runtime import CudaNetwork
 
         return CudaNetwork(self._model, self._backbone, self.device.name)
+
+
+def _upright(frame: Frame) -> UprightView:
+    return UprightView(frame, roll_of(frame.up.direction) if frame.up else 0)

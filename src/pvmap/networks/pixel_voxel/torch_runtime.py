@@ -40,14 +40,16 @@ class TorchBackbone:
 
 
 class WholeNetwork(nn.Module):
-    """The backbone and the head as one module, from an image and a cloud to probabilities."""
+    """The backbone and the head as one module, which take an image and a cloud."""
 
     def __init__(self, model: Model, weights: BackboneWeights) -> None:
         super().__init__()
         self.backbone, self.head = Backbone(weights.spec, weights.folder), Head(model)
 
-    def forward(self, rgb: Tensor, cloud: Tensor) -> Tensor:
-        return self.head(self.backbone(rgb), cloud)
+    def forward(self, rgb: Tensor, cloud: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the class probabilities, and the backbone's deepest feature map."""
+        maps = self.backbone(rgb)
+        return self.head(maps, cloud), maps[-1]
 
 
 class CudaNetwork:
@@ -60,13 +62,13 @@ class CudaNetwork:
         self._network, self._device = WholeNetwork(model, weights), device
         self._inputs: list[Tensor] = []
 
-    def __call__(self, image: np.ndarray, cloud: np.ndarray) -> np.ndarray:
-        """Returns class probabilities, (side, side, classes), on the cloud's grid."""
+    def __call__(self, image: np.ndarray, cloud: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns class probabilities, (side, side, classes), and what `features` would."""
         with self._on_gpu():
-            probabilities = self._replay([torch.tensor(x[None]) for x in (image, cloud)])
+            probabilities, features = self._replay([torch.tensor(x[None]) for x in (image, cloud)])
             if not np.isfinite(probabilities).all():
                 raise RuntimeError("half precision overflowed")
-        return probabilities
+        return probabilities, features
 
     def features(self, image: np.ndarray) -> np.ndarray:
         """Returns the backbone's deepest feature map, (rows, columns, channels)."""
@@ -83,7 +85,7 @@ class CudaNetwork:
         except RuntimeError as error:
             raise MachineError(f"the GPU failed ({first_line(error)})") from error
 
-    def _replay(self, inputs: list[Tensor]) -> np.ndarray:
+    def _replay(self, inputs: list[Tensor]) -> list[np.ndarray]:
         """Runs the CUDA graph, capturing it first if the inputs have new shapes."""
         if [tensor.shape for tensor in inputs] != [tensor.shape for tensor in self._inputs]:
             self._network.to(self._device)
@@ -92,7 +94,7 @@ class CudaNetwork:
         for captured, tensor in zip(self._inputs, inputs, strict=True):
             captured.copy_(tensor)
         self._graph.replay()
-        return self._output[0].cpu().numpy()
+        return [output[0].cpu().numpy() for output in self._outputs]
 
     def _capture(self, inputs: list[Tensor]) -> None:
         # Libraries allocate on their first call, which a capture forbids: make it on a side stream.
@@ -104,5 +106,5 @@ class CudaNetwork:
         torch.cuda.current_stream().wait_stream(stream)
         self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self._graph, stream=stream):
-            self._output = self._network(*inputs)
+            self._outputs = self._network(*inputs)
         self._inputs = inputs
