@@ -29,7 +29,8 @@ class Verdicts(NamedTuple):
     is_thing: np.ndarray  # whether it is whole, has been seen, and is not structure
     cues: np.ndarray  # (regions, cues), from which its confidence follows
     confidence: np.ndarray  # the probability that it is of that class
-    listed: np.ndarray  # the regions that are objects
+    is_listed: np.ndarray  # whether it is a thing, and sure enough of its class
+    is_separate: np.ndarray  # whether it is whole, has been seen, and is no wall, floor or ceiling
 
 
 def judge(regions: Regions, graph: Supervoxels, priors: Priors) -> Verdicts:
@@ -53,14 +54,17 @@ def judge(regions: Regions, graph: Supervoxels, priors: Priors) -> Verdicts:
     )
     table = np.column_stack(cues)
     is_seen = regions.sightings.in_views.sum(axis=1) > 0
-    is_thing = is_whole & is_seen & ~priors.is_structure[channels]
+    is_separate = is_whole & is_seen & ~priors.is_plane[channels]
+    is_thing = is_separate & ~priors.is_structure[channels]
     logits = INTERCEPT + table @ COEFFICIENTS
 
     # A thing is listed even if the only doubt is whether to call it, say, a table or a desk.
     either = np.maximum((odds * priors.are_alike[channels]).sum(axis=1), probabilities)
     support = expit(logits + COEFFICIENTS[0] * (np.log(either + 0.01) - cues[0]))
-    listed = np.flatnonzero(is_thing & (support >= MIN_CONFIDENCE))
-    return Verdicts(channels, probabilities, is_whole, is_thing, table, expit(logits), listed)
+    is_listed = is_thing & (support >= MIN_CONFIDENCE)
+    return Verdicts(
+        channels, probabilities, is_whole, is_thing, table, expit(logits), is_listed, is_separate
+    )
 
 
 def _bounds(regions: Regions, graph: Supervoxels) -> tuple[np.ndarray, np.ndarray]:

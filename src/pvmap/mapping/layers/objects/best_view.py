@@ -9,6 +9,7 @@ from pvmap.mapping.layers.objects.records import MapObject
 from pvmap.mapping.store.keyframe import Keyframe
 
 CANDIDATES = 200  # the nearest keyframes
+NEARLY = 0.85
 HIDDEN_M = 0.3  # what lies further behind a keyframe's coarse depth is hidden from it
 
 
@@ -28,12 +29,23 @@ class Viewpoints:
     def of(self, thing: MapObject) -> tuple[int, Pose]:
         """Returns the id and T_map_camera of the object's keyframe, or of the best that is kept."""
         if (row := self._rows.get(thing.keyframe)) is None:
-            distances_m = np.linalg.norm(self.positions - thing.box.centre, axis=1)
-            rows = np.argsort(distances_m, kind="stable")[:CANDIDATES]
+            rows = self._nearest(thing)
             # Of those that show as much, the nearest in time is likeliest to show the same thing.
             apart = [abs(self._keyframes[row].id - thing.keyframe) for row in rows]
             row = int(rows[np.lexsort((np.array(apart), -self._points_shown(thing, rows)))[0]])
         return self._keyframes[row].id, self._poses[row]
+
+    def several_of(self, thing: MapObject, count: int) -> list[tuple[int, Pose]]:
+        """Returns its best keyframe, and the nearest others that show nearly as much as any."""
+        (best, pose), rows = self.of(thing), self._nearest(thing)
+        shown = self._points_shown(thing, rows)
+        rows = rows[(shown > 0) & (shown >= NEARLY * shown.max())]
+        others = {self._keyframes[row].id: self._poses[row] for row in rows}
+        return list(({best: pose} | others).items())[:count]
+
+    def _nearest(self, thing: MapObject) -> np.ndarray:
+        distances_m = np.linalg.norm(self.positions - thing.box.centre, axis=1)
+        return np.argsort(distances_m, kind="stable")[:CANDIDATES]
 
     def _points_shown(self, thing: MapObject, rows: np.ndarray) -> np.ndarray:
         """Counts the points, spread over an object's box, that each of these keyframes sees."""

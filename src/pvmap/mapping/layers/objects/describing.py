@@ -27,12 +27,13 @@ class Found(NamedTuple):
 
     thing: MapObject
     rows: np.ndarray
+    is_listed: bool
 
 
-def describe(found: Segmentation, regions: np.ndarray, classes: ClassTable) -> Iterator[Found]:
-    """Yields these regions as objects."""
+def describe(found: Segmentation, classes: ClassTable) -> Iterator[Found]:
+    """Yields the regions that are separate things as objects."""
     graph, members, size_m = found.graph, members_of(found.of_voxels), found.graph.voxel_size_m
-    for region in regions:
+    for region in np.flatnonzero(found.verdicts.is_separate):
         rows, kind = members[region], classes.classes[found.verdicts.channels[region]]
         points = found.area.centres[rows].astype(float)
         level, normals = points @ found.T_level_map[:3, :3].T, graph.normals[graph.of_voxels[rows]]
@@ -52,7 +53,7 @@ def describe(found: Segmentation, regions: np.ndarray, classes: ClassTable) -> I
             first_seen_ns=found.keyframes[sightings[0]].stamp_ns,
             last_seen_ns=found.keyframes[sightings[-1]].stamp_ns,
         )
-        yield Found(thing, rows[is_inside])
+        yield Found(thing, rows[is_inside], found.verdicts.is_listed[region])
 
 
 def upright_box(

@@ -11,8 +11,9 @@ import numpy as np
 from pvmap.mapping.layers.instances.segmentation import Area, Segmentation
 from pvmap.mapping.layers.instances.views import View
 from pvmap.mapping.layers.objects.association import predecessors, succeeding
+from pvmap.mapping.layers.objects.candidates import Candidates
 from pvmap.mapping.layers.objects.describing import describe
-from pvmap.mapping.layers.objects.records import MapObject, Objects
+from pvmap.mapping.layers.objects.records import MapObject
 from pvmap.mapping.store.keyframe import Keyframe
 from pvmap.mapping.store.map_file import MapFile
 from pvmap.mapping.voxels.chunk import CERTAIN, SIDE, VOXEL, Key, cells_of
@@ -25,7 +26,7 @@ JUDGED = np.dtype([("cell", "u2"), *((name, VOXEL[name]) for name in JUDGED_FIEL
 class Findings(NamedTuple):
     """All objects of the map after a search, and by chunk the JUDGED voxels that it changes."""
 
-    objects: Objects
+    objects: Candidates
     voxels: dict[Key, np.ndarray]
 
 
@@ -34,7 +35,7 @@ class Search:
     """One search. It reads only the file and its own fields, and so can run on any thread."""
 
     changed: frozenset[Key]
-    before: Objects
+    before: Candidates
     keyframes: list[Keyframe]  # those that are fused, at the poses at which they are
     up: np.ndarray
     views: dict[int, View] = field(default_factory=dict)  # by keyframe; it adds those that it reads
@@ -44,17 +45,18 @@ class Search:
         header, next_id = file.header, self.before.next_id
         keys, old = self._reach(SIDE * header.voxel_size_m)
         old_ids = {thing.id for thing in old}
-        things = [thing for thing in self.before.objects if thing.id not in old_ids]
+        things = [thing for thing in self.before.all if thing.id not in old_ids]
+        listed = {thing.id for thing in self.before.objects} - old_ids
         if not (area := Area.read(file, keys, [thing.id for thing in things])):
-            return Findings(Objects(next_id=next_id, objects=tuple(things)), {})
+            return Findings(Candidates.of(things, listed, next_id), {})
         found = Segmentation.of(area, header, self.keyframes, self.up, partial(self._view, file))
-        fresh = list(describe(found, found.verdicts.listed, header.classes))
+        fresh = list(describe(found, header.classes))
 
         # What lies wholly in the context is seen without its own, so it waits for its own search.
         is_due = np.array([key in self.changed for key in area.keys])[area.chunks]
         is_due |= np.isin(area.records["object"], list(old_ids))
-        ids, matches = np.zeros(len(is_due), np.uint32), predecessors([t for t, _ in fresh], old)
-        for (thing, rows), earlier in zip(fresh, matches, strict=True):
+        ids, matches = np.zeros(len(is_due), np.uint32), predecessors([f.thing for f in fresh], old)
+        for (thing, rows, is_listed), earlier in zip(fresh, matches, strict=True):
             if earlier:
                 things.append(succeeding(thing, earlier))
             elif is_due[rows].any():
@@ -63,15 +65,16 @@ class Search:
             else:
                 continue
             ids[rows], is_due[rows] = things[-1].id, True
-        objects = Objects(next_id=next_id, objects=tuple(sorted(things, key=lambda t: t.id)))
-        return Findings(objects, _changes(found, ids, is_due))
+            if is_listed:
+                listed.add(things[-1].id)
+        return Findings(Candidates.of(things, listed, next_id), _changes(found, ids, is_due))
 
     def _reach(self, side_m: float) -> tuple[set[Key], list[MapObject]]:
         """Returns the chunks to read, and the objects to redo, which those hold whole."""
         ring, changed = int(np.ceil(CONTEXT_M / side_m)), np.array(list(self.changed))
         near = {key for each in changed for key in _between(each - ring, each + ring)}
         low, high = changed.min(axis=0) - ring, changed.max(axis=0) + ring
-        things = self.before.objects
+        things = self.before.all
         centres, sizes = np.reshape([(t.centre, t.size) for t in things], (-1, 2, 3)).swapaxes(0, 1)
         lows, highs = (np.array([centres - sizes / 2, centres + sizes / 2]) // side_m).astype(int)
         keys, old = set(near), []
