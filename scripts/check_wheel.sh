@@ -2,6 +2,7 @@
 # Builds the wheel, and runs its demo away from the checkout, on the libraries of the given Python.
 set -eu
 python="$(pwd)/$1"
+models="$(pwd)/models"
 work="$(mktemp -d)"
 trap 'rm -rf "$work"' EXIT
 
@@ -13,6 +14,7 @@ cd "$work"
 rm -r source
 export PYTHONPATH="$work/site"
 "$python" -c 'import os, pvmap; assert os.path.samefile(pvmap.__path__[0], "site/pvmap")'
+diff -r site/pvmap/models "$models"
 "$python" -m pvmap demo
 grep -q '"notes": \[\]' pvmap_demo/report.json  # without the probe, up would be a guess
 "$python" -m pvmap refine pvmap_demo

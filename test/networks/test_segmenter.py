@@ -8,11 +8,15 @@ import torch
 from support import pvmap
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from pvmap.geometry.up import SURE, Up
+from pvmap.networks.image_up.upright_view import UprightView
 from pvmap.networks.model_file import read_model
 from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
 from pvmap.networks.pixel_voxel.inputs import image_input, point_input
 from pvmap.networks.pixel_voxel.segmenter import Segmenter
 from pvmap.networks.pixel_voxel.torch_runtime import WholeNetwork
+from pvmap.networks.room_probe import RoomProbe
+from pvmap.semantics.room_kinds import ROOM_KINDS
 from pvmap.settings import SegmenterSettings
 
 
@@ -28,7 +32,11 @@ def in_torch(model, room_views):
     return WholeNetwork(model, find_backbone(config.trunk)), [torch.tensor(x[None]) for x in inputs]
 
 
-def assert_alike(probabilities, reference):
+def assert_alike(segmentation, network, inputs):
+    reference, features = (output[0].numpy() for output in network(*inputs))
+    probe = RoomProbe.for_backbone(find_backbone(read_model("default").card.architecture.trunk))
+    np.testing.assert_allclose(segmentation.room_kinds, probe.probabilities(features), atol=0.1)
+    probabilities = segmentation.probabilities
     assert np.mean(probabilities.argmax(-1) == reference.argmax(-1)) > 0.97
     assert np.abs(probabilities - reference).sum(-1).mean() < 0.06
 
@@ -38,6 +46,20 @@ def test_the_room_is_recognised(segmenter, room_views):
     labels, _ = segmenter.segment(view.frame).label_image()
     for name, id in {"wall": 1, "floor": 2, "bed": 4, "picture": 11}.items():
         assert np.mean(labels[view.labels == id] == id) > 0.7, name
+
+
+def test_a_bedroom_is_recognised_even_upside_down(segmenter, room_views):
+    view = room_views[0]
+    kinds = segmenter.segment(view.frame).room_kinds
+    assert ROOM_KINDS[kinds.argmax()] == "bedroom"
+    assert kinds.dtype == np.float32 and kinds.sum() == pytest.approx(1)
+    turned = UprightView(replace(view.frame, up=Up(view.pose[2, :3], SURE)), 180).frame
+    np.testing.assert_allclose(segmenter.room_kinds(turned), kinds, atol=0.02)
+
+
+def test_a_backbone_without_a_room_probe_still_labels(model, room_views, monkeypatch, tmp_path):
+    monkeypatch.setattr("pvmap.networks.room_probe.MODELS", tmp_path)
+    assert Segmenter(model).segment(room_views[0].frame).room_kinds is None
 
 
 def test_a_wide_picture_with_small_depth_is_labelled_in_place(segmenter, room_views):
@@ -51,8 +73,7 @@ def test_a_wide_picture_with_small_depth_is_labelled_in_place(segmenter, room_vi
 
 
 def test_the_8_bit_graph_agrees_with_torch(segmenter, in_torch, room_views):
-    network, inputs = in_torch
-    assert_alike(segmenter.segment(room_views[0].frame).probabilities, network(*inputs)[0][0].numpy())
+    assert_alike(segmenter.segment(room_views[0].frame), *in_torch)
 
 
 def test_the_backbone_gives_what_the_librarys_own_forward_does(in_torch):
@@ -65,10 +86,9 @@ def test_the_backbone_gives_what_the_librarys_own_forward_does(in_torch):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_cuda_agrees_with_the_cpu(model, in_torch, room_views):
-    network, inputs = in_torch
     on_gpu = Segmenter(model, SegmenterSettings(device="cuda"))
     on_gpu.segment(room_views[9].frame)  # the capture; the next frame is a replay
-    assert_alike(on_gpu.segment(room_views[0].frame).probabilities, network(*inputs)[0][0].numpy())
+    assert_alike(on_gpu.segment(room_views[0].frame), *in_torch)
 
 
 def test_the_network_never_turns_to_the_host_which_a_cuda_graph_forbids(in_torch):

@@ -9,7 +9,7 @@ from pvmap.geometry.frame import Frame
 from pvmap.keyframes.selector import MAX_POINTS, KeyframeSelector
 from pvmap.recordings.image_messages import decode_colour, decode_depth, decode_frame
 from pvmap.recordings.messages import decode_points, decode_pose
-from pvmap.ros import labelled_points, messages
+from pvmap.ros import keyframe_extras, labelled_points, messages
 from pvmap.ros.base.join import MAX_WAITING, StampJoin
 from pvmap.semantics.classes import ClassTable
 from pvmap.semantics.labelled_frame import LabelledFrame
@@ -56,11 +56,16 @@ def test_clouds_are_laid_out_as_rviz_needs(count):
 
 @pytest.mark.parametrize("size", [(640, 480), (960, 540), (1280, 720), (1920, 1080)])
 def test_keyframe_messages_stay_under_2_mb(size):
-    rgb, depth = np.zeros((*size[::-1], 3), np.uint8), np.ones(size[::-1], np.float32)
+    noise = np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8)
+    depth = np.ones(size[::-1], np.float32)
     keyframe = KeyframeSelector().select(
-        Frame(0, rgb, depth, Camera(*size, 500, 500, 9, 9)), np.eye(4)
+        Frame(0, noise, depth, Camera(*size, 500, 500, 9, 9)), np.eye(4)
     )
-    for message in messages.image(HEADER, keyframe.rgb), messages.organised_cloud(HEADER, keyframe):
+    for message in (
+        messages.image(HEADER, keyframe.rgb),
+        messages.organised_cloud(HEADER, keyframe),
+        keyframe_extras.encode_rgb(HEADER, keyframe.rgb),
+    ):
         assert len(serialize_message(message)) < 2e6
 
 
