@@ -3,6 +3,8 @@ from contextlib import closing
 from itertools import count
 from types import SimpleNamespace
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from mapping.maps import assert_same, mapped, seen_from, share_in_place, voxels_of
@@ -91,10 +93,11 @@ def test_a_correction_that_was_cut_short_is_finished_on_resuming(keyframes, drif
 def test_a_piece_is_kept_out_of_the_map_until_it_joins(keyframes):
     semantic_map = mapped([])
     semantic_map.correct(corrections(keyframes[:12], pieces=np.arange(12) > 5))
-    for keyframe in keyframes[:12]:
-        semantic_map.fuse(*keyframe)
+    for labelled_frame, pose in keyframes[:12]:
+        semantic_map.fuse(replace(labelled_frame, room_kinds=np.eye(10, dtype="f4")[3]), pose)
     assert_alike(semantic_map, mapped(keyframes[:6]))
-    assert_alike(semantic_map.piece(1), mapped(keyframes[6:12]))
+    assert_alike(piece := semantic_map.piece(1), mapped(keyframes[6:12]))
+    assert piece.log.latest.room_kinds.argmax() == 3
     semantic_map.correct(corrections(keyframes[:12]))
     semantic_map.flush()
     assert_alike(semantic_map, mapped(keyframes[:12]))
