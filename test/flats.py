@@ -1,12 +1,24 @@
 """Random furnished flats with their true rooms, and a walk through each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
 import cv2
 import numpy as np
 from mapping.maps import labelled
-from scenes import CABINET, CHAIR, FLOOR, HEIGHT_M, TABLE, WALL, box, camera_pose, room, walk
+from scenes import (
+    CABINET,
+    CHAIR,
+    FLOOR,
+    HEIGHT_M,
+    TABLE,
+    WALL,
+    box,
+    camera_pose,
+    room,
+    stereo_like,
+    walk,
+)
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
 
@@ -77,8 +89,13 @@ class Flat:
             turns = [left + 120, left + 240, left] * is_first
             stops += [camera_pose(*place, height_m, each, down) for each in (left, *turns, ahead)]
             left = ahead
+        is_stereo = self._random.random() < 0.5
         for index, pose in enumerate(walk(stops, step_m=0.9, step_degrees=45)):
-            yield labelled(self.boxes, pose, index), self.T_map_flat @ pose
+            seen = labelled(self.boxes, pose, index)
+            if is_stereo:
+                frame = replace(seen.frame, depth=stereo_like(seen.frame.depth, index))
+                seen = replace(seen, frame=frame)
+            yield seen, self.T_map_flat @ pose
 
     def ious(self, rooms):
         """Returns for each true room its IoU and its match, when rooms are matched one to one."""

@@ -59,13 +59,16 @@ class MapperBench(Bench):
         self.wait_for_count("unsettled", 0)
 
     def wait_until_copied(self, client):
-        with self.node._mapper.map.stored() as stored:
-            voxels = stored.voxels()
-        expected = labelled_voxels(
-            np.rec.fromarrays([*voxels.centres.T, voxels.labels], names="x,y,z,label")
+        def is_copied():  # read anew each time, as a search for objects may relabel voxels
+            with self.node._mapper.map.stored() as stored:
+                voxels = stored.voxels()
+            expected = np.rec.fromarrays([*voxels.centres.T, voxels.labels], names="x,y,z,label")
+            return labelled_voxels(client.voxels()) == labelled_voxels(expected)
+
+        the_map = self.node._mapper.map
+        self.until(
+            lambda: client.is_current and len(client.voxels()) == len(the_map) and is_copied()
         )
-        self.until(lambda: client.is_current and len(client.voxels()) == len(expected))
-        self.until(lambda: labelled_voxels(client.voxels()) == expected)
 
 
 def cells_around(grid, x, y, reach_m=0.1):

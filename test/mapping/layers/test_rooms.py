@@ -109,6 +109,13 @@ def test_an_open_plan_is_divided_by_where_the_views_look():
     assert kitchen.centre[0] < 3 and kitchen.area_m2 == pytest.approx(16, rel=0.15)
 
 
+@pytest.mark.parametrize(("beside", "name"), [("kitchen", "living room"), ("office", "bedroom")])
+def test_a_room_with_a_bed_and_a_sofa_is_a_living_room_beside_a_kitchen(beside, name):
+    seen, sofa = views(*[(2, 2, beside), (6, 2, "bedroom")] * 6), THINGS[4]
+    assert [room.name for room in rooms_of(grid(DOOR), seen, [sofa])] == [beside, name]
+    assert rooms_of(grid(DOOR), seen)[1].name == "bedroom"
+
+
 def test_a_stray_view_makes_no_room():
     (only,) = rooms_of(grid(), views(*[(2, 2, "office")] * 8, (6.5, 2, "kitchen")))
     assert only.name == "office"

@@ -46,7 +46,7 @@ class Grid:
 
 def storey_of(floors_m: Sequence[float], z: np.ndarray | float) -> np.ndarray:
     """Returns the index of the storey that a surface at each height belongs to."""
-    return np.searchsorted(floors_m[1:], z + UNDER_FLOOR_M)
+    return np.searchsorted(floors_m[1:], np.asarray(z) + UNDER_FLOOR_M)
 
 
 def largest(grids: list[Grid]) -> Grid:

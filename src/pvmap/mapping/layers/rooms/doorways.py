@@ -23,10 +23,8 @@ def doorways(plan: Plan) -> np.ndarray:
         if not is_taken[y, x]:
             cv2.circle(is_taken, (int(x), int(y)), round(APART_M / plan.cell_m), 1, cv2.FILLED)
             chosen.append(index)
-    lines = lines[chosen]
-    # A corridor seems to widen at each door in its sides, until those doors are closed.
-    is_closed = plan.is_wall | _drawn(lines, plan, thickness=2)
-    return _drawn(lines[_widenings(lines, is_closed, plan.cell_m) > 0], plan)
+    image = np.zeros_like(is_taken)
+    return cv2.polylines(image, list(lines[chosen].astype(np.int32)), False, 1) > 0
 
 
 def _bottlenecks(plan: Plan) -> np.ndarray:
@@ -57,8 +55,3 @@ def _widenings(lines: np.ndarray, is_wall: np.ndarray, cell_m: float) -> np.ndar
             is_open &= ~is_wall[at[..., 1], at[..., 0]]
             widths += is_open
     return (widths >= np.maximum(WIDER * lengths, lengths + MIN_WIDER_M / cell_m)).sum(axis=1)
-
-
-def _drawn(lines: np.ndarray, plan: Plan, thickness: int = 1) -> np.ndarray:
-    image = np.zeros(plan.is_wall.shape, np.uint8)
-    return cv2.polylines(image, list(lines.astype(np.int32)), False, 1, thickness) > 0

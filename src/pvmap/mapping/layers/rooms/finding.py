@@ -12,7 +12,7 @@ from pvmap.mapping.layers.grid import FREE, Grid, storey_of
 from pvmap.mapping.layers.objects.records import MapObject, Point, rounded
 from pvmap.mapping.layers.rooms import open_plan, shapes
 from pvmap.mapping.layers.rooms.enclosures import enclosures
-from pvmap.mapping.layers.rooms.kinds import kind_of
+from pvmap.mapping.layers.rooms.kinds import in_context, kind_of
 from pvmap.mapping.layers.rooms.plan import Plan, contacts
 from pvmap.mapping.layers.rooms.records import Room, Rooms, Storey
 from pvmap.mapping.layers.rooms.views import Sights, Views
@@ -49,28 +49,26 @@ def _rooms_of(
 ) -> Iterator[Room]:
     plan, kinds = Plan(area.grid), views.kinds()
     labels, enclosure_of = _divided(plan, sights, kinds, things)
-    # Rooms may also touch where furniture hides a wall, so a doorway needs free floor.
-    in_the_open = {(a, b) for a, b in contacts(labels) if enclosure_of[a] == enclosure_of[b]}
-    pairs, whole = (
-        in_the_open.union(contacts(labels * plan.is_free)),
-        shapes.completed(labels, plan),
-    )
+    neighbours, whole = _neighbours(labels, enclosure_of, plan), shapes.completed(labels, plan)
     at = _labels_at(sights.points, whole, plan)
     shares = csr_array((sights.shares, (at, sights.views)), (len(enclosure_of), len(kinds)))
     ids, votes = _ids(shares, views.ids, taken), shares @ kinds
-    holders = _labels_at(views.fronts(things), whole, plan)
+    masks = {label: _cut_out(whole, label, box) for label, box in enumerate(find_objects(whole), 1)}
+    holders, held, own_kinds = _labels_at(views.fronts(things), whole, plan), {}, {}
+    for label, (mask, _) in masks.items():
+        held[label] = [things[row] for row in np.flatnonzero(holders == label)]
+        is_passage = len(neighbours[label]) > 1 and shapes.is_narrow(mask, plan.cell_m)
+        own_kinds[label] = kind_of(votes[label], held[label], is_passage)
     stands = area.centres(np.argwhere(area.mask)[:, ::-1])
     cramped_m = (area.radius_m + GOAL_ROOM_M - area.metres_to(~area.is_free)[area.mask]).clip(0)
     stands_in = _labels_at(stands, labels, plan)
-    for label, box in enumerate(find_objects(whole), 1):
-        mask, corner = whole[box] == label, np.array([box[1].start, box[0].start])
-        others = [sum(pair) - label for pair in pairs if label in pair]
+    for label, (mask, corner) in masks.items():
+        others = neighbours[label]
         open_to = [other for other in others if enclosure_of[other] == enclosure_of[label]]
-        held = [thing for thing, holder in zip(things, holders, strict=True) if holder == label]
-        is_passage = len(others) > 1 and shapes.is_narrow(mask, plan.cell_m)
-        kind = kind_of(votes[label], held, is_passage, bool(open_to))
-        centre, is_own = plan.points(shapes.middle(mask) + corner), stands_in == label
-        outline, *holes = shapes.polygons(mask, corner, plan)
+        kind = in_context(own_kinds[label], held[label], (own_kinds[other] for other in others))
+        body = shapes.trimmed(mask, plan)
+        centre, is_own = plan.points(shapes.middle(body) + corner), stands_in == label
+        outline, *holes = shapes.polygons(body, corner, plan)
         yield Room(
             id=ids[label],
             name=kind,
@@ -95,12 +93,30 @@ def _divided(
     seen_in = _labels_at(sights.points, enclosed, plan)
     for label, box in enumerate(find_objects(enclosed), 1):
         if box:
-            mask, corner = enclosed[box] == label, np.array([box[1].start, box[0].start])
+            mask, corner = _cut_out(enclosed, label, box)
             seen = sights.where(seen_in == label)
             areas = open_plan.areas(mask, corner, plan, seen, kinds, things)
             labels[box][mask] = areas[mask] + len(enclosure_of) - 1
             enclosure_of += [label] * areas.max()
     return labels, enclosure_of
+
+
+def _neighbours(labels: np.ndarray, enclosure_of: list[int], plan: Plan) -> list[set[int]]:
+    """Returns the labels that each label leads to."""
+    # Rooms may also touch where furniture hides a wall, so a doorway needs free floor.
+    in_the_open = [(a, b) for a, b in contacts(labels) if enclosure_of[a] == enclosure_of[b]]
+    found: list[set[int]] = [set() for _ in enclosure_of]
+    for a, b in *in_the_open, *contacts(labels * plan.is_free):
+        found[a].add(b)
+        found[b].add(a)
+    return found
+
+
+def _cut_out(
+    labels: np.ndarray, label: int, box: tuple[slice, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a label's mask within its box, and the column and row at which that starts."""
+    return labels[box] == label, np.array([box[1].start, box[0].start])
 
 
 def _labels_at(points: np.ndarray, labels: np.ndarray, plan: Plan) -> np.ndarray:

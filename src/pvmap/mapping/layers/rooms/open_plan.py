@@ -19,13 +19,13 @@ from pvmap.mapping.layers.rooms.views import Sights
 from pvmap.semantics.room_kinds import ROOM_KINDS
 
 USES = (  # kinds that look alike share a use, so that no room is split between them
-    ("living room", "bedroom", "playroom"),
+    ("living room", "bedroom", "playroom", "home office"),
     ("kitchen",),
     ("dining room",),
     ("office", "home office", "classroom", "bookstore"),
 )
 TO_USES = np.array([[kind in use for use in USES] for kind in ROOM_KINDS], float)
-MIN_OPEN_PLAN_M2, MIN_AREA_M2, MIN_VIEWS = 18.0, 4.0, 3
+MIN_OPEN_PLAN_M2, MIN_AREA_M2, MIN_VIEWS = 12.0, 4.0, 3
 PATCH_M = 0.25
 BORDER_M = 0.25  # a metre of border costs as much as so many square metres of certain votes
 AROUND_OBJECT_M = 0.3

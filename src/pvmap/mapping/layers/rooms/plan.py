@@ -83,9 +83,10 @@ def distances(mask: np.ndarray) -> np.ndarray:
 
 
 def grown(labels: np.ndarray, into: np.ndarray, steps: int = 1) -> np.ndarray:
-    """Spreads labels into the cells of a mask that have none."""
+    """Spreads labels into the cells of a mask that have none, across edges but not corners."""
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     for _ in range(steps):
-        around = cv2.dilate(labels.astype(np.float32), np.ones((3, 3), np.uint8))
+        around = cv2.dilate(labels.astype(np.float32), cross)
         labels = np.where(into & (labels == 0), around.astype(np.int32), labels)
     return labels
 

@@ -10,8 +10,8 @@ from pvmap.mapping.layers.rooms.records import Polygon
 FURNITURE_M = 0.8  # a shallower notch in a room is a wardrobe, and a deeper one the room's shape
 WALL_M = 0.15  # that is left between two rooms
 NUB_M = 0.5  # what is narrower does not count for the room's rectangle
-MIN_HOLE_M2, SPIKE_M, TOLERANCE_M = 2.0, 0.3, 0.08
-MAX_PASSAGE_M, PASSAGE_LENGTH = 2.2, 2.5  # a corridor's width, and its least length in widths
+MIN_HOLE_M2, SPIKE_M, TOLERANCE_M = 2.0, 0.4, 0.08
+MAX_PASSAGE_M, PASSAGE_LENGTH = 2.3, 2.5  # a corridor's width, and its least length in widths
 
 
 def completed(labels: np.ndarray, plan: Plan) -> np.ndarray:
@@ -29,18 +29,23 @@ def completed(labels: np.ndarray, plan: Plan) -> np.ndarray:
         others = cv2.dilate(((window > 0) & ~mask).view(np.uint8), plan.square(2 * WALL_M)) > 0
         is_notch &= ~_opened(is_notch, furniture) & ~others & is_hidden[around]
         window[is_notch] = label
-    # A wall's surface lies within its first cells.
-    return grown(labels, plan.is_wall)
+    return grown(labels, plan.is_wall)  # noise thickens a wall into the room
+
+
+def trimmed(mask: np.ndarray, plan: Plan) -> np.ndarray:
+    """Returns the largest piece of a mask, without its spikes unless it is nothing else."""
+    body = _opened(np.pad(mask, 1), plan.square(SPIKE_M))[1:-1, 1:-1]
+    _, pieces = cv2.connectedComponents((body if body.any() else mask).view(np.uint8))
+    return pieces == np.bincount(pieces[pieces > 0]).argmax()
 
 
 def polygons(mask: np.ndarray, corner: np.ndarray, plan: Plan) -> list[Polygon]:
-    """Returns the outline of a mask's largest piece and its large holes, in the map's frame.
+    """Returns the outline of a connected mask and its large holes, in the map's frame.
 
     The mask starts at the plan's cell `corner`.
     """
-    padded = np.pad(mask, 1)
-    without_spikes = _opened(padded, plan.square(SPIKE_M))
-    image = (without_spikes if without_spikes.any() else padded).view(np.uint8)
+    corners = np.ones((2, 2), np.uint8)  # which makes the image's pixels the corners of the cells
+    image = cv2.dilate(np.pad(mask, 1).view(np.uint8), corners)
     contours, hierarchy = cv2.findContours(image, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     areas_m2 = np.array([cv2.contourArea(contour) for contour in contours]) * plan.cell_m**2
     outer = int(areas_m2.argmax())
@@ -48,8 +53,8 @@ def polygons(mask: np.ndarray, corner: np.ndarray, plan: Plan) -> list[Polygon]:
     rings = []
     for index in outer, *holes:
         simple = cv2.approxPolyDP(contours[index], TOLERANCE_M / plan.cell_m, closed=True)
-        cells = (simple if len(simple) > 2 else contours[index]).reshape(-1, 2)
-        points = plan.points(cells[::-1] + corner - 1).round(3)
+        ring = (simple if len(simple) > 2 else contours[index]).reshape(-1, 2)
+        points = plan.points(ring[::-1] + corner - 1.5).round(3)
         rings.append(tuple((x, y) for x, y in points.tolist()))
     return rings
 

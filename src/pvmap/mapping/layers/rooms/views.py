@@ -62,6 +62,6 @@ class Views(Viewpoints):
     def fronts(self, things: Iterable[MapObject]) -> np.ndarray:
         """Returns each object's centre, moved a little towards the camera that shows it best."""
         ends = [(thing.box.centre, self.of(thing)[1][:3, 3]) for thing in things]
-        centres, cameras = np.reshape(ends, (-1, 2, 3)).swapaxes(0, 1)
+        centres, cameras = np.array(ends).reshape(-1, 2, 3).swapaxes(0, 1)
         ways = (cameras - centres) * (1, 1, 0)
         return centres + ways * BEFORE_M / np.linalg.norm(ways, axis=1)[:, None].clip(BEFORE_M)
