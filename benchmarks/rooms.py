@@ -3,7 +3,7 @@
     PYTHONPATH=test python benchmarks/rooms.py [--seeds FIRST END]
 
 Each flat is mapped with true poses and labels, in voxels of 5 cm. True and found rooms are matched
-one to one, and a true room without a match scores 0. The method was chosen on seeds 0 to 99.
+one to one, and a true room without a match scores 0. The method was chosen on seeds 0 to 39.
 """
 
 import argparse
