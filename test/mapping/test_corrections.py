@@ -1,9 +1,8 @@
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
-
-from dataclasses import replace
 
 import numpy as np
 import pytest
