@@ -87,6 +87,11 @@ def test_a_door_in_a_slanted_wall_parts_rooms_but_a_row_of_furniture_does_not():
     assert len(rooms_of(grid(furniture=[[(3.7, 0), (4.3, 3.2)]]))) == 1
 
 
+def test_a_room_whose_floor_is_nearly_all_hidden_is_found():
+    (only,) = rooms_of(grid(size=(4, 4), furniture=[[(0, 0), (4, 3.5)], [(0.5, 0), (4, 4)]]))
+    assert only.area_m2 == pytest.approx(16, rel=0.06)
+
+
 def test_a_room_behind_too_narrow_a_door_has_no_goal():
     found = find_rooms([grid(DOOR)], views((2, 2, None)), [], radius_m=0.5).rooms
     assert [room.goal is None for room in found] == [False, True]

@@ -36,12 +36,15 @@ def _with_whole_corridors(labels: np.ndarray) -> np.ndarray:
 def _without_alcoves(labels: np.ndarray, plan: Plan) -> np.ndarray:
     """Joins each space that is no room to the one that it is most open to, from the smallest."""
     boxes = dict(enumerate(find_objects(labels), 1))
-    for label in (np.argsort(np.bincount(labels.ravel())[1:], kind="stable") + 1).tolist():
+    order = (np.argsort(np.bincount(labels.ravel())[1:], kind="stable") + 1).tolist()
+    for label in order:
         around = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in boxes[label])
         mask, ways = labels[around] == label, openings(labels[around], label)
         other, edges = max(ways.items(), key=lambda way: way[1], default=(0, 0))
         area_m2, free_m2 = plan.cell_m**2 * np.array([mask.sum(), plan.is_free[around][mask].sum()])
-        if area_m2 < max(MIN_AREA_M2, ALCOVE * (edges * plan.cell_m) ** 2) or free_m2 < MIN_FREE_M2:
+        # The largest space is a room even if the camera has hardly seen its floor.
+        is_pocket = free_m2 < MIN_FREE_M2 and label != order[-1]
+        if is_pocket or area_m2 < max(MIN_AREA_M2, ALCOVE * (edges * plan.cell_m) ** 2):
             labels[around][mask] = other
             boxes[other] = tuple(
                 slice(min(ours.start, theirs.start), max(ours.stop, theirs.stop))
