@@ -56,7 +56,7 @@ def _rooms_of(
     masks = {label: _cut_out(whole, label, box) for label, box in enumerate(find_objects(whole), 1)}
     holders, held, own_kinds = _labels_at(views.fronts(things), whole, plan), {}, {}
     for label, (mask, _) in masks.items():
-        held[label] = [things[row] for row in np.flatnonzero(holders == label)]
+        held[label] = [things[row] for row in np.flatnonzero(holders == label).tolist()]
         is_passage = len(neighbours[label]) > 1 and shapes.is_narrow(mask, plan.cell_m)
         own_kinds[label] = kind_of(votes[label], held[label], is_passage)
     stands = area.centres(np.argwhere(area.mask)[:, ::-1])
