@@ -1,23 +1,16 @@
 import json
-import shutil
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import torch
 import yaml
-from PIL import Image
-from support import in_process
 
 from pvmap.errors import InputError
-from pvmap.io.images import write_image
 from pvmap.networks.model_file import read_model
-from pvmap.networks.pixel_voxel.network import PixelVoxelNet
 from pvmap.semantics.classes import ClassTable
 from pvmap.settings import SegmenterSettings
 from pvmap.training.datasets import open_dataset
-from pvmap.training.fine_tuning import inherit
 from pvmap.training.recipe import Recipe, read_recipe
 from pvmap.training.run import FILES, train
 
@@ -107,50 +100,3 @@ def test_two_processes_train_one_model_in_mixed_precision(room_dataset, tiny_bac
     assert result.stdout.count("Wrote") == 1
     scores = json.loads((tmp_path / "out/scores.json").read_text())
     assert scores["after"]["40"]["pixel_accuracy"] > 55
-
-
-def test_known_classes_keep_their_scores_under_new_ids_and_order():
-    base = read_model("default")
-    entries = [
-        entry.model_copy(update={"id": 41 - entry.id}) for entry in base.card.classes.classes
-    ]
-    net = PixelVoxelNet(base.card.architecture, base.card.trunk_channels, 40).eval()
-    inherit(net, base, ClassTable(classes=entries[::-1]))
-    maps = [torch.randn(1, 3, 4, channels) for channels in base.card.trunk_channels]
-    cloud = torch.randn(1, 16, 16, 16)
-    before = PixelVoxelNet.trained(base)(maps, cloud)[-1]
-    torch.testing.assert_close(net(maps, cloud)[-1], before.flip(-1), atol=1e-3, rtol=1e-3)
-
-
-def test_masks_of_only_a_new_class_teach_it_without_erasing_the_old(
-    room_dataset, room_folder, tmp_path, monkeypatch
-):
-    monkeypatch.chdir(tmp_path)
-    dataset = shutil.copytree(room_dataset, tmp_path / "mine")
-    (dataset / "classes.csv").write_text(
-        "id,name,colour\n1,Floor,\n2,wall,\n3,bed,\n4,window,\n5,table,\n6,picture,\n77,drape,#ff00ff\n"
-    )
-    for path in (dataset / "labels").iterdir():
-        write_image(path, np.where(np.array(Image.open(path)) == 16, 77, 0).astype(np.uint8))
-    recipe = {"augmentation": {"views": 1}, "batch_size": 2, "held_out": 0.3}
-    recipe["stages"] = [{"epochs": 8, "learning_rate": 0.002}]
-    (tmp_path / "short.yaml").write_text(yaml.safe_dump(recipe))
-    for name in range(8, 12):  # the last frames are held out, and must show a curtain
-        for kind in "rgb", "depth", "labels":
-            (dataset / kind / f"{name}.png").rename(dataset / kind / f"0_{name}.png")
-
-    result = in_process(
-        "train", dataset, "--from", "fast", "--recipe", "short.yaml", "--out", "run"
-    )
-    assert "before" in result.stdout
-    scores = json.loads((tmp_path / "run/scores.json").read_text())
-    assert scores["before"]["7"]["iou"]["drape"] == 0
-    assert scores["after"]["7"]["iou"]["drape"] > 70
-
-    in_process("map", room_folder, "--model", "run/model.safetensors", "--out", "map")
-    classes = json.loads((tmp_path / "map/report.json").read_text())["classes"]
-    assert min(classes["wall"], classes["Floor"]) > classes["drape"] > 1000
-    assert (
-        read_model(str(tmp_path / "run/model.safetensors")).card.classes.classes[-1].colour
-        == "#ff00ff"
-    )

@@ -5,9 +5,12 @@ from typing import Annotated, Any
 from typer import Option
 
 from pvmap.cli import options
-from pvmap.cli.terminal import METRICS, print_table, progress, stdout
+from pvmap.cli.terminal import METRICS, print_table, printable, progress, stdout
 from pvmap.errors import InputError
 from pvmap.settings import Settings
+
+# Masks that differ from the old model at fewer of their points, in per cent, are mostly its own.
+INDEPENDENT_SHARE = 10
 
 
 @options.takes_settings("camera", "depth_scale", "trunk", "device")
@@ -60,6 +63,37 @@ def run(
         return
     unit = "tiles" if "tiles" in scores else "frames"
     stdout.print(f"\n{unit.title()}:", ", ".join(f"{n} {use}" for use, n in scores[unit].items()))
+    changes = scores.get("changes")
+    if changes:
+        _print_changes(changes)
+    if not changes or (changes["corrected"] or {}).get("share", 0) >= INDEPENDENT_SHARE:
+        _print_metrics(scores)
+    else:
+        stdout.print("\nThe masks hardly correct the old model, so mIoU on them would favour it.")
+    if scores.get("old classes frozen"):
+        stdout.print("Only the new classes were trained. Corrections of old ones were not learnt.")
+    elif base:
+        stdout.print("All classes were trained. They may now do worse in other kinds of place.")
+    stdout.print("\nWrote", *(out / name for name in files), sep="\n  ")
+
+
+def _print_changes(changes: dict[str, Any]) -> None:
+    """Prints the scores on the new classes, and where the masks do and do not correct old ones."""
+    parts = [
+        *((f"{printable(name)} (new), IoU", p, 0) for name, p in changes["new classes"].items()),
+        ("old labels that you kept, accuracy", changes["uncorrected"], 100),
+        ("old labels that you corrected, accuracy", changes["corrected"], 0),
+    ]
+    rows = (
+        (title, f"{part['share']:.1f}%", f"{before:.1f}", f"{part['score']:.1f}")
+        if part
+        else (title, "none", "-", "-")
+        for title, part, before in parts
+    )
+    print_table(("held out", "points", "before", "after"), rows)
+
+
+def _print_metrics(scores: dict[str, Any]) -> None:
     rows = [
         (f"{when}, {name} classes", *(f"{result[metric]:.1f}" for metric in METRICS))
         for when in ("before", "after")
@@ -67,4 +101,3 @@ def run(
     ]
     if rows:
         print_table(("held out", *METRICS.values()), rows)
-    stdout.print("\nWrote", *(out / name for name in files), sep="\n  ")

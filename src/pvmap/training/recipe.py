@@ -41,6 +41,8 @@ class Recipe(Strict):
     rare_class_share: float = Field(0.025, ge=0, le=1)  # delta of equation 9; 0 for no weights
     keep_priors: bool = True  # logit adjustment: class weights do not inflate rare classes' odds
     guess_weight: float = Field(0.3, ge=0)  # the loss weight of pseudo-labels in fine-tuning
+    keep_old_classes: bool = True  # fine-tuning that adds classes trains only their outputs
+    new_class_rate: float = Field(3, gt=0)  # scales the learning rate then, as few weights learn
     precision: Literal["auto", "bfloat16", "float32"] = "auto"  # auto: bfloat16 on a GPU with it
     held_out: float = Field(0.15, ge=0, le=0.5)  # the share of frames kept for validation
     seed: int = Field(0, ge=0)

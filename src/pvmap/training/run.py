@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from pvmap.common.progress import Progress, silently
@@ -18,9 +19,10 @@ from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
 from pvmap.networks.pixel_voxel.network import PixelVoxelNet
 from pvmap.semantics.classes import ClassTable
 from pvmap.settings import SegmenterSettings
+from pvmap.training import fine_tuning
+from pvmap.training.changes import changes
 from pvmap.training.datasets import Dataset, Sample
-from pvmap.training.examples import Example, Examples
-from pvmap.training.fine_tuning import inherit, with_guesses
+from pvmap.training.examples import Examples
 from pvmap.training.hardware import accelerator_for, backbone_on, cached_in_parallel
 from pvmap.training.plots import plot_curves, plot_samples
 from pvmap.training.recipe import Recipe
@@ -56,7 +58,8 @@ def train(
     config = config.model_copy(update={"trunk": weights.spec})
 
     source = Examples(dataset, config.point_grid, recipe.augmentation, weights, backbone)
-    training_samples, held_samples = hold_out(samples, recipe.held_out)
+    new = fine_tuning.is_new(classes, base.card.classes if base else classes)
+    training_samples, held_samples = _split(dataset, samples, recipe.held_out, classes.ids[new])
     training, held_views = (
         cached_in_parallel(source, part, recipe.augmentation.views, accelerator, progress)
         for part in (training_samples, held_samples)
@@ -67,15 +70,21 @@ def train(
     torch.manual_seed(recipe.seed)
     channels = [features.shape[-1] for features in training[0][0].load()[0]]
     net, scores = PixelVoxelNet(config, channels, len(classes)), {}
+    frozen = False
     if base:
-        inherit(net, base, classes)
         base_net = PixelVoxelNet.trained(base).to(accelerator.device)
+        parents = fine_tuning.parent_shares(base_net, [views[0] for views in training], classes)
+        fine_tuning.inherit(net, base, classes, parents)
+        if frozen := recipe.keep_old_classes and fine_tuning.only_adds(classes, base.card.classes):
+            fine_tuning.check_new_classes_shown(classes, parents, new)
+            fine_tuning.freeze_old_classes(net, new)
+            recipe = fine_tuning.for_new_classes(recipe)
         scores["before"] = score(predictions(base_net, held, classes), classes, base.card.classes)
         training = [
-            [with_guesses(example, base_net, base, classes) for example in views]
+            [fine_tuning.with_guesses(example, base_net, base, classes) for example in views]
             for views in progress(training, "Guessing unlabelled points")
         ]
-    trainer = Trainer(net, recipe, classes, training, held, accelerator)
+    trainer = Trainer(net, recipe, classes, training, held, accelerator, frozen)
     for history in trainer.epochs(state_file, progress):
         if accelerator.is_main_process:
             plot_curves(out / CURVES, history)
@@ -84,21 +93,41 @@ def train(
         return None
 
     scores["after"] = score(predictions(net, held, classes), classes)
-    # Confidence must also hold for blurred and rolled views, so it is fitted on those too.
-    _write_model(out / MODEL, net, channels, classes, list(chain(*held_views)))
+    if base and frozen:
+        temperature = base.card.temperature
+    else:  # confidence must also hold for blurred and rolled views, so it is fitted on those too
+        all_views = list(chain(*held_views))
+        temperature = fit_temperature(predictions(net, all_views, classes)) if held else 1
+    _write_model(out / MODEL, net, channels, classes, temperature)
     _plot_samples(out / SAMPLES, net, source, held_samples or training_samples)
-    report = {
+    report: dict[str, Any] = {
         "frames": {"training": len(training), "held out": len(held)},
         **{when: {n: asdict(s) for n, s in sets.items()} for when, sets in scores.items()},
     }
+    if base:
+        report["old classes frozen"] = frozen
+    if base and held:
+        before, after = (predictions(each, held, classes) for each in (base_net, net))
+        report["changes"] = changes(before, after, base.card.classes, classes)
     (out / SCORES).write_text(json.dumps(report, indent=2))
     return report
 
 
+def _split(
+    dataset: Dataset, samples: Sequence[Sample], share: float, new_ids: np.ndarray
+) -> tuple[list[Sample], list[Sample]]:
+    """Holds out a share of the frames that show a new class, and the same share of the others."""
+    shows = [bool(new_ids.size and np.isin(dataset.labels(s), new_ids).any()) for s in samples]
+    showing, others = (
+        hold_out([s for s, shown in zip(samples, shows, strict=True) if shown == wanted], share)
+        for wanted in (True, False)
+    )
+    return showing[0] + others[0], showing[1] + others[1]
+
+
 def _write_model(
-    path: Path, net: PixelVoxelNet, channels: list[int], classes: ClassTable, held: list[Example]
+    path: Path, net: PixelVoxelNet, channels: list[int], classes: ClassTable, temperature: float
 ) -> None:
-    temperature = fit_temperature(predictions(net, held, classes)) if held else 1
     card = ModelCard(
         architecture=net.config, trunk_channels=channels, classes=classes, temperature=temperature
     )

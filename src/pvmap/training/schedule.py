@@ -27,6 +27,7 @@ def make_optimiser(
             "weight_decay": recipe.weight_decay if name.endswith("weight") else 0,
         }
         for name, weight in net.named_parameters()
+        if weight.requires_grad
     ]
     if recipe.optimiser == "sgd":
         return torch.optim.SGD(groups, momentum=MOMENTUM)

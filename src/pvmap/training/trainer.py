@@ -43,6 +43,7 @@ class Trainer:
     training: Sequence[Sequence[Example]]  # the views of each frame
     validation: Sequence[Example]
     accelerator: Accelerator
+    frozen: bool = False  # the old classes are, so batch normalisation keeps its statistics
 
     def __post_init__(self) -> None:
         self._parallel_net = self.accelerator.prepare(self.net)
@@ -103,7 +104,7 @@ class Trainer:
         logit_offsets = self._class_weights.log() * self.recipe.keep_priors
         losses = [
             weighted_loss(scores + logit_offsets, batch.targets, weights)
-            for scores in batch.scores_from(self._parallel_net.train(), stage)
+            for scores in batch.scores_from(self._parallel_net.train(not self.frozen), stage)
         ]
         # Deep supervision: coarse scales count too, each a quarter as much as the next finer.
         loss = sum(part / 4**depth for depth, part in enumerate(reversed(losses)))

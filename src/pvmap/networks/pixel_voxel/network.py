@@ -52,13 +52,16 @@ class PixelVoxelNet(nn.Module):
         net.load_state_dict({name: torch.tensor(weight) for name, weight in model.weights.items()})
         return net.eval()
 
+    def scorers(self) -> list[nn.Module]:
+        """Returns the linear layers that turn features into class scores."""
+        return [layer for name, layer in self.named_modules() if name.endswith(".score")]
+
     def class_axes(self) -> dict[str, tuple[int, ...]]:
         """Returns the names of the weights that are indexed by class, each with those axes."""
-        scorers = [self.context.score, *(part.score for part in [*self.skips, *self.voxelnets])]
         return {
             f"{name}.{kind}": tuple(range(weight.ndim)) if name.startswith("fusions") else (0,)
             for name, layer in self.named_modules()
-            if layer in scorers or name.startswith("fusions")
+            if layer in self.scorers() or name.startswith("fusions")
             for kind, weight in layer.named_parameters(recurse=False)
         }
 
