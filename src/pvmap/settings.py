@@ -227,7 +227,9 @@ class GridSettings(Strict):
     find_floor: bool = Field(
         True, description="Whether the floor is where the labels say, or else at z = 0"
     )
-    keepout_classes: ListText = Field("", description="Classes to keep out of, separated by commas")
+    keepout_classes: ListText = Field(
+        "", description="Classes, words or taught names to keep out of, separated by commas"
+    )
     keepout_margin_m: float = Field(0.1, ge=0, le=5, description="Distance to keep from those")
     robot_radius_m: float = Field(
         0.2, ge=0, le=5, description="Radius of the robot that goals and paths are for"
@@ -238,6 +240,19 @@ class GridSettings(Strict):
         if self.min_height_m >= self.max_height_m:
             raise ValueError("min_height_m must be less than max_height_m")
         return self
+
+    @property
+    def keepout_names(self) -> list[str]:
+        return [name.strip() for name in self.keepout_classes.split(",") if name.strip()]
+
+
+class WordSettings(Strict):
+    """Where the meaning of words and of taught names comes from."""
+
+    words_model: PathText = Field(
+        "", description="Folder with the image-text model; empty for the model hub"
+    )
+    taught_from: PathText = Field("", description="A map whose taught names a live map takes over")
 
 
 class FileSettings(Strict):
@@ -259,3 +274,4 @@ class Settings(Strict):
     segmenter: SegmenterSettings = SegmenterSettings()
     map: MapSettings = MapSettings()
     grid: GridSettings = GridSettings()
+    words: WordSettings = WordSettings()

@@ -89,6 +89,14 @@ def test_depth_that_only_comes_less_often_than_colour_is_no_loss(room_views, tmp
     assert report_in(tmp_path / "out")["dropped"] == {"no depth image close in time": 8}
 
 
+def assert_same_cloud(folder, other):
+    """Objects are searched for at other moments, so their ids and a few verdicts may differ."""
+    ours, theirs = (read_vertices(each / "map.ply") for each in (folder, other))
+    for field in "x", "y", "z", "red", "green", "blue", "label":
+        assert (ours[field] == theirs[field]).all()
+    assert (ours["confidence"] == theirs["confidence"]).mean() > 0.99
+
+
 def test_an_interrupted_replacement_is_resumed_and_then_takes_the_old_maps_place(
     room_folder, out, mapping, tmp_path, monkeypatch
 ):
@@ -107,7 +115,7 @@ def test_an_interrupted_replacement_is_resumed_and_then_takes_the_old_maps_place
     assert len(read_vertices(out / "map.unfinished/map.ply")) > 500
     assert mapping()["dropped"]["already in the map"] > 8
     mapping(out=tmp_path / "whole")
-    assert (out / "map.ply").read_bytes() == (tmp_path / "whole/map.ply").read_bytes()
+    assert_same_cloud(out, tmp_path / "whole")
     assert files_in(out / "map.backup") == before
 
 
@@ -144,7 +152,7 @@ def test_overlapping_stretches_are_fused_once(mapping, tmp_path):
     mapping("--end", 2)
     assert mapping("--start", 1)["dropped"] == {"already in the map": 6}
     mapping(out=tmp_path / "whole")
-    assert (tmp_path / "out/map.ply").read_bytes() == (tmp_path / "whole/map.ply").read_bytes()
+    assert_same_cloud(tmp_path / "out", tmp_path / "whole")
 
 
 def test_frames_that_a_stride_passed_over_are_mapped_later(mapping, tmp_path):

@@ -9,6 +9,7 @@ import typer
 from pvmap.cli import (
     demo,
     edit,
+    embed,
     evaluate,
     export,
     info,
@@ -19,6 +20,7 @@ from pvmap.cli import (
     refine,
     restore,
     segment,
+    teach,
     track,
     train,
     view,
@@ -40,6 +42,8 @@ app.command("track")(track.run)
 app.command("info")(info.run)
 app.command("query")(query.run)
 app.command("edit")(edit.run)
+app.command("teach")(teach.run)
+app.command("embed")(embed.run)
 app.command("export")(export.run)
 app.command("view")(view.run)
 app.command("restore")(restore.run)

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pvmap.cli import options
+from pvmap.cli.preparing import prepare_names, prepare_rooms
 from pvmap.cli.terminal import printable, stderr, stdout
 from pvmap.errors import InputError
 from pvmap.settings import Settings
@@ -17,7 +18,7 @@ class Format(StrEnum):
 
 
 @options.takes_settings(
-    "poses", "pose_frame", "mount", "model", "trunk", "device", *options.READING, "config"
+    "poses", "pose_frame", "mount", "model", *options.WORDS, "device", *options.READING, "config"
 )
 def run(
     map: Annotated[Path, Argument(metavar="MAP", help="A map; with --keyframes, a recording")],
@@ -65,8 +66,12 @@ def _export_map(
     from pvmap.export.folder import export
     from pvmap.mapping.stored_map import StoredMap
 
-    with StoredMap(map) as stored, stored.snapshot():
-        files, refusals = export(stored, out, formats or list(Format), settings.grid, overwrite)
+    with StoredMap(map) as stored:
+        prepare_names(stored, settings, *stored.lexicon.taught())
+        if Format.GRAPH in (formats or ()):  # only if asked for, as it changes the map's file
+            prepare_rooms(stored, settings)
+        with stored.snapshot():
+            files, refusals = export(stored, out, formats or list(Format), settings.grid, overwrite)
     if files:
         stdout.print("Wrote", *(printable(str(file)) for file in files), sep="\n  ")
     for refusal in refusals:

@@ -14,7 +14,7 @@ from pvmap.mapping.store.folder_layout import dated_folder
 from pvmap.settings import Settings
 
 
-@options.takes_settings(*options.MAPPING, "keepout_classes", "config")
+@options.takes_settings(*options.MAPPING, "keepout_classes", "taught_from", "words_model", "config")
 def run(
     input: options.Input,
     out: Annotated[

@@ -47,6 +47,8 @@ FLAGS = {
     "trunk": ("--trunk", "DIR"),
     "device": ("--device", "DEVICE"),
     "keepout_classes": ("--keepout", "CLASSES"),
+    "words_model": ("--words-model", "DIR"),
+    "taught_from": ("--taught-from", "MAP"),
     "robot_radius_m": ("--robot-radius", "METRES"),
     "voxel_size_m": ("--voxel-size", "METRES"),
 }
@@ -59,6 +61,7 @@ SECTION_OF = {
 # Groups of names for `takes_settings`, in the order in which --help lists them.
 RIG = ("colour_topic", "depth_topic", "camera", "depth_camera", "extrinsic", "depth_scale")
 READING = (*RIG, "start_s", "end_s", "stride")
+WORDS = ("words_model", "trunk")
 ROBOT = ("mount", "wheel_odometry", "mask")
 MAPPING = ("poses", "pose_frame", "model", "voxel_size_m", *ROBOT, *READING, "trunk", "device")
 

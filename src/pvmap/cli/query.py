@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from pvmap.cli import options
-from pvmap.cli.terminal import print_classes, print_table, printable, stderr, stdout
+from pvmap.cli.answers import print_answer
+from pvmap.cli.preparing import prepare_names, prepare_rooms, words_of
+from pvmap.cli.terminal import printable, stderr, stdout
 from pvmap.common.files import check_folder, replacing
 from pvmap.errors import InputError
 from pvmap.settings import GridSettings, Settings
@@ -22,21 +24,18 @@ if TYPE_CHECKING:
 
 Point = tuple[float, float, float]
 Box = tuple[float, float, float, float, float, float]
-SHOWN_CLASSES = 5
-OCCUPANCY = {
-    "free": "That point is free.",
-    "occupied": "That point is occupied.",
-    "unknown": "That point is unknown: the camera has not seen it.",
-}
 
 
 class Measure(StrEnum):
     LINE, PATH = "line", "path"
 
 
-@options.takes_settings("robot_radius_m", "keepout_classes", "config")
+@options.takes_settings("robot_radius_m", "keepout_classes", *options.WORDS, "config")
 def run(
     map: options.Map,
+    text: Annotated[
+        str | None, Option(metavar="WORDS", help="The objects that fit any words, the best first")
+    ] = None,
     name: Annotated[
         str, Option("--class", metavar="CLASS", help="List the objects of this class")
     ] = "",
@@ -60,6 +59,13 @@ def run(
     thumbnail: Annotated[
         Path | None, Option(metavar="FILE", help="Write a picture of it, as PNG or JPEG")
     ] = None,
+    thumbnails: Annotated[
+        Path | None, Option(metavar="DIR", help="Write a picture of each object that is found")
+    ] = None,
+    rooms: Annotated[bool, Option("--rooms", help="List the rooms")] = False,
+    room: Annotated[str, Option(metavar="NAME", help="Only objects in this room")] = "",
+    on: Annotated[str, Option(metavar="THING", help="Only objects that stand on this")] = "",
+    near: Annotated[str, Option(metavar="THING", help="Only objects next to this")] = "",
     *,
     settings: Settings,
     as_json: options.Json = False,
@@ -68,31 +74,58 @@ def run(
     """Ask a map what is where. Without a question, list its objects."""
     from pvmap.mapping.stored_map import StoredMap
 
-    questions = bool(nearest) + bool(at) + bool(box or name) + (id is not None)
-    if questions > 1 or ((start or by) and not nearest):
+    questions = bool(nearest), bool(at), bool(box or name), id is not None, text is not None, rooms
+    if sum(questions) > 1 or ((start or by) and not nearest):
         raise InputError(
-            "Ask one thing: --nearest (with --from and --by), --at, --id, or --box and --class."
+            "Ask one thing: --nearest (with --from and --by), --text, --rooms, --at, --id, "
+            "or --box and --class."
         )
+    if (room or on or near or thumbnails) and (at or rooms or id is not None):
+        raise InputError("--room, --on, --near and --thumbnails are for searches for objects.")
     if (points or thumbnail) and id is None:
         raise InputError("--points and --thumbnail are of one object. Name it with --id.")
     _check_file(points, (".ply",), overwrite)
     _check_file(thumbnail, (".png", ".jpg", ".jpeg"), overwrite)
-    with StoredMap(map) as stored, stored.snapshot():
-        if nearest:
-            answer = _nearest(stored, nearest, start, by or Measure.LINE, settings.grid)
-        elif id is not None:
-            thing = stored.object(id, settings.grid)
-            _write(stored, thing, points, thumbnail)
-            answer = {"objects": [thing.model_dump()]}
-        elif at:
-            voxel = stored.at(at)
-            answer = {"voxel": voxel and asdict(voxel), "occupancy": stored.occupancy(at)}
-        else:
-            answer = _listed(stored, name, box, settings.grid)
+    with StoredMap(map) as stored:
+        prepare_names(stored, settings, name, nearest, on, near)
+        if text is not None:
+            words_of(stored, settings).find(text, settings.grid)
+        if rooms or room:
+            prepare_rooms(stored, settings)
+        asker = _Asker(stored, settings.grid, room, on, near)
+        with stored.snapshot():
+            if text is not None:
+                answer = asker.by_words(text)
+            elif nearest:
+                answer = asker.nearest(nearest, start, by or Measure.LINE)
+            elif rooms:
+                answer = {"rooms": [each.model_dump() for each in stored.rooms(settings.grid)]}
+            elif id is not None:
+                thing = stored.object(id, settings.grid)
+                _write(stored, thing, points, thumbnail)
+                answer = {"objects": [thing.model_dump()]}
+            elif at:
+                voxel = stored.at(at)
+                answer = {"voxel": voxel and asdict(voxel), "occupancy": stored.occupancy(at)}
+            else:
+                answer = asker.listed(name, box)
+            if thumbnails:
+                _add_thumbnails(stored, answer["objects"], thumbnails, overwrite)
     if as_json:
         stdout.print(json.dumps(answer, indent=2))
     else:
-        _print(answer)
+        print_answer(answer)
+
+
+def _add_thumbnails(
+    stored: "StoredMap", records: list[dict[str, Any]], folder: Path, overwrite: bool
+) -> None:
+    from pvmap.mapping.layers.objects.records import MapObject
+
+    check_folder(folder, overwrite, names := [f"{record['id']}.png" for record in records])
+    for record, name in zip(records, names, strict=True):
+        _write(stored, MapObject(**record), None, folder / name)
+        record["thumbnail"] = str(folder / name)
 
 
 def _check_file(file: Path | None, suffixes: tuple[str, ...], overwrite: bool) -> None:
@@ -121,56 +154,50 @@ def _write(
         stderr.print(printable(f"Wrote {file}"))  # apart from the answer, which may be JSON
 
 
-def _nearest(
-    stored: "StoredMap", name: str, start: Point | None, by: Measure, grid: GridSettings
-) -> dict[str, Any]:
-    if start and not all(map(math.isfinite, start)):
-        raise InputError("--from needs three numbers, in metres.")
-    poses = stored.camera_poses()
-    point = list(start or (poses[-1][:3, 3].round(3).tolist() if poses else (0, 0, 0)))
-    if not (ranked := stored.by_distance(name, point, by.value, grid)):
-        unreachable = len(stored.objects(name, settings=grid))
-        return {"objects": []} | ({"unreachable": unreachable} if unreachable else {})
-    length_m, thing = ranked[0]
-    measured = {"from": point, "by": by.value, "distance_m": round(length_m, 3)}
-    return {"objects": [thing.model_dump()], **measured}
+@dataclass(frozen=True)
+class _Asker:
+    """Answers questions about those objects of a map that --room, --on and --near leave."""
 
+    stored: "StoredMap"
+    grid: GridSettings
+    room: str
+    on: str
+    near: str
 
-def _listed(stored: "StoredMap", name: str, box: Box | None, grid: GridSettings) -> dict[str, Any]:
-    corners = (box[:3], box[3:]) if box else None
-    things = stored.objects(name, corners, grid)
-    answer: dict[str, Any] = {"objects": [thing.model_dump() for thing in things]}
-    if corners:
-        voxels = Counter(stored.voxels(corners).labels.tolist())
-        answer["classes"] = {stored.classes.names[id]: n for id, n in voxels.most_common()}
-    return answer
+    def narrowed(self, things: list["MapObject"]) -> list["MapObject"]:
+        from pvmap.mapping.layers.rooms.narrowing import in_room, next_to, standing_on
 
+        stored, grid = self.stored, self.grid
+        if self.room:
+            things = in_room(things, stored.rooms(grid), self.room)
+        if self.on:
+            among = stored.objects_with_goals(grid).all
+            things = standing_on(things, stored.objects(self.on, settings=grid), among)
+        return next_to(things, stored.objects(self.near, settings=grid)) if self.near else things
 
-def _print(answer: dict[str, Any]) -> None:
-    if "occupancy" in answer:
-        stdout.print(OCCUPANCY[answer["occupancy"]])
-    if voxel := answer.get("voxel"):
-        stdout.print(f"{voxel['name']} at {_metres(voxel['centre'])}")
-        top_k = list(voxel["probabilities"].items())[:SHOWN_CLASSES]
-        print_table(("class", "probability"), ((name, f"{p:.3f}") for name, p in top_k))
-    elif things := answer.get("objects"):
-        header = "class", "id", "centre", "size", "confidence", "goal (x y yaw)"
-        print_table(header, map(_row, things), wrap=False)
-    elif "unreachable" in answer:
-        stdout.print(f"No path leads to such an object. The map has {answer['unreachable']}.")
-    elif "objects" in answer:
-        stdout.print("No such object.")
-    if "distance_m" in answer:
-        how = " to drive" * (answer["by"] == Measure.PATH)
-        stdout.print(f"{answer['distance_m']:.2f} m{how} from {_metres(answer['from'])}")
-    print_classes(answer.get("classes", {}))
+    def by_words(self, text: str) -> dict[str, Any]:
+        matches = self.stored.matches(text, self.grid)
+        scores = {thing.id: round(score, 3) for score, thing in matches}
+        things = self.narrowed([match.thing for match in matches])
+        return {"objects": [t.model_dump() | {"score": scores[t.id]} for t in things], "text": text}
 
+    def nearest(self, name: str, start: Point | None, by: Measure) -> dict[str, Any]:
+        if start and not all(map(math.isfinite, start)):
+            raise InputError("--from needs three numbers, in metres.")
+        poses = self.stored.camera_poses()
+        point = list(start or (poses[-1][:3, 3].round(3).tolist() if poses else (0, 0, 0)))
+        ids = {thing.id for thing in self.narrowed(self.stored.objects(name, settings=self.grid))}
+        for length_m, thing in self.stored.by_distance(name, point, by.value, self.grid):
+            if thing.id in ids:
+                measured = {"from": point, "by": by.value, "distance_m": round(length_m, 3)}
+                return {"objects": [thing.model_dump()], **measured}
+        return {"objects": []} | ({"unreachable": len(ids)} if ids else {})
 
-def _row(thing: dict[str, Any]) -> tuple[str, ...]:
-    centre, size = _metres(thing["centre"]), _metres(thing["box"]["size"])
-    goal = _metres(thing["goal"]) if thing["goal"] else "none"
-    return thing["name"], str(thing["id"]), centre, size, f"{thing['confidence']:.2f}", goal
-
-
-def _metres(point: Point) -> str:
-    return " ".join(f"{value:.2f}" for value in point)
+    def listed(self, name: str, box: Box | None) -> dict[str, Any]:
+        stored, corners = self.stored, (box[:3], box[3:]) if box else None
+        things = self.narrowed(stored.objects(name, corners, self.grid))
+        answer: dict[str, Any] = {"objects": [thing.model_dump() for thing in things]}
+        if corners:
+            voxels = Counter(stored.voxels(corners).labels.tolist())
+            answer["classes"] = {stored.classes.names[id]: n for id, n in voxels.most_common()}
+        return answer

@@ -88,7 +88,7 @@ class Replay:
             "slam": dict(settings.slam) | dict(settings.sensor) | file,
             "keyframe_selector": dict(settings.keyframes) | dict(settings.sensor),
             "segmenter": dict(settings.segmenter),
-            "mapper": dict(settings.map) | dict(settings.grid) | file,
+            "mapper": dict(settings.map) | dict(settings.grid) | dict(settings.words) | file,
         }
         return {name: parameters[name] for name in ("player", *names)}
 

@@ -45,7 +45,7 @@ def export(
             f"{out} holds another map's export. Choose another folder, or pass --overwrite."
         )
     check_folder(out, overwrite, names)
-    stored.classes.channels_named(grid.keepout_classes)  # a wrong name is refused at once
+    stored.barred_objects(grid)  # a wrong name is refused at once
     stored.check()
     if not stored.count():
         raise InputError(f"The map in {stored.path} is empty.")

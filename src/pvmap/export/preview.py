@@ -45,7 +45,7 @@ def preview_of(stored: StoredMap, settings: GridSettings | None = None) -> np.nd
     """Returns the picture of a map that has voxels, with its grids if it can have any."""
     settings = settings or GridSettings()
     try:
-        stored.classes.channels_named(settings.keepout_classes)
+        stored.barred_objects(settings)
     except InputError:  # the keep-out mask is not drawn, so a wrong name need not cost the picture
         settings = settings.model_copy(update={"keepout_classes": ""})
     grids: list[Grid] = []

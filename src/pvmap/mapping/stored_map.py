@@ -1,6 +1,6 @@
 """Reads a map.db, also while it is being written. This is the public API: see docs/using.md."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -25,12 +25,16 @@ from pvmap.mapping.layers.rooms.records import Room, SceneGraph
 from pvmap.mapping.map_up import up_of
 from pvmap.mapping.migration import in_current_format
 from pvmap.mapping.store.folder_layout import DATABASE
+from pvmap.mapping.store.keyframe_kinds import without_room_kinds
 from pvmap.mapping.store.map_file import EVERYWHERE, FORMAT, MapFile
 from pvmap.mapping.stored_scene import Scenes
 from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.mapping.voxels.bayes import posterior
 from pvmap.mapping.voxels.chunk import SIDE, Chunk, Key
 from pvmap.mapping.voxels.free_space import Occupancy, occupancy_at
+from pvmap.mapping.words.crops import TRIED_VIEWS, Crop, best_crops
+from pvmap.mapping.words.lexicon import Lexicon
+from pvmap.mapping.words.matching import Match
 from pvmap.settings import GridSettings
 
 PART_VOXELS = 200_000
@@ -66,8 +70,9 @@ class StoredMap:
         self._held.callback(self._file.close)
         self.close = self._held.close
         self.check = self._file.check
-        self._drawn: dict[str, dict[GridSettings, list[Grid]]] = {}  # of the latest revision read
-        self.scenes = Scenes(self._file, self.object_list, self._grids)
+        self._drawn: dict[str, dict[Hashable, list[Grid]]] = {}  # of the latest revision read
+        self.scenes = Scenes(self._file, self.object_list, self._grids, self.barred_objects)
+        self.lexicon = Lexicon(self._file)
 
     def __enter__(self) -> Self:
         return self
@@ -178,12 +183,14 @@ class StoredMap:
     ) -> list[MapObject]:
         """Returns the objects, or only those of the named class and those that touch the box.
 
-        Their goals are for the robot and the grid that `settings` describe.
+        A taught name, or words that have been prepared, may stand for the class. The goals are for
+        the robot and the grid that `settings` describe.
         """
-        labels = [self.classes.ids[self.classes.channel_named(name)]] if name else []
-        things = [
-            t for t in self.objects_with_goals(settings).objects if not name or t.label in labels
-        ]
+        if self.lexicon.words_among([name]):
+            things = [match.thing for match in self.matches(name, settings)]
+        else:
+            things = list(self.objects_with_goals(settings).objects)
+            things = [thing for thing in things if not name or self.lexicon.is_a(thing, name)]
         if box is not None:
             low, high = np.sort(_checked(box, (2, 3)), axis=0)
             things = [
@@ -193,10 +200,38 @@ class StoredMap:
 
     def object(self, id: int, settings: GridSettings | None = None) -> MapObject:
         """Returns the object that has this id, or has merged with it. Raises InputError if none."""
-        for thing in self.objects(settings=settings):
+        for thing in self.objects_with_goals(settings).all:
             if id in (thing.id, *thing.merged_ids):
                 return thing
         raise InputError(f"The map has no object {id}. `pvmap query` lists the objects and ids.")
+
+    def matches(self, words: str, settings: GridSettings | None = None) -> list[Match]:
+        """Returns the objects that fit words which `Words` has prepared, the best first."""
+        with self.snapshot():
+            return self.lexicon.matches(words, self.objects_with_goals(settings))
+
+    def barred_objects(self, settings: GridSettings) -> frozenset[int]:
+        """Returns the ids of the objects that fit the words and taught names to keep out of."""
+        if not (words := self.lexicon.words_among(settings.keepout_names)):
+            return frozenset()
+        if self._file.format < FORMAT:
+            raise InputError(
+                f"'{words[0]}' is no class, and the voxels of a map of format 1 do not know their "
+                "objects. To keep out of what words describe, first convert it by resuming it."
+            )
+        return self.lexicon.ids_fitting(words, self.object_list())
+
+    def crops_of(self, things: Sequence[MapObject]) -> Iterator[list[Crop]]:
+        """Yields for each object the pictures from which it is embedded."""
+        file, up = self._fused, self.up().direction
+        viewpoints = Viewpoints(file.keyframes())
+        for thing in things:
+            with file.snapshot():  # only briefly, and a running mapper may have culled a keyframe
+                best = viewpoints.several_of(thing, TRIED_VIEWS) if viewpoints else []
+                views = [
+                    (file.observation(i).sharp_frame(), T) for i, T in best if file.has_keyframe(i)
+                ]
+            yield best_crops(views, self.voxels_of(thing).centres, up, self.voxel_size_m)
 
     def voxels_of(self, thing: MapObject) -> Voxels:
         """Returns an object's own voxels."""
@@ -304,8 +339,8 @@ class StoredMap:
         return Objects.model_validate_json(self._file.metadata("objects") or "{}")
 
     def objects_with_goals(self, settings: GridSettings | None = None) -> Objects:
-        """Returns `object_list` with goals and relations, found now unless the file has them."""
-        return self.scenes.of(settings or GridSettings()).objects
+        """Returns `object_list` with goals, relations and taught names."""
+        return self.lexicon.with_taught_names(self.scenes.of(settings or GridSettings()).objects)
 
     def rooms(self, settings: GridSettings | None = None) -> list[Room]:
         """Returns the rooms of all storeys. Raises InputError if the map can have no grid."""
@@ -313,11 +348,15 @@ class StoredMap:
             self.floor_plans(settings)  # raises, and says why
         return list(found.rooms)
 
+    def lacks_room_kinds(self) -> bool:
+        """Whether `add_room_kinds` has yet to look at some keyframes."""
+        return bool(without_room_kinds(self._file))
+
     def scene_graph(self, settings: GridSettings | None = None) -> SceneGraph:
         """Returns the storeys, rooms and objects, and the relations between them."""
         with self.snapshot():
             found = self.scenes.named_rooms(settings or GridSettings())
-            return SceneGraph.of(found, self.objects(settings=settings))
+            return SceneGraph.of(found, self.objects_with_goals(settings))
 
     def rename_room(self, room: str | int, name: str, settings: GridSettings | None = None) -> Room:
         """Stores a name for the room with this id or name, and returns the room as it was."""
@@ -338,14 +377,15 @@ class StoredMap:
         settings = settings.model_copy(update={"robot_radius_m": 0.0})  # which they do not show
         with self.snapshot():
             drawn = self._drawn.get(revision := self._file.revision, {})
-            if settings not in drawn:
+            if (key := (settings, self.barred_objects(settings))) not in drawn:
                 path = np.reshape([pose[:3, 3] for pose in self.camera_poses()], (-1, 3))
-                drawn[settings] = self._grid_layer(settings).grids(self.up(), path)
+                drawn[key] = self._grid_layer(settings).grids(self.up(), path)
         self._drawn = {revision: drawn}
-        return drawn[settings]
+        return drawn[key]
 
     def _grid_layer(self, settings: GridSettings | None) -> GridLayer:
-        layer = GridLayer(self._file.header, settings or GridSettings())
+        layer = GridLayer(self._file.header, settings := settings or GridSettings())
+        layer.bar(self.barred_objects(settings))
         with (file := self._fused).snapshot():
             layer.apply({each.key: layer.summarise(each) for each in file.surfaces()})
         return layer

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pvmap.mapping.layers.grid import Grid
 from pvmap.mapping.layers.objects.goals import with_goals
-from pvmap.mapping.layers.objects.records import Objects
+from pvmap.mapping.layers.objects.records import MapObject, Objects
 from pvmap.mapping.layers.rooms.finding import find_rooms
 from pvmap.mapping.layers.rooms.records import Room, Rooms
 from pvmap.mapping.layers.rooms.relations import with_relations
@@ -21,7 +21,7 @@ from pvmap.mapping.store import keyframe_kinds
 from pvmap.mapping.store.map_file import MapFile
 from pvmap.settings import GridSettings
 
-METHOD = 2  # raise this when grids, goals, rooms or relations change, so that they are found anew
+METHOD = 3  # raise this when grids, goals, rooms or relations change, so that they are found anew
 DERIVED = {"goal", "room", "on", "near"}  # the fields of an object that are kept here
 
 
@@ -38,13 +38,14 @@ class Scenes:
         file: MapFile,
         objects: Callable[[], Objects],
         grids: Callable[[GridSettings], list[Grid]],
+        barred: Callable[[GridSettings], frozenset[int]],
     ) -> None:
-        self._file, self._objects, self._grids = file, objects, grids
+        self._file, self._objects, self._grids, self._barred = file, objects, grids, barred
         self._latest: dict[str, Scene] = {}
 
     def of(self, settings: GridSettings) -> Scene:
         with self._file.snapshot():
-            basis = _basis(self._file, settings)
+            basis = _basis(self._file, settings, self._barred(settings))
             scene = self._latest.get(basis) or self._stored(basis) or self._derived(settings)
         self._latest = {basis: scene}
         return scene
@@ -62,9 +63,8 @@ class Scenes:
     def _stored(self, basis: str) -> Scene | None:
         if (stored := json.loads(self._file.metadata("scenes") or "{}").get(basis)) is None:
             return None
-        listed = self._objects().model_dump()
-        things = [t | stored["objects"].get(str(t["id"]), {}) for t in listed["objects"]]
-        objects = Objects.model_validate(listed | {"objects": things})
+        objects, derived = self._objects(), stored["objects"]
+        objects = objects.replaced(MapObject(**dict(t) | derived[str(t.id)]) for t in objects.all)
         return Scene(Rooms.model_validate(stored["rooms"]), objects)
 
     def _derived(self, settings: GridSettings) -> Scene:
@@ -80,18 +80,18 @@ class Scenes:
 
 
 def store_scenes(file: MapFile, by_settings: Mapping[GridSettings, Scene]) -> None:
-    """Stores the scene that the file has with each of these settings."""
+    """Stores the file's scene for each of these settings, which must keep out only of classes."""
     stored = {
         _basis(file, settings): {
             "rooms": rooms.model_dump(),
-            "objects": {thing.id: thing.model_dump(include=DERIVED) for thing in found.objects},
+            "objects": {thing.id: thing.model_dump(include=DERIVED) for thing in found.all},
         }
         for settings, (rooms, found) in by_settings.items()
     }
     file.put_metadata("scenes", json.dumps(stored).encode())
 
 
-def _basis(file: MapFile, settings: GridSettings) -> str:
+def _basis(file: MapFile, settings: GridSettings, barred: frozenset[int] = frozenset()) -> str:
     """Returns a key that changes with all that a scene depends on."""
     added_kinds = sorted(file.metadata_under(keyframe_kinds.PREFIX))
-    return f"{METHOD} {file.revision} {added_kinds} {settings.model_dump_json()}"
+    return f"{METHOD} {file.revision} {added_kinds} {sorted(barred)} {settings.model_dump_json()}"

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from pvmap.common.files import replacing
-from pvmap.errors import InputError
 from pvmap.export.point_files import write_ply
 from pvmap.export.preview import preview_of
 from pvmap.geometry.corrections import MAIN_PIECE
@@ -79,7 +78,7 @@ def _store_scenes(semantic_map: SemanticMap, stored: StoredMap, grid: GridSettin
         return
     by_settings = {}
     for settings in dict.fromkeys([GridSettings(), grid]):
-        with suppress(InputError):  # a wrong name to keep out of need not cost the other files
+        if None not in map(stored.classes.find_channel, settings.keepout_names):
             by_settings[settings] = stored.scenes.of(settings)
     store_scenes(semantic_map.file, by_settings)
     semantic_map.save()

@@ -111,6 +111,12 @@ PARAMETERS: dict[str, tuple[type[Strict], ...]] = {
     "keyframe_selector": (shared.KeyframeSettings, shared.SensorSettings),
     "segmenter": (shared.SegmenterSettings,),
     "cloud_labeller": (LidarSettings, shared.DeviceSettings),
-    "mapper": (shared.FileSettings, shared.MapSettings, shared.GridSettings, FrameSettings),
+    "mapper": (
+        shared.FileSettings,
+        shared.MapSettings,
+        shared.GridSettings,
+        shared.WordSettings,
+        FrameSettings,
+    ),
 }
 ALL_NAMES = {name for kinds in PARAMETERS.values() for kind in kinds for name in kind.model_fields}

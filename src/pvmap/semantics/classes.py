@@ -20,6 +20,14 @@ NYU40 = CONFIG / "classes" / "nyu40.csv"
 SUN_RGBD_CLASSES = 37  # SUN RGB-D uses the first 37 classes of NYU-40
 UNKNOWN = 0
 STRUCTURE = ("wall", "floor", "ceiling", "other structure")  # these do not form objects
+SYNONYMS = {
+    "couch": "sofa", "settee": "sofa", "fridge": "refrigerator", "tv": "television",
+    "rug": "floor mat", "mat": "floor mat", "cushion": "pillow", "cupboard": "cabinet",
+    "bookcase": "bookshelf", "shelf": "shelves", "nightstand": "night stand",
+    "bedside table": "night stand", "chest of drawers": "dresser", "worktop": "counter",
+    "countertop": "counter", "bath": "bathtub", "blind": "blinds", "people": "person",
+}  # fmt: skip
+MISSPELT = 0.8  # the share of letters that agree
 GOLDEN_RATIO = 0.618034
 
 
@@ -78,12 +86,23 @@ class ClassTable(BaseModel):
         return list(self.names.items()) == list(other.names.items())
 
     def channel_named(self, name: str) -> int:
-        """Returns the channel of a class, ignoring case, or raises InputError."""
-        names = [entry.name.casefold() for entry in self.classes]
-        if (wanted := name.strip().casefold()) not in names:
+        """Returns what `find_channel` does, but raises InputError if there is no such class."""
+        if (channel := self.find_channel(name)) is None:
             nearest = self.nearest_name(name)
             raise InputError(f"There is no class '{name.strip()}'; the nearest is '{nearest}'.")
-        return names.index(wanted)
+        return channel
+
+    def find_channel(self, name: str) -> int | None:
+        """Returns the channel of a class by its name in any case, its plural, or a synonym."""
+        names, wanted = [entry.name.casefold() for entry in self.classes], name.strip().casefold()
+        forms = [wanted, wanted.removesuffix("s"), wanted.removesuffix("es")]
+        forms += [SYNONYMS.get(form, "") for form in forms]
+        return next((names.index(form) for form in forms if form in names), None)
+
+    def is_misspelt(self, name: str) -> bool:
+        """Whether a name that is of no class is spelt nearly like one."""
+        names = _normalised(name), _normalised(self.nearest_name(name))
+        return difflib.SequenceMatcher(None, *names).ratio() >= MISSPELT
 
     def nearest_name(self, name: str) -> str:
         """Returns the class name that is spelt most like `name`."""

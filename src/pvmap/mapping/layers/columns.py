@@ -42,12 +42,14 @@ class Projector:
         names = [name.casefold() for name in header.classes.names.values()]
         self._is_floor, self._is_wall = np.isin(names, FLOOR_CLASSES), np.isin(names, WALL_CLASSES)
         self._is_barred = np.isin(range(len(names)), barred_channels)
+        self.barred_objects: frozenset[int] = frozenset()
 
     def __call__(self, surface: Surface) -> Columns:
         space = surface.space.reshape((SPACE_SIDE,) * 3).copy()
+        in_barred_object = np.isin(surface.voxels["object"], list(self.barred_objects))
         spans, layers = _project(
             surface.key, surface.voxels, space, self._is_floor, self._is_wall, self._is_barred,
-            self._voxel_size_m, self._resolution_m,
+            in_barred_object, self._voxel_size_m, self._resolution_m,
         )  # fmt: skip
         return Columns(spans, layers, space)
 
@@ -60,6 +62,7 @@ def _project(
     is_floor: np.ndarray,
     is_wall: np.ndarray,
     is_barred: np.ndarray,
+    in_barred_object: np.ndarray,
     voxel_size_m: float,
     resolution_m: float,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +74,9 @@ def _project(
         point[LOW], point[VOXELS], point[LEVEL] = z, 1, voxel.normal_z > FACING_UP
         point[FLOOR], point[WALL] = is_floor[voxel.channel], is_wall[voxel.channel]
         level_floor = point[LEVEL] * point[FLOOR]
-        if voxel.judged_confidence:
+        if in_barred_object[row]:
+            point[BARRED] = True
+        elif voxel.judged_confidence:
             point[BARRED] = is_barred[voxel.judged_channel]
         else:
             is_sure = voxel.object > 0 or voxel.confidence > CERTAIN // 2

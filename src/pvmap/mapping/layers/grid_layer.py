@@ -58,7 +58,8 @@ class GridLayer:
             "min_height_m": max(settings.min_height_m, size_m),
         }
         self._settings = settings.model_copy(update=coarse)
-        barred = header.classes.channels_named(settings.keepout_classes)
+        channels = map(header.classes.find_channel, settings.keepout_names)
+        barred = [channel for channel in channels if channel is not None]
         self._project = Projector(header, self._resolution_m, barred)
         has_floor = "floor" in map(str.casefold, header.classes.names.values())
         self._by_labels = settings.find_floor and has_floor
@@ -69,6 +70,14 @@ class GridLayer:
         self._content: Window | None = None  # around all that has been seen
         self._dirty: list[Window] = []
         self._backlog: set[Window] = set()  # tiles of changes that are too large to draw at once
+
+    def bar(self, ids: frozenset[int]) -> frozenset[int]:
+        """Adds these objects to the keep-out mask, in place of earlier ones.
+
+        Returns the ids for which that is a change. Their chunks must be summarised again.
+        """
+        before, self._project.barred_objects = self._project.barred_objects, ids
+        return before ^ ids
 
     def summarise(self, surface: Surface) -> Columns:
         return self._project(surface)

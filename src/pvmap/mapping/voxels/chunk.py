@@ -1,5 +1,7 @@
 """Chunks: cubes of 32 x 32 x 32 voxels, in which the map is stored and paged."""
 
+from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -189,3 +191,9 @@ def centres_of(key: Key, cells: np.ndarray, voxel_size_m: float) -> np.ndarray:
             within = cell >> (2 - axis) * SIDE_BITS & SIDE - 1
             centres[row, axis] = (within + SIDE * key[axis] + 0.5) * voxel_size_m
     return centres
+
+
+def keys_between(low: np.ndarray, high: np.ndarray) -> Iterator[Key]:
+    """Yields all keys from one corner to the opposite one."""
+    x, y, z = map(range, low.tolist(), (high + 1).tolist())
+    return product(x, y, z)

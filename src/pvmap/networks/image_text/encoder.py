@@ -3,14 +3,19 @@
 import hashlib
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from backports.zstd import ZstdError
 from safetensors import safe_open
 from tokenizers import Tokenizer
 
+from pvmap.common.files import replacing
+from pvmap.common.packing import pack, unpack
+from pvmap.common.paths import CACHE
 from pvmap.errors import InputError
 from pvmap.networks.devices import usable_cores
 from pvmap.networks.hub import from_hub
@@ -20,6 +25,7 @@ REPOSITORY, REVISION = "google/siglip2-base-patch16-224", "75de2d55ec2d0b4efc50b
 SHA256 = "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b"
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 TOKEN_TABLE = "text_model.embeddings.token_embedding.weight"
+PROMPT = "a photo of a {}."
 TOKENS = 64  # it was trained on lower-case text that is padded to this length
 
 logger = logging.getLogger(__name__)
@@ -33,12 +39,22 @@ class ImageTextEncoder:
 
     def embed_picture(self, rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """Returns unit vectors for a whole picture and for its masked patches, on one thread."""
-        return _unit(self._image_encoder.run(None, {"rgb": rgb[None], "mask": mask})[0])
+        return unit(self._image_encoder.run(None, {"rgb": rgb[None], "mask": mask})[0])
 
     def embed_phrases(self, phrases: Sequence[str]) -> np.ndarray:
-        """Returns a unit vector for each phrase."""
-        feeds = ({"vectors": self._token_vectors(phrase)} for phrase in phrases)
-        return _unit(np.vstack([self._text_encoder.run(None, feed)[0] for feed in feeds]))
+        """Returns a unit vector for each phrase that names or describes a thing."""
+        feeds = ({"vectors": self._token_vectors(PROMPT.format(phrase))} for phrase in phrases)
+        return unit(np.vstack([self._text_encoder.run(None, feed)[0] for feed in feeds]))
+
+    def cached_phrases(self, phrases: Sequence[str]) -> np.ndarray:
+        """Returns what `embed_phrases` does, for a long list that is asked for in every run."""
+        key = hashlib.sha256("\n".join([SHA256, PROMPT, *phrases]).encode()).hexdigest()[:16]
+        with suppress(OSError, ZstdError):
+            return unpack((CACHE / f"phrases-{key}").read_bytes())["vectors"]
+        vectors = self.embed_phrases(phrases)
+        with suppress(OSError), replacing(CACHE / f"phrases-{key}") as unfinished:
+            unfinished.write_bytes(pack(vectors=vectors))
+        return vectors
 
     def load_image_encoder(self) -> None:
         """Loads it now, so that several threads can then embed pictures."""
@@ -96,5 +112,6 @@ class ImageTextEncoder:
             return np.vstack([table[id : id + 1] for id in ids])[None]
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scales the vectors along the last axis to length 1."""
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)

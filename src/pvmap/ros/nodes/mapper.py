@@ -27,17 +27,19 @@ from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED, MappedFrames
 from pvmap.mapping.store.session import Session
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.voxels.chunk import Key
+from pvmap.mapping.words.lexicon import Lexicon
 from pvmap.pipeline.mapper import Mapper
 from pvmap.recordings.messages import decode_camera, decode_pose, decode_stamp
 from pvmap.ros import corrections, keyframe_extras, labelled_points, messages, topics
 from pvmap.ros.base.inputs import Input
 from pvmap.ros.base.node import StageNode, run
 from pvmap.ros.parameters import FrameSettings
+from pvmap.ros.publishers.barred_objects import BarredObjects
 from pvmap.ros.publishers.map_topics import MapTopics
 from pvmap.ros.publishers.map_updates import MapUpdates
 from pvmap.semantics.classes import ClassTable
 from pvmap.semantics.labelled_frame import LabelledFrame
-from pvmap.settings import FileSettings, GridSettings, MapSettings
+from pvmap.settings import FileSettings, GridSettings, MapSettings, WordSettings
 
 TICK_S, WORK_S = 0.05, 0.025  # so a keyframe never waits long behind a correction
 NEXT_KEYFRAME_S = 0.6  # within which one is likely to follow the last
@@ -56,6 +58,8 @@ class MapperNode(StageNode):
         out = Path(file.out or dated_folder()).resolve()
         self._folder = MapFolder(out, file.overwrite, file.resume)
         self._grid = self.declare_settings(GridSettings)
+        self._words = self.declare_settings(WordSettings)
+        self._barred: BarredObjects | None = None
         self._frame = self.declare_settings(FrameSettings).map_frame
         self._topics = MapTopics(self, self._grid, self._frame)
         self._updates_publisher = self.advertise(topics.MAP_UPDATES)
@@ -95,11 +99,13 @@ class MapperNode(StageNode):
     def warning(self) -> str:
         if self._request and 0 < self._asked_since_s < time.monotonic() - PATIENCE_S:
             return "Poses come, but no keyframe. Check the selector's and segmenter's diagnostics."
-        return self._correction_problem or super().warning() or self._topics.grids.problem
+        of_grid = self._topics.grids.problem or (self._barred.problem if self._barred else "")
+        return self._correction_problem or super().warning() or of_grid
 
     def finish(self) -> None:
         """Completes and commits the map, since being stopped is a mapper's normal end."""
         if (mapper := self._mapper) and not mapper.map.read_only:
+            self._stop_embedding()
             self._fuse_waiting(at_most=0)
             self._correct(mapper)
             mapper.finish()
@@ -107,6 +113,7 @@ class MapperNode(StageNode):
             self._folder.commit()
 
     def close(self) -> None:
+        self._stop_embedding()
         self._topics.close()
         self._held.close()
 
@@ -138,7 +145,6 @@ class MapperNode(StageNode):
             self.subscribe(topics.POSE, self._on_pose, optional=True)
 
     def _open(self, classes: ClassTable) -> Mapper:
-        classes.channels_named(self._grid.keepout_classes)  # a wrong name stops the node
         read_only, publish = self._file.localise_only, self._refresh
         self._mapper = Mapper(
             self._folder, classes, self._settings, self.meter, publish, read_only, self._grid
@@ -148,12 +154,22 @@ class MapperNode(StageNode):
         return self._mapper
 
     def _begin(self, mapper: Mapper) -> None:
+        if self._words.taught_from:
+            with StoredMap(self._words.taught_from) as other:
+                Lexicon(mapper.map.file).take_over(other.lexicon)
+        self._stop_embedding()
+        self._barred = BarredObjects(mapper.map, self._grid, self._words)  # refuses a misspelt name
         self._updates = MapUpdates(self._updates_publisher, mapper.map, self._frame)
         self._topics.begin(mapper.map)
         self._mapped_frames = MappedFrames(mapper.map.file, self._recording)
         self._unmarked_ns.clear()
         if not mapper.map.read_only:
             self._renew_request()
+
+    def _stop_embedding(self) -> None:
+        """Ends the process that writes embeddings, as must be done before the file is moved."""
+        if self._barred:
+            self._barred.stop()
 
     def _refresh(self, keys: list[Key]) -> None:
         self._updates.refresh(keys)
@@ -308,6 +324,9 @@ class MapperNode(StageNode):
             return
         self._correct(mapper)
         mapper.follow_corrections(WORK_S)
+        if self._barred:
+            self._barred.update()
+            self._topics.grids.keep_out_of(self._barred.ids)
         self._topics.update(WORK_S)
         self._updates.resend_next_part()
         # Saving would hold up a keyframe, so its time is just after one, or in a pause.
@@ -326,11 +345,13 @@ class MapperNode(StageNode):
 
     def _on_save(self) -> str:
         mapper = self._existing(to_change=True)
+        self._stop_embedding()
         mapper.save_and_commit()
         return f"Saved {len(mapper.map)} voxels in {self._folder.work}."
 
     def _on_reset(self) -> str:
         mapper = self._existing(to_change=True)
+        self._stop_embedding()
         self._waiting.clear()
         self._interrupted = None
         try:

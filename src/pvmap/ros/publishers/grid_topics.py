@@ -11,6 +11,7 @@ from pvmap.mapping.layers.grid import UNKNOWN, Grid
 from pvmap.mapping.layers.grid_layer import GridLayer, storey_under
 from pvmap.mapping.layers.storeys import NoGridError
 from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.voxels.chunk import SIDE, keys_between
 from pvmap.ros import messages, topics
 from pvmap.ros.base.node import StageNode
 from pvmap.settings import GridSettings
@@ -39,6 +40,12 @@ class GridTopics:
         """The grids as they were last published, from the lowest storey."""
         each = [grid for storey, grid in self._shown.items() if storey != ROBOTS]
         return each or list(self._shown.values())
+
+    def keep_out_of(self, ids: frozenset[int]) -> None:
+        """Puts these objects in the keep-out mask, in place of earlier ones."""
+        changed, side_m = self._layer.bar(ids), SIDE * self._map.settings.voxel_size_m
+        for thing in (thing for thing in self._map.objects.all if changed and thing.id in changed):
+            self.follower.notify(keys_between(*(thing.corners // side_m).astype(int)), ())
 
     def locate(self, position: np.ndarray) -> None:
         """Notes where the robot is in the map, if its keyframes do not tell that."""

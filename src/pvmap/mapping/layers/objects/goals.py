@@ -33,10 +33,10 @@ def with_goals(
     """
     goals: dict[int, Point | None] = {}
     for storey in range(len(grids) if viewpoints else 0):
-        if things := [t for t in objects.objects if _storey_of(t.box.centre, grids) == storey]:
+        if things := [t for t in objects.all if _storey_of(t.box.centre, grids) == storey]:
             area = DrivableArea.of_storey(storey, grids, viewpoints.positions, radius_m)
             goals |= _goals(things, area, viewpoints, radius_m)
-    return objects.having(goals)
+    return objects.having("goal", goals)
 
 
 def path_lengths_m(

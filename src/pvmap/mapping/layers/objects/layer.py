@@ -8,7 +8,7 @@ import numpy as np
 from pvmap.common.packing import pack, unpack
 from pvmap.mapping.layers.instances.priors import Priors
 from pvmap.mapping.layers.instances.views import View
-from pvmap.mapping.layers.objects.candidates import Candidates
+from pvmap.mapping.layers.objects.records import Objects
 from pvmap.mapping.layers.objects.search import Findings, Search
 from pvmap.mapping.store.keyframe import Keyframe
 from pvmap.mapping.store.map_file import MapFile
@@ -23,9 +23,7 @@ class ObjectLayer:
     """Collects the chunks that have changed, and hands them out as searches of a bounded size."""
 
     def __init__(self, file: MapFile) -> None:
-        self.objects = self._saved = Candidates.model_validate_json(
-            file.metadata("objects") or "{}"
-        )
+        self.objects = self._saved = Objects.model_validate_json(file.metadata("objects") or "{}")
         self._is_plane = Priors.of(file.header.classes).is_plane
         packed = file.metadata("unsearched")  # format 1 has none, and its objects are only blobs
         keys = map(tuple, unpack(packed)["keys"].tolist()) if packed else file.chunk_sizes()

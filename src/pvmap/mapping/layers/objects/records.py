@@ -1,7 +1,7 @@
 """Objects as they are stored, published and exported."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, Literal, Self
 
@@ -60,6 +60,7 @@ class MapObject(BaseModel):
     room: int | None = None  # the id of the room that it is in
     on: int | None = None  # the id of the object that it stands on
     near: tuple[int, ...] = ()  # the ids of the objects next to it
+    taught: tuple[str, ...] = ()  # the taught names that fit it
 
     @model_validator(mode="before")
     @classmethod
@@ -90,20 +91,38 @@ class Objects(BaseModel):
     version: Literal[1] = 1
     next_id: int = 1  # an id is never reused
     objects: tuple[MapObject, ...] = ()
+    unlisted: tuple[MapObject, ...] = ()  # of doubtful class, so only words and examples find them
 
-    def having(self, goals: Mapping[int, Point | None]) -> "Objects":
-        """Returns a copy in which the objects have these goals, by id, and no others."""
-        things = (thing.model_copy(update={"goal": goals.get(thing.id)}) for thing in self.objects)
-        return self.model_copy(update={"objects": tuple(things)})
+    @property
+    def all(self) -> tuple[MapObject, ...]:
+        return self.objects + self.unlisted
 
-    def moved(self, moves: dict[int, Pose]) -> "Objects":
+    @classmethod
+    def of(cls, things: Iterable[MapObject], listed: Container[int], next_id: int) -> Self:
+        ordered = sorted(things, key=lambda thing: thing.id)
+        return cls(
+            next_id=next_id,
+            objects=tuple(thing for thing in ordered if thing.id in listed),
+            unlisted=tuple(thing for thing in ordered if thing.id not in listed),
+        )
+
+    def replaced(self, things: Iterable[MapObject]) -> Self:
+        """Returns a copy with these in place of `all`, in the same order."""
+        new, count = tuple(things), len(self.objects)
+        return self.model_copy(update={"objects": new[:count], "unlisted": new[count:]})
+
+    def having(self, field: str, values: Mapping[int, Any], default: Any = None) -> Self:
+        """Returns a copy in which the objects have these values of a field, by id."""
+        return self.replaced(
+            thing.model_copy(update={field: values.get(thing.id, default)}) for thing in self.all
+        )
+
+    def moved(self, moves: dict[int, Pose]) -> Self:
         """Returns a copy in which each object has moved with its keyframe, or the next one kept."""
-        ids = sorted(moves)
-        if not ids:
+        if not (ids := sorted(moves)):
             return self.model_copy()
-        keyframes = (ids[min(bisect_left(ids, t.keyframe), len(ids) - 1)] for t in self.objects)
-        moved = (t.moved(moves[id]) for t, id in zip(self.objects, keyframes, strict=True))
-        return self.model_copy(update={"objects": tuple(moved)})
+        rows = (min(bisect_left(ids, thing.keyframe), len(ids) - 1) for thing in self.all)
+        return self.replaced(t.moved(moves[ids[r]]) for t, r in zip(self.all, rows, strict=True))
 
 
 def rounded(values: Sequence[float] | np.ndarray) -> Point:

@@ -1,9 +1,7 @@
 """Finds the objects anew around some changed chunks, in a saved map."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +9,11 @@ import numpy as np
 from pvmap.mapping.layers.instances.segmentation import Area, Segmentation
 from pvmap.mapping.layers.instances.views import View
 from pvmap.mapping.layers.objects.association import predecessors, succeeding
-from pvmap.mapping.layers.objects.candidates import Candidates
 from pvmap.mapping.layers.objects.describing import describe
-from pvmap.mapping.layers.objects.records import MapObject
+from pvmap.mapping.layers.objects.records import MapObject, Objects
 from pvmap.mapping.store.keyframe import Keyframe
 from pvmap.mapping.store.map_file import MapFile
-from pvmap.mapping.voxels.chunk import CERTAIN, SIDE, VOXEL, Key, cells_of
+from pvmap.mapping.voxels.chunk import CERTAIN, SIDE, VOXEL, Key, cells_of, keys_between
 
 CONTEXT_M = 0.5  # around the changed chunks
 JUDGED_FIELDS = ("object", "judged_channel", "judged_confidence")
@@ -26,7 +23,7 @@ JUDGED = np.dtype([("cell", "u2"), *((name, VOXEL[name]) for name in JUDGED_FIEL
 class Findings(NamedTuple):
     """All objects of the map after a search, and by chunk the JUDGED voxels that it changes."""
 
-    objects: Candidates
+    objects: Objects
     voxels: dict[Key, np.ndarray]
 
 
@@ -35,7 +32,7 @@ class Search:
     """One search. It reads only the file and its own fields, and so can run on any thread."""
 
     changed: frozenset[Key]
-    before: Candidates
+    before: Objects
     keyframes: list[Keyframe]  # those that are fused, at the poses at which they are
     up: np.ndarray
     views: dict[int, View] = field(default_factory=dict)  # by keyframe; it adds those that it reads
@@ -48,7 +45,7 @@ class Search:
         things = [thing for thing in self.before.all if thing.id not in old_ids]
         listed = {thing.id for thing in self.before.objects} - old_ids
         if not (area := Area.read(file, keys, [thing.id for thing in things])):
-            return Findings(Candidates.of(things, listed, next_id), {})
+            return Findings(Objects.of(things, listed, next_id), {})
         found = Segmentation.of(area, header, self.keyframes, self.up, partial(self._view, file))
         fresh = list(describe(found, header.classes))
 
@@ -67,19 +64,19 @@ class Search:
             ids[rows], is_due[rows] = things[-1].id, True
             if is_listed:
                 listed.add(things[-1].id)
-        return Findings(Candidates.of(things, listed, next_id), _changes(found, ids, is_due))
+        return Findings(Objects.of(things, listed, next_id), _changes(found, ids, is_due))
 
     def _reach(self, side_m: float) -> tuple[set[Key], list[MapObject]]:
         """Returns the chunks to read, and the objects to redo, which those hold whole."""
         ring, changed = int(np.ceil(CONTEXT_M / side_m)), np.array(list(self.changed))
-        near = {key for each in changed for key in _between(each - ring, each + ring)}
+        near = {key for each in changed for key in keys_between(each - ring, each + ring)}
         low, high = changed.min(axis=0) - ring, changed.max(axis=0) + ring
         things = self.before.all
         centres, sizes = np.reshape([(t.centre, t.size) for t in things], (-1, 2, 3)).swapaxes(0, 1)
         lows, highs = (np.array([centres - sizes / 2, centres + sizes / 2]) // side_m).astype(int)
         keys, old = set(near), []
         for row in np.flatnonzero(((lows <= high) & (highs >= low)).all(axis=1)):
-            if near & (ours := set(_between(lows[row], highs[row]))):
+            if near & (ours := set(keys_between(lows[row], highs[row]))):
                 keys |= ours
                 old.append(things[row])
         return keys, old
@@ -88,11 +85,6 @@ class Search:
         if id not in self.views:
             self.views[id] = View.of(file.observation(id))
         return self.views[id]
-
-
-def _between(low: np.ndarray, high: np.ndarray) -> Iterator[Key]:
-    x, y, z = map(range, low.tolist(), (high + 1).tolist())
-    return product(x, y, z)
 
 
 def _changes(found: Segmentation, ids: np.ndarray, is_due: np.ndarray) -> dict[Key, np.ndarray]:

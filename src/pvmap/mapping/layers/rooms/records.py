@@ -1,6 +1,6 @@
 """Rooms and the scene graph, as they are stored, published and exported."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Literal
 
 import cv2
@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from pvmap.mapping.layers.grid import storey_of
-from pvmap.mapping.layers.objects.records import MapObject, Point
+from pvmap.mapping.layers.objects.records import MapObject, Objects, Point
 
 Polygon = tuple[tuple[float, float], ...]
 BEYOND_M = 0.6  # so far outside every outline, a point still belongs to the nearest room
@@ -90,10 +90,11 @@ class SceneGraph(Rooms):
     """The storeys, rooms and objects of a map, and the relations between them."""
 
     objects: tuple[MapObject, ...] = ()
+    unlisted: tuple[MapObject, ...] = ()
     relations: tuple[Relation, ...] = ()
 
     @classmethod
-    def of(cls, found: Rooms, things: Sequence[MapObject]) -> "SceneGraph":
+    def of(cls, found: Rooms, objects: Objects) -> "SceneGraph":
         """Lists as relations what the fields of rooms and objects say, mutual ones only once."""
         edges: list[tuple[str, str, str]] = []
 
@@ -103,9 +104,10 @@ class SceneGraph(Rooms):
         for room in found.rooms:
             add(f"room/{room.id}", "in", "storey", [room.storey])
             add(f"room/{room.id}", "leads to", "room", (i for i in room.neighbours if i > room.id))
-        for thing in things:
+        for thing in objects.all:
             add(f"object/{thing.id}", "in", "room", [thing.room])
             add(f"object/{thing.id}", "on", "object", [thing.on])
             add(f"object/{thing.id}", "near", "object", (id for id in thing.near if id > thing.id))
         relations = [dict(zip(Relation.model_fields, edge, strict=True)) for edge in edges]
-        return cls.model_validate({**dict(found), "objects": things, "relations": relations})
+        things = {"objects": objects.objects, "unlisted": objects.unlisted}
+        return cls.model_validate({**dict(found), **things, "relations": relations})

@@ -26,7 +26,7 @@ MAT = "floor mat"
 
 def with_relations(objects: Objects, rooms: Rooms, views: Views) -> Objects:
     """Returns the objects with their `room`, `on` and `near`."""
-    if not (things := objects.objects):
+    if not (things := objects.all):
         return objects
     places = rooms.at(views.fronts(things)) if rooms.rooms and views else [None] * len(things)
     pairs, offsets, gaps_m = _close_pairs(things)
@@ -46,7 +46,7 @@ def with_relations(objects: Objects, rooms: Rooms, views: Views) -> Objects:
         )
         for row, (thing, room) in enumerate(zip(things, places, strict=True))
     )
-    return objects.model_copy(update={"objects": tuple(related)})
+    return objects.replaced(related)
 
 
 def _close_pairs(things: Sequence[MapObject]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,0 +1,71 @@
+"""Prints the answers of `pvmap query` for people, from the same records as its JSON."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pvmap.cli.terminal import print_classes, print_table, printable, stdout
+
+SHOWN_CLASSES = 5
+OCCUPANCY = {
+    "free": "That point is free.",
+    "occupied": "That point is occupied.",
+    "unknown": "That point is unknown: the camera has not seen it.",
+}
+
+
+def print_answer(answer: dict[str, Any]) -> None:
+    if "occupancy" in answer:
+        stdout.print(OCCUPANCY[answer["occupancy"]])
+    if voxel := answer.get("voxel"):
+        stdout.print(f"{voxel['name']} at {_metres(voxel['centre'])}")
+        top_k = list(voxel["probabilities"].items())[:SHOWN_CLASSES]
+        print_table(("class", "probability"), ((name, f"{p:.3f}") for name, p in top_k))
+    elif things := answer.get("objects"):
+        _print_rows([_object_row(thing) for thing in things])
+    elif rooms := answer.get("rooms"):
+        _print_rows([_room_row(room) for room in rooms])
+    elif "unreachable" in answer:
+        stdout.print(f"No path leads to such an object. The map has {answer['unreachable']}.")
+    elif "text" in answer:
+        stdout.print("Nothing in the map fits those words.")
+    elif "objects" in answer or "rooms" in answer:
+        stdout.print("No such object." if "objects" in answer else "No room has been found.")
+    if "distance_m" in answer:
+        how = " to drive" * (answer["by"] == "path")
+        stdout.print(f"{answer['distance_m']:.2f} m{how} from {_metres(answer['from'])}")
+    print_classes(answer.get("classes", {}))
+
+
+def _print_rows(rows: list[dict[str, str]]) -> None:
+    """Prints a table without the columns that are empty throughout."""
+    header = [name for name in rows[0] if any(row[name] for row in rows)]
+    print_table(header, ([printable(row[name]) for name in header] for row in rows), wrap=False)
+
+
+def _object_row(thing: dict[str, Any]) -> dict[str, str]:
+    return {
+        "class": thing["name"],
+        "id": str(thing["id"]),
+        "centre": _metres(thing["centre"]),
+        "size": _metres(thing["box"]["size"]),
+        "confidence": f"{thing['confidence']:.2f}",
+        "goal (x y yaw)": _metres(thing["goal"]),
+        "room": str(thing["room"] or ""),
+        "score": f"{thing['score']:.2f}" if "score" in thing else "",
+        "taught": ", ".join(thing["taught"]),
+    }
+
+
+def _room_row(room: dict[str, Any]) -> dict[str, str]:
+    return {
+        "room": room["name"],
+        "id": str(room["id"]),
+        "storey": str(room["storey"]),
+        "area": f"{room['area_m2']:.1f} m²",
+        "goal (x y yaw)": _metres(room["goal"]),
+        "leads to": " ".join(map(str, room["neighbours"])),
+    }
+
+
+def _metres(point: Sequence[float] | None) -> str:
+    return " ".join(f"{value:.2f}" for value in point) if point else "none"
