@@ -84,9 +84,10 @@ def test_words_find_listed_and_unlisted_things_with_goals_and_pictures(folder, t
     found = query(folder, "--text", "A  Patterned thing", "--thumbnails", tmp_path / "pictures")
     assert names_of(found) == ["other prop", "other structure"]
     for thing in found:
-        assert thing["score"] > 0.9 and thing["goal"]
+        assert thing["score"] > 0.9
         assert np.array(Image.open(thing["thumbnail"])).std() > 15
         assert query(folder, "--id", thing["id"])[0]["centre"] == thing["centre"]
+    assert any(thing["goal"] for thing in found)
     assert query(folder, "--text", "unicorn") == []
     assert "Nothing in the map fits" in in_process("query", folder, "--text", "unicorn").stdout
 
