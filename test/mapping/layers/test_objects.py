@@ -76,6 +76,15 @@ def test_chairs_that_touch_and_stand_under_a_table_are_one_object_each(dining_ro
     assert len(named(dining_room, "table")) == 1
 
 
+@pytest.mark.parametrize("voxel_size_m", [0.025, 0.05])
+def test_a_speck_of_wrong_labels_above_a_chair_hides_no_chair_and_makes_none(voxel_size_m):
+    scene = [*ROOM, *chair(1.7, 0, -1), box((1.85, 2), (-0.06, 0.06), (1.25, 1.35), CHAIR)]
+    path = [camera_pose(0, y, 1.4, -20 * y, 20) for y in (-1, 0, 1)]
+    with found_in(seen_from(scene, path), voxel_size_m=voxel_size_m) as semantic_map:
+        (only,) = named(semantic_map, "chair")
+    assert only.centre[:2] == pytest.approx((1.7, 0), abs=0.1) and only.size[2] > 0.7
+
+
 def test_each_prop_is_an_object_and_its_voxels_know_it(dining_room):
     voxels, props = voxels_of(dining_room), named(dining_room, "other prop")
     assert sorted(prop.centre[1] for prop in props) == pytest.approx([-0.2, 0.1], abs=0.05)

@@ -10,8 +10,8 @@ from pvmap.mapping.layers.instances.graphs import members_of
 BACK_M = 0.25  # how far down from a chair's top its back surely reaches
 REACH_M = 0.6  # of a chair from its back, in plan
 MOSTLY_IN_PLAN = np.array([1, 1, 0.3])  # a scale for distances that still keeps storeys apart
-LINK_M = 0.12  # between the points of one back
-MIN_BACK_M, MIN_BACK_M2, MAX_BACK_M = 0.2, 0.02, 0.6
+LINK_M = 0.15  # between the points of one back
+MIN_BACK_M, MIN_BACK_M2, MAX_BACK_M = 0.2, 0.04, 0.6
 SAME_CHAIR_M = 0.25  # between the middles of two pieces of one back
 MIN_WIDTH_M, USUAL_WIDTH_M, ARMCHAIR_M = 0.35, 0.47, (0.72, 0.9)
 BAND_M = 0.2  # the height of the slices whose shapes are taken apart
@@ -46,16 +46,19 @@ def chairs_of(points: np.ndarray, areas_m2: np.ndarray) -> np.ndarray:
 def _backs(points: np.ndarray, areas_m2: np.ndarray) -> list[np.ndarray]:
     """Returns the points of each back, or row of backs: those near the highest around them."""
     a, b = KDTree(points * MOSTLY_IN_PLAN).query_pairs(REACH_M, output_type="ndarray").T
-    tops = points[:, 2].copy()
-    np.maximum.at(tops, a, points[b, 2])
-    np.maximum.at(tops, b, points[a, 2])
-    high = np.flatnonzero(points[:, 2] > tops - BACK_M)
-    return [
-        back
-        for back in (high[each] for each in _clusters(points[high], LINK_M))
-        if areas_m2[back].sum() >= MIN_BACK_M2
-        and np.ptp(points[back, :2] @ _axes(points[back])[:, 1]) >= MIN_BACK_M
-    ]
+    heights_m = points[:, 2].copy()
+    for _ in range(2):
+        tops = heights_m.copy()
+        np.maximum.at(tops, a, heights_m[b])
+        np.maximum.at(tops, b, heights_m[a])
+        high, backs = np.flatnonzero(heights_m > tops - BACK_M), []
+        for back in (high[each] for each in _clusters(points[high], LINK_M) if len(each)):
+            is_large = areas_m2[back].sum() >= MIN_BACK_M2
+            if is_large and np.ptp(points[back, :2] @ _axes(points[back])[:, 1]) >= MIN_BACK_M:
+                backs.append(back)
+            else:  # a speck of wrong labels, which must not hide a back below it
+                heights_m[back] = -np.inf
+    return backs
 
 
 def _middles(

@@ -10,12 +10,12 @@ from pvmap.mapping.layers.instances.chairs import MOSTLY_IN_PLAN, chairs_of
 from pvmap.mapping.layers.instances.judging import judge
 from pvmap.mapping.layers.instances.priors import Priors
 from pvmap.mapping.layers.instances.regions import AGREEMENT, CONCAVITY, CONTACT, Regions
-from pvmap.mapping.layers.instances.supervoxels import Supervoxels
+from pvmap.mapping.layers.instances.supervoxels import SUPERVOXEL_M, Supervoxels
 from pvmap.mapping.layers.instances.views import Sightings
 
 # Bleeding: which supervoxels of a plane are asked, and how many must find one flush with them.
-PLANE_M, PLANE_SAMPLES, PLANE_VOXELS, PLANE_PROBABILITY = 0.35, 8, 6, 0.6
-FLUSH_M, FLUSH_COSINE, FLUSH_SHARE = 0.03, 0.8, 0.25
+PLANE_M, PLANE_SAMPLES, PLANE_M2, PLANE_PROBABILITY = 0.35, 8, 0.0035, 0.6
+FLUSH_VOXELS, FLUSH_COSINE, FLUSH_SHARE = 1.2, 0.8, 0.25
 # Parts: the weights of what speaks for and against two regions being one, and the sum it takes.
 AS_WHOLES, AT_BORDER, LIKENESS, SMALLNESS = 0.45, 0.3, 0.25, 0.3
 CONCAVE, LOOSE_CONTACT = 0.25, 0.3
@@ -48,7 +48,9 @@ def _without_bleeding(apart: Regions, graph: Supervoxels, priors: Priors) -> Reg
 
     That happens behind a chair's slats, and around its legs.
     """
-    is_plane = priors.is_structure[apart.likeliest] & (graph.sizes >= PLANE_VOXELS)
+    is_plane = priors.is_structure[apart.likeliest] & (
+        graph.sizes * graph.voxel_size_m**2 > PLANE_M2
+    )
     planes = np.flatnonzero(is_plane & (apart.probabilities.max(axis=1) > PLANE_PROBABILITY))
     ours = np.flatnonzero(priors.stands_out[apart.likeliest])
     if not len(planes):
@@ -57,7 +59,7 @@ def _without_bleeding(apart: Regions, graph: Supervoxels, priors: Priors) -> Reg
     distances_m, rows = tree.query(centres[ours], PLANE_SAMPLES, distance_upper_bound=PLANE_M)
     near = planes[rows.clip(max=len(planes) - 1)]
     offsets_m = np.einsum("ijk,ijk->ij", centres[ours, None] - centres[near], normals[near])
-    is_flush = np.isfinite(distances_m) & (np.abs(offsets_m) < FLUSH_M)
+    is_flush = np.isfinite(distances_m) & (np.abs(offsets_m) < FLUSH_VOXELS * graph.voxel_size_m)
     is_flush &= np.einsum("ik,ijk->ij", normals[ours], normals[near]) > FLUSH_COSINE
     hosts, shares = near[np.arange(len(ours)), is_flush.argmax(axis=1)], is_flush.mean(axis=1)
 
@@ -137,7 +139,8 @@ def _with_chairs_apart(regions: Regions, graph: Supervoxels, priors: Priors) -> 
     """Returns each supervoxel's region, with those of the class chair divided anew."""
     groups = regions.of_supervoxels.copy()
     names = priors.names[(regions.probabilities * priors.weights).argmax(axis=1)]
-    if len(ours := np.flatnonzero((names == "chair")[groups])):
+    ours = np.flatnonzero((names == "chair")[groups])
+    if len(ours) and graph.voxel_size_m <= SUPERVOXEL_M:  # larger voxels show no backs
         chairs = chairs_of(graph.centres[ours], graph.sizes[ours] * graph.voxel_size_m**2)
         alone = chairs.max() + 1 + np.arange(len(ours))
         groups[ours] = len(regions) + np.where(chairs >= 0, chairs, alone)

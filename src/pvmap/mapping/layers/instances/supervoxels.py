@@ -45,7 +45,7 @@ class Supervoxels:
         order = np.argsort(keys := cube_keys(centres, voxel_size_m), kind="stable")
         touching = order[_neighbours(keys[order])]
         normals = np.column_stack([records[f"normal_{axis}"] for axis in "xyz"]) / np.float32(UNIT)
-        cubes = cube_keys(centres, voxel_size_m * max(round(SUPERVOXEL_M / voxel_size_m), 2))
+        cubes = cube_keys(centres, voxel_size_m * max(round(SUPERVOXEL_M / voxel_size_m), 1))
         of_voxels = components(_grouped(touching, cubes, records["channel"].copy(), normals))
         views = np.maximum(records["weight"] / np.float32(NEW_VIEW_WEIGHT), DOUBTFUL_VIEWS)
         pool = pooling(of_voxels)
