@@ -33,7 +33,7 @@ from pvmap.pipeline.words import Words
 from pvmap.semantics.classes import nyu40
 from pvmap.training.datasets import open_dataset
 
-NAMES, EXAMPLES, MIN_PIXELS, MEAN_FRAMES = 40, 3, 1500, 60
+NAMES, EXAMPLES, MIN_PIXELS, MEAN_FRAMES = 40, 3, 1500, 25
 LEFT_OUT = {
     "air duct", "air vent", "banister", "board", "column", "headboard", "light", "mantel", "mask",
     "pipe", "stand", "towel rod", "unknown",
