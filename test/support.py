@@ -87,3 +87,11 @@ def same_labels_nearby(ours, theirs, within_m):
         for vertices in (read_vertices(ours), read_vertices(theirs))
     )
     return np.mean(KDTree(theirs).query(ours, p=np.inf)[0] <= 1.001 * within_m)
+
+
+def assert_same_cloud(folder, other):
+    """Objects are searched for at other moments, so their ids and a few verdicts may differ."""
+    ours, theirs = (read_vertices(each / "map.ply") for each in (folder, other))
+    for field in "x", "y", "z", "red", "green", "blue", "label":
+        assert (ours[field] == theirs[field]).all()
+    assert (ours["confidence"] == theirs["confidence"]).mean() > 0.99

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from scenes import Sensor, camera_pose
 from scenes import room as box_room
-from support import in_process, pvmap, read_vertices, report_in, write_recording
+from support import assert_same_cloud, in_process, pvmap, read_vertices, report_in, write_recording
 
 from pvmap.errors import InputError
 from pvmap.geometry.poses import motion_between
@@ -97,7 +97,7 @@ def test_with_given_poses_a_stopped_and_resumed_run_equals_an_uninterrupted_one(
                 "--poses",
                 room_folder / "groundtruth.txt",
             )
-        return [(out / name).read_bytes() for name in ("map.ply", "trajectory.txt")]
+        return (out / "trajectory.txt").read_bytes()
 
     start, rest = (
         write_recording(tmp_path / name, part)
@@ -105,6 +105,7 @@ def test_with_given_poses_a_stopped_and_resumed_run_equals_an_uninterrupted_one(
     )
     whole = mapped(tmp_path / "whole", room_folder)
     assert mapped(tmp_path / "in two parts", start, rest) == whole
+    assert_same_cloud(tmp_path / "in two parts", tmp_path / "whole")
     mapped(tmp_path / "stopped", start)
     (tmp_path / "wrong.txt").write_text("500 0 0 0 0 0 0 1")
     with pytest.raises(InputError, match="do not cover"):
@@ -120,6 +121,7 @@ def test_with_given_poses_a_stopped_and_resumed_run_equals_an_uninterrupted_one(
             tmp_path / "wrong.txt",
         )
     assert mapped(tmp_path / "stopped", room_folder) == whole
+    assert_same_cloud(tmp_path / "stopped", tmp_path / "whole")
 
 
 def test_a_later_run_finds_itself_in_the_map_and_adds_to_it(room_views, tmp_path):

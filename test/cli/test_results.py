@@ -7,7 +7,15 @@ import numpy as np
 import pytest
 from mapping.maps import mapped, seen_from
 from scenes import Sensor, camera_pose, room
-from support import files_in, in_process, pvmap, read_vertices, report_in, write_recording
+from support import (
+    assert_same_cloud,
+    files_in,
+    in_process,
+    pvmap,
+    read_vertices,
+    report_in,
+    write_recording,
+)
 
 from pvmap.errors import InputError
 from pvmap.io.images import write_image
@@ -87,14 +95,6 @@ def test_depth_that_only_comes_less_often_than_colour_is_no_loss(room_views, tmp
     (recording / "depth.txt").write_text("".join(lines[::3]))
     in_process("track", recording, "--out", tmp_path / "out")
     assert report_in(tmp_path / "out")["dropped"] == {"no depth image close in time": 8}
-
-
-def assert_same_cloud(folder, other):
-    """Objects are searched for at other moments, so their ids and a few verdicts may differ."""
-    ours, theirs = (read_vertices(each / "map.ply") for each in (folder, other))
-    for field in "x", "y", "z", "red", "green", "blue", "label":
-        assert (ours[field] == theirs[field]).all()
-    assert (ours["confidence"] == theirs["confidence"]).mean() > 0.99
 
 
 def test_an_interrupted_replacement_is_resumed_and_then_takes_the_old_maps_place(

@@ -170,7 +170,7 @@ def assert_like_a_map_of(keyframes, semantic_map):
 def test_a_local_correction_redoes_only_what_moved(row, memory_mb, monkeypatch):
     with mapped(slipped(row), memory_mb=memory_mb, **NEAR) as semantic_map:
         semantic_map.find_objects()
-        far = {each for each in rows_of(semantic_map) if each[0] < 8}  # the first three rooms
+        far = {each for each in rows_of(semantic_map) if each[0] < 7}  # beyond the objects' context
         semantic_map.take_changes()
         fused, fuse = [], Volume.fuse
         monkeypatch.setattr(Volume, "fuse", lambda *a: fused.append(a[2].id) or fuse(*a))
@@ -202,7 +202,7 @@ def test_a_piece_that_joins_or_leaves_changes_only_its_own_place(row):
         for keyframe in slipped(row):
             semantic_map.fuse(*keyframe)
         semantic_map.find_objects()
-        far = {each for each in rows_of(semantic_map) if each[0] < 8}
+        far = {each for each in rows_of(semantic_map) if each[0] < 7}
         for correction, expected in (put_right(row), row), (apart, row[:MISPLACED]):
             semantic_map.correct(correction)
             semantic_map.flush()

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from pvmap.cli import options
-from pvmap.cli.preparing import prepare_names, prepare_rooms
+from pvmap.cli.preparing import prepare_names
 from pvmap.cli.terminal import printable, stdout
 from pvmap.settings import Settings
 
@@ -22,7 +22,6 @@ def run(
     from pvmap.mapping.stored_map import StoredMap
 
     with StoredMap(map) as stored:
-        prepare_rooms(stored, settings)
         prepare_names(stored, settings)
         before = stored.rename_room(room, name, settings.grid)
     stdout.print(printable(f"Room {before.id} was {before.name}, and is now {name.strip()}."))

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pvmap.cli import options
-from pvmap.cli.preparing import prepare_names, prepare_rooms
+from pvmap.cli.preparing import prepare_names
 from pvmap.cli.terminal import printable, stderr, stdout
 from pvmap.errors import InputError
 from pvmap.settings import Settings
@@ -68,8 +68,6 @@ def _export_map(
 
     with StoredMap(map) as stored:
         prepare_names(stored, settings, *stored.lexicon.taught())
-        if Format.GRAPH in (formats or ()):  # only if asked for, as it changes the map's file
-            prepare_rooms(stored, settings)
         with stored.snapshot():
             files, refusals = export(stored, out, formats or list(Format), settings.grid, overwrite)
     if files:
