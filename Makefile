@@ -11,7 +11,7 @@ demo: install
 	$(BIN)/pvmap demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

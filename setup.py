@@ -45,6 +45,7 @@ setup(
             "mypy",
             "psutil",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "types-PyYAML",
         ],

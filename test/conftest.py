@@ -9,7 +9,8 @@ _cache = tempfile.TemporaryDirectory(prefix="pvmap-test-")
 os.environ.setdefault("PVMAP_CACHE", _cache.name)
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
+_is_second_worker = os.environ.get("PYTEST_XDIST_WORKER") == "gw1"  # each has a range of domains
+os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 25 + 50 * _is_second_worker)
 
 
 @pytest.fixture(scope="session")

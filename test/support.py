@@ -90,8 +90,7 @@ def same_labels_nearby(ours, theirs, within_m):
 
 
 def assert_same_cloud(folder, other):
-    """Objects are searched for at other moments, so their ids and a few verdicts may differ."""
+    """Objects are searched for at other moments, so only their ids may differ."""
     ours, theirs = (read_vertices(each / "map.ply") for each in (folder, other))
-    for field in "x", "y", "z", "red", "green", "blue", "label":
+    for field in set(ours.dtype.names) - {"object"}:
         assert (ours[field] == theirs[field]).all()
-    assert (ours["confidence"] == theirs["confidence"]).mean() > 0.99

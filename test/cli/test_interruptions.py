@@ -78,7 +78,7 @@ def test_the_old_map_comes_back_whole_whatever_cuts_a_run_short(room_views, tmp_
         (command, fault, moment, latest_s), chance = case, random.Random(f"{SEED} {index}")
         out = shutil.copytree(tmp_path / "old", tmp_path / str(index))
         words = [*PVMAP, command, recording, "--out", out, "--overwrite", *options]
-        domain = 1 + (int(os.environ["ROS_DOMAIN_ID"]) + index) % 100
+        domain = int(os.environ["ROS_DOMAIN_ID"]) + 1 + index % 25
         status, messages = cut_short(
             ["env", f"ROS_DOMAIN_ID={domain}", *words],
             fault,

@@ -226,11 +226,16 @@ class SemanticMap:
             self.accept(search, search.run(self.file))
             self._keep_to_budget()
 
-    def flush(self) -> None:
-        """Finishes all work, so that the file holds the final map and its objects."""
+    def flush(self, whole: bool = False) -> None:
+        """Finishes all work, so that the file holds the final map and its objects.
+
+        With `whole`, a small map is searched at once, so that earlier searches leave no trace.
+        """
         self.save()
         while self.follow_corrections(at_rest=True):
             pass
+        if whole:
+            self._objects.redo(self.volume.chunks.sizes)
         self.find_objects()
         self.save()
 

@@ -120,7 +120,7 @@ class Mapper:
         """Finishes all work, so that the file holds the final map and its objects."""
         self.map.save()
         self._end_search()
-        self.map.flush()
+        self.map.flush(whole=True)
 
     def finish(self) -> None:
         """Flushes the map, and writes its point cloud and preview."""

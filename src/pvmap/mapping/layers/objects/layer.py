@@ -50,6 +50,11 @@ class ObjectLayer:
         """Keeps a new keyframe's masks, which saves reading it from the file again."""
         self._keep({keyframe: View.of(seen)})
 
+    def redo(self, sizes: Mapping[Key, int]) -> None:
+        """Makes all chunks pending, if one search can take them all."""
+        if sum(sizes.values()) < MAX_VOXELS and len(sizes) < MAX_CHUNKS:
+            self.pending |= dict.fromkeys(sizes)
+
     def next_search(
         self, sizes: Mapping[Key, int], keyframes: Iterable[Keyframe], up: np.ndarray
     ) -> Search:
