@@ -14,6 +14,7 @@ from support import in_process
 from pvmap.errors import InputError
 from pvmap.mapping.layers.grid import OCCUPIED
 from pvmap.mapping.stored_map import StoredMap
+from pvmap.mapping.words.matching import Match, members
 from pvmap.pipeline import words
 from pvmap.pipeline.words import Words
 from pvmap.ros.publishers import barred_objects
@@ -132,6 +133,15 @@ def test_words_work_wherever_a_class_does(folder, tmp_path):
     assert (np.array(Image.open(tmp_path / "out/keepout.pgm")) == 0).sum() == (
         grid.keepout > 0
     ).sum()
+
+
+def test_as_a_class_words_leave_out_what_is_far_behind_the_best():
+    def kept(*scores):
+        return members([Match(score, score) for score in scores])
+
+    assert kept(0.96, 0.75, 0.53) == [0.96, 0.75]
+    assert kept(1.0, 0.81, 0.7) == [1.0, 0.81]
+    assert kept(0.6, 0.51) == [0.6, 0.51]
 
 
 def test_a_taught_name_is_a_class_and_can_be_carried_over_and_forgotten(folder, made, tmp_path):

@@ -68,6 +68,10 @@ def _export_map(
 
     with StoredMap(map) as stored:
         prepare_names(stored, settings, *stored.lexicon.taught())
+        for words in stored.lexicon.words_among(settings.grid.keepout_names):
+            ids = stored.lexicon.ids_fitting([words], stored.object_list())
+            which = f"objects {', '.join(str(id) for id in sorted(ids))}" if ids else "no object"
+            stderr.print(printable(f"'{words}' keeps the robot out of {which}."))
         with stored.snapshot():
             files, refusals = export(stored, out, formats or list(Format), settings.grid, overwrite)
     if files:

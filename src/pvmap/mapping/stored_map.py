@@ -34,7 +34,7 @@ from pvmap.mapping.voxels.chunk import SIDE, Chunk, Key
 from pvmap.mapping.voxels.free_space import Occupancy, occupancy_at
 from pvmap.mapping.words.crops import TRIED_VIEWS, Crop, best_crops
 from pvmap.mapping.words.lexicon import Lexicon
-from pvmap.mapping.words.matching import Match
+from pvmap.mapping.words.matching import Match, members
 from pvmap.settings import GridSettings
 
 PART_VOXELS = 200_000
@@ -187,7 +187,7 @@ class StoredMap:
         the robot and the grid that `settings` describe.
         """
         if self.lexicon.words_among([name]):
-            things = [match.thing for match in self.matches(name, settings)]
+            things = members(self.matches(name, settings))
         else:
             things = list(self.objects_with_goals(settings).objects)
             things = [thing for thing in things if not name or self.lexicon.is_a(thing, name)]

@@ -21,7 +21,7 @@ from pvmap.mapping.store import keyframe_kinds
 from pvmap.mapping.store.map_file import MapFile
 from pvmap.settings import GridSettings
 
-METHOD = 3  # raise this when grids, goals, rooms or relations change, so that they are found anew
+METHOD = 4  # raise this when grids, goals, rooms or relations change, so that they are found anew
 DERIVED = {"goal", "room", "on", "near"}  # the fields of an object that are kept here
 
 

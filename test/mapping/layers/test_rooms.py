@@ -170,3 +170,10 @@ def test_objects_are_related_without_rooms_too():
     things = with_relations(Objects(objects=THINGS[:2]), Rooms(), views()).objects
     assert [(t.room, t.on) for t in things] == [(None, None), (None, 1)]
     assert with_relations(Objects(objects=THINGS[:1]), Rooms(), views()).objects == THINGS[:1]
+
+
+def test_a_bowl_is_on_the_table_and_not_on_the_chair_that_is_pushed_under_it():
+    chair = thing(2, "chair", (3.3, 2.9, 0.46), (0.5, 0.5, 0.92))
+    bowl = thing(3, "other prop", (3.3, 3, 0.81), (0.2, 0.2, 0.12))
+    things = with_relations(Objects(objects=(THINGS[0], chair, bowl)), Rooms(), views()).objects
+    assert things[2].on == 1

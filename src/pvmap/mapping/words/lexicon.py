@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pvmap.errors import DiskError, InputError, MapFileError
 from pvmap.mapping.layers.objects.records import MapObject, Objects
 from pvmap.mapping.store.map_file import MapFile
-from pvmap.mapping.words.matching import MIN_SCORE, Match, scores_of
+from pvmap.mapping.words.matching import MIN_SCORE, Match, members, scores_of
 from pvmap.mapping.words.records import Concept, Embedding
 
 # The number in a name rises when such values are computed in another way.
@@ -94,12 +94,12 @@ class Lexicon:
 
     def ids_fitting(self, words: Iterable[str], objects: Objects) -> frozenset[int]:
         """Returns the objects that fit any of these."""
-        return frozenset(match.thing.id for each in words for match in self.matches(each, objects))
+        return frozenset(t.id for each in words for t in members(self.matches(each, objects)))
 
     def with_taught_names(self, objects: Objects) -> Objects:
         names: dict[int, tuple[str, ...]] = {}
         for name in self.taught():
-            for _, thing in self.matches(name, objects):
+            for thing in members(self.matches(name, objects)):
                 names[thing.id] = *names.get(thing.id, ()), name
         return objects.having("taught", names, ()) if names else objects
 

@@ -16,6 +16,7 @@ EXAMPLE_WEIGHT = 30  # in logits for a cosine
 ONE_EXAMPLE = 0.1  # how much less the likeness to one example says than that to their mean
 TEMPERATURE = 1.5
 MIN_SCORE = 0.5
+MIN_ODDS, GOOD_SCORE = 0.1, 0.8  # beside the best match's odds; and a score that always suffices
 
 
 class Match(NamedTuple):
@@ -23,6 +24,13 @@ class Match(NamedTuple):
 
     score: float
     thing: MapObject
+
+
+def members(matches: Sequence[Match]) -> list[MapObject]:
+    """Returns the objects that words stand for as a class: not those far behind the best."""
+    best = matches[0].score if matches else MIN_SCORE
+    least = min(MIN_ODDS * best / (MIN_ODDS * best + 1 - best), GOOD_SCORE)
+    return [thing for score, thing in matches if score >= least]
 
 
 def scores_of(concept: Concept, embeddings: Sequence[Embedding]) -> np.ndarray:

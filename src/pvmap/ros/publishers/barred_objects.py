@@ -31,15 +31,17 @@ class BarredObjects:
         self._due_s, objects = time.monotonic() + PERIOD_S, self._map.objects
         known = [words for words in self._words if self._lexicon.concept(words)]
         self.ids = self._lexicon.ids_fitting(known, objects)
+        lacking = self._lexicon.lacking(objects.all)
         if self._process and self._process.poll() is not None:
             last_line = self._process.communicate()[1].strip().rpartition("\n")[2]
             failure = f"words are missing from the keep-out mask. {last_line}"
             self._failure = failure if self._process.returncode else ""
             self._due_s, self._process = self._due_s + RETRY_S * bool(self._failure), None
-        elif not self._process and (known != self._words or self._lexicon.lacking(objects.all)):
+        elif not self._process and (known != self._words or lacking):
             self._start()
         waiting = "the keep-out mask waits for the image-text model" * (known != self._words)
-        self.problem = self._failure or waiting
+        behind = f"{len(lacking)} objects are yet to be matched with the keep-out words"
+        self.problem = self._failure or waiting or behind * bool(lacking)
 
     def stop(self) -> None:
         """Ends the process, if one runs. The next `update` may start another."""

@@ -83,4 +83,5 @@ def _supports(
     can_stand = ~np.isin(names, HANGING)[a] & (~np.isin(names, STANDING)[a] | (names[b] == MAT))
     can_bear = ~np.isin(names, NO_SUPPORT)[b] & (tops_m2[b] > tops_m2[a].clip(MIN_TOP_M2))
     fits = is_over & (above_m <= ABOVE_TOP_M) & (is_held | is_on_top) & can_stand & can_bear
-    return dict(pairs[fits][np.argsort(-offsets[fits, 2], kind="stable")].tolist())  # the highest
+    # The nearest top wins, as the box of a chair under a table also holds what is on the table.
+    return dict(pairs[fits][np.argsort(-np.abs(above_m[fits]), kind="stable")].tolist())
