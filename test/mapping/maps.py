@@ -38,7 +38,7 @@ def voxels_of(semantic_map, box=None):
 
 def share_in_place(ours, theirs, voxel_size_m=0.05):
     """Returns the share of our voxels that have one of theirs, of the same label, beside them."""
-    ours, theirs = (np.column_stack([v.centres, 100.0 * v.labels]) for v in (ours, theirs))
+    ours, theirs = (np.column_stack([v.centres, 100.0 * v.raw_labels]) for v in (ours, theirs))
     return np.mean(KDTree(theirs).query(ours)[0] < 1.01 * voxel_size_m)
 
 

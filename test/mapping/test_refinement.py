@@ -46,7 +46,7 @@ def test_evidence_is_added_in_its_place_once_and_can_be_taken_out():
         assert_same(refined(semantic_map, 0.7), once)
         swayed = refined(semantic_map, 3)
         np.testing.assert_array_equal(
-            swayed.labels, np.where(swayed.centres[:, 1] > 0, TABLE, CEILING)
+            swayed.raw_labels, np.where(swayed.centres[:, 1] > 0, TABLE, CEILING)
         )
         assert_same(refined(semantic_map, 0), before, ("centres", "labels", "confidence"))
 

@@ -120,7 +120,7 @@ class Mapper:
         """Finishes all work, so that the file holds the final map and its objects."""
         self.map.save()
         self._end_search()
-        self.map.flush(whole=True)
+        self.map.flush(whole=not self._publisher)  # live, what was published is what is saved
 
     def finish(self) -> None:
         """Flushes the map, and writes its point cloud and preview."""
