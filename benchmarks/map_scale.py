@@ -112,7 +112,7 @@ def measure(folder, voxels):
     with MapperBench(folder, resume=True, voxel_size_m=VOXEL_M) as bench:
         node, robot = bench.node, Robot(bench, int(rooms[-1]) + 1, int(stamps_ns[-1]))
         fused = node._mapper.map
-        fused.log.rejoin(fused.log.stored_session())
+        fused.log.session.rejoin(fused.log.session.checkpoint())
         bench.announce()
 
         def settle():

@@ -1,43 +1,21 @@
 """A loop that SLAM closes reaches the map, through the real pipeline."""
 
-from types import SimpleNamespace
 
 import numpy as np
-from mapping.maps import ANSWERS, CLASSES, mapped, voxels_of
+from mapping.maps import CLASSES, mapped, voxels_of
+from pipeline.walks import TrueLabels
 from scenes import Sensor, flat, round_the_flat
 
 from pvmap.geometry.poses import transform
-from pvmap.geometry.up import LEVELLED, Up
 from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.pipeline.chain import Pipeline
 from pvmap.pipeline.mapper import Mapper
-from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.settings import Settings
 
 SCENE, PATH = flat(), round_the_flat(step_m=0.15, step_degrees=9)
 MISCALIBRATED = Sensor(noise=0.003, focal_error=0.015, tilt=0.005)  # so that odometry drifts
 SETTINGS = Settings(map={"voxel_size_m": 0.05, "max_range_m": 3}, keyframes={"min_new_view": 0.4})
 TOLERANCE_M = 1.5 * SETTINGS.map.voxel_size_m
-
-
-class TrueLabels:
-    """Stands in for the networks: it knows each frame's labels, and which way is up."""
-
-    concurrency = 1
-
-    def __init__(self, shots):
-        self._labels = {frame.stamp_ns: labels[::4, ::4] for frame, labels in shots}
-        self._ups = {f.stamp_ns: pose[2, :3] for (f, _), pose in zip(shots, PATH, strict=True)}
-        self.keyframes = []
-
-    def up_finder(self):
-        return SimpleNamespace(
-            update=lambda frame, pose, _: Up(self._ups[frame.stamp_ns], LEVELLED).turned(pose)
-        )
-
-    def segment(self, frame):
-        self.keyframes.append(LabelledFrame(frame, ANSWERS[self._labels[frame.stamp_ns]]))
-        return self.keyframes[-1]
 
 
 def distances_to_surfaces_m(points):
@@ -51,7 +29,7 @@ def distances_to_surfaces_m(points):
 
 def test_a_closed_loop_moves_the_map_onto_the_true_surfaces(tmp_path):
     shots = [MISCALIBRATED.shoot(SCENE, pose, index) for index, pose in enumerate(PATH)]
-    segmenter = TrueLabels(shots)
+    segmenter = TrueLabels(shots, PATH)
     with (
         Mapper(MapFolder(tmp_path), CLASSES, SETTINGS.map) as mapper,
         Pipeline(SETTINGS, segmenter, mapper) as pipeline,

@@ -2,15 +2,21 @@
 
 import numpy as np
 
+from pvmap.geometry.pose_graph import KnownMap, PoseGraph
 from pvmap.geometry.poses import motion_between
+from pvmap.geometry.up import Z
+from pvmap.mapping.sessions.graph import keyframe_graph
+from pvmap.mapping.store.keyframe import Keyframe
 from pvmap.slam.system import Slam
 
 
 class Run:
     """SLAM's results on some frames: `odometry` in the odom frame, and `poses` in the map."""
 
-    def __init__(self, frames, **options):
+    def __init__(self, frames, known=None, **options):
         self.slam = Slam(**options)
+        if known:
+            self.slam.remember(known)
         self.estimates = [self.slam.track(frame) for frame in frames]
         self.slam.finish()
         self.odometry = [estimate and estimate.T_odom_camera for estimate in self.estimates]
@@ -23,6 +29,16 @@ class Run:
     @property
     def states(self):
         return [estimate.state if estimate else "lost" for estimate in self.estimates]
+
+
+def known(views):
+    """Returns the `KnownMap` of frames with given poses, which are all in one piece."""
+    keyframes = [
+        Keyframe(id, frame.stamp_ns, 0, None, None, pose) for id, (frame, pose) in enumerate(views)
+    ]
+    graph, shown = keyframe_graph(PoseGraph.empty(), keyframes)
+    rigid, places = np.ones(len(shown), bool), [b""] * len(shown)
+    return KnownMap(graph, rigid, Z, places, lambda node: views[shown[node]][0], lambda _: None)
 
 
 def errors(poses, path):

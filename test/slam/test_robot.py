@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scenes import CABINET, LOOKING_ALONG_X, Sensor, box, camera_pose, covered, film, room
 from scipy.spatial.transform import Rotation
-from slam.runs import Run, errors
+from slam.runs import Run, errors, known
 from support import in_process, read_vertices, write_recording
 
 from pvmap.geometry.poses import make_pose, motion_between
@@ -142,7 +142,7 @@ def test_after_a_restart_at_a_new_place_the_wheels_put_the_camera_in_the_stored_
     for frame, pose in zip(frames, path, strict=True):
         wheels.add_camera(frame.stamp_ns, np.linalg.inv(wheels.T_map_odom) @ pose)
     slam = Slam(wheels=wheels)
-    slam.remember([(*film(room(), [before]), before)])
+    slam.remember(known([(*film(room(), [before]), before)]))
     *_, estimate = (slam.track(frame) for frame in frames)
     T_map_odom, piece = slam.corrections.at(frames[-1].stamp_ns)
     assert piece == 0

@@ -17,7 +17,6 @@ from pvmap.mapping.layers.storeys import NoFloorError, NoGridError
 from pvmap.mapping.store.folder_layout import BACKUP, DATABASE, FILES, REPORT, TRAJECTORY
 from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED
-from pvmap.mapping.store.session import renumbered
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.pipeline import outputs
 from pvmap.pipeline.outcome import Outcome
@@ -85,8 +84,7 @@ def _save_beside_map(
     outcome.counts["voxels"] = info["voxels"]
     if not info["voxels"]:
         raise _why_empty(outcome, settings, has_keyframes=bool(stamps_ns))
-    before = outcome.pieces_before
-    trajectories = {renumbered(piece, before): path for piece, path in outcome.trajectories.items()}
+    trajectories = outcome.trajectories
     if is_again := bool(outcome.dropped[ALREADY_MAPPED]):  # an old piece is then tracked anew
         trajectories = {piece: path for piece, path in trajectories.items() if piece in stamps_ns}
     outputs.add_trajectories(folder.work, trajectories, merge=is_again)

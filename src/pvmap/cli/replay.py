@@ -16,7 +16,6 @@ from pvmap.mapping.semantic_map import header_for
 from pvmap.mapping.store.folder_layout import dated_folder
 from pvmap.mapping.store.map_file import MapFile
 from pvmap.mapping.store.map_folder import MapFolder
-from pvmap.mapping.store.session import last_piece
 from pvmap.networks.model_file import read_model
 from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
 from pvmap.pipeline.outcome import Outcome
@@ -41,17 +40,15 @@ class Replay:
 
     def map(self, folder: MapFolder, view: bool) -> None:
         """Maps the recording into the folder."""
-        card, pieces_before = read_model(self.settings.segmenter.model).card, 0
+        card = read_model(self.settings.segmenter.model).card
         spec = card.architecture.trunk
         find_backbone(spec, self.settings.segmenter.trunk)  # fails early if absent
         with folder, viewing(folder, view), stop_on_signals() as stop:
             if folder.database.exists():
                 with closing(MapFile(folder.database)) as file:
                     file.check_kind(header_for(card.classes, self.settings.map))
-                    pieces_before = last_piece(file.keyframes())
             with folder.lent():
                 outcome = self._play(folder.work, stop, localise_only=False)
-            outcome.pieces_before = pieces_before
             if outcome.failure:
                 salvage(folder)
             conclude_mapping(folder, self.input, self.settings, outcome)

@@ -42,6 +42,7 @@ def map_recording(
         viewing(folder, view),
         Mapper(folder, segmenter.classes, settings.map, grid=settings.grid) as mapper,
     ):
+        mapper.map.log.session.recording = Path(name).resolve().name
         with stderr.status("Loading the tracker; the first start compiles it"):
             pipeline = Pipeline(settings, segmenter, mapper, recording.fingerprint)
         with stop_on_signals() as stop:
@@ -59,7 +60,6 @@ def folder_for(
 
 def _map(recording: Recording, pipeline: Pipeline, stop: Event) -> Outcome:
     mapper, interrupted, failure = pipeline.mapper, False, None
-    pieces_before = mapper.map.log.pieces_before
     try:
         with mapper, pipeline:
             interrupted = play(recording, pipeline.process, stop, "Mapping")
@@ -70,7 +70,7 @@ def _map(recording: Recording, pipeline: Pipeline, stop: Event) -> Outcome:
         failure = error
         salvage(mapper.folder)
     outcome = outcome_of(recording, pipeline.tracking, interrupted, failure)
-    outcome.device, outcome.pieces_before = str(pipeline.segmenter.device), pieces_before
+    outcome.device = str(pipeline.segmenter.device)
     return outcome
 
 

@@ -39,7 +39,7 @@ def run(
     recording = open_recording(input, settings.input, settings.slam)
     check_holds_no_map(out)
     check_folder(out, overwrite, (*FILES, PIECES))
-    tracking, interrupted, failure = Tracking(settings, map), False, None
+    tracking, interrupted, failure = Tracking(settings, map, localise_only=True), False, None
     with stop_on_signals() as stop:
         try:
             interrupted = play(recording, tracking.process, stop, "Tracking")

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from pvmap.geometry.pose_graph import PoseGraph
+from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import Trajectory
 
 MAIN_PIECE = 0
@@ -24,6 +26,10 @@ class Corrections:
     T_map_camera: np.ndarray = field(default_factory=lambda: np.eye(4)[None])
     pieces: np.ndarray = field(default_factory=lambda: np.full(1, MAIN_PIECE))
     session: int = 0  # tells one run of a live SLAM from another; 0 if it is not known
+    # From pvmap's SLAM only: the node that each entry hangs on. Older entries can then be left out.
+    nodes: np.ndarray | None = None
+    T_node_camera: np.ndarray | None = None
+    graph: PoseGraph | None = None
 
     @cached_property
     def T_map_odom(self) -> np.ndarray:
@@ -31,8 +37,16 @@ class Corrections:
 
     def at(self, stamps_ns: np.ndarray | list[int] | int) -> tuple[np.ndarray, np.ndarray]:
         """Returns T_map_odom and the piece, for one stamp or many."""
-        entries = np.maximum(np.searchsorted(self.stamps_ns, stamps_ns, side="right") - 1, 0)
+        entries = self._entries_at(stamps_ns)
         return self.T_map_odom[entries], self.pieces[entries]
+
+    def reference_at(self, stamp_ns: int) -> tuple[int, Pose] | None:
+        """Returns the node that the poses at a stamp hang on and T_node_odom, if there is one."""
+        if self.nodes is None or self.T_node_camera is None:
+            return None
+        entry = self._entries_at(stamp_ns)
+        T_node_odom = self.T_node_camera[entry] @ np.linalg.inv(self.T_odom_camera[entry])
+        return int(self.nodes[entry]), T_node_odom
 
     def extended_to(self, stamp_ns: int, T_odom_camera: np.ndarray) -> "Corrections":
         """Returns a copy with one more entry, which repeats the last correction."""
@@ -50,3 +64,6 @@ class Corrections:
         for stamp_ns, pose, T_map_odom, piece in rows:
             corrected.setdefault(int(piece), Trajectory()).append(stamp_ns, T_map_odom @ pose)
         return corrected
+
+    def _entries_at(self, stamps_ns: np.ndarray | list[int] | int) -> np.ndarray:
+        return np.maximum(np.searchsorted(self.stamps_ns, stamps_ns, side="right") - 1, 0)

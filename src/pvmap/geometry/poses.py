@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 Pose = np.ndarray
 
+TYPICAL_RANGE_M = 3.0
 R_BODY_OPTICAL = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # REP 103
 
 
@@ -40,6 +41,14 @@ def motion_between(first: Pose, second: Pose) -> tuple[float, float]:
     step = np.linalg.inv(first) @ second
     cosine = np.clip((np.trace(step[:3, :3]) - 1) / 2, -1, 1)
     return float(np.linalg.norm(step[:3, 3])), float(np.degrees(np.arccos(cosine)))
+
+
+def displacements_m(poses: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Returns roughly how far the scene in view moves between two poses, or two arrays of them."""
+    change = poses - others
+    turns = np.linalg.norm(change[..., :3, :3], axis=(-2, -1)) / np.sqrt(2)
+    shifts = change[..., :3, 3] + TYPICAL_RANGE_M * change[..., :3, 2]
+    return np.maximum(np.linalg.norm(shifts, axis=-1), turns * TYPICAL_RANGE_M / 2)
 
 
 def is_within(first: Pose, second: Pose, metres: float, degrees: float) -> bool:

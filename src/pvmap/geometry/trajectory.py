@@ -2,7 +2,7 @@
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,6 +23,12 @@ class Trajectory:
     stamps_ns: list[int] = field(default_factory=list)  # ascending
     poses: list[Pose] = field(default_factory=list)
     invalid: int = 0  # poses that were left out when it was read
+
+    @classmethod
+    def of_lines(cls, lines: Iterable[tuple[int, Pose]]) -> "Trajectory":
+        """Returns the trajectory of stamps and poses that come in any order."""
+        ordered = sorted(lines, key=lambda line: line[0])
+        return cls([stamp_ns for stamp_ns, _ in ordered], [pose for _, pose in ordered])
 
     def __len__(self) -> int:
         return len(self.poses)

@@ -4,8 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from pvmap.geometry.poses import Pose
-from pvmap.mapping.keyframe_log import displacements_m
+from pvmap.geometry.poses import Pose, displacements_m
 
 MIN_JUMP_M = 0.08
 MIN_TIMES_MEAN = 6  # a hand-held camera is never quite where its last velocity would put it

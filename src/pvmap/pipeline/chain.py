@@ -89,7 +89,7 @@ class Pipeline:
         self._mapping.wait()
         trajectories = self.tracking.finish()
         self._checkpoint()()
-        self.mapper.map.correct(self.tracking.poses.corrections)
+        self.mapper.map.correct(self.tracking.poses.latest_corrections)
         return trajectories
 
     def _enqueue(self, keyframe: Frame, pose: Pose) -> None:
@@ -113,7 +113,7 @@ class Pipeline:
         self, keyframe: Frame, pose: Pose, jump_m: float, mark_progress: Callable[[], None]
     ) -> None:
         poses = self.tracking.poses
-        up, corrections = poses.up if poses.up.is_levelled else self._up, poses.corrections
+        up, corrections = poses.up if poses.up.is_levelled else self._up, poses.latest_corrections
         labelling = self._labelling.submit(self._label, replace(keyframe, up=up.turned(pose.T)))
 
         def fuse() -> None:

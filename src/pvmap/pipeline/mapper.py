@@ -21,6 +21,7 @@ from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.volume import Changes
 from pvmap.mapping.voxels.chunk import Key
 from pvmap.pipeline import outputs
+from pvmap.pipeline.known_map import store_place
 from pvmap.semantics.classes import ClassTable
 from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.settings import GridSettings, MapSettings
@@ -96,6 +97,7 @@ class Mapper:
     def fuse(self, labelled: LabelledFrame, T_odom_camera: Pose, jump_m: float = 0.0) -> Changes:
         with self.meter.timing("fuse"):
             changes = self.map.fuse(labelled, T_odom_camera, jump_m)
+            store_place(self.map.file, changes.keyframe, self.map.log.observation(changes.keyframe))
         self.meter.counts["keyframes"] += 1
         self._fused_s = time.monotonic()
         return changes

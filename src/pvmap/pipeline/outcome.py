@@ -15,8 +15,7 @@ class Outcome:
     lost: float  # frames that should have been tracked, and were not
     stage_ms: dict[str, float]
     notes: list[str]
-    trajectories: dict[int, Trajectory]  # by piece, as this run's SLAM numbers them
+    trajectories: dict[int, Trajectory]  # by piece
     interrupted: bool = False
     failure: Exception | None = None
     device: str = ""  # where the network ran, and why
-    pieces_before: int = 0  # the highest piece number that earlier runs left in the map

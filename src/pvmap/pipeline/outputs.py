@@ -1,10 +1,12 @@
 """The files that a run writes beside its map."""
 
 import json
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from pvmap.common.files import replacing
 from pvmap.export.point_files import write_ply
@@ -14,6 +16,7 @@ from pvmap.geometry.trajectory import Trajectory
 from pvmap.io.images import write_image
 from pvmap.io.stamped_lists import read_trajectory, write_trajectory
 from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.sessions.trajectories import EARLIER_PLACES, carried_along, noted_places
 from pvmap.mapping.store.folder_layout import MAP, PIECES, PREVIEW, REPORT, TRAJECTORY
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.stored_scene import store_scenes
@@ -31,6 +34,7 @@ def export_map(folder: Path, semantic_map: SemanticMap, grid: GridSettings | Non
     It also stores the rooms and goals, which need the same grids as the preview.
     """
     pieces = {keyframe.piece for keyframe in semantic_map.log.keyframes.values()}
+    _move_trajectories(folder, semantic_map)
     remove_stale_pieces(folder, (MAP, PREVIEW), pieces)
     _export(folder, semantic_map, grid)
     for piece in pieces - {MAIN_PIECE}:
@@ -46,20 +50,37 @@ def replace_trajectories(folder: Path, pieces: Mapping[int, Trajectory]) -> None
 
 
 def add_trajectories(folder: Path, pieces: Mapping[int, Trajectory], merge: bool) -> None:
-    """Writes the trajectories, and joins the main piece's to that of earlier runs.
+    """Writes each piece's trajectory, joined to that of earlier runs.
 
     With `merge`, all earlier poses stay. Otherwise only those outside this run's time span do.
     """
-    if MAIN_PIECE in pieces and (folder / TRAJECTORY).exists():
-        earlier = read_trajectory(folder / TRAJECTORY)
-        join = earlier.merged if merge else earlier.spliced
-        pieces = {**pieces, MAIN_PIECE: join(pieces[MAIN_PIECE])}
-    replace_trajectories(folder, pieces)
+    joined = dict(pieces)
+    for piece, earlier in read_trajectories(folder, pieces).items():
+        joined[piece] = (earlier.merged if merge else earlier.spliced)(pieces[piece])
+    replace_trajectories(folder, joined)
+
+
+def read_trajectories(folder: Path, pieces: Iterable[int]) -> dict[int, Trajectory]:
+    """Returns the trajectories of those pieces that have one."""
+    files = {piece: piece_folder(folder, piece) / TRAJECTORY for piece in pieces}
+    return {piece: read_trajectory(file) for piece, file in files.items() if file.exists()}
 
 
 def save_report(folder: Path, report: Mapping[str, Any]) -> None:
     with replacing(folder / REPORT) as partial:
         partial.write_text(json.dumps(report, indent=2) + "\n")
+
+
+def _move_trajectories(folder: Path, semantic_map: SemanticMap) -> None:
+    """Makes the trajectories of earlier runs follow their keyframes, if those have moved."""
+    if semantic_map.read_only or not (before := noted_places(semantic_map.file)):
+        return
+    earlier = read_trajectories(folder, np.unique(before.pieces).tolist())
+    moved = carried_along(earlier, before, semantic_map.log.keyframes)
+    replace_trajectories(folder, moved)
+    remove_stale_pieces(folder, (TRAJECTORY,), moved)
+    semantic_map.file.delete_metadata(EARLIER_PLACES)
+    semantic_map.save()
 
 
 def _export(folder: Path, semantic_map: SemanticMap, grid: GridSettings | None) -> None:

@@ -6,21 +6,25 @@ from pvmap.common.meter import Meter
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import Trajectory
-from pvmap.mapping.stored_map import StoredMap
+from pvmap.pipeline.known_map import known_map
 from pvmap.settings import Settings
 from pvmap.slam.pose_source import pose_source, track
+from pvmap.slam.system import Slam
 
 
 class Tracking:
     """Gets each frame's pose from SLAM or from the recording, and keeps the trajectory."""
 
     def __init__(
-        self, settings: Settings, known_map: Path | None = None, meter: Meter | None = None
+        self,
+        settings: Settings,
+        map: Path | None = None,
+        meter: Meter | None = None,
+        localise_only: bool = False,
     ) -> None:
         self.poses = pose_source(settings.slam, settings.sensor)
-        if known_map:
-            with StoredMap(known_map) as stored:
-                self.poses.remember(stored.keyframes(), stored.up().direction)
+        if map and isinstance(self.poses, Slam):
+            self.poses.remember(known_map(map, is_frozen=localise_only))
         self.odometry = Trajectory()
         self.meter = meter or Meter()
 

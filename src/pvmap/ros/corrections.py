@@ -1,16 +1,20 @@
-"""Corrections on topics: whole on `corrections`, and as a Path of map poses on `keyframe_poses`."""
+"""Corrections on topics: `corrections` with `pose_graph`, and the Path on `keyframe_poses`."""
 
 import re
+from array import array
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
+from backports import zstd
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry, Path
 from sensor_msgs.msg import PointCloud2
-from std_msgs.msg import Header
+from std_msgs.msg import Header, MultiArrayDimension, MultiArrayLayout, UInt8MultiArray
 
 from pvmap.errors import InputError
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
+from pvmap.geometry.pose_graph import PoseGraph
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import CLOCK_RESET_NS, Trajectory
 from pvmap.mapping.jumps import JumpDetector
@@ -36,7 +40,11 @@ def encode(header: Header, corrections: Corrections) -> PointCloud2:
         corrections.pieces.astype(np.uint32),
     )
     white = np.full((count, 3), 255)
-    return messages.cloud(header, positions, white, **dict(zip(FIELDS, columns, strict=True)))
+    fields = dict(zip(FIELDS, columns, strict=True))
+    if corrections.nodes is not None and corrections.T_node_camera is not None:
+        fields["node"] = corrections.nodes.astype(np.uint32)
+        fields["T_node_camera"] = corrections.T_node_camera.reshape(count, 16)
+    return messages.cloud(header, positions, white, **fields)
 
 
 def decode(message: PointCloud2) -> Corrections:
@@ -49,11 +57,31 @@ def decode(message: PointCloud2) -> Corrections:
     is_rigid = np.isfinite(poses).all() and np.allclose(np.linalg.det(poses), 1, atol=0.1)
     if not (is_rigid and session[0] > 0 and (np.diff(stamps_ns) >= 0).all()):
         raise InputError("A correction needs rigid poses, ascending stamps and a session above 0.")
-    return Corrections(stamps_ns, poses[0], poses[1], pieces.astype(int), int(session[0]))
+    plain = Corrections(stamps_ns, poses[0], poses[1], pieces.astype(int), int(session[0]))
+    if "node" not in (field.name for field in message.fields):
+        return plain
+    rows = decode_points(message, "node", "T_node_camera").ravel()
+    from_node = np.array(rows["T_node_camera"], float).reshape(-1, 4, 4)
+    return replace(plain, nodes=rows["node"].astype(int), T_node_camera=from_node)
+
+
+def encode_graph(graph: PoseGraph, session: int) -> UInt8MultiArray:
+    """Returns the graph as map.db stores it, labelled with the session."""
+    data = array("B", graph.packed())
+    size = MultiArrayDimension(label=str(session), size=len(data), stride=len(data))
+    return UInt8MultiArray(layout=MultiArrayLayout(dim=[size]), data=data)
+
+
+def decode_graph(message: UInt8MultiArray) -> tuple[int, PoseGraph]:
+    """Returns the session and the graph."""
+    try:
+        return int(message.layout.dim[0].label), PoseGraph.unpacked(bytes(message.data))
+    except (IndexError, TypeError, ValueError, zstd.ZstdError) as error:
+        raise InputError("The pose_graph topic does not hold pvmap's pose graph.") from error
 
 
 class Receiver:
-    """Follows the `corrections` topic of pvmap's own SLAM.
+    """Follows the `corrections` and `pose_graph` topics of pvmap's own SLAM.
 
     A keyframe does not say which session it is from, and topics can overtake each other. So SLAM
     confirms each keyframe of its session by sending the corrections with that keyframe's stamp.
@@ -62,6 +90,7 @@ class Receiver:
     def __init__(self) -> None:
         self.session, self.corrections = 0, Corrections()  # 0 until one is heard
         self.confirmed_ns: deque[int] = deque(maxlen=10)
+        self._graphs: dict[int, PoseGraph] = {}  # the last one, by its session
 
     def hear(self, message: PointCloud2) -> None:
         heard = decode(message)
@@ -70,11 +99,19 @@ class Receiver:
         if (stamp_ns := decode_stamp(message.header)) not in self.confirmed_ns:
             self.confirmed_ns.append(stamp_ns)
         self.session, self.corrections = heard.session, heard
+        self._add_graph()
+
+    def hear_graph(self, message: UInt8MultiArray) -> None:
+        self._graphs = dict([decode_graph(message)])
+        self._add_graph()
 
     def forget_before(self, stamp_ns: int) -> None:
         """Forgets earlier confirmations, since a bag that loops brings their stamps again."""
         while self.confirmed_ns and self.confirmed_ns[0] != stamp_ns:
             self.confirmed_ns.popleft()
+
+    def _add_graph(self) -> None:
+        self.corrections = replace(self.corrections, graph=self._graphs.get(self.session))
 
 
 def encode_path(corrections: Corrections, stamp_ns: int, map_frame: str) -> Path:

@@ -8,7 +8,7 @@ from nav_msgs.msg import OccupancyGrid, Odometry, Path
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
-from std_msgs.msg import Header, String
+from std_msgs.msg import Header, String, UInt8MultiArray
 from visualization_msgs.msg import MarkerArray
 
 NAMESPACE = "pvmap"
@@ -50,6 +50,7 @@ WHEEL_ORIGIN = Topic("wheel_origin", PoseStamped, LATCHED, "the TF publisher")
 TRACKING = Topic("tracking", String, LATCHED, SLAM)
 UP = Topic("up", Vector3Stamped, LATCHED, POSES)
 CORRECTIONS = Topic("corrections", PointCloud2, LATCHED, SLAM)
+POSE_GRAPH = Topic("pose_graph", UInt8MultiArray, LATCHED, SLAM)
 KEYFRAME_POSES = Topic("keyframe_poses", Path, LATCHED, SLAM)
 KEYFRAME_RGB = Topic("keyframe/rgb", Image, NEWEST, SELECTOR)
 KEYFRAME_POINTS = Topic("keyframe/points", PointCloud2, NEWEST, SELECTOR)

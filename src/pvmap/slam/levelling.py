@@ -9,7 +9,7 @@ from pvmap.slam.backend.ground import ground_transform
 from pvmap.slam.backend.worker import BackEnd
 from pvmap.slam.frontend.anchor import Anchor
 from pvmap.slam.frontend.atlas import Atlas
-from pvmap.slam.segments import Segment
+from pvmap.slam.segments import Segment, Segments
 
 MAX_TILT_DEGREES = 20  # a smaller tilt is corrected from the surfaces alone
 MAX_SLOPE_DEGREES = 50  # against a robot's own odometry, a smaller tilt is a ramp or stairs
@@ -24,8 +24,9 @@ class Leveller:
 
     def up(self, atlas: Atlas, segment: Segment) -> Up:
         """Returns the up direction in the odom frame, during this segment."""
-        is_stored = atlas.is_stored(atlas.pieces[segment.anchor])
-        up = Up(self.stored_up, LEVELLED) if is_stored else Up(Z, self._odds)
+        piece = atlas.pieces[segment.anchor]
+        is_stored = atlas.is_stored(piece)
+        up = Up(self.stored_up if piece == 0 else Z, LEVELLED) if is_stored else Up(Z, self._odds)
         return up.turned(np.linalg.inv(segment.T_map_odom(atlas)))
 
     def trust_robot(self, has_mount: bool) -> None:
@@ -34,7 +35,7 @@ class Leveller:
         self._odds = max(self._odds, LEVELLED if has_mount else SENSED)
 
     def first_pose(
-        self, anchor: Anchor, sensed: Up | None, atlas: Atlas, segments: list[Segment]
+        self, anchor: Anchor, sensed: Up | None, atlas: Atlas, segments: Segments
     ) -> Pose:
         """Returns the pose of a new piece's first anchor, with z up and the floor at zero.
 
@@ -43,7 +44,7 @@ class Leveller:
         prior, closer = sensed, self._closer
         closer.is_sensed |= bool(sensed)
         if not sensed and segments:
-            last = self.up(atlas, segments[-1]).turned(segments[-1].T_odom_camera.T)
+            last = self.up(atlas, segments.last).turned(segments.last.T_odom_camera.T)
             prior = last if closer.is_upright or last.is_levelled else None
         if prior:
             closer.is_upright, self._odds = True, max(self._odds, prior.odds)
@@ -52,9 +53,9 @@ class Leveller:
         pose[:3, :3] = levelling_rotation(up=pose[2, :3])
         return pose
 
-    def correct(self, up: Up, atlas: Atlas, segments: list[Segment]) -> Atlas | None:
+    def correct(self, up: Up, atlas: Atlas, segments: Segments) -> Atlas | None:
         """Takes in an up direction in the odom frame. Returns a new atlas, unless it is ignored."""
-        closer, believed = self._closer, self.up(atlas, segments[-1])
+        closer, believed = self._closer, self.up(atlas, segments.last)
         limit_degrees = MAX_TILT_DEGREES if closer.finds_ground else MAX_SLOPE_DEGREES
         is_wrong = degrees_between(up.direction, believed.direction) > limit_degrees
         if believed.is_levelled or not (is_wrong or up.odds >= SURE):
@@ -64,7 +65,7 @@ class Leveller:
         if is_wrong:
             closer.is_sensed = False
             # Earlier pieces have no other link to up than how the camera is mounted.
-            in_camera = up.turned(segments[-1].T_odom_camera.T)
+            in_camera = up.turned(segments.last.T_odom_camera.T)
             for piece, last in {int(atlas.pieces[s.anchor]): s for s in segments}.items():
                 if not atlas.is_stored(piece):
                     T_piece_camera = atlas.poses[last.anchor] @ last.T_anchor_camera

@@ -1,15 +1,11 @@
 """Where the camera's poses come from: our own SLAM, or the recording."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
-
-import numpy as np
 
 from pvmap.common.meter import NO_POSE, Meter
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import BY_CONVENTION, Up, Z
 from pvmap.io.stamped_lists import read_trajectory
 from pvmap.sensors.self_filter import SelfFilter
@@ -26,6 +22,9 @@ class PoseSource(Protocol):
     def corrections(self) -> Corrections: ...
 
     @property
+    def latest_corrections(self) -> Corrections: ...
+
+    @property
     def counts(self) -> dict[str, int]: ...
 
     @property
@@ -34,9 +33,6 @@ class PoseSource(Protocol):
 
     def set_up(self, up: Up) -> None:
         """Takes in the up direction that the scene has shown, in the odom frame."""
-
-    def remember(self, keyframes: Iterable[tuple[Frame, Pose]], up: np.ndarray) -> None:
-        """Takes in the keyframes of a stored map, in whose frame the poses are to be."""
 
     def track(self, frame: Frame) -> PoseEstimate | None:
         """Returns the camera's pose at this frame, or None if it is not known."""
@@ -49,14 +45,11 @@ class GivenPoses:
     """A pose source that passes on the poses which come with the frames."""
 
     def __init__(self) -> None:
-        self.corrections = Corrections()
+        self.corrections = self.latest_corrections = Corrections()
         self.counts: dict[str, int] = {}
         self.up = Up(Z, BY_CONVENTION)
 
     def set_up(self, up: Up) -> None:
-        pass
-
-    def remember(self, keyframes: Iterable[tuple[Frame, Pose]], up: np.ndarray) -> None:
         pass
 
     def track(self, frame: Frame) -> PoseEstimate | None:

@@ -1,15 +1,17 @@
 """RGB-D SLAM: smooth odometry for each frame, and corrections that turn it into map poses."""
 
-from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
+from pvmap.geometry.pose_graph import KnownMap, PoseGraph
 from pvmap.geometry.poses import Pose, transform_covariance
-from pvmap.geometry.up import Up, Z
+from pvmap.geometry.up import Up
 from pvmap.sensors.self_filter import SelfFilter
+from pvmap.slam.backend.optimiser import Optimiser
 from pvmap.slam.backend.place_recognition import PlaceRecogniser
 from pvmap.slam.backend.worker import BackEnd
 from pvmap.slam.estimate import PoseEstimate, State
@@ -17,15 +19,16 @@ from pvmap.slam.frontend.alignment import Alignment, align
 from pvmap.slam.frontend.anchor import Anchor
 from pvmap.slam.frontend.atlas import Atlas, Edge
 from pvmap.slam.frontend.motion_model import MotionModel, Prediction
-from pvmap.slam.frontend.tracker import ANCHORS_IN_USE, NEW_ANCHOR_VIEW_CHANGE, Tracker, same_place
+from pvmap.slam.frontend.tracker import Tracker, same_place
 from pvmap.slam.frontend.view import View
 from pvmap.slam.frontend.wheel_odometry import WheelOdometry
 from pvmap.slam.levelling import Leveller
-from pvmap.slam.segments import Segment, corrections_from
+from pvmap.slam.segments import Segment, Segments
 
 RELOCALISATION_CANDIDATES = 3
 TIMEOUT_NS = 500_000_000  # how long views may fit no anchor before one becomes an anchor
 TIMEOUT_ON_WHEELS_NS = 3_000_000_000  # longer, as wheels keep the pose while the view is blocked
+AFTER_RESTART = 0.05**2 * np.eye(6)  # the covariance of a pose that the wheels have kept
 
 
 class Slam:
@@ -44,9 +47,11 @@ class Slam:
         self._back_end = BackEnd(live)
         self._atlas, self._places = Atlas(), PlaceRecogniser()
         self._motion, self._leveller = MotionModel(self.wheels), Leveller(self._back_end)
-        self._segments: list[Segment] = []
+        self._segments, self._stored = Segments(), PoseGraph.empty()
         self._tracker: Tracker
         self._corrections: Corrections | None = None
+        self._latest: Corrections | None = None
+        self._graph: PoseGraph | None = None
         self._unaligned_since_ns: int | None = None
         self._drift = np.zeros((6, 6))  # the covariance of odometry, as a motion of the odom frame
         _load_kernels()
@@ -84,14 +89,13 @@ class Slam:
         if self._segments:
             self._adopt(self._back_end.finish())
 
-    def remember(self, keyframes: Iterable[tuple[Frame, Pose]], up: np.ndarray = Z) -> None:
-        """Takes a stored map's keyframes as fixed anchors. Call it before the first `track`."""
-        self._leveller.stored_up = up
-        for frame, pose in keyframes:
-            _, changes = self._atlas.by_view_change(pose)
-            is_new = changes.min(initial=np.inf) > NEW_ANCHOR_VIEW_CHANGE
-            if is_new and (view := View(frame, self._self_filter)).has_depth:
-                self._add_fixed_anchor(view, pose)
+    def remember(self, known: KnownMap) -> None:
+        """Takes a stored map's pose graph for its own. Call it before the first `track`."""
+        self._leveller.stored_up, self._stored = known.up, known.graph
+        self._atlas = Atlas.of(known)
+        self._back_end.closer.graph = Optimiser(self._atlas.copy(), known.graph)
+        for anchor in self._atlas.anchors:
+            self._places.add(anchor.features)
 
     def set_up(self, up: Up) -> None:
         """Levels the map by an up direction in the odom frame. The odom frame does not move."""
@@ -101,13 +105,23 @@ class Slam:
     @property
     def up(self) -> Up:
         """The up direction in the odom frame. It exists once a frame has been tracked."""
-        return self._leveller.up(self._atlas, self._segments[-1])
+        return self._leveller.up(self._atlas, self._segments.last)
 
     @property
     def corrections(self) -> Corrections:
         """The corrections from odom to map. It stays the same object until they change."""
-        self._corrections = self._corrections or corrections_from(self._segments, self._atlas)
+        self._corrections = self._corrections or self._segments.corrections(self._atlas)
         return self._corrections
+
+    @property
+    def latest_corrections(self) -> Corrections:
+        """The corrections of the last few seconds, and the pose graph: all that a mapper needs."""
+        self._graph = self._graph or self._atlas.graph(self._stored)
+        if not self._latest:
+            self._latest = replace(
+                self._segments.latest_corrections(self._atlas), graph=self._graph
+            )
+        return self._latest
 
     @property
     def counts(self) -> dict[str, int]:
@@ -115,7 +129,7 @@ class Slam:
 
     @property
     def _T_map_odom(self) -> Pose:
-        return self._segments[-1].T_map_odom(self._atlas)
+        return self._segments.last.T_map_odom(self._atlas)
 
     def _initialise(self, view: View) -> PoseEstimate | None:
         """Finds the first pose: in the stored map if there is one, or else in a new piece."""
@@ -129,8 +143,10 @@ class Slam:
         by_wheels, origin = self.wheels.camera_at(view.stamp_ns), self.wheels.T_map_odom
         if by_wheels is None or origin is None or not (self._atlas and view.has_depth):
             return None
-        self._add_fixed_anchor(view, pose := origin @ by_wheels)
-        self._jump(len(self._atlas) - 1, view, pose, pose)
+        atlas, pose = self._atlas, origin @ by_wheels
+        nearest = atlas.by_view_change(pose, np.flatnonzero(atlas.pieces == 0))[0][0]
+        edge = Edge(nearest, len(atlas), np.linalg.inv(atlas.poses[nearest]) @ pose, AFTER_RESTART)
+        self._jump(self._add_anchor(Anchor.of(view), edge, view), view, pose, pose)
         return Alignment.unobserved(pose)
 
     def _align_locally(self, view: View, predicted: Prediction) -> Alignment | None:
@@ -178,7 +194,7 @@ class Slam:
         """Moves odometry on to the found pose, and updates the reference anchor."""
         pose, observable = np.linalg.inv(self._T_map_odom) @ found.pose, not found.degenerate.any()
         # The segment has just begun if the camera was relocalised; it is ahead if time restarted.
-        jumped = view.stamp_ns <= self._segments[-1].stamp_ns
+        jumped = view.stamp_ns <= self._segments.last.stamp_ns
         step_sigmas = self._motion.advance(predicted, pose, observable)
         best = self._tracker.best_reference(found.pose)
         if add_anchor and view.has_depth:
@@ -217,31 +233,26 @@ class Slam:
         self._atlas.add(anchor, origin)
         self._back_end.submit(anchor, origin, view, self._places.query(anchor.features))
         self._places.add(anchor.features)
-        self._unaligned_since_ns = None
+        self._unaligned_since_ns = self._corrections = self._graph = None
         return len(self._atlas) - 1
-
-    def _add_fixed_anchor(self, view: View, pose: Pose) -> None:
-        near, _ = self._atlas.by_view_change(pose)
-        self._atlas.add_fixed(Anchor.of(view), pose, near[:ANCHORS_IN_USE])
-        self._places.add(view.features)
-        self._back_end.closer.atlas = self._atlas.copy()
 
     def _jump(self, anchor: int, view: View, T_map_camera: Pose, T_odom_camera: Pose) -> None:
         """Moves the camera in the map only: the correction takes the jump, not odom (REP 105)."""
         self._start_segment(anchor, view, T_map_camera, T_odom_camera)
         self._motion.restart(view.stamp_ns, T_odom_camera)
+        self._corrections = None
 
     def _start_segment(self, anchor: int, view: View, in_map: Pose, in_odom: Pose) -> None:
         """Makes an anchor the reference from this view on, given the camera's pose."""
-        while self._segments and self._segments[-1].stamp_ns >= view.stamp_ns:
-            self._segments.pop()
         T_anchor_camera = np.linalg.inv(self._atlas.poses[anchor]) @ in_map
-        self._segments.append(Segment(view.stamp_ns, anchor, in_odom, T_anchor_camera))
-        self._tracker, self._corrections = Tracker(self._atlas, anchor), None
+        if self._segments and view.stamp_ns <= self._segments.last.stamp_ns:
+            self._corrections = None  # otherwise a new reference leaves them as they are
+        self._segments.add(Segment(view.stamp_ns, anchor, in_odom, T_anchor_camera), self._atlas)
+        self._tracker, self._latest = Tracker(self._atlas, anchor), None
 
     def _adopt(self, atlas: Atlas) -> None:
         """Replaces the atlas by one that the back end has optimised."""
-        self._atlas, self._corrections = atlas, None
+        self._atlas, self._corrections, self._latest, self._graph = atlas, None, None, None
         self._tracker = Tracker(atlas, self._tracker.reference)
 
 

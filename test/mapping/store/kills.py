@@ -23,7 +23,7 @@ SETTINGS = {"voxel_size_m": 0.1, "memory_mb": 1}
 def map_for_ever(path, saved, in_part):
     """With `in_part`, one keyframe never moves, so that corrections redo only a part of the map."""
     semantic_map = mapped([ELSEWHERE] * in_part, path, **SETTINGS)
-    semantic_map.log.start_session()
+    semantic_map.log.session.start()
     for index in count():
         semantic_map.fuse(*KEYFRAMES[index % len(KEYFRAMES)])
         shifted = np.eye(4)[None] + 0.5 * ((index + 1) // 2 % 2) * np.eye(4, k=3)

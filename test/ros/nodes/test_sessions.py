@@ -194,7 +194,9 @@ def test_real_slam_and_mapper_share_sessions_through_restarts_and_a_clock_reset(
         bench.send_keyframe(second, decode_pose(odometry[-1].pose.pose))
         bench.wait_for_count("keyframes", before + 1)
         assert bench.node._session == bench.others[0]._session
-        return sorted(bench.log._in_odom)
+        return [
+            id for id, k in bench.log.keyframes.items() if k.session == bench.log.session.number
+        ]
 
     with SessionBench(tmp_path, SlamNode) as bench:
         odometry = bench.listen(topics.ODOM._replace(qos=topics.HISTORY))

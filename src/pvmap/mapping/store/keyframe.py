@@ -44,6 +44,7 @@ class Keyframe:
     T_volume_camera: Pose | None = None  # the pose at which it was fused, if it was
     jump: Jump = Jump()  # noqa: RUF009
     room_kinds: np.ndarray | None = None  # the float32 probability of each of ROOM_KINDS
+    session: int = 0
 
     @property
     def in_map(self) -> bool:
@@ -61,6 +62,7 @@ class Keyframe:
             thumbnail_mm=self.thumbnail_mm,
             frustum=np.array(self.frustum, float),
             poses=np.array(poses, float),
+            session=np.array([self.session], np.int64),
             jump_m=np.array([self.jump.size_m], float),
             **({} if self.room_kinds is None else {"room_kinds": self.room_kinds}),
         )
@@ -73,4 +75,6 @@ class Keyframe:
         jump = Jump(jumped_at, parts["jump_m"].item())
         frustum = Frustum(*parts.get("frustum", np.zeros(5)).tolist())  # format 1 has none
         thumbnail_mm, room_kinds = parts["thumbnail_mm"], parts.get("room_kinds")
-        return cls(id, stamp_ns, piece, thumbnail_mm, frustum, in_map, in_volume, jump, room_kinds)
+        keyframe = cls(id, stamp_ns, piece, thumbnail_mm, frustum, in_map, in_volume, jump)
+        keyframe.room_kinds, keyframe.session = room_kinds, int(sum(parts.get("session", ())))
+        return keyframe

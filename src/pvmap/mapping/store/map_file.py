@@ -42,6 +42,7 @@ CREATE TABLE chunks (
 {INDEX};
 """
 EVERYWHERE = np.array([[-(1 << 40)] * 3, [1 << 40] * 3])
+PLACE = "place/"  # with a keyframe's id, the name of what SLAM recognises it by
 AT_KEY = "x = ? AND y = ? AND z = ?"
 # A rebuild writes only the chunks that it replaces, so the newest row of each key counts.
 NEWEST = """generation = (
@@ -180,6 +181,9 @@ class MapFile(Database):
     def put_metadata(self, name: str, value: bytes) -> None:
         self._one("REPLACE INTO facts VALUES (?, ?)", name, _packed(value))
 
+    def delete_metadata(self, name: str) -> None:
+        self._one("DELETE FROM facts WHERE name = ?", name)
+
     def annotate(self, values: Mapping[str, bytes | None]) -> None:
         """Commits metadata at once, or deletes it, also while another program writes the map.
 
@@ -216,6 +220,7 @@ class MapFile(Database):
     def delete_keyframe(self, id: int) -> None:
         for table in ("keyframes", "observations"):
             self._one(f"DELETE FROM {table} WHERE id = ?", id)
+        self.delete_metadata(f"{PLACE}{id}")
 
     def chunk_sizes(self) -> dict[Key, int]:
         """Returns the number of voxels in each chunk."""

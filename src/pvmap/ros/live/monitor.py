@@ -7,7 +7,6 @@ from rclpy.node import Node
 from pvmap.errors import InputError
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED
-from pvmap.mapping.store.session import renumbered
 from pvmap.pipeline.outcome import Outcome
 from pvmap.ros.base.diagnostics import MISSED, Status, StatusBoard
 from pvmap.ros.corrections import Listener
@@ -95,11 +94,9 @@ class ReplayMonitor:
         return self._poses.corrections.applied_to(self._poses.odometry)
 
     def _trajectories(self) -> dict[int, Trajectory]:
-        """Joins the trajectories of all SLAM sessions, by the map's piece numbers."""
+        """Joins the trajectories of all SLAM sessions, by piece."""
         joined: dict[int, Trajectory] = {}
         for paths in [*self._earlier_paths, self._paths()]:
-            before = max(joined, default=0)
             for piece, path in paths.items():
-                number = renumbered(piece, before)
-                joined[number] = joined.get(number, Trajectory()).spliced(path)
+                joined[piece] = joined.get(piece, Trajectory()).spliced(path)
         return joined

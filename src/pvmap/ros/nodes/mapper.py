@@ -24,7 +24,7 @@ from pvmap.mapping.semantic_map import load_kernels
 from pvmap.mapping.store.folder_layout import dated_folder
 from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED, MappedFrames
-from pvmap.mapping.store.session import Session
+from pvmap.mapping.store.session import Checkpoint
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.voxels.chunk import Key
 from pvmap.mapping.words.lexicon import Lexicon
@@ -71,7 +71,7 @@ class MapperNode(StageNode):
         self._classes: ClassTable | None = None  # the segmenter's
         self._up: Up | None = None  # likewise, in the odom frame
         self._mapper: Mapper | None = None  # made once its classes are known
-        self._interrupted: Session | None = None  # the stored map's, until a correction is heard
+        self._interrupted: Checkpoint | None = None  # the stored map's, until a correction is heard
         self._session, self._correction_problem, self._keyframes_at_save = 0, "", 0
         self._recording, self._unmarked_ns = "", deque[int]()  # of a player
         self._request, self._asked_since_s = "", 0.0  # until a keyframe has come
@@ -121,6 +121,7 @@ class MapperNode(StageNode):
         self.subscribe(topics.CLASSES, self._on_classes)
         queued = topics.CORRECTIONS._replace(qos=topics.LATCHED_QUEUE)  # each confirms a keyframe
         self._from_slam = self.subscribe(queued, self._on_corrections, optional=True)
+        self.subscribe(topics.POSE_GRAPH, self._slam.hear_graph, optional=True)
         self.subscribe(topics.LABELLED_UP, self._on_up, optional=True)
         # These come first, so that they are heard before a keyframe that was sent after them.
         self.subscribe(topics.LABELLED_RGB, self._extras.hear_rgb, optional=True)
@@ -139,7 +140,7 @@ class MapperNode(StageNode):
     def _open_stored(self) -> None:
         with StoredMap(self._folder.database) as stored:
             classes = stored.classes
-        self._interrupted = self._open(classes).map.log.stored_session()
+        self._interrupted = self._open(classes).map.log.session.checkpoint()
         if self._file.localise_only:  # no segmenter need be running
             self.advertise(topics.CLASSES).publish(String(data=classes.model_dump_json()))
             self.subscribe(topics.POSE, self._on_pose, optional=True)
@@ -244,7 +245,7 @@ class MapperNode(StageNode):
         """Lets the stored map's last session follow corrections again, if its SLAM still runs."""
         session, self._interrupted = self._interrupted, None
         if session and self._mapper and continues(session.corrections):
-            self._mapper.map.log.rejoin(session)
+            self._mapper.map.log.session.rejoin(session)
             self._correct(self._mapper)
 
     def _on_keyframe(self, points: PointCloud2, info: CameraInfo, pose: PoseStamped) -> None:
@@ -310,7 +311,7 @@ class MapperNode(StageNode):
         source = self._slam if self._slam.session else self._poses
         if self._session != source.session:
             self._session = source.session
-            mapper.map.log.start_session()
+            mapper.map.log.session.start()
         try:
             mapper.map.correct(source.corrections)
             self._correction_problem = ""

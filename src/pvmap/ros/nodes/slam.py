@@ -15,11 +15,12 @@ from std_msgs.msg import Header, String
 
 from pvmap.errors import InputError
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
+from pvmap.geometry.pose_graph import PoseGraph
 from pvmap.geometry.poses import Pose, rotation_of
 from pvmap.geometry.trajectory import CLOCK_RESET_NS, MAX_GAP_NS
 from pvmap.geometry.up import Up, degrees_between
 from pvmap.mapping.store.map_folder import MapFolder
-from pvmap.mapping.stored_map import StoredMap
+from pvmap.pipeline.known_map import known_map
 from pvmap.recordings.image_messages import decode_depth, decode_frame
 from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros import corrections, messages, topics
@@ -44,9 +45,8 @@ class SlamNode(StageNode):
         self._poses = slam_for(robot, self.declare_settings(SensorSettings), live=True)
         file = self.declare_settings(FileSettings)
         folder = MapFolder(Path(file.out), file.overwrite, file.resume and bool(file.out))
-        if known_map := folder.database if file.localise_only else folder.resumed:
-            with StoredMap(known_map) as stored:
-                self._poses.remember(stored.keyframes(), stored.up().direction)
+        if stored := folder.database if file.localise_only else folder.resumed:
+            self._poses.remember(known_map(stored, is_frozen=file.localise_only))
         self._previous: tuple[int, Pose] | None = None
         self._state: State | None = None
         self._estimate_state = State.LOST
@@ -56,6 +56,8 @@ class SlamNode(StageNode):
         # Before the Path, so that a mapper that hears the Path already knows to ignore it.
         self._corrections = self.advertise(topics.CORRECTIONS)
         self._session, self._confirmed_ns, self._sent_corrections = 0, 0, Corrections()
+        self._graph = self.advertise(topics.POSE_GRAPH)
+        self._sent_graph: PoseGraph | None = None
         self._path = self.advertise(topics.KEYFRAME_POSES)
         self._path_thread = ThreadPoolExecutor(1)  # a long path takes several frames' time
         self._sent: tuple[Corrections, Future[None]] | None = None
@@ -108,10 +110,17 @@ class SlamNode(StageNode):
             self._publish_corrections(stamp_ns)
 
     def _publish_corrections(self, confirmed_ns: int) -> None:
-        self._confirmed_ns, self._sent_corrections = confirmed_ns, self._poses.corrections
+        self._confirmed_ns, self._sent_corrections = confirmed_ns, self._poses.latest_corrections
         header = messages.header(confirmed_ns, self._map_frame)
         ours = replace(self._sent_corrections, session=self._session)
         self._corrections.publish(corrections.encode(header, ours))
+
+    def _publish_graph(self) -> None:
+        if (graph := self._poses.latest_corrections.graph) and graph is not self._sent_graph:
+            self._sent_graph, session = graph, self._session
+            self._path_thread.submit(
+                lambda: self._graph.publish(corrections.encode_graph(graph, session))
+            )
 
     def _on_wheel_origin(self, origin: PoseStamped) -> None:
         self._poses.wheels.T_map_odom = decode_pose(origin.pose)
@@ -159,14 +168,15 @@ class SlamNode(StageNode):
         self._first_ns = min(self._first_ns, frame.stamp_ns) if before else frame.stamp_ns
         self._publish_up()
         if not before or frame.stamp_ns < before[0] - CLOCK_RESET_NS:
-            self._session = 1 + secrets.randbelow(2**32 - 1)
+            self._session, self._sent_graph = 1 + secrets.randbelow(2**32 - 1), None
+            self._publish_graph()
             self._publish_corrections(frame.stamp_ns)
         if estimate.jumped:  # a follower of the Path must know before it gets the new pose
             self._publish_path().result()
         header = messages.header(frame.stamp_ns, self._odom_frame)
         self._odom.publish(_odometry(header, self._optical_frame, estimate, before))
         if self._pose.get_subscription_count():
-            T_map_odom, piece = self._poses.corrections.at(frame.stamp_ns)
+            T_map_odom, piece = self._poses.latest_corrections.at(frame.stamp_ns)
             piece_frame = corrections.piece_frame(self._map_frame, int(piece))
             header = messages.header(frame.stamp_ns, piece_frame)
             in_map = messages.pose(T_map_odom @ estimate.T_odom_camera)
@@ -174,7 +184,7 @@ class SlamNode(StageNode):
 
     def _publish_state(self) -> None:
         is_tracked = self._estimate_state is not State.LOST
-        self._is_apart = is_tracked and self._poses.corrections.pieces[-1] != MAIN_PIECE
+        self._is_apart = is_tracked and self._poses.latest_corrections.pieces[-1] != MAIN_PIECE
         if (state := State.LOST if self._is_apart else self._estimate_state) != self._state:
             self._state = state
             self._tracking.publish(String(data=state.value))
@@ -189,8 +199,10 @@ class SlamNode(StageNode):
             self._publish_state()  # the piece may have joined
             self._frames_at_finish = frames
         self._frames_at_tick, self._ticks = frames, self._ticks + 1
-        if self._session and self._sent_corrections is not self._poses.corrections:
+        if self._session and self._sent_corrections is not self._poses.latest_corrections:
             self._publish_corrections(self._confirmed_ns)
+        if self._session:
+            self._publish_graph()
         if self._sent and self._sent[1].done() and self._path_is_due(self._sent[0], paused):
             self._publish_path()
         self.meter.counts["unsettled"] = int(frames != self._frames_at_finish)

@@ -1,21 +1,46 @@
 """Anchors, which are SLAM's own keyframes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
 
+from pvmap.geometry.camera import Camera
+from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose, transform
-from pvmap.slam.frontend.features import Features
+from pvmap.sensors.self_filter import SelfFilter
+from pvmap.slam.frontend.place import Place
 from pvmap.slam.frontend.surfels import Surfels, pick_surfels
 from pvmap.slam.frontend.view import LEVELS, View
 
 STRIDE = 4
 CLEARLY_IN_FRONT = 0.9  # of the depth that was measured along the same ray
+THUMBNAIL_PIXELS = 80 * 64
+BLANK = Frame(
+    0,
+    np.zeros((120, 160, 3), np.uint8),
+    np.zeros((120, 160), np.float32),
+    Camera(160, 120, 130, 130, 80, 60),
+)
 
 
-@dataclass(frozen=True, eq=False)
+class Shape(NamedTuple):
+    """The surface that a view shows, and the space that it shows to be empty."""
+
+    pyramid: list[Surfels]
+    free_m: np.ndarray  # a coarse image of how far each ray was seen to be empty
+    free_pinhole: np.ndarray  # fx, fy, cx, cy of that image
+
+    @classmethod
+    def of(cls, view: View) -> Self:
+        nearest = cv2.erode(view.depth, np.ones((2 * STRIDE + 1,) * 2))
+        free_m = nearest[::STRIDE, ::STRIDE].astype(np.float16)
+        pyramid = [pick_surfels(view, level) for level in range(LEVELS)]
+        return cls(pyramid, free_m, view.depth_pinhole / STRIDE)
+
+
 class Anchor:
     """A keyframe of SLAM: a view that later views are aligned to, and a node of the pose graph.
 
@@ -23,11 +48,10 @@ class Anchor:
     anchor is in its own camera's frame, so a loop closure only has to change its pose.
     """
 
-    pyramid: list[Surfels]
-    features: Features
-    range_m: float  # the median depth
-    free_m: np.ndarray  # a coarse image of how far each ray was seen to be empty
-    free_pinhole: np.ndarray  # fx, fy, cx, cy of that image
+    def __init__(self, place: Place, read: Callable[[], Frame | None] = lambda: None) -> None:
+        """`read` gives a stored map's keyframe, when it is first needed. It may be gone by then."""
+        self.features, self.range_m = place
+        self._read = read
 
     @classmethod
     def of(cls, view: View, earlier: Sequence[tuple["Anchor", Pose]] = ()) -> "Anchor":
@@ -35,16 +59,38 @@ class Anchor:
 
         Surfels in space that those saw empty are left out, since they belong to moving things.
         """
-        pyramid = [pick_surfels(view, level) for level in range(LEVELS)]
+        new, shape = cls(Place.of(view)), Shape.of(view)
+        pyramid = shape.pyramid
         for anchor, pose in earlier:
             pyramid = [s.without(anchor.saw_through(transform(pose, s.points))) for s in pyramid]
-        nearest = cv2.erode(view.depth, np.ones((2 * STRIDE + 1,) * 2))
-        free_m = nearest[::STRIDE, ::STRIDE].astype(np.float16)
-        return cls(pyramid, view.features, view.range_m, free_m, view.depth_pinhole / STRIDE)
+        new.shape, new.thumbnail = shape._replace(pyramid=pyramid), _thumbnail(view.frame)
+        return new
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape.of(self.view())
+
+    @cached_property
+    def thumbnail(self) -> Frame:
+        """Its colour and depth at about 80x60."""
+        return _thumbnail(self._read() or BLANK)
+
+    @property
+    def pyramid(self) -> list[Surfels]:
+        return self.shape.pyramid
+
+    def view(self) -> View:
+        """Returns a stored anchor's view. That of any other is blank, as it is not kept."""
+        return View(self._read() or BLANK, SelfFilter())
 
     def saw_through(self, points: np.ndarray) -> np.ndarray:
         """Returns a mask of the points, in this anchor's frame, that lie in space it saw empty."""
+        _, free_m, pinhole = self.shape
         ahead = np.maximum(points[:, 2], 1e-6)
-        pixels = points[:, :2] / ahead[:, None] * self.free_pinhole[:2] + self.free_pinhole[2:]
-        u, v = (pixels + 1.5).clip(0, np.add(self.free_m.shape[::-1], 1)).astype(int).T
-        return ahead < CLEARLY_IN_FRONT * np.pad(self.free_m, 1)[v, u]
+        pixels = points[:, :2] / ahead[:, None] * pinhole[:2] + pinhole[2:]
+        u, v = (pixels + 1.5).clip(0, np.add(free_m.shape[::-1], 1)).astype(int).T
+        return ahead < CLEARLY_IN_FRONT * np.pad(free_m, 1)[v, u]
+
+
+def _thumbnail(frame: Frame) -> Frame:
+    return frame.shrunk(THUMBNAIL_PIXELS, THUMBNAIL_PIXELS)

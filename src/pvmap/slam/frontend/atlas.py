@@ -1,16 +1,21 @@
 """The anchors, their poses, and which of them are connected."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from pvmap.geometry.pose_graph import KnownMap, PoseGraph
 from pvmap.geometry.poses import Pose
-from pvmap.slam.frontend.anchor import Anchor
+from pvmap.slam.frontend.anchor import BLANK, Anchor
+from pvmap.slam.frontend.place import Place
 
 # The size of the local map. Within it, drift is too small to spoil an alignment.
 NEIGHBOURHOOD_EDGES = 8
 NEIGHBOURHOOD_ANCHORS = 60
+FREE, FIXED = -1, 0  # in place of the number of a rigid body
+HUGE = 10**9
 
 
 class Edge(NamedTuple):
@@ -35,7 +40,33 @@ class Atlas:
     pieces: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     ranges_m: np.ndarray = field(default_factory=lambda: np.empty(0))
     neighbours: list[tuple[int, ...]] = field(default_factory=list)
-    fixed: int = 0  # how many of the first anchors belong to a stored map; they never move
+    edges: np.ndarray = field(default_factory=lambda: np.empty((0, 2), int))
+    sigmas: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))  # as in a `PoseGraph`
+    # The first anchors are a stored map's. This has the rigid body that each of those is part of.
+    bodies: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+
+    @classmethod
+    def of(cls, known: KnownMap) -> "Atlas":
+        """Returns the atlas of a stored map. It reads only the keyframes that have no `Place`."""
+        graph, anchors = known.graph, []
+        for node, packed in enumerate(known.places):
+            read = partial(known.frame, node)
+            place = Place.unpacked(packed) if packed else Place.of_frame(read() or BLANK)
+            anchors.append(Anchor(place, read))
+        neighbours: list[tuple[int, ...]] = [()] * len(anchors)
+        for old, new in graph.edges.tolist():
+            neighbours[old] += (new,)
+            neighbours[new] += (old,)
+        return cls(
+            anchors,
+            graph.poses,
+            np.searchsorted(graph.pieces, graph.pieces),
+            np.array([anchor.range_m for anchor in anchors]),
+            neighbours,
+            graph.edges,
+            graph.sigmas,
+            np.where(known.is_rigid, graph.pieces, FREE),  # the main piece's body is thus FIXED
+        )
 
     def __len__(self) -> int:
         return len(self.anchors)
@@ -45,7 +76,7 @@ class Atlas:
         self.neighbours.append(())
         if isinstance(origin, Edge):
             pose, piece = self.poses[origin.old] @ origin.T_old_new, self.pieces[origin.old]
-            self.connect(origin.old, origin.new)
+            self.connect(origin)
         else:
             pose, piece = origin, len(self)
         self.poses = np.concatenate([self.poses, [pose]])
@@ -53,23 +84,26 @@ class Atlas:
         self.ranges_m = np.append(self.ranges_m, anchor.range_m)
         self.anchors.append(anchor)
 
-    def add_fixed(self, anchor: Anchor, pose: Pose, neighbours: list[int]) -> None:
-        """Appends an anchor to the stored map's piece. Only fixed anchors may precede it."""
-        self.add(anchor, pose)
-        self.pieces[-1], self.fixed = 0, len(self)
-        for old in neighbours:
-            self.connect(old, len(self) - 1)
-
-    def connect(self, old: int, new: int) -> None:
-        self.neighbours[old] += (new,)
-        self.neighbours[new] += (old,)
+    def connect(self, edge: Edge) -> None:
+        self.neighbours[edge.old] += (edge.new,)
+        self.neighbours[edge.new] += (edge.old,)
+        self.edges = np.vstack([self.edges, edge[:2]])
+        variances = np.diagonal(edge.covariance).reshape(2, 3).mean(axis=1)
+        self.sigmas = np.vstack([self.sigmas, np.sqrt(variances)])
 
     def is_stored(self, piece: int) -> bool:
-        return self.fixed > 0 and piece == 0
+        return piece < len(self.bodies)
 
-    def size_of(self, piece: int) -> float:
-        """Returns a piece's number of anchors, or infinity for the stored map."""
-        return np.inf if self.is_stored(piece) else float(np.sum(self.pieces == piece))
+    def size_of(self, piece: int) -> int:
+        """Returns a piece's number of anchors. Stored pieces count as larger, in their order."""
+        return HUGE - piece if self.is_stored(piece) else int(np.sum(self.pieces == piece))
+
+    def graph(self, stored: PoseGraph) -> PoseGraph:
+        """Returns the pose graph, with the keyframes of the one that was loaded."""
+        pieces = self.piece_numbers()
+        return replace(
+            stored, poses=self.poses, pieces=pieces, edges=self.edges, sigmas=self.sigmas
+        )
 
     def copy(self) -> "Atlas":
         """Returns a copy that shares the arrays, which are only ever replaced."""

@@ -1,6 +1,7 @@
 """Frame-to-model tracking against the local map."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from operator import attrgetter
 
 import numpy as np
@@ -47,7 +48,12 @@ class Tracker:
     def near(self, pose: Pose) -> tuple[list[int], np.ndarray]:
         """Returns the anchors to track against, nearest first, and their view changes."""
         anchors, changes = self.atlas.by_view_change(pose, self._local)
-        return anchors[:ANCHORS_IN_USE], changes[:ANCHORS_IN_USE]
+        # A stored keyframe has no surfels if the map has dropped it since.
+        usable = (
+            i for i, at in enumerate(anchors) if self.atlas.anchors[at].pyramid[0].points.size
+        )
+        chosen = list(islice(usable, ANCHORS_IN_USE)) or [0]
+        return [anchors[i] for i in chosen], changes[chosen]
 
     def track(self, view: View, predicted: Pose, last: Pose) -> Alignment | None:
         """Returns an alignment that observes all six degrees of freedom, if there is one."""

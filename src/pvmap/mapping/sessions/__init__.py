@@ -1,0 +1,1 @@
+"""Places and moves the keyframes of all sessions, by the pose graph."""

@@ -1,0 +1,71 @@
+"""A later session corrects the earlier ones, and joins what they left apart."""
+
+import shutil
+from contextlib import closing
+
+import numpy as np
+import pytest
+from pipeline.walks import map_walk
+from scenes import Sensor, camera_pose, flat, room, round_the_flat
+from slam.runs import errors
+
+from pvmap.io.stamped_lists import read_trajectory
+from pvmap.mapping.store.map_file import MapFile
+from pvmap.mapping.store.session import sessions_of
+from pvmap.mapping.stored_map import StoredMap
+from pvmap.pipeline.known_map import known_map
+
+SCENE, PATH = flat(), round_the_flat(step_m=0.15, step_degrees=9)
+DRIFTING = Sensor(noise=0.003, focal_error=0.015, tilt=0.005)
+END = 2 * len(PATH) // 3  # of the first session, which leaves the loop open
+
+
+def keyframe_poses(folder, session):
+    with closing(MapFile(folder / "map.db")) as file:
+        return {k.stamp_ns: k.T_map_camera for k in file.keyframes() if k.session == session}
+
+
+def turn(start, stop, step=9):
+    return [camera_pose(left=left, down=15) for left in range(start, stop, step)]
+
+
+@pytest.fixture(scope="module")
+def open_loop(tmp_path_factory):
+    map_walk(folder := tmp_path_factory.mktemp("open"), DRIFTING, SCENE, PATH[:END])
+    return folder
+
+
+def test_a_later_loop_corrects_the_keyframes_and_trajectory_of_an_earlier_session(
+    open_loop, tmp_path
+):
+    folder = shutil.copytree(open_loop, tmp_path / "map")
+    map_walk(folder, DRIFTING, SCENE, PATH[END - 5 :], first=1000)
+    before, after = (read_trajectory(each / "trajectory.txt") for each in (open_loop, folder))
+    drifted, corrected = (errors(path.poses[:END], PATH[:END])[:, 0] for path in (before, after))
+    assert drifted[-1] > 0.08 and corrected[-1] < 0.6 * drifted[-1]
+    assert len(after) == len(PATH) + 5
+    for stamp_ns, pose in keyframe_poses(folder, 1).items():
+        np.testing.assert_allclose(after.at(stamp_ns), pose, atol=0.002)
+    with closing(MapFile(folder / "map.db")) as file:
+        assert [(s.number, s.poses_are_given) for s in sessions_of(file)] == [(1, 0), (2, 0)]
+
+
+def test_sessions_on_known_ground_move_nothing_and_add_few_nodes(open_loop, tmp_path):
+    folder, nodes = shutil.copytree(open_loop, tmp_path / "map"), len(known_map(open_loop).places)
+    for first in (1000, 2000):
+        map_walk(folder, DRIFTING, SCENE, PATH[10:30], first)
+    before = keyframe_poses(open_loop, 1)
+    assert all((pose == before[at]).all() for at, pose in keyframe_poses(folder, 1).items())
+    assert len(known_map(folder).places) <= nodes + 3
+
+
+def test_a_piece_that_was_left_apart_joins_when_a_later_session_connects_it(tmp_path):
+    first = [*turn(0, 45), *turn(180, 190, 2), *turn(190, 235)]
+    map_walk(tmp_path, Sensor(), room(), first)
+    assert len(read_trajectory(tmp_path / "pieces/1/trajectory.txt")) == 5
+    map_walk(tmp_path, Sensor(), room(), second := turn(27, 200), first=1000)
+    with StoredMap(tmp_path) as stored:
+        assert list(stored.pieces()) == [0]
+    assert not (tmp_path / "pieces").exists()
+    poses = read_trajectory(tmp_path / "trajectory.txt").poses
+    assert errors(poses, [*first[:5], *first[10:], *second])[:, 0].max() < 0.02
