@@ -1,0 +1,84 @@
+"""Joins the pose graphs of several maps into one."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from pvmap.geometry.pose_graph import KnownMap, PoseGraph
+from pvmap.slam.backend.optimiser import Optimiser, inflated
+from pvmap.slam.backend.place_recognition import PlaceRecogniser
+from pvmap.slam.frontend.alignment import CONVINCING_AGREEMENT, align
+from pvmap.slam.frontend.atlas import Atlas, Edge
+from pvmap.slam.frontend.features import relative_pose
+
+Read = TypeVar("Read")
+
+CROSS_EDGES = 2  # tried for each anchor
+MAX_VIEW_CHANGE = 0.8
+
+
+def merge_graphs(maps: Sequence[KnownMap]) -> PoseGraph:
+    """Returns one graph with the maps' keyframes in order, and all pieces joined that overlap.
+
+    Piece 0 is the first map's main piece, in its own frame.
+    """
+    known = _side_by_side(maps)
+    graph = Optimiser(Atlas.of(known), known.graph)
+    graph.holds_stored, atlas, places = False, graph.atlas, PlaceRecogniser()
+    for anchor in atlas.anchors:
+        places.add(anchor.features)
+    for new, anchor in enumerate(atlas.anchors):
+        for old in [
+            o for o in places.query(anchor.features) if atlas.pieces[o] != atlas.pieces[new]
+        ][:1]:
+            guess = relative_pose(anchor.features, atlas.anchors[old].features)
+            found = guess is not None and align(atlas.anchors[old].pyramid, anchor.view(), guess)
+            if found and found.agreement > CONVINCING_AGREEMENT:
+                graph.try_loops([inflated(Edge(old, new, found.pose, found.covariance))])
+    _add_cross_edges(graph, known.graph.pieces)
+    return atlas.graph(known.graph)
+
+
+def _add_cross_edges(graph: Optimiser, origins: np.ndarray) -> None:
+    """Aligns each anchor to the most alike views of pieces that its own has joined."""
+    atlas = graph.atlas
+    for new, anchor in enumerate(atlas.anchors):
+        others = np.flatnonzero((atlas.pieces == atlas.pieces[new]) & (origins < origins[new]))
+        nearest, changes = atlas.by_view_change(atlas.poses[new], others)
+        if nearest := nearest[: min(np.searchsorted(changes, MAX_VIEW_CHANGE), CROSS_EDGES)]:
+            view = anchor.view()
+            for old in nearest:
+                found = align(atlas.anchors[old].pyramid, view, graph.expected(old, new))
+                if found and found.agreement >= CONVINCING_AGREEMENT:
+                    graph.keep(inflated(Edge(old, new, found.pose, found.covariance)))
+    graph.optimise()
+
+
+def _side_by_side(maps: Sequence[KnownMap]) -> KnownMap:
+    """Returns the maps as one, in which they share no piece."""
+    graphs = [each.graph for each in maps]
+    firsts = np.cumsum([0, *(len(each.poses) for each in graphs)])
+    shifted = list(zip(graphs, firsts, strict=False))
+    graph = PoseGraph(
+        np.concatenate([each.poses for each in graphs]),
+        np.concatenate([first + np.searchsorted(g.pieces, g.pieces) for g, first in shifted]),
+        np.concatenate([first + each.edges for each, first in shifted]),
+        np.concatenate([each.sigmas for each in graphs]),
+        np.concatenate([each.keyframes + np.array([0, 0, first]) for each, first in shifted]),
+        np.concatenate([each.T_node_keyframe for each in graphs]),
+    )
+
+    def read(readers: list[Callable[[int], Read]], node: int) -> Read:
+        index = np.searchsorted(firsts, node, side="right") - 1
+        return readers[index](int(node - firsts[index]))
+
+    return KnownMap(
+        graph,
+        np.concatenate([each.is_rigid for each in maps]),
+        maps[0].up,
+        [place for each in maps for place in each.places],
+        partial(read, [each.frame for each in maps]),
+        partial(read, [each.labels for each in maps]),
+    )
