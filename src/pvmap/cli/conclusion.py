@@ -12,7 +12,7 @@ from pvmap.cli.terminal import print_restoring, print_summary, printable, stderr
 from pvmap.errors import InputError, diagnose
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.up import UNSURE
-from pvmap.io.stamped_lists import format_stamp, read_trajectory
+from pvmap.io.stamped_lists import read_trajectory
 from pvmap.mapping.layers.storeys import NoFloorError, NoGridError
 from pvmap.mapping.store.folder_layout import BACKUP, DATABASE, FILES, REPORT, TRAJECTORY
 from pvmap.mapping.store.map_folder import MapFolder
@@ -128,14 +128,7 @@ def _report(
         "counts": outcome.counts,
         "dropped": outcome.dropped,
         "stage_ms": outcome.stage_ms,
-        "pieces": [
-            {
-                "folder": str(outputs.piece_folder(Path(), piece)),
-                "frames": len(stamps),
-                "stamps": [format_stamp(min(stamps)), format_stamp(max(stamps))],
-            }
-            for piece, stamps in sorted(stamps_ns.items())
-        ],
+        "pieces": outputs.describe_pieces(stamps_ns),
     }
 
 

@@ -1,6 +1,5 @@
 """Stamped poses: storing, joining, interpolating and comparing them."""
 
-import heapq
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from pvmap.geometry.poses import Pose, interpolate
+from pvmap.geometry.poses import Pose, displacements_m, interpolate
 
 MAX_GAP_NS = 500_000_000  # further apart, two poses say little about the path between them
 # A shorter step back in time is a bad stamp. A longer one is a clock that has been set back.
@@ -55,12 +54,15 @@ class Trajectory:
         )
 
     def merged(self, other: "Trajectory") -> "Trajectory":
-        """Returns the poses of both trajectories. Where they share a stamp, `other` wins."""
-        joined = Trajectory()
-        lines = (zip(path.stamps_ns, path.poses, strict=True) for path in (self, other))
-        for stamp_ns, pose in heapq.merge(*lines, key=lambda line: line[0]):
-            joined.overwrite(stamp_ns, pose)
-        return joined
+        """Returns the poses of both. Each of `other` replaces the nearest that has its stamp."""
+        ours = dict(enumerate(zip(self.stamps_ns, self.poses, strict=True)))
+        theirs = list(zip(other.stamps_ns, other.poses, strict=True))
+        for stamp_ns, pose in theirs:  # several sessions may have a stamp
+            start, end = (bisect_left(self.stamps_ns, stamp_ns + step) for step in (0, 1))
+            if start < end:
+                distances_m = displacements_m(np.array(self.poses[start:end]), pose)
+                ours.pop(start + int(distances_m.argmin()), None)
+        return Trajectory.of_lines([*ours.values(), *theirs])
 
     def at(self, stamp_ns: int, max_ahead_ns: int = 0) -> Pose | None:
         """Returns the pose at a stamp, or None if there is none, by the rules of `pose_at`."""

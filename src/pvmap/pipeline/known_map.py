@@ -32,14 +32,17 @@ def known_map(path: Path, is_frozen: bool = False) -> KnownMap:
         by_slam = {each.number for each in sessions_of(file) if not each.poses_are_given}
         given = [is_frozen or each.session not in by_slam for each in keyframes]
         is_rigid = np.isin(np.arange(len(shown)), graph.keyframes[given, 2])
-        places = [file.metadata(f"{PLACE}{id}") for id in shown.tolist()]
+        dropped = {each.id for each in keyframes if each.is_dropped}
+        places = [b"" if id in dropped else file.metadata(f"{PLACE}{id}") for id in shown.tolist()]
         up, identity, class_ids = up_of(file).direction, file.identity, file.header.classes.ids
 
     def reader(convert: Callable[[Observation], Read]) -> Callable[[int], Read | None]:
         def read(node: int) -> Read | None:
+            if (id := int(shown[node])) in dropped:
+                return None
             # Only briefly: a mapper may be culling keyframes, or putting another map here.
             with suppress(InputError), closing(MapFile(path)) as file, file.snapshot():
-                if file.identity == identity and file.has_keyframe(id := int(shown[node])):
+                if file.identity == identity and file.has_keyframe(id):
                     return convert(file.observation(id))
             return None
 

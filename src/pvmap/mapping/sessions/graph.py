@@ -46,8 +46,8 @@ def keyframe_graph(saved: PoseGraph, keyframes: Sequence[Keyframe]) -> tuple[Pos
     numbers = np.full(max(used[-1] + 1, len(saved.poses)) + 1, NONE)  # the last stands for NONE
     numbers[used[order]] = np.arange(len(used))
     nodes, edges = numbers[nodes], np.sort(numbers[edges], axis=1)
-    newest = np.zeros(len(used), int)
-    np.maximum.at(newest, nodes, np.arange(len(nodes)))
+    ranked = np.lexsort(([not keyframe.is_dropped for keyframe in keyframes], nodes))
+    newest = ranked[np.searchsorted(nodes[ranked], np.arange(len(used)), side="right") - 1]
 
     surest_first = np.argsort(sigmas[:, 0], kind="stable")
     edges, kept = np.unique(edges[surest_first], axis=0, return_index=True)

@@ -45,11 +45,12 @@ class Keyframe:
     jump: Jump = Jump()  # noqa: RUF009
     room_kinds: np.ndarray | None = None  # the float32 probability of each of ROOM_KINDS
     session: int = 0
+    is_dropped: bool = False  # by the user; it still follows corrections
 
     @property
     def in_map(self) -> bool:
         """Whether the keyframe belongs to the main piece, and so is fused into the volume."""
-        return self.piece == MAIN_PIECE
+        return self.piece == MAIN_PIECE and not self.is_dropped
 
     @property
     def is_fused(self) -> bool:
@@ -64,6 +65,7 @@ class Keyframe:
             poses=np.array(poses, float),
             session=np.array([self.session], np.int64),
             jump_m=np.array([self.jump.size_m], float),
+            **({"is_dropped": np.ones(1, bool)} if self.is_dropped else {}),
             **({} if self.room_kinds is None else {"room_kinds": self.room_kinds}),
         )
 
@@ -77,4 +79,5 @@ class Keyframe:
         thumbnail_mm, room_kinds = parts["thumbnail_mm"], parts.get("room_kinds")
         keyframe = cls(id, stamp_ns, piece, thumbnail_mm, frustum, in_map, in_volume, jump)
         keyframe.room_kinds, keyframe.session = room_kinds, int(sum(parts.get("session", ())))
+        keyframe.is_dropped = "is_dropped" in parts
         return keyframe
