@@ -25,6 +25,7 @@ from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.up import SURE, Up
 from pvmap.mapping.layers.grid import OCCUPIED
 from pvmap.ros import topics
+from pvmap.ros.base.node import SWITCH_S
 
 VOXEL_M, ROOM_M, ROOMS_WIDE, VIEWS_A_ROOM = 0.02, 4, 10, 8
 KEYFRAME_PERIOD_S, PROBES, SHIFT_M, PATIENCE_S = 0.5, 40, 0.1, 30
@@ -143,6 +144,7 @@ def report(words):
 
 
 if __name__ == "__main__":
+    sys.setswitchinterval(SWITCH_S)  # as in the node's own process
     for millions in sys.argv[2:] or ("1", "10"):
         Path(sys.argv[1], millions).mkdir(parents=True)
         measure(Path(sys.argv[1], millions), 1e6 * float(millions))

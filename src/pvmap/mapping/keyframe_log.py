@@ -1,24 +1,20 @@
 """The keyframes of a map, from which its voxels can be rebuilt at any time."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Iterable, Mapping, Set
+from itertools import takewhile
 
 import cv2
 import numpy as np
 
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.poses import Pose, displacements_m
+from pvmap.mapping.culling import Culling
 from pvmap.mapping.sessions.open_session import OpenSession
 from pvmap.mapping.store.keyframe import Jump, Keyframe
 from pvmap.mapping.store.map_file import MapFile
 from pvmap.mapping.store.observation import Observation
 
-# Only a few keyframes are kept for each position and direction, so that the log grows with the
-# space covered and not with the time spent.
-KEPT_FROM_ONE_POSE = 6
-ALWAYS_KEPT = 2  # the newest ones: it takes two views to clear what an older one shows
 THUMBNAIL = (16, 12)
-SAME_SPOT_M, SAME_DIRECTION = 0.2, 0.2
 
 
 class KeyframeLog:
@@ -29,7 +25,6 @@ class KeyframeLog:
         self.keyframes = {keyframe.id: keyframe for keyframe in file.keyframes()}  # oldest first
         self._unsaved: dict[int, Observation] = {}
         self._changed: set[int] = set()
-        self._by_pose: defaultdict[Hashable, list[int]] = defaultdict(list)
         self.session = OpenSession(file, self.keyframes)
         self.reindex({})
 
@@ -51,7 +46,7 @@ class KeyframeLog:
         jump_m: float,
         room_kinds: np.ndarray | None = None,
     ) -> Keyframe:
-        """Adds a keyframe at its corrected pose, and culls one if too many share that pose."""
+        """Adds a keyframe at its corrected pose, and culls those that it makes redundant."""
         id, jump = (latest.id + 1, latest.jump) if (latest := self.latest) else (0, Jump())
         thumbnail_mm = cv2.resize(seen.depth_mm, THUMBNAIL, interpolation=cv2.INTER_NEAREST_EXACT)
         pose, piece = self.session.place(id, stamp_ns, T_odom_camera)
@@ -60,37 +55,45 @@ class KeyframeLog:
         keyframe.session = self.session.number
         self.keyframes[id], self._unsaved[id] = keyframe, seen
         self._changed.add(id)
-        (alike := self._by_pose[_coarse_pose(keyframe)]).append(id)
-        if len(alike) > KEPT_FROM_ONE_POSE:
-            self._changed.add(
-                culled := alike.pop(_most_redundant([self.keyframes[i] for i in alike]))
-            )
+        for culled in self._culling.add(keyframe):
+            self._changed.add(culled)
             for table in self.keyframes, self._unsaved:
                 table.pop(culled, None)
             self.session.forget(culled)
         return keyframe
 
-    def correct(self, corrections: Corrections) -> bool:
-        """Moves the keyframes, and returns whether any changed pose or piece."""
-        self._changed.update(moved := self.session.correct(corrections))
-        return bool(moved)
+    def ids_from(self, first: int) -> list[int]:
+        """Returns the ids from this one on, in order."""
+        return list(takewhile(lambda id: id >= first, reversed(self.keyframes)))[::-1]
 
-    def misplacements_m(self) -> dict[int, float]:
+    def drop(self, ids: Set[int]) -> None:
+        """Marks these keyframes, and no others, as dropped."""
+        for id, keyframe in self.keyframes.items():
+            if keyframe.is_dropped != (id in ids):
+                keyframe.is_dropped = id in ids
+                self._changed.add(id)
+
+    def correct(self, corrections: Corrections) -> list[int]:
+        """Moves the keyframes, and returns the ids of those that changed pose or piece."""
+        self._changed.update(moved := self.session.correct(corrections))
+        return moved
+
+    def misplacements_m(self, ids: Iterable[int] | None = None) -> dict[int, float]:
         """Returns the displacement between each keyframe's fused and current poses, by id.
 
         It is infinite for one that has joined or left the main piece since it was fused.
         """
-        found = {k.id: np.inf for k in self.keyframes.values() if k.in_map != k.is_fused}
-        fused = [k for k in self.keyframes.values() if k.in_map and k.is_fused]
+        keyframes = self.keyframes.values() if ids is None else [self.keyframes[id] for id in ids]
+        found = {k.id: np.inf for k in keyframes if k.in_map != k.is_fused}
+        fused = [k for k in keyframes if k.in_map and k.is_fused]
         poses = np.reshape([(k.T_map_camera, k.T_volume_camera) for k in fused], (-1, 2, 4, 4))
         distances_m = displacements_m(poses[:, 0], poses[:, 1]).tolist()
         return found | {k.id: each_m for k, each_m in zip(fused, distances_m, strict=True)}
 
     def reindex(self, in_volume: Mapping[int, Pose | None]) -> None:
         """Records the poses at which a rebuild has fused keyframes, and indexes all by pose."""
-        self._by_pose.clear()
+        self._culling = Culling(list(self.keyframes.values()))
         for id, keyframe in self.keyframes.items():
-            self._by_pose[_coarse_pose(keyframe)].append(id)
             if id in in_volume:
                 keyframe.T_volume_camera = in_volume[id]
                 self._changed.add(id)
@@ -107,20 +110,3 @@ class KeyframeLog:
             else:
                 self._file.delete_keyframe(id)
         self._changed.clear()
-
-
-def _most_redundant(alike: list[Keyframe]) -> int:
-    """Returns the index of the keyframe that adds least to the others, the oldest on a tie.
-
-    A keyframe adds the pixels in which it sees clearly further than all the others.
-    """
-    depths = np.array([keyframe.thumbnail_mm for keyframe in alike])
-    second_furthest = np.sort(depths, axis=0)[-2]
-    unique_pixels = (0.9 * depths > second_furthest).sum(axis=(1, 2))
-    return int(unique_pixels[:-ALWAYS_KEPT].argmin())
-
-
-def _coarse_pose(keyframe: Keyframe) -> Hashable:
-    """Returns a key that keyframes with about the same position and direction share."""
-    steps = keyframe.T_map_camera[:3, 1:] / (2 * SAME_DIRECTION, SAME_DIRECTION, SAME_SPOT_M)
-    return keyframe.piece, np.rint(steps).astype(int).tobytes()

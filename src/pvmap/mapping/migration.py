@@ -1,6 +1,7 @@
 """Brings a map of format 1 to format 2, by fusing its keyframes into a distance field."""
 
 import logging
+import math
 import shlex
 import shutil
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from pvmap.mapping.store.pager import Pager
 from pvmap.mapping.volume import Volume
 
 MEMORY_BYTES = 200e6
+CHECKED_BYTES = 50e6  # under half a second. Damage to the rest is found when that is read
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +34,8 @@ def open_for_writing(path: Path, wanted: Header) -> MapFile:
         MapFile.create(path, wanted)
     with closing(MapFile(path)) as file:
         file.check_kind(wanted)
-        file.check()
         is_older = file.format < FORMAT
+        file.check(math.inf if is_older else CHECKED_BYTES)
     if is_older:
         original = shlex.quote(str(_keep_original(path)))
         logger.info(

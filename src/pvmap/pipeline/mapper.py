@@ -3,7 +3,6 @@
 `pvmap map` and the mapper's node both run this one class.
 """
 
-import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +12,7 @@ from typing import Self
 
 from pvmap.common.meter import Meter
 from pvmap.geometry.poses import Pose
+from pvmap.mapping.layers.objects.layer import LIVE_VOXELS
 from pvmap.mapping.layers.objects.search import Findings, Search
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.store.map_file import MapFile
@@ -127,6 +127,7 @@ class Mapper:
     def finish(self) -> None:
         """Flushes the map, and writes its point cloud and preview."""
         self.flush()
+        self.map.volume.chunks.shrink_to(0)  # the export reads the file, and needs the memory
         outputs.export_map(self.folder.work, self.map, self._grid)
 
     def save_and_commit(self) -> None:
@@ -167,7 +168,8 @@ class Mapper:
     def _start_search(self) -> None:
         self._end_search()
         self._search_at_keyframe = self.meter.counts["keyframes"] + SEARCH_KEYFRAMES
-        if not (search := self.map.next_search(READING_S if self._publisher else math.inf)):
+        limits = (READING_S, LIVE_VOXELS) if self._publisher else ()
+        if not (search := self.map.next_search(*limits)):
             return
         held = ExitStack()
         file = held.enter_context(closing(MapFile(self.map.path)))

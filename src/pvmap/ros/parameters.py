@@ -91,6 +91,12 @@ class LidarSettings(Strict):
     )
 
 
+class TrunkSettings(Strict):
+    """Where the mapper finds the backbone, with which objects are embedded."""
+
+    trunk: PathText = shared.SegmenterSettings.model_fields["trunk"]  # type: ignore[assignment]
+
+
 class TfSettings(Strict):
     """How SLAM's poses are put into TF."""
 
@@ -116,6 +122,7 @@ PARAMETERS: dict[str, tuple[type[Strict], ...]] = {
         shared.MapSettings,
         shared.GridSettings,
         shared.WordSettings,
+        TrunkSettings,
         FrameSettings,
     ),
 }

@@ -13,10 +13,13 @@ import pytest
 from mapping.maps import CLASSES, assert_same, mapped, seen_from, share_in_place, voxels_of
 from scenes import camera_pose, room
 
-from pvmap.errors import DiskError, InputError
+from pvmap.errors import DiskError, InputError, MapFileError
 from pvmap.geometry.corrections import Corrections
+from pvmap.mapping import migration
 from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.store import mapped_frames
 from pvmap.mapping.store.map_folder import MapFolder
+from pvmap.mapping.store.mapped_frames import MappedFrames
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.semantics.classes import ClassTable
 from pvmap.settings import MapSettings
@@ -210,3 +213,29 @@ def test_later_settings_do_not_change_what_earlier_keyframes_give(keyframes, pat
         after = voxels_of(resumed)
         assert resumed.volume.chunks.generation == 1
     assert share_in_place(before, after) == share_in_place(after, before) == 1
+
+
+def test_damage_that_opening_a_large_map_misses_stops_the_run_that_reads_it(
+    keyframes, path, monkeypatch
+):
+    monkeypatch.setattr(migration, "CHECKED_BYTES", 1000)
+    before = StoredMap(path).voxels()
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("UPDATE observations SET images = substr(images, 1, 999) WHERE id = 1")
+    with mapped(keyframes[4:], path) as resumed:
+        for step in (lambda: resumed.log.observation(1)), resumed.save:
+            with pytest.raises(MapFileError, match="damaged"):
+                step()
+    assert_same(StoredMap(path).voxels(), before)
+
+
+def test_only_the_latest_frames_of_other_recordings_are_remembered(path, monkeypatch):
+    monkeypatch.setattr(mapped_frames, "KEPT_BLOCKS", 2)
+    stamps_ns = [minute * mapped_frames.BLOCK_NS + 1 for minute in range(3)]
+    with mapped([], path) as semantic_map:
+        for name in "cba":
+            MappedFrames(semantic_map.file, name).add(stamps_ns)
+        known = [
+            [at in MappedFrames(semantic_map.file, name) for at in stamps_ns] for name in "cba"
+        ]
+    assert known == [[0, 0, 0], [0, 1, 1], [1, 1, 1]]

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
@@ -43,6 +44,8 @@ CREATE TABLE chunks (
 """
 EVERYWHERE = np.array([[-(1 << 40)] * 3, [1 << 40] * 3])
 PLACE = "place/"  # with a keyframe's id, the name of what SLAM recognises it by
+# A range uses the index of names. Each keyframe has a fact, so a scan would grow with the map.
+UNDER, LAST_CHARACTER = "FROM facts WHERE name BETWEEN ? AND ? ORDER BY rowid", chr(0x10FFFF)
 AT_KEY = "x = ? AND y = ? AND z = ?"
 # A rebuild writes only the chunks that it replaces, so the newest row of each key counts.
 NEWEST = """generation = (
@@ -118,8 +121,11 @@ class MapFile(Database):
         if stored.fusion != wanted.fusion:
             raise InputError(f"{path} was made with map.fusion: {stored.fusion}. Set that too.")
 
-    def check(self) -> None:
-        """Reads and decompresses the whole file, and raises MapFileError if it is damaged."""
+    def check(self, most_bytes: float = math.inf) -> None:
+        """Reads the whole file, and raises MapFileError if it is damaged.
+
+        Of a file with more bytes, it decompresses only an even sample of the pictures and chunks.
+        """
         if self._one("PRAGMA integrity_check(1)") != "ok":
             raise MapFileError(f"{self.path} is damaged. Restore it from a copy.")
         columns = {
@@ -128,9 +134,12 @@ class MapFile(Database):
             "observations": "images",
             "chunks": "voxels, costs" + ", space, tsdf" * (self.format > 1),
         }
+        nbytes = self._one("PRAGMA page_count") * self._one("PRAGMA page_size")
+        steps = dict.fromkeys(("observations", "chunks"), int(nbytes // most_bytes) + 1)
         with self._translating_errors():
             for table, packed in columns.items():
-                for row in self._db.execute(f"SELECT {packed} FROM {table}"):
+                query = f"SELECT {packed} FROM {table} WHERE rowid % ? = 0"
+                for row in self._db.execute(query, [steps.get(table, 1)]):
                     for value in row:
                         zstd.decompress(value)
 
@@ -175,8 +184,14 @@ class MapFile(Database):
     def metadata_under(self, prefix: str) -> dict[str, bytes]:
         """Returns all metadata whose names start with the prefix."""
         with self._translating_errors():
-            rows = self._db.execute("SELECT * FROM facts WHERE instr(name, ?) = 1", [prefix])
+            rows = self._db.execute(f"SELECT * {UNDER}", (prefix, prefix + LAST_CHARACTER))
             return {name: zstd.decompress(packed) for name, packed in rows}
+
+    def names_under(self, prefix: str) -> list[str]:
+        """Returns the names that start with the prefix, in the order in which they were written."""
+        with self._translating_errors():
+            rows = self._db.execute(f"SELECT name {UNDER}", (prefix, prefix + LAST_CHARACTER))
+            return [name for (name,) in rows]
 
     def put_metadata(self, name: str, value: bytes) -> None:
         self._one("REPLACE INTO facts VALUES (?, ?)", name, _packed(value))
@@ -216,6 +231,11 @@ class MapFile(Database):
         self._one("REPLACE INTO keyframes VALUES (?, ?)", keyframe.id, keyframe.packed())
         if seen:
             self._one("REPLACE INTO observations VALUES (?, ?)", keyframe.id, seen.packed())
+
+    def copy_observation(self, id: int, other: "MapFile", other_id: int) -> None:
+        """Writes the images of another map's keyframe as they are stored, so without loss."""
+        images = other._one("SELECT images FROM observations WHERE id = ?", other_id)
+        self._one("REPLACE INTO observations VALUES (?, ?)", id, images)
 
     def delete_keyframe(self, id: int) -> None:
         for table in ("keyframes", "observations"):

@@ -10,27 +10,26 @@ from pvmap.mapping.store.map_file import MapFile
 
 ALREADY_MAPPED = "already in the map"
 BLOCK_NS = 60 * 10**9  # a save rewrites only the stamps of the last minute
+KEPT_BLOCKS = 600  # of other recordings, which a run is ever less likely to resume
+FRAMES, BOOKMARK = "frames ", "bookmark "
 
 
 class MappedFrames:
     """The stamps of all frames of one recording that have reached the keyframe selector."""
 
     def __init__(self, file: MapFile, recording: str) -> None:
-        self._file, self._prefix = file, f"frames {recording} "
-        self._earlier = {
-            stamp_ns
-            for packed in file.metadata_under(self._prefix).values()
-            for stamp_ns in _stamps(packed)
-        }
+        self._file, self._prefix = file, f"{FRAMES}{recording} "
+        self._earlier = {n: _stamps(each) for n, each in file.metadata_under(self._prefix).items()}
         # Maps from before stamps were kept hold only each run's first frame and last stamp.
-        spans = file.metadata_under("bookmark ").items()
-        self._last_ns = {name.removeprefix("bookmark "): int(last) for name, last in spans}
+        spans = file.metadata_under(BOOKMARK).items()
+        self._last_ns = {name.removeprefix(BOOKMARK): int(last) for name, last in spans}
         self._firsts_ns = {int(fingerprint.split()[0]) for fingerprint in self._last_ns}
         self._until_ns = self._last_ns.get(recording, -1)
 
     def __contains__(self, stamp_ns: int) -> bool:
         """Returns whether an earlier run has mapped the frame with this stamp."""
-        return stamp_ns in self._earlier or stamp_ns <= self._until_ns
+        block = self._earlier.get(f"{self._prefix}{stamp_ns // BLOCK_NS}", ())
+        return stamp_ns in block or stamp_ns <= self._until_ns
 
     def notice(self, frame: Frame) -> None:
         """Marks a run's span as mapped if it began at this frame. Only older maps store spans."""
@@ -42,9 +41,27 @@ class MappedFrames:
         new = np.fromiter(stamps_ns, np.int64)
         for block in np.unique(new // BLOCK_NS):
             name, ours = f"{self._prefix}{block}", new[new // BLOCK_NS == block]
-            stamps = np.union1d(np.array(_stamps(self._file.metadata(name)), np.int64), ours)
-            self._file.put_metadata(name, pack(stamps_ns=stamps))
+            if not self._file.metadata(name):
+                self._forget_oldest()
+            _add_to_block(self._file, name, ours)
+
+    def _forget_oldest(self) -> None:
+        others = [n for n in self._file.names_under(FRAMES) if not n.startswith(self._prefix)]
+        for name in others[:-KEPT_BLOCKS]:
+            self._file.delete_metadata(name)
 
 
-def _stamps(packed: bytes) -> list[int]:
-    return unpack(packed)["stamps_ns"].tolist() if packed else []
+def copy_mapped_frames(source: MapFile, to: MapFile) -> None:
+    """Adds one map's mapped frames to those of another."""
+    for name, packed in source.metadata_under(FRAMES).items():
+        _add_to_block(to, name, _stamps(packed))
+    for name, last_ns in source.metadata_under(BOOKMARK).items():
+        to.put_metadata(name, max(last_ns, to.metadata(name) or last_ns, key=int))
+
+
+def _add_to_block(file: MapFile, name: str, stamps_ns: np.ndarray) -> None:
+    file.put_metadata(name, pack(stamps_ns=np.union1d(_stamps(file.metadata(name)), stamps_ns)))
+
+
+def _stamps(packed: bytes) -> np.ndarray:
+    return unpack(packed)["stamps_ns"] if packed else np.empty(0, np.int64)

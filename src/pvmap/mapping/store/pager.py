@@ -58,6 +58,13 @@ class Pager:
         self.dirty.add(key)
         self.news.add(key)
 
+    def discard(self, key: Key) -> None:
+        """Forgets a chunk of a generation that is still being built."""
+        self.nbytes -= self._cache.pop(key, (None, 0))[1]
+        self.voxels -= self.sizes.pop(key, 0)
+        self.dirty.discard(key)
+        self._file.delete_row((*key, self.generation))
+
     def succeed(self, old: "Pager", redone: Set[Key]) -> set[Key]:
         """Becomes the file's volume, with the old one's chunks wherever they were not redone.
 

@@ -33,7 +33,7 @@ from pvmap.recordings.messages import decode_camera, decode_pose, decode_stamp
 from pvmap.ros import corrections, keyframe_extras, labelled_points, messages, topics
 from pvmap.ros.base.inputs import Input
 from pvmap.ros.base.node import StageNode, run
-from pvmap.ros.parameters import FrameSettings
+from pvmap.ros.parameters import FrameSettings, TrunkSettings
 from pvmap.ros.publishers.barred_objects import BarredObjects
 from pvmap.ros.publishers.map_topics import MapTopics
 from pvmap.ros.publishers.map_updates import MapUpdates
@@ -59,6 +59,7 @@ class MapperNode(StageNode):
         self._folder = MapFolder(out, file.overwrite, file.resume)
         self._grid = self.declare_settings(GridSettings)
         self._words = self.declare_settings(WordSettings)
+        self._trunk = self.declare_settings(TrunkSettings).trunk
         self._barred: BarredObjects | None = None
         self._frame = self.declare_settings(FrameSettings).map_frame
         self._topics = MapTopics(self, self._grid, self._frame)
@@ -159,7 +160,8 @@ class MapperNode(StageNode):
             with StoredMap(self._words.taught_from) as other:
                 Lexicon(mapper.map.file).take_over(other.lexicon)
         self._stop_embedding()
-        self._barred = BarredObjects(mapper.map, self._grid, self._words)  # refuses a misspelt name
+        # This refuses a misspelt name.
+        self._barred = BarredObjects(mapper.map, self._grid, self._words, self._trunk)
         self._updates = MapUpdates(self._updates_publisher, mapper.map, self._frame)
         self._topics.begin(mapper.map)
         self._mapped_frames = MappedFrames(mapper.map.file, self._recording)

@@ -16,9 +16,12 @@ PERIOD_S, RETRY_S = 2.0, 30.0
 class BarredObjects:
     """Runs `pvmap embed` on the saved map when that is due, as the mapper loads no network."""
 
-    def __init__(self, semantic_map: SemanticMap, grid: GridSettings, words: WordSettings) -> None:
+    def __init__(
+        self, semantic_map: SemanticMap, grid: GridSettings, words: WordSettings, trunk: str = ""
+    ) -> None:
         self._map, self._lexicon = semantic_map, Lexicon(semantic_map.file)
-        self._words, self._model = self._lexicon.words_among(grid.keepout_names), words.words_model
+        self._words = self._lexicon.words_among(grid.keepout_names)
+        self._models = f"--words-model={words.words_model}", f"--trunk={trunk}"
         self._process: subprocess.Popen[str] | None = None
         self._due_s, self._failure = 0.0, ""
         self.ids: frozenset[int] = frozenset()
@@ -51,7 +54,7 @@ class BarredObjects:
         self._process = None
 
     def _start(self) -> None:
-        options = [f"--words-model={self._model}", *(f"--words={words}" for words in self._words)]
+        options = [*self._models, *(f"--words={words}" for words in self._words)]
         command = [
             "nice",
             sys.executable,

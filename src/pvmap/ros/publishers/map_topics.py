@@ -30,6 +30,7 @@ from pvmap.settings import GridSettings
 MAX_POINTS = 285_000  # of 28 bytes: under 8 MB
 MAX_POSES = 1000
 CLOUD_PERIOD_S = 1.0
+IDLE_FOR_EACH_BUSY_S, MAX_IDLE_S = 8, 5.0  # a large map is published less often
 ROOM_PERIODS = 3  # of those, at least, from one search for rooms to the next
 
 
@@ -126,10 +127,13 @@ class MapTopics:
             self._send_clouds(header, voxels, cameras)
         if with_rooms:
             self._rooms.update(grids, views, objects)
+        start_s = time.thread_time()
         found, floors_m = self._rooms.found, [grid.origin[2] for grid in grids]
         objects = with_relations(with_goals(objects, grids, views, self._radius_m), found, views)
         self._objects.publish(String(data=objects.model_dump_json()))
         self._markers.publish(markers(header, objects, voxels, classes, up, floors_m, found.rooms))
+        idle_s = min(IDLE_FOR_EACH_BUSY_S * (time.thread_time() - start_s), MAX_IDLE_S)
+        self._send_at_s = max(self._send_at_s, time.monotonic() + idle_s)
 
     def _send_clouds(self, header: Header, voxels: Voxels, cameras: list[Pose]) -> None:
         classes = self._map.classes

@@ -16,6 +16,7 @@ from pvmap.mapping.store.observation import Observation
 from pvmap.mapping.voxels.chunk import Key, Surface
 
 MAX_VOXELS, MAX_CHUNKS = 250_000, 2000  # of the changed chunks in one search
+LIVE_VOXELS = 40_000  # likewise; with their context, each takes over a kilobyte
 CACHED_VIEWS = 400  # of 80 kB
 
 
@@ -56,13 +57,17 @@ class ObjectLayer:
             self.pending |= dict.fromkeys(sizes)
 
     def next_search(
-        self, sizes: Mapping[Key, int], keyframes: Iterable[Keyframe], up: np.ndarray
+        self,
+        sizes: Mapping[Key, int],
+        keyframes: Iterable[Keyframe],
+        up: np.ndarray,
+        max_voxels: int = MAX_VOXELS,
     ) -> Search:
         """Returns a search of the pending chunks that are nearest to the latest change."""
         keys = list(self.pending)
         nearest = np.argsort(np.abs(np.subtract(keys, keys[-1])).max(axis=1), kind="stable")
         keys = [keys[index] for index in nearest[:MAX_CHUNKS]]
-        count = np.searchsorted(np.cumsum([sizes.get(key, 0) for key in keys]), MAX_VOXELS) + 1
+        count = np.searchsorted(np.cumsum([sizes.get(key, 0) for key in keys]), max_voxels) + 1
         self._searching = frozenset(keys[:count])
         for key in self._searching:
             del self.pending[key]
