@@ -124,7 +124,7 @@ def test_the_kept_keyframes_give_the_same_map_and_what_has_gone_stays_away(lived
         assert len(semantic_map.log.keyframes) < 0.55 * 3 * A_DAY
         assert min(compared_with_rebuild(semantic_map).values()) > 0.95
         moved = (np.reshape(furnished(ROOM, number)[-1][:6], (2, 3)) for number in range(3))
-        counts = [len(voxels_of(semantic_map, corners + (0, 0, 0.2))) for corners in moved]
+        counts = [len(voxels_of(semantic_map, np.add(corners, (0, 0, 0.2)))) for corners in moved]
         assert counts[:2] == [0, 0] and counts[2] > 10
 
 

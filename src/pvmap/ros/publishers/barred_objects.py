@@ -32,7 +32,7 @@ class BarredObjects:
         if not self._words or time.monotonic() < self._due_s:
             return
         self._due_s, objects = time.monotonic() + PERIOD_S, self._map.objects
-        known = [words for words in self._words if self._lexicon.concept(words)]
+        known = [w for w in self._words if self._lexicon.concept(w) or objects.called(w)]
         self.ids = self._lexicon.ids_fitting(known, objects)
         lacking = self._lexicon.lacking(objects.all)
         if self._process and self._process.poll() is not None:

@@ -69,10 +69,10 @@ class GridTopics:
         self._shown = grids
 
     def _grids(self) -> dict[int, Grid]:
-        keyframes = self._map.log.keyframes.values()
+        keyframes = self._map.edits.uncropped()
         # As they were fused: the path then fits the walls, and a slight correction redraws nothing.
         poses = [pose for k in keyframes if (pose := k.T_volume_camera) is not None]
-        path = np.reshape([pose[:3, 3] for pose in poses], (-1, 3))
+        path = np.reshape(poses, (-1, 4, 4))[:, :3, 3]
         try:
             grids, self.problem = self._layer.grids(self._map.up(), path, in_steps=True), ""
         except NoGridError as error:

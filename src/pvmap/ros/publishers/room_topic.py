@@ -4,11 +4,12 @@ import time
 
 from std_msgs.msg import String
 
+from pvmap.mapping.edits.records import RoomEdit
 from pvmap.mapping.layers.grid import Grid
 from pvmap.mapping.layers.objects.records import Objects
 from pvmap.mapping.layers.rooms.finding import find_rooms
 from pvmap.mapping.layers.rooms.records import Rooms
-from pvmap.mapping.layers.rooms.user_names import UserName, user_names, with_names
+from pvmap.mapping.layers.rooms.user_names import user_names, with_names
 from pvmap.mapping.layers.rooms.views import Views
 from pvmap.mapping.store.map_file import MapFile
 from pvmap.ros import topics
@@ -23,7 +24,7 @@ class RoomTopic:
     def __init__(self, node: StageNode, radius_m: float, period_s: float) -> None:
         self._publisher = node.advertise(topics.ROOMS)
         self._radius_m, self._period_s = radius_m, period_s
-        self.found, self._names = Rooms(), dict[str, UserName]()
+        self.found, self._names = Rooms(), dict[str, RoomEdit]()
 
     def begin(self, file: MapFile) -> None:
         """Starts on a map, which may be another than before."""
