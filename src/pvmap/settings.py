@@ -23,14 +23,14 @@ def _joined(value: object) -> object:
 ListText = Annotated[str, BeforeValidator(_joined)]
 
 
-def _six_numbers(text: str) -> list[float]:
+def _numbers(text: str) -> list[float]:
     return [float(word) for word in text.replace(",", " ").split()]
 
 
 def _checked_origin(text: str) -> str:
     """Returns the text unchanged if it is empty or a plausible 'x y z roll pitch yaw'."""
     try:
-        *position, roll, pitch, yaw = _six_numbers(text) or 6 * [0.0]
+        *position, roll, pitch, yaw = _numbers(text) or 6 * [0.0]
     except ValueError:
         position = []
     if len(position) != 3 or not all(abs(metres) < 20 for metres in position):
@@ -40,6 +40,18 @@ def _checked_origin(text: str) -> str:
     return text
 
 
+def _checked_place(text: str) -> str:
+    """Returns the text unchanged if it is empty or a plausible 'x y yaw'."""
+    try:
+        x, y, yaw = _numbers(text) or 3 * [0.0]
+    except ValueError:
+        raise ValueError("must be three numbers, 'x y yaw', in metres and radians") from None
+    if not (math.isfinite(x + y) and abs(yaw) <= 2 * math.pi):
+        raise ValueError("x and y must be in metres, and yaw in radians")
+    return text
+
+
+PlaceText = Annotated[ListText, AfterValidator(_checked_place)]
 OriginText = Annotated[ListText, AfterValidator(_checked_origin)]  # as in a URDF
 
 
@@ -71,7 +83,7 @@ class RigSettings(Strict):
 
     @property
     def extrinsic_values(self) -> list[float]:
-        return _six_numbers(self.extrinsic)
+        return _numbers(self.extrinsic)
 
 
 class InputSettings(RigSettings):
@@ -117,7 +129,7 @@ class SensorSettings(Strict):
 
 
 class RobotSettings(Strict):
-    """Where the camera is mounted on a robot, and the robot's wheel odometry."""
+    """Where the camera is mounted on a robot, the robot's wheel odometry, and where it starts."""
 
     mount: OriginText = Field(
         "",
@@ -127,10 +139,19 @@ class RobotSettings(Strict):
     wheel_odometry: PathText = Field(
         "", description="TUM-format file of the base's poses by the robot's own odometry"
     )
+    initial_pose: PlaceText = Field(
+        "",
+        description="Roughly where the robot starts in the stored map: 'x y yaw' in metres and "
+        "radians",
+    )
+
+    @property
+    def initial_values(self) -> list[float]:
+        return _numbers(self.initial_pose)
 
     @property
     def mount_values(self) -> list[float]:
-        return _six_numbers(self.mount)
+        return _numbers(self.mount)
 
     @model_validator(mode="after")
     def _refuse_wheels_without_mount(self) -> Self:
@@ -151,6 +172,12 @@ class SlamSettings(RobotSettings):
     check_poses: bool = Field(
         True, description="Whether to refuse given poses that the depth images contradict"
     )
+
+    @model_validator(mode="after")
+    def _refuse_initial_pose_without_slam(self) -> Self:
+        if self.initial_pose and self.poses != "slam":
+            raise ValueError("initial_pose is for SLAM. Given poses must be in the map's frame")
+        return self
 
 
 class KeyframeSettings(Strict):

@@ -42,6 +42,7 @@ FLAGS = {
     "pose_frame": ("--pose-frame", "FRAME"),
     "mount": ("--mount", "POSE"),
     "wheel_odometry": ("--wheel-odometry", "FILE"),
+    "initial_pose": ("--initial-pose", "POSE"),
     "mask": ("--mask", "IMAGE"),
     "model": ("--model", "NAME|FILE"),
     "trunk": ("--trunk", "DIR"),
@@ -62,7 +63,7 @@ SECTION_OF = {
 RIG = ("colour_topic", "depth_topic", "camera", "depth_camera", "extrinsic", "depth_scale")
 READING = (*RIG, "start_s", "end_s", "stride")
 WORDS = ("words_model", "trunk")
-ROBOT = ("mount", "wheel_odometry", "mask")
+ROBOT = ("mount", "wheel_odometry", "mask", "initial_pose")
 MAPPING = ("poses", "pose_frame", "model", "voxel_size_m", *ROBOT, *READING, "trunk", "device")
 
 

@@ -59,6 +59,6 @@ def store_place(file: MapFile, id: int, seen: Observation) -> None:
 
 def still_frame(seen: Observation) -> Frame:
     """Returns a keyframe's colour and depth, with no depth on what the labels say moves."""
-    frame = seen.frame(0)
+    frame = seen.sharp_frame()
     moving = cv2.resize(seen.movers.view(np.uint8), frame.depth.shape[::-1])
     return replace(frame, depth=np.where(moving, np.float32(0), frame.depth))

@@ -8,8 +8,7 @@ from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.pipeline.known_map import known_map
 from pvmap.settings import Settings
-from pvmap.slam.pose_source import pose_source, track
-from pvmap.slam.system import Slam
+from pvmap.slam.pose_source import GivenPoses, PoseSource, slam_for, track
 
 
 class Tracking:
@@ -22,9 +21,10 @@ class Tracking:
         meter: Meter | None = None,
         localise_only: bool = False,
     ) -> None:
-        self.poses = pose_source(settings.slam, settings.sensor)
-        if map and isinstance(self.poses, Slam):
-            self.poses.remember(known_map(map, is_frozen=localise_only))
+        self.poses: PoseSource = GivenPoses()
+        if settings.slam.poses == "slam":
+            known = known_map(map, is_frozen=localise_only) if map else None
+            self.poses = slam_for(settings.slam, settings.sensor, known)
         self.odometry = Trajectory()
         self.meter = meter or Meter()
 

@@ -42,6 +42,7 @@ MAPPING: Arguments = {
     "map": ("", "Folder to keep the map in, or its map.db; empty for a new, dated folder"),
     "resume": ("false", "Whether to add to a map that is already there"),
     "localise_only": ("false", "Whether to publish that map and not change it"),
+    "initial_pose": ("", "Roughly where the robot starts in that map: 'x y yaw'"),
     "segmenter": ("true", "Whether the segmenter runs here, and not on another machine"),
     "rviz": ("false", "Whether to start RViz"),
     "map_frame": ("", "TF frame of the map; by default map, or with an Odometry topic, odom"),
@@ -102,8 +103,11 @@ class Launch:
     def mapping(self, poses_are_played: bool = False) -> list[Action]:
         """Returns all nodes downstream of the camera."""
         poses, file, frames = self.values["poses"], self.map_file(), self.frames(poses_are_played)
+        own = {"mapper": self.given("trunk"), "slam": self.given("initial_pose")}
         nodes = [
-            self.segmenter() if name == "segmenter" else self.node(name, file | frames)
+            self.segmenter()
+            if name == "segmenter"
+            else self.node(name, file | frames | own.get(name, {}))
             for name in self.mapping_nodes()
             if name != "segmenter" or self.is_on("segmenter")
         ]

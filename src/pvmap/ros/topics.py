@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseStamped, Vector3Stamped
+from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, Vector3Stamped
 from nav_msgs.msg import OccupancyGrid, Odometry, Path
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
@@ -47,6 +47,7 @@ ODOM = Topic("odom", Odometry, RELIABLE, POSES, is_steady=True)
 POSE = Topic("pose", PoseStamped, RELIABLE, SLAM)
 WHEEL_ODOM = Topic("wheel_odom", Odometry, ANY_PUBLISHER, "the robot's odometry")
 WHEEL_ORIGIN = Topic("wheel_origin", PoseStamped, LATCHED, "the TF publisher")
+INITIAL_POSE = Topic("initialpose", PoseWithCovarianceStamped, ANY_PUBLISHER, "RViz")
 TRACKING = Topic("tracking", String, LATCHED, SLAM)
 UP = Topic("up", Vector3Stamped, LATCHED, POSES)
 CORRECTIONS = Topic("corrections", PointCloud2, LATCHED, SLAM)

@@ -3,13 +3,17 @@
 from pathlib import Path
 from typing import Protocol
 
+from scipy.spatial.transform import Rotation
+
 from pvmap.common.meter import NO_POSE, Meter
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
+from pvmap.geometry.pose_graph import KnownMap
+from pvmap.geometry.poses import make_pose
 from pvmap.geometry.up import BY_CONVENTION, Up, Z
 from pvmap.io.stamped_lists import read_trajectory
 from pvmap.sensors.self_filter import SelfFilter
-from pvmap.settings import RobotSettings, SensorSettings, SlamSettings
+from pvmap.settings import RobotSettings, SensorSettings
 from pvmap.slam.estimate import PoseEstimate, State
 from pvmap.slam.frontend.wheel_odometry import WheelOdometry
 from pvmap.slam.system import Slam
@@ -60,14 +64,18 @@ class GivenPoses:
         pass
 
 
-def pose_source(settings: SlamSettings, sensor: SensorSettings) -> PoseSource:
-    return slam_for(settings, sensor) if settings.poses == "slam" else GivenPoses()
-
-
-def slam_for(robot: RobotSettings, sensor: SensorSettings, live: bool = False) -> Slam:
+def slam_for(
+    robot: RobotSettings, sensor: SensorSettings, known: KnownMap | None, live: bool = False
+) -> Slam:
     """Builds SLAM from the settings, and reads the wheel odometry file if they name one."""
     log = read_trajectory(Path(robot.wheel_odometry)) if robot.wheel_odometry else None
-    return Slam(SelfFilter(sensor), WheelOdometry(robot.mount_values, log), live)
+    slam = Slam(SelfFilter(sensor), WheelOdometry(robot.mount_values, log), live)
+    if known:
+        slam.remember(known)
+    if robot.initial_pose:
+        x, y, yaw = robot.initial_values
+        slam.set_initial_pose(make_pose((x, y, 0), Rotation.from_euler("z", yaw)))
+    return slam
 
 
 def track(source: PoseSource, frame: Frame, meter: Meter) -> PoseEstimate | None:

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.pose_graph import KnownMap, PoseGraph
-from pvmap.geometry.poses import Pose, transform_covariance
+from pvmap.geometry.poses import T_BODY_OPTICAL, Pose, transform_covariance
 from pvmap.geometry.up import Up
 from pvmap.sensors.self_filter import SelfFilter
 from pvmap.slam.backend.optimiser import Optimiser
@@ -18,14 +19,15 @@ from pvmap.slam.estimate import PoseEstimate, State
 from pvmap.slam.frontend.alignment import Alignment, align
 from pvmap.slam.frontend.anchor import Anchor
 from pvmap.slam.frontend.atlas import Atlas, Edge
+from pvmap.slam.frontend.initial_pose import InitialPose
 from pvmap.slam.frontend.motion_model import MotionModel, Prediction
-from pvmap.slam.frontend.tracker import Tracker, same_place
+from pvmap.slam.frontend.tracker import CLEAR_AGREEMENT, Tracker, same_place
 from pvmap.slam.frontend.view import View
 from pvmap.slam.frontend.wheel_odometry import WheelOdometry
 from pvmap.slam.levelling import Leveller
+from pvmap.slam.relocaliser import Relocaliser
 from pvmap.slam.segments import Segment, Segments
 
-RELOCALISATION_CANDIDATES = 3
 TIMEOUT_NS = 500_000_000  # how long views may fit no anchor before one becomes an anchor
 TIMEOUT_ON_WHEELS_NS = 3_000_000_000  # longer, as wheels keep the pose while the view is blocked
 AFTER_RESTART = 0.05**2 * np.eye(6)  # the covariance of a pose that the wheels have kept
@@ -45,13 +47,15 @@ class Slam:
     ) -> None:
         self._self_filter, self.wheels = self_filter or SelfFilter(), wheels or WheelOdometry()
         self._back_end = BackEnd(live)
-        self._atlas, self._places = Atlas(), PlaceRecogniser()
+        self._atlas, self._relocaliser = Atlas(), Relocaliser()
         self._motion, self._leveller = MotionModel(self.wheels), Leveller(self._back_end)
         self._segments, self._stored = Segments(), PoseGraph.empty()
         self._tracker: Tracker
         self._corrections: Corrections | None = None
         self._latest: Corrections | None = None
         self._graph: PoseGraph | None = None
+        self._initial_pose: InitialPose | None = None
+        self._last_ns = 0
         self._unaligned_since_ns: int | None = None
         self._drift = np.zeros((6, 6))  # the covariance of odometry, as a motion of the odom frame
         _load_kernels()
@@ -62,14 +66,21 @@ class Slam:
         if atlas := self._back_end.poll():
             self._adopt(atlas)
         view = View(frame, self._self_filter)
+        gap_ns, self._last_ns = view.stamp_ns - self._last_ns, view.stamp_ns
+        if self._initial_pose:
+            estimate = self._start_at(view, self._initial_pose)
+            self._initial_pose = None if estimate else self._initial_pose
+            return estimate
         if not self._segments:
             return self._initialise(view)
 
         # Predict the pose, from the wheels or at constant velocity.
         predicted = self._motion.predict(view.stamp_ns)
 
-        # Align the view to the local map. Failing that, relocalise among all anchors.
-        if found := self._align_locally(view, predicted) or self._relocalise(view, predicted):
+        # Align the view to the local map, or relocalise it. After a wide step, that comes first.
+        steps = self._align_locally, self._relocalise
+        first, second = reversed(steps) if predicted.is_stale else steps
+        if found := first(view, predicted) or second(view, predicted):
             self._unaligned_since_ns = None
             return self._advance(view, found, predicted, self._tracker.needs_anchor(found))
 
@@ -80,7 +91,8 @@ class Slam:
             return self._advance(view, found, predicted, add_anchor=self._timed_out(view))
 
         # The camera is lost. If it stays lost, start a new piece of the map.
-        if self._timed_out(view, TIMEOUT_ON_WHEELS_NS if predicted.by_wheels else TIMEOUT_NS):
+        timeout_ns = TIMEOUT_ON_WHEELS_NS if predicted.by_wheels else TIMEOUT_NS
+        if self._timed_out(view, timeout_ns) or gap_ns >= timeout_ns:
             return self._start_piece(view, predicted.after_jump)
         return None
 
@@ -95,7 +107,21 @@ class Slam:
         self._atlas = Atlas.of(known)
         self._back_end.closer.graph = Optimiser(self._atlas.copy(), known.graph)
         for anchor in self._atlas.anchors:
-            self._places.add(anchor.features)
+            self._relocaliser.places.add(anchor.features)
+
+    def set_initial_pose(self, T_map_base: Pose) -> None:
+        """Says roughly where in the map the next frame is. Geometry still has to confirm it.
+
+        Without a mount, the base is a level frame at the camera, with x forward.
+        """
+        mount = T_BODY_OPTICAL if self.wheels.T_base_camera is None else self.wheels.T_base_camera
+        initial = InitialPose(T_map_base @ mount, self._leveller.stored_up)
+        is_tracked = self._segments and self._unaligned_since_ns is None
+        is_in_map = is_tracked and self._atlas.pieces[self._tracker.reference] == 0
+        if not self._atlas:
+            raise InputError("An initial pose is a place in a stored map, and there is none.")
+        if not (is_in_map and initial.allows(self._T_map_odom @ self._motion.last_pose)):
+            self._initial_pose = initial
 
     def set_up(self, up: Up) -> None:
         """Levels the map by an up direction in the odom frame. The odom frame does not move."""
@@ -153,6 +179,8 @@ class Slam:
         """Aligns the view to the anchors near the prediction, in the directions that it can."""
         guess, last = self._T_map_odom @ predicted.pose, self._T_map_odom @ predicted.last_pose
         found = self._tracker.track(view, guess, last)
+        if found and predicted.is_stale and found.agreement < CLEAR_AGREEMENT:
+            return None  # from so poor a guess, a wrong pose can fit quite well
         if not found or self._is_aliased(view, found, predicted):
             found = None if predicted.sigmas is None else self._tracker.track_partly(view, guess)
         if found and self._motion.is_dead_reckoning and not same_place(found.pose, guess):
@@ -160,18 +188,31 @@ class Slam:
         return found
 
     def _relocalise(self, view: View, predicted: Prediction | None = None) -> Alignment | None:
-        """Aligns the view to the anchors that look most like it, and jumps to the first fit.
+        """Finds the view among all anchors, and jumps there unless a wide step explains it.
 
         The prediction can veto a fit only in the present piece, since pieces share no frame.
         """
-        for anchor in self._places.query(view.features)[:RELOCALISATION_CANDIDATES]:
-            found = Tracker(self._atlas, anchor).relocalise(view)
+        last = (self._tracker, self._T_map_odom @ predicted.last_pose) if predicted else None
+        for anchor, found in self._relocaliser.fits(view, self._atlas, last):
             prior = predicted if predicted and self._tracker.is_in_piece(anchor) else None
-            if found and not (prior and self._is_aliased(view, found, prior)):
+            if prior and self._is_aliased(view, found, prior):
+                continue
+            if not (prior and prior.is_stale and self._tracker.is_local(anchor)):
                 T_odom_camera = predicted.after_jump if predicted else found.pose
                 self._jump(anchor, view, found.pose, T_odom_camera)
-                return found
+            return found
         return None
+
+    def _start_at(self, view: View, initial: InitialPose) -> PoseEstimate | None:
+        """Finds the view near an initial pose, or starts a piece that may join only there."""
+        predicted = self._motion.predict(view.stamp_ns) if self._segments else None
+        T_odom_camera = predicted.after_jump if predicted else None
+        if fit := next(self._relocaliser.fits_near(view, self._atlas, initial), None):
+            anchor, found = fit
+            pose = found.pose if T_odom_camera is None else T_odom_camera
+            self._jump(anchor, view, found.pose, pose)
+            return PoseEstimate(pose, State.TRACKING, True, found.covariance, found.covariance)
+        return self._start_piece(view, T_odom_camera, initial)
 
     def _is_aliased(self, view: View, found: Alignment, predicted: Prediction) -> bool:
         """Says whether a fit is to a place that only looks the same (perceptual aliasing).
@@ -209,7 +250,9 @@ class Slam:
         state = State.TRACKING if observable else State.CARRIED
         return PoseEstimate(pose, state, jumped, total, step)
 
-    def _start_piece(self, view: View, T_odom_camera: Pose | None = None) -> PoseEstimate | None:
+    def _start_piece(
+        self, view: View, T_odom_camera: Pose | None = None, initial: InitialPose | None = None
+    ) -> PoseEstimate | None:
         """Makes the view the first anchor of a piece that has a level frame of its own."""
         if not view.has_depth:
             return None
@@ -223,16 +266,19 @@ class Slam:
         else:
             self._leveller.trust_robot(has_mount=self.wheels.T_base_camera is not None)
         T_odom_camera = pose if T_odom_camera is None else T_odom_camera
-        self._jump(self._add_anchor(anchor, pose, view), view, pose, T_odom_camera)
+        self._jump(self._add_anchor(anchor, pose, view, initial), view, pose, T_odom_camera)
         own = own_fit.covariance if own_fit else np.zeros((6, 6))
         drift = transform_covariance(np.linalg.inv(T_odom_camera), self._drift)
         return PoseEstimate(T_odom_camera, State.TRACKING, True, drift + own, own)
 
-    def _add_anchor(self, anchor: Anchor, origin: Edge | Pose, view: View) -> int:
+    def _add_anchor(
+        self, anchor: Anchor, origin: Edge | Pose, view: View, initial: InitialPose | None = None
+    ) -> int:
         """Adds an anchor to the atlas and the back end, and returns its index."""
         self._atlas.add(anchor, origin)
-        self._back_end.submit(anchor, origin, view, self._places.query(anchor.features))
-        self._places.add(anchor.features)
+        similar = self._relocaliser.places.query(anchor.features)
+        self._back_end.submit(anchor, origin, view, similar, initial)
+        self._relocaliser.places.add(anchor.features)
         self._unaligned_since_ns = self._corrections = self._graph = None
         return len(self._atlas) - 1
 

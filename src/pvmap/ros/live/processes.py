@@ -40,7 +40,7 @@ class NodeProcesses:
     def __init__(self, node: Node, parameters: Mapping[str, Mapping[str, Any]]) -> None:
         self.monitor = ReplayMonitor(node, list(parameters))
         self.failure: NodeError | None = None
-        self._node, self._parameters = node, parameters
+        self._node, self._parameters = node, dict(parameters)
         self._supervisor, self._reporter = Supervisor(is_replay=True), Reporter(node)
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._watched_s = self._awake_s = 0.0
@@ -104,6 +104,8 @@ class NodeProcesses:
         while time.monotonic() < until_s:  # for its last messages
             self._executor.spin_once(timeout_sec=0.05)
         self.monitor.restart(name, f"{error} It was started again.")
+        if name == "slam":  # the camera has moved on since
+            self._parameters[name] = {**self._parameters[name], "initial_pose": ""}
         self._start(name)
 
     def _start(self, name: str) -> None:

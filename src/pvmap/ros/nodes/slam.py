@@ -8,7 +8,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from geometry_msgs.msg import PoseStamped, Twist, TwistWithCovariance, Vector3Stamped
+from geometry_msgs.msg import (
+    PoseStamped,
+    PoseWithCovarianceStamped,
+    Twist,
+    TwistWithCovariance,
+    Vector3Stamped,
+)
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header, String
@@ -42,11 +48,11 @@ class SlamNode(StageNode):
         super().__init__("slam")
         robot, frames = self.declare_settings(RobotSettings), self.declare_settings(FrameSettings)
         self._map_frame, self._odom_frame = frames.map_frame, frames.odom_frame
-        self._poses = slam_for(robot, self.declare_settings(SensorSettings), live=True)
         file = self.declare_settings(FileSettings)
         folder = MapFolder(Path(file.out), file.overwrite, file.resume and bool(file.out))
-        if stored := folder.database if file.localise_only else folder.resumed:
-            self._poses.remember(known_map(stored, is_frozen=file.localise_only))
+        stored = folder.database if file.localise_only else folder.resumed
+        known = known_map(stored, is_frozen=file.localise_only) if stored else None
+        self._poses = slam_for(robot, self.declare_settings(SensorSettings), known, live=True)
         self._previous: tuple[int, Pose] | None = None
         self._state: State | None = None
         self._estimate_state = State.LOST
@@ -72,6 +78,9 @@ class SlamNode(StageNode):
         self._sensed: Vector3Stamped | None = None
         self.subscribe(topics.CAMERA_UP, self._on_sensed_up, optional=True)
         self.subscribe(topics.LABELLED_UP, self._on_found_up, optional=True)
+        beside_ours = Path(self.get_namespace()).parent / topics.INITIAL_POSE.name  # as for Nav2
+        initial_pose = topics.INITIAL_POSE._replace(name=str(beside_ours))
+        self.subscribe(initial_pose, self._on_initial_pose, optional=True)
         for topic in topics.KEYFRAME_POSE, topics.SCAN_POSE:
             self.subscribe(topic, self._confirm_keyframe, optional=True)
         camera = topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO
@@ -89,6 +98,11 @@ class SlamNode(StageNode):
 
     def _on_sensed_up(self, up: Vector3Stamped) -> None:
         self._sensed = up
+
+    def _on_initial_pose(self, initial: PoseWithCovarianceStamped) -> None:
+        if initial.header.frame_id.lstrip("/") not in ("", self._map_frame):
+            raise InputError(f"An initial pose must be in the frame {self._map_frame}.")
+        self._poses.set_initial_pose(decode_pose(initial.pose.pose))
 
     def _on_found_up(self, message: Vector3Stamped) -> None:
         up = messages.decode_up(message)

@@ -10,11 +10,14 @@ from pvmap.slam.backend.optimiser import TOLERANCE, Optimiser, inflated
 from pvmap.slam.frontend.alignment import CONVINCING_AGREEMENT, MIN_AGREEMENT, align
 from pvmap.slam.frontend.anchor import Anchor
 from pvmap.slam.frontend.atlas import Atlas, Edge
-from pvmap.slam.frontend.features import relative_pose
+from pvmap.slam.frontend.guesses import Guess, guesses
+from pvmap.slam.frontend.initial_pose import InitialPose
 from pvmap.slam.frontend.view import View
 
 LOCAL_EDGES = 2  # besides the one that tracking gives
-CANDIDATES = 2  # by appearance, and as many by position
+CANDIDATES = 2  # by position
+MATCHED, ALIGNED = 6, 3  # candidates by appearance
+INITIAL_POSE_ANCHORS = 60  # after so many, a wrong initial pose no longer keeps a piece apart
 MAX_VIEW_CHANGE = 0.5
 CONFIRMED_WITHIN_ANCHORS = 5  # a loop that is not consistent needs a second one nearby
 NO_DRIFT = 0.04, 1.5  # metres, degrees; a loop that corrects more may move stored anchors too
@@ -32,20 +35,28 @@ class LoopCloser:
         self.is_sensed = False  # whether TF or an IMU has told that
         self._unconfirmed: list[Edge] = []
         self._solved_at = 0
+        self._initial: tuple[int, InitialPose] | None = None  # with its anchor
 
     @property
     def atlas(self) -> Atlas:
         return self.graph.atlas
 
     def add(
-        self, anchor: Anchor, origin: Edge | Pose, view: View | None, similar: list[int]
+        self,
+        anchor: Anchor,
+        origin: Edge | Pose,
+        view: View | None,
+        similar: list[int],
+        initial: InitialPose | None = None,
     ) -> Atlas:
         """Adds an anchor, searches its view (if given) for edges, and returns a copy of the atlas.
 
-        `similar` lists the anchors that place recognition proposes, best first.
+        `similar` lists the anchors that place recognition proposes, best first. `initial` is
+        where the user says that the first anchor of a piece is.
         """
         atlas, new = self.atlas, len(self.atlas)
         atlas.add(anchor, origin)
+        self._initial = (new, initial) if initial else self._initial
         if isinstance(origin, Edge):
             self.graph.edges.append(inflated(origin))
         if view is None:
@@ -96,18 +107,32 @@ class LoopCloser:
     def _detect_loops(self, view: View, similar: list[int], local: list[int]) -> list[Edge]:
         """Returns edges from outside the local map to the newest anchor, verified by alignment."""
         atlas, new = self.atlas, len(self.atlas) - 1
-        guesses = {
-            old: guess
-            for old in [old for old in similar if old not in local][:CANDIDATES]
-            if (guess := relative_pose(view.features, atlas.anchors[old].features)) is not None
-        }
-        loops = [self._measured(old, view, guess) for old, guess in guesses.items()]
+        proposed = guesses(view, atlas, [old for old in similar if old not in local][:MATCHED])
+        proposed = [guess for guess in proposed if self._is_allowed(guess)]
+        loops: list[Edge | None] = []
+        for guess in (tried := proposed[:ALIGNED]):
+            is_apart = atlas.pieces[guess.anchor] != atlas.pieces[new]  # so drift rules out nothing
+            found = guess.verified(view, atlas)
+            if found and not (is_apart and guess.has_rival(view, atlas, proposed)):
+                T_old_new = np.linalg.inv(atlas.poses[guess.anchor]) @ found.pose
+                loops.append(inflated(Edge(guess.anchor, new, T_old_new, found.covariance)))
         # Proximity finds places without corners, but is trusted only for a small correction.
         same_piece = np.flatnonzero(atlas.pieces == atlas.pieces[new])
-        for old in self._nearby(np.setdiff1d(same_piece, [*local, *guesses]))[:CANDIDATES]:
+        untried = np.setdiff1d(same_piece, [*local, *(guess.anchor for guess in tried)])
+        for old in self._nearby(untried)[:CANDIDATES]:
             edge = self._measured(old, view, self.graph.expected(old, new))
             loops.append(edge if edge and self.graph.is_consistent(edge) else None)
         return [loop for loop in loops if loop]
+
+    def _is_allowed(self, guess: Guess) -> bool:
+        """Says whether a pose of the newest anchor agrees with the user's initial pose, if any."""
+        pieces, new = self.atlas.pieces, len(self.atlas) - 1
+        if not self._initial or new - (first := self._initial[0]) > INITIAL_POSE_ANCHORS:
+            return True
+        joins_map = pieces[first] == pieces[new] != 0 == pieces[guess.anchor]
+        return not joins_map or self._initial[1].allows(
+            guess.pose @ self.graph.expected(new, first)
+        )
 
     def _nearby(self, among: np.ndarray) -> list[int]:
         """Returns those of the anchors whose view is near the newest one's, nearest first."""

@@ -1,16 +1,16 @@
-"""Place recognition by locality-sensitive hashing of ORB descriptors."""
+"""Place recognition by locality-sensitive hashing of the features' descriptors."""
 
 import numpy as np
 
 from pvmap.common.compiling import jit
-from pvmap.slam.frontend.features import MAX_FEATURES, Features
+from pvmap.slam.frontend.features import BITS, MAX_FEATURES, Features
 
 TABLES, KEY_BITS, BUCKET = 16, 17, 4
 KEY_POSITIONS = np.array(
-    [np.random.default_rng(table).permutation(256)[:KEY_BITS] for table in range(TABLES)]
+    [np.random.default_rng(table).permutation(BITS)[:KEY_BITS] for table in range(TABLES)]
 )
-MAX_DIFFERING_BITS = 48
-MIN_VOTES = 3.0
+ALIKE_BITS = 30  # a descriptor that differs in so many has a vote of 1 / e
+MIN_VOTES = 0.1
 BITS_IN_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(axis=1)
 
 
@@ -23,7 +23,7 @@ class PlaceRecogniser:
     def __init__(self) -> None:
         # A slot holds a row + 1, or 0 if free. np.zeros would leave page faults to the first frame.
         self._buckets = np.full((TABLES, 1 << KEY_BITS, BUCKET), 0, np.int32)
-        self._descriptors = np.zeros((MAX_FEATURES, 32), np.uint8)  # MAX_FEATURES rows an anchor
+        self._descriptors = np.zeros((MAX_FEATURES, BITS // 8), np.uint8)  # so many for an anchor
         self._count = 0
 
     def add(self, features: Features) -> None:
@@ -38,16 +38,21 @@ class PlaceRecogniser:
     def query(self, features: Features) -> list[int]:
         """Returns the anchors that share enough features with these, best first."""
         descriptors = features.descriptors
-        voted, weights = _votes(self._buckets, self._descriptors, _keys(descriptors), descriptors)
-        anchors, groups = np.unique(voted, return_inverse=True)
-        votes = np.bincount(groups, weights, len(anchors))
+        rows, weights = _votes(self._buckets, self._descriptors, _keys(descriptors), descriptors)
+        votes = np.bincount(rows // MAX_FEATURES, weights)
         order = np.argsort(-votes, kind="stable")
-        return anchors[order[votes[order] >= MIN_VOTES]].tolist()
+        return order[votes[order] >= MIN_VOTES].tolist()
 
 
+@jit()
 def _keys(descriptors: np.ndarray) -> np.ndarray:
-    bits = np.unpackbits(descriptors, axis=1)[:, KEY_POSITIONS]
-    return np.ascontiguousarray(bits @ (1 << np.arange(KEY_BITS)))
+    keys = np.empty((len(descriptors), TABLES), np.int32)
+    for i, table in np.ndindex(keys.shape):
+        key = 0
+        for position in KEY_POSITIONS[table]:
+            key = 2 * key + (descriptors[i, position >> 3] >> (position & 7) & 1)
+        keys[i, table] = key
+    return keys
 
 
 @jit()
@@ -66,23 +71,23 @@ def _insert(buckets: np.ndarray, keys: np.ndarray, first: int) -> None:
 def _votes(
     buckets: np.ndarray, stored: np.ndarray, keys: np.ndarray, descriptors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns anchors and weights: each descriptor votes once for each anchor that it matches.
+    """Returns the rows of the stored descriptors that these vote for, and the votes' weights.
 
-    A descriptor that matches many anchors has weaker votes.
+    A descriptor shares its vote among its matches, so a pattern that repeats counts little.
     """
-    anchors, count = np.empty(keys.size * BUCKET, np.int64), 0
-    weights = np.empty(len(anchors))
+    rows, count = np.empty(keys.size * BUCKET, np.int64), 0
+    weights = np.empty(len(rows))
     for i in range(len(keys)):
         start = count
         for table, slot in np.ndindex(TABLES, BUCKET):
             row = buckets[table, keys[i, table], slot] - 1
-            if row < 0:
+            if row < 0 or row in rows[start:count]:
                 continue
             differing = 0
-            for byte in range(32):
+            for byte in range(BITS // 8):
                 differing += BITS_IN_BYTE[stored[row, byte] ^ descriptors[i, byte]]
-            if differing <= MAX_DIFFERING_BITS and row // MAX_FEATURES not in anchors[start:count]:
-                anchors[count] = row // MAX_FEATURES
-                count += 1
-        weights[start:count] = max(count - start, 1) ** -0.5
-    return anchors[:count], weights[:count]
+            rows[count], weights[count] = row, np.exp(-((differing / ALIKE_BITS) ** 2))
+            count += 1
+        ours = weights[start:count]
+        ours *= ours / (ours.sum() + 1e-12)
+    return rows[:count], weights[:count]

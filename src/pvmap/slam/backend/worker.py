@@ -8,6 +8,7 @@ from pvmap.geometry.poses import Pose
 from pvmap.slam.backend.loop_closure import LoopCloser
 from pvmap.slam.frontend.anchor import Anchor
 from pvmap.slam.frontend.atlas import Atlas, Edge
+from pvmap.slam.frontend.initial_pose import InitialPose
 from pvmap.slam.frontend.view import View
 
 LAG_FRAMES = 5
@@ -36,11 +37,17 @@ class BackEnd:
         self._jobs: deque[Job] = deque()
         self._frame = 0
 
-    def submit(self, anchor: Anchor, origin: Edge | Pose, view: View, similar: list[int]) -> None:
-        """Queues an anchor. `similar` lists the anchors that place recognition proposes."""
-
+    def submit(
+        self,
+        anchor: Anchor,
+        origin: Edge | Pose,
+        view: View,
+        similar: list[int],
+        initial: InitialPose | None,
+    ) -> None:
+        """Queues an anchor. `LoopCloser.add` describes the arguments."""
         to_search = view if len(self._jobs) < MAX_WAITING else None
-        result = self._thread.submit(self.closer.add, anchor, origin, to_search, similar)
+        result = self._thread.submit(self.closer.add, anchor, origin, to_search, similar, initial)
         self._jobs.append(Job(anchor, origin, self._frame + LAG_FRAMES, result))
 
     def poll(self) -> Atlas | None:

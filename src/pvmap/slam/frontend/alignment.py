@@ -63,11 +63,17 @@ class Alignment:
 
 
 def align(
-    pyramid: list[Surfels], view: View, guess: Pose, by_background: bool = False
+    pyramid: list[Surfels],
+    view: View,
+    guess: Pose,
+    by_background: bool = False,
+    min_overlap: float = MIN_OVERLAP,
 ) -> Alignment | None:
     """Aligns in six degrees of freedom. Returns None if the overlap is too small or degenerate."""
     found = _refine(pyramid, view, guess, NO_DIRECTIONS, by_background)
-    return found if found and not _degeneracy(pyramid, view, found.pose).size else None
+    if not found or found.overlap < min_overlap:
+        return None
+    return None if _degeneracy(pyramid, view, found.pose).size else found
 
 
 def align_partly(pyramid: list[Surfels], view: View, guess: Pose) -> Alignment | None:
@@ -76,7 +82,8 @@ def align_partly(pyramid: list[Surfels], view: View, guess: Pose) -> Alignment |
     Returns None if the view is not degenerate, or does not fit.
     """
     held = _degeneracy(pyramid, view, guess, margin=2)
-    return _refine(pyramid, view, guess, held) if held.size else None
+    found = _refine(pyramid, view, guess, held) if held.size else None
+    return found if found and found.overlap >= MIN_OVERLAP else None
 
 
 def contradicts(pyramid: list[Surfels], view: View, pose: Pose) -> bool:
@@ -106,8 +113,6 @@ def _refine(
             if np.abs(step).max() < CONVERGED_STEP * 2**level:
                 break
     overlap = len(residuals.depth) / surfel_capacity(view)
-    if overlap < MIN_OVERLAP:
-        return None
     covariance = np.linalg.inv(information) * len(residuals.depth) / INDEPENDENT_RESIDUALS
     # Only the coarsest contrast is robust to motion blur and poor registration.
     coarse = _measure(pyramid, view, T_camera_map, LEVELS - 1)

@@ -10,6 +10,8 @@ from pvmap.geometry.pose_graph import KnownMap, PoseGraph
 from pvmap.geometry.poses import Pose
 from pvmap.slam.frontend.anchor import BLANK, Anchor
 from pvmap.slam.frontend.place import Place
+from pvmap.slam.frontend.surfels import Surfels, merged
+from pvmap.slam.frontend.view import LEVELS
 
 # The size of the local map. Within it, drift is too small to spoil an alignment.
 NEIGHBOURHOOD_EDGES = 8
@@ -108,6 +110,11 @@ class Atlas:
     def copy(self) -> "Atlas":
         """Returns a copy that shares the arrays, which are only ever replaced."""
         return replace(self, anchors=list(self.anchors), neighbours=list(self.neighbours))
+
+    def surfels(self, anchors: list[int]) -> list[Surfels]:
+        """Returns the merged surfel pyramid of some anchors, in their piece's frame."""
+        parts = [(self.anchors[i].pyramid, self.poses[i]) for i in anchors]
+        return [merged([(pyramid[level], at) for pyramid, at in parts]) for level in range(LEVELS)]
 
     def neighbourhood(self, anchor: int) -> list[int]:
         """Returns the local map around an anchor, by breadth-first search along the edges."""

@@ -1,84 +1,128 @@
-"""ORB features, which give a rough pose when there is no good prediction."""
+"""Corner features that look alike from other viewpoints.
+
+Each is described on a patch of fixed size in metres, laid on the surface around the corner. The
+depth thus takes out scale and perspective (viewpoint-invariant patches; Wu et al., 2008).
+"""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from scipy.linalg import hadamard
 
+from pvmap.common.compiling import jit
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.poses import Pose
+from pvmap.slam.frontend.planes import fit_planes
 
 MAX_FEATURES = 500
-MAX_DIFFERING_BITS = 64
-USUAL_DEVIATION, MAX_GAIN = 20, 4  # in grey levels
-RANSAC_TRIALS = 300
-MIN_INLIERS = 8
-TOLERANCE = 0.03  # of a point's range
+MIN_QUALITY, MIN_DISTANCE_PIXELS = 0.002, 4
+RADIUS_M = 0.1
+MIN_FACING = 0.25  # the cosine of the most oblique surface that is still unwarped
+BLURS = (0.7, 1.2, 2.4)  # in pixels, for patches whose samples lie 1, 2, and 4 or more apart
+SIDE, CELLS, DIRECTIONS, BITS = 16, 4, 8, 256
+COLOUR_WEIGHT, GREYISH = 0.5, 0.2
+
+_STEPS = np.linspace(-1, 1, SIDE + 1, dtype=np.float32)
+_GRID = np.dstack(np.meshgrid(_STEPS, _STEPS)).reshape(-1, 2)
+_COARSE = _GRID.reshape(SIDE + 1, -1, 2)[2::3, 2::3].reshape(-1, 2)
+
+
+def _pooling(steps: np.ndarray, cells: int) -> np.ndarray:
+    """Returns the Gaussian weights (samples, cells) by which a square patch is summed in cells."""
+    centres = (2 * np.arange(cells) + 1) / cells - 1
+    along = np.exp(-((cells * (steps[:, None] - centres)) ** 2 + steps[:, None] ** 2) / 2)
+    return np.kron(along, along).astype(np.float32)
+
+
+def _projection(size: int) -> np.ndarray:
+    """Returns random directions. Maps store the signs along them, and RandomState never changes."""
+    random = np.random.RandomState(0)
+    rows = hadamard(BITS)[random.permutation(BITS)[:size]]
+    return (rows * random.choice([-1, 1], (size, 1))).astype(np.float32)
+
+
+_GRADIENT_CELLS = _pooling((_STEPS[1:] + _STEPS[:-1]) / 2, CELLS)
+_COLOUR_CELLS = _pooling(_STEPS[2::3], 2)
+_COLOUR_CELLS /= _COLOUR_CELLS.sum(axis=0)
+_PROJECTION = _projection(DIRECTIONS * CELLS**2 + 3 * 4)
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """The ORB descriptors of a view's corners, and the corners' 3D positions."""
+    """The binary descriptors of a view's corners, and the corners' 3D positions."""
 
-    points: np.ndarray  # (n, 3) metres, in the camera's frame
+    points: np.ndarray  # (n, 3) float32 metres, in the camera's frame
     descriptors: np.ndarray  # (n, 32) uint8
 
 
-def detect_features(grey: np.ndarray, frame: Frame) -> Features:
-    """Returns the ORB corners that have a depth. `grey` is the frame's colour image in grey."""
-    depth = cv2.resize(frame.depth, grey.shape[::-1], interpolation=cv2.INTER_NEAREST)
-    detector = cv2.ORB.create(
-        MAX_FEATURES, nlevels=4, edgeThreshold=16, patchSize=21, fastThreshold=7
+def detect_features(grey: np.ndarray, depth: np.ndarray, frame: Frame, log: np.ndarray) -> Features:
+    """Returns the corners that have a depth. `log` is a table from brightness to its logarithm."""
+    sized = cv2.resize(depth, grey.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    corners = cv2.goodFeaturesToTrack(
+        grey, MAX_FEATURES, MIN_QUALITY, MIN_DISTANCE_PIXELS, mask=(sized > 0).view(np.uint8)
     )
-    # Detect only near depth readings. Corners that fall into small holes are dropped below.
-    near_reading = cv2.dilate((depth > 0).astype(np.uint8) * 255, np.ones((5, 5)))
-    corners, descriptors = detector.detectAndCompute(_stretched(grey), near_reading)
-    if not corners:
-        return Features(np.empty((0, 3)), np.empty((0, 32), np.uint8))
-    u, v = np.rint([corner.pt for corner in corners]).astype(int).T
-    points = frame.camera.back_project(depth)[v, u]
-    measured = points[:, 2] > 0
-    return Features(points[measured].astype(float), descriptors[measured])
+    if corners is None:
+        return Features(np.empty((0, 3), np.float32), np.empty((0, BITS // 8), np.uint8))
+    corners, pinhole = corners.reshape(-1, 2), frame.camera.pinhole
+    rays = np.column_stack([(corners - pinhole[2:]) / pinhole[:2], np.ones(len(corners))])
+    depths_m = sized[corners[:, 1].astype(int), corners[:, 0].astype(int)]
+    planes, _ = fit_planes(depth[::2, ::2].copy(), frame.depth_camera.pinhole / 2, rays)
+    scales = pinhole[:2] * RADIUS_M / depths_m[:, None, None]
+    axes = (_tangents(rays, planes) * scales).astype(np.float32)
+    levels = np.log2(scales[:, 0, 0] * 2 / SIDE).round().clip(0, len(BLURS) - 1)
+    brightness = cv2.LUT(grey, log)
+    blurred = np.vstack([cv2.GaussianBlur(brightness, (0, 0), sigma) for sigma in BLURS])
+
+    def sampled(image: np.ndarray, grid: np.ndarray, level: np.ndarray | int = 0) -> np.ndarray:
+        u, v = (axes[..., axis] @ grid.T + corners[:, axis, None] for axis in (0, 1))
+        v = v.clip(0, len(grey) - 1) + np.reshape(level * len(grey), (-1, 1)).astype(np.float32)
+        return cv2.remap(image, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+    # Turn each patch so that its brighter side is on the right.
+    weights = _COARSE * np.exp(-2 * np.sum(_COARSE**2, axis=1, keepdims=True))
+    x, y = _unit(sampled(blurred, _COARSE, np.minimum(levels + 1, len(BLURS) - 1)) @ weights).T
+    axes = np.array([[x, y], [-y, x]]).transpose(2, 0, 1) @ axes
+    patches = sampled(blurred, _GRID, levels).reshape(-1, SIDE + 1, SIDE + 1)
+    gradients = np.sqrt(_gradient_histograms(patches))
+    gradients = _unit(gradients - gradients.mean(axis=1, keepdims=True))
+    colours = log[sampled(cv2.blur(frame.rgb, (5, 5)), _COARSE)].swapaxes(1, 2) @ _COLOUR_CELLS
+    hues = _unit((colours - colours.mean(axis=1, keepdims=True)).reshape(len(rays), -1), GREYISH)
+    signs = np.hstack([gradients, COLOUR_WEIGHT * hues]) @ _PROJECTION > 0
+    return Features((rays * depths_m[:, None]).astype(np.float32), np.packbits(signs, axis=1))
 
 
-def relative_pose(ours: Features, theirs: Features) -> Pose | None:
-    """Returns T_theirs_ours by RANSAC on matched features, or None if there are too few inliers."""
-    our_indices, their_indices = _matches(ours.descriptors, theirs.descriptors)
-    if len(our_indices) < MIN_INLIERS:
-        return None
-    source, target = ours.points[our_indices], theirs.points[their_indices]
-    triples = np.random.default_rng(0).integers(len(source), size=(RANSAC_TRIALS, 3))
-    trials = _rigid_fits(source[triples], target[triples])
-    residuals = trials[:, :3, :3] @ source.T + trials[:, :3, 3:] - target.T
-    inliers = np.sum(residuals**2, axis=1) < TOLERANCE**2 * np.sum(source**2, axis=1)
-    best = inliers[inliers.sum(axis=1).argmax()]
-    if best.sum() < MIN_INLIERS:
-        return None
-    return _rigid_fits(source[None, best], target[None, best])[0]
+def _tangents(rays: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    """Returns how two unit vectors across each plane show in the image, at a depth of one."""
+    sights, normals = _unit(rays), _unit(planes)
+    normals = np.where(np.sum(normals * sights, axis=1)[:, None] > MIN_FACING, normals, sights)
+    across = _unit(np.cross((0, 1, 0), normals) + 1e-6)
+    tangents = np.stack([across, np.cross(normals, across)], axis=1)
+    return tangents[..., :2] - rays[:, None, :2] * tangents[..., 2:]
 
 
-def _stretched(grey: np.ndarray) -> np.ndarray:
-    """Stretches the contrast of a faint image, which would otherwise give no corners."""
-    mean, deviation = (value.item() for value in cv2.meanStdDev(grey))
-    if (gain := min(USUAL_DEVIATION / (deviation + 0.1), MAX_GAIN)) <= 1:
-        return grey
-    return cv2.addWeighted(cv2.GaussianBlur(grey, (3, 3), 0), gain, grey, 0, 128 - gain * mean)
+@jit(fastmath=True)
+def _gradient_histograms(patches: np.ndarray) -> np.ndarray:
+    """Returns the strength of each direction of edge in each cell of each patch, as SIFT has it."""
+    histograms = np.zeros((len(patches), DIRECTIONS, CELLS**2), np.float32)
+    for i, v, u in np.ndindex(len(patches), SIDE, SIDE):
+        x = patches[i, v + 1, u + 1] - patches[i, v, u]  # diagonally, so both have one centre
+        y = patches[i, v + 1, u] - patches[i, v, u + 1]
+        root = np.sqrt(np.sqrt(x * x + y * y)) + np.float32(1e-6)  # so that faint edges count
+        along_axis, along_diagonal = abs(abs(x) - abs(y)), np.float32(1.4) * min(abs(x), abs(y))
+        axis = (0 if x > 0 else 1) if abs(x) > abs(y) else (2 if y > 0 else 3)
+        diagonal, cells = 4 + (x > 0) + 2 * (y > 0), _GRADIENT_CELLS[v * SIDE + u]
+        for cell in range(CELLS**2):
+            histograms[i, axis, cell] += along_axis / root * cells[cell]
+            histograms[i, diagonal, cell] += along_diagonal / root * cells[cell]
+    return histograms.reshape(len(patches), -1)
 
 
-def _matches(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """Returns the indices (2, n) of descriptors that are mutual nearest neighbours, and close."""
-    matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
-    nearest = matcher.match(ours, theirs) if len(ours) and len(theirs) else []
-    pairs = [(m.queryIdx, m.trainIdx) for m in nearest if m.distance <= MAX_DIFFERING_BITS]
-    return np.array(pairs, int).reshape(-1, 2).T
+def _unit(vectors: np.ndarray, least: float = 1e-9) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + least)
 
 
-def _rigid_fits(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Returns the least-squares transform (Kabsch) for each of a stack (fits, n, 3) of points."""
-    source_centres, target_centres = sources.mean(axis=1), targets.mean(axis=1)
-    left, _, right = np.linalg.svd(targets.swapaxes(1, 2) @ (sources - source_centres[:, None]))
-    left[..., 2] *= np.linalg.det(left @ right)[:, None]  # a rotation, never a mirror
-    fits = np.tile(np.eye(4), (len(sources), 1, 1))
-    fits[:, :3, :3] = left @ right
-    fits[:, :3, 3] = target_centres - np.einsum("fij,fj->fi", fits[:, :3, :3], source_centres)
-    return fits
+def relative_pose(ours: Features, theirs: Features) -> np.ndarray | None:
+    """Returns T_theirs_ours."""
+    from pvmap.slam.frontend.matching import match
+
+    return found.pose if (found := match(ours, theirs)) and found.inliers >= 8 else None

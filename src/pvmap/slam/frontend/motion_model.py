@@ -25,6 +25,7 @@ class Prediction(NamedTuple):
     last_pose: Pose
     by_wheels: bool
     sigmas: np.ndarray | None  # (6,) of the step; None if it is too poor to dead-reckon on
+    is_stale: bool = False  # whether so much time has passed that the velocity says nothing
 
     @property
     def after_jump(self) -> Pose:
@@ -58,6 +59,10 @@ class MotionModel:
         return predicted.sigmas
 
     @property
+    def last_pose(self) -> Pose:
+        return self._recent[-1][1]
+
+    @property
     def is_dead_reckoning(self) -> bool:
         """Whether the last pose relied on the prediction in some direction."""
         return self._observed_ns != self._recent[-1][0]
@@ -86,6 +91,6 @@ class MotionModel:
         pose = interpolate(before, last, 1 + np.clip(steps_ahead, 0, MAX_STEPS_AHEAD))
         coasted_s = (stamp_ns - self._observed_ns) / 1e9
         if not (before_ns < last_ns < stamp_ns and coasted_s <= MAX_COASTING_S):
-            return Prediction(stamp_ns, pose, last, False, None)
+            return Prediction(stamp_ns, pose, last, False, None, seconds > MAX_COASTING_S)
         sigmas = np.full(6, ACCELERATION * coasted_s * seconds)
         return Prediction(stamp_ns, pose, last, False, sigmas)

@@ -34,5 +34,5 @@ class Place(NamedTuple):
     @classmethod
     def unpacked(cls, packed: bytes) -> Self:
         parts = unpack(packed)
-        features = Features(parts["points"].astype(float), parts["descriptors"])
+        features = Features(parts["points"].astype(np.float32), parts["descriptors"])
         return cls(features, parts["range_m"].item())

@@ -1,6 +1,6 @@
 """Frame-to-model tracking against the local map."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from operator import attrgetter
 
@@ -18,9 +18,9 @@ from pvmap.slam.frontend.alignment import (
 )
 from pvmap.slam.frontend.anchor import Anchor
 from pvmap.slam.frontend.atlas import Atlas, Edge
-from pvmap.slam.frontend.features import relative_pose
-from pvmap.slam.frontend.surfels import Surfels, merged
-from pvmap.slam.frontend.view import LEVELS, View
+from pvmap.slam.frontend.guesses import guesses
+from pvmap.slam.frontend.surfels import Surfels
+from pvmap.slam.frontend.view import View
 
 ANCHORS_IN_USE = 4
 ANCHORS_MATCHED = 2
@@ -57,7 +57,7 @@ class Tracker:
 
     def track(self, view: View, predicted: Pose, last: Pose) -> Alignment | None:
         """Returns an alignment that observes all six degrees of freedom, if there is one."""
-        found = self._best_alignment(view, self._guesses(view, predicted, last))
+        found = self._best_alignment(view, predicted, last)
         if found and found.far_agreement > min(CLEAR_AGREEMENT, found.agreement - MARGIN):
             return found
         # A large moving object may have dragged or spoilt the fit, so try the background alone.
@@ -70,9 +70,8 @@ class Tracker:
         found = align_partly(self._surfels_near(predicted), view, predicted)
         return found if found and found.agreement > MIN_AGREEMENT else None
 
-    def relocalise(self, view: View) -> Alignment | None:
-        """Aligns a view of the reference anchor's scene from feature matches, with no prior."""
-        return self._best_alignment(view, self._guesses_from_features(view, [self.reference]))
+    def is_local(self, anchor: int) -> bool:
+        return anchor in self._local
 
     def is_in_piece(self, anchor: int) -> bool:
         """Says whether an anchor is in the same piece as the reference."""
@@ -103,13 +102,13 @@ class Tracker:
         as_good = near[: np.searchsorted(changes, changes[0] + SWITCH_VIEW_CHANGE)]
         return self.reference if self.reference in as_good else near[0]
 
-    def _best_alignment(self, view: View, guesses: Iterable[Pose]) -> Alignment | None:
+    def _best_alignment(self, view: View, predicted: Pose, last: Pose) -> Alignment | None:
         """Aligns from each guess in turn, until a fit confirms its guess or an earlier fit.
 
         From a poor guess, a view can slide along a wall into a wrong pose that still fits well.
         """
         fits: list[Alignment] = []
-        for guess in guesses:
+        for guess in self._guesses(view, predicted, last):
             found = align(self._surfels_near(guess), view, guess)
             if found is None or found.agreement < MIN_AGREEMENT:
                 continue
@@ -124,24 +123,16 @@ class Tracker:
     def _guesses(self, view: View, predicted: Pose, last: Pose) -> Iterator[Pose]:
         """Yields initial guesses, best first. Features are matched only if the first one fails."""
         yield predicted
-        yield from self._guesses_from_features(view, self.near(last)[0][:ANCHORS_MATCHED])
+        near = self.near(last)[0][:ANCHORS_MATCHED]
+        yield from (guess.pose for guess in guesses(view, self.atlas, near))
         if not same_place(last, predicted):
             yield last
         yield from (last @ turn for turn in TURNS)
 
-    def _guesses_from_features(self, view: View, anchors: list[int]) -> Iterator[Pose]:
-        for anchor in anchors:
-            T_anchor_camera = relative_pose(view.features, self.atlas.anchors[anchor].features)
-            if T_anchor_camera is not None:
-                yield self.atlas.poses[anchor] @ T_anchor_camera
-
     def _surfels_near(self, pose: Pose) -> list[Surfels]:
         """Returns the merged surfel pyramid of the anchors nearest to a pose."""
-        chosen = sorted(self.near(pose)[0])
-        if chosen != self._cached[0]:
-            parts = [(self.atlas.anchors[i].pyramid, self.atlas.poses[i]) for i in chosen]
-            pyramid = [merged([(s[level], at) for s, at in parts]) for level in range(LEVELS)]
-            self._cached = chosen, pyramid
+        if (chosen := sorted(self.near(pose)[0])) != self._cached[0]:
+            self._cached = chosen, self.atlas.surfels(chosen)
         return self._cached[1]
 
 

@@ -39,8 +39,8 @@ class View:
 
     @cached_property
     def features(self) -> Features:
-        """The ORB features. They are detected on demand, as most frames are tracked without."""
-        return detect_features(self.grey, self.frame)
+        """The features. They are detected on demand, as most frames are tracked without."""
+        return detect_features(self.grey, self.depth, self.frame, LOG_OF_GREY)
 
 
 def _contrast_pyramid(grey: np.ndarray) -> list[np.ndarray]:
