@@ -16,8 +16,10 @@ from pvmap.cli import (
     label_cloud,
     live,
     map,
+    merge,
     query,
     refine,
+    relabel,
     restore,
     segment,
     teach,
@@ -41,7 +43,10 @@ app.command("live")(live.run)
 app.command("track")(track.run)
 app.command("info")(info.run)
 app.command("query")(query.run)
-app.command("edit")(edit.run)
+# A box after --erase may have negative numbers.
+app.command("edit", context_settings={"ignore_unknown_options": True})(edit.run)
+app.command("merge")(merge.run)
+app.command("relabel")(relabel.run)
 app.command("teach")(teach.run)
 app.command("embed")(embed.run)
 app.command("export")(export.run)

@@ -14,12 +14,11 @@ from pvmap.export.preview import preview_of
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.io.images import write_image
-from pvmap.io.stamped_lists import read_trajectory, write_trajectory
+from pvmap.io.stamped_lists import format_stamp, read_trajectory, write_trajectory
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.sessions.trajectories import EARLIER_PLACES, carried_along, noted_places
 from pvmap.mapping.store.folder_layout import MAP, PIECES, PREVIEW, REPORT, TRAJECTORY
 from pvmap.mapping.stored_map import StoredMap
-from pvmap.mapping.stored_scene import store_scenes
 from pvmap.settings import GridSettings
 
 
@@ -33,7 +32,7 @@ def export_map(folder: Path, semantic_map: SemanticMap, grid: GridSettings | Non
 
     It also stores the rooms and goals, which need the same grids as the preview.
     """
-    pieces = {keyframe.piece for keyframe in semantic_map.log.keyframes.values()}
+    pieces = {each.piece for each in semantic_map.log.keyframes.values() if not each.is_dropped}
     _move_trajectories(folder, semantic_map)
     remove_stale_pieces(folder, (MAP, PREVIEW), pieces)
     _export(folder, semantic_map, grid)
@@ -64,6 +63,18 @@ def read_trajectories(folder: Path, pieces: Iterable[int]) -> dict[int, Trajecto
     """Returns the trajectories of those pieces that have one."""
     files = {piece: piece_folder(folder, piece) / TRAJECTORY for piece in pieces}
     return {piece: read_trajectory(file) for piece, file in files.items() if file.exists()}
+
+
+def describe_pieces(stamps_ns: Mapping[int, list[int]]) -> list[dict[str, Any]]:
+    """Returns a report's entry for each piece, given the stamps of its frames."""
+    return [
+        {
+            "folder": str(piece_folder(Path(), piece)),
+            "frames": len(stamps),
+            "stamps": [format_stamp(min(stamps)), format_stamp(max(stamps))],
+        }
+        for piece, stamps in sorted(stamps_ns.items())
+    ]
 
 
 def save_report(folder: Path, report: Mapping[str, Any]) -> None:
@@ -97,11 +108,9 @@ def _store_scenes(semantic_map: SemanticMap, stored: StoredMap, grid: GridSettin
     """Stores them for the run's settings, and for the defaults, which a plain query has."""
     if semantic_map.read_only:
         return
-    by_settings = {}
-    for settings in dict.fromkeys([GridSettings(), grid]):
-        if None not in map(stored.classes.find_channel, settings.keepout_names):
-            by_settings[settings] = stored.scenes.of(settings)
-    store_scenes(semantic_map.file, by_settings)
+    wanted = dict.fromkeys([GridSettings(), grid])
+    known = [s for s in wanted if None not in map(stored.classes.find_channel, s.keepout_names)]
+    stored.scenes.store(semantic_map.file, known)
     semantic_map.save()
 
 

@@ -29,6 +29,7 @@ EXPORTS = {
 EXPORTED = sum(EXPORTS.values(), ())
 RESULTS = (*FILES, PIECES, *EXPORTED)  # a folder with any of these is taken
 STAGING = "export"  # the temporary folder of an export
+SOURCES = "sources"  # the temporary folder with copies of the maps that one is made from
 REFINEMENT = "map.refinement"
 COMPANIONS = {*RESULTS, EXPORT, REFINEMENT} - {DATABASE}
 

@@ -135,6 +135,22 @@ class MapFolder:
             yield self
 
     @contextmanager
+    def all_or_nothing(self) -> Iterator[Self]:
+        """Starts a run whose map is committed if the block succeeds, and is otherwise deleted."""
+        check_folder(self.path, self._overwrite, RESULTS)
+        with self:
+            if not self.is_apart:
+                self._discard_unfinished()
+                self._work_apart()
+            try:
+                yield self
+                self.commit()
+            finally:
+                if self.is_apart:
+                    delete_subfolder(self.work)
+                    self.work, self._is_new = self.path, False
+
+    @contextmanager
     def lent(self) -> Iterator[None]:
         """Unlocks `work` during the block, so that the mapper's node can write it."""
         if not self.is_apart:

@@ -20,6 +20,7 @@ from pvmap.mapping.store.folder_layout import (
     PREVIEW,
     RECORDING,
     REFINEMENT,
+    SOURCES,
     STAGING,
     TRAJECTORY,
     dated_name,
@@ -113,7 +114,7 @@ def _link_as(database: Path, copy: Path) -> None:
 def remove_abandoned(folder: Path) -> None:
     """Removes the temporary files of killed runs. The caller must hold the folder's lock."""
     for each in (folder, *folder.glob(f"{PIECES}/*/")):
-        for path in temporaries(each, {*COMPANIONS, DATABASE, RECORDING}):
+        for path in temporaries(each, {*COMPANIONS, DATABASE, RECORDING, SOURCES}):
             remove(path)
     remove_abandoned_exports(folder)
 

@@ -55,12 +55,19 @@ class Lexicon:
         """Returns the names that are of no class. Raises InputError for one that is misspelt."""
         words = [name for name in names if name and self._classes.find_channel(name) is None]
         for name in words:
-            if self._classes.is_misspelt(name) and normalised(name) not in self.taught():
+            if self._classes.is_misspelt(name) and not (
+                normalised(name) in self.taught() or self.is_own_name(name)
+            ):
                 raise InputError(
                     f"There is no class '{name}'; the nearest is "
                     f"'{self._classes.nearest_name(name)}'. If you mean the word, say 'the {name}'."
                 )
         return words
+
+    def is_own_name(self, words: str) -> bool:
+        """Whether the user has given an object this name."""
+        objects = Objects.model_validate_json(self._file.metadata("objects") or "{}")
+        return bool(objects.called(words))
 
     def check_teachable(self, name: str) -> None:
         """Raises InputError unless a name can be taught."""
@@ -79,6 +86,8 @@ class Lexicon:
 
         If the words name a class, that counts as more evidence for its listed objects.
         """
+        if named := objects.called(words):
+            return [Match(1.0, thing) for thing in named]
         if (concept := self.concept(words)) is None:
             raise InputError(
                 f"There is no class '{words}'; the nearest is '{self._classes.nearest_name(words)}'"
@@ -105,13 +114,19 @@ class Lexicon:
 
     def take_over(self, other: "Lexicon", names: Sequence[str] = ()) -> list[str]:
         """Adds another map's taught names, or only these, and returns them."""
-        ours, theirs = self.taught(), other.taught()
+        theirs = other.taught()
         for name in (wanted := list(map(normalised, names)) or list(theirs)):
             if name not in theirs:
                 raise InputError(f"{other._file.path} has not been taught '{name}'.")
             self.check_teachable(name)
-        self.teach({n: ours.get(n, theirs[n]).having(theirs[n].examples) for n in wanted})
+        self._add_examples({name: theirs[name] for name in wanted})
         return wanted
+
+    def inherit(self, other: "Lexicon", ids: Mapping[int, int]) -> None:
+        """Adds all that another map has stored. `ids` has our id for each of its objects."""
+        self._add_examples(other.taught())
+        self._cache({PHRASE + words: packed for words, packed in other._under(PHRASE).items()})
+        self.add_embeddings({ids[id]: e for id, e in other.embeddings().items() if id in ids}, ())
 
     def forget(self, name: str) -> None:
         if normalised(name) not in self.taught():
@@ -127,6 +142,10 @@ class Lexicon:
 
     def teach(self, concepts: Mapping[str, Concept]) -> None:
         self._file.annotate({TAUGHT + normalised(n): each.packed() for n, each in concepts.items()})
+
+    def _add_examples(self, concepts: Mapping[str, Concept]) -> None:
+        ours = self.taught()
+        self.teach({n: ours.get(n, each).having(each.examples) for n, each in concepts.items()})
 
     def _cache(self, values: dict[str, bytes], gone: Iterable[str] = ()) -> None:
         """Stores what can be computed again, or only remembers it if the map cannot be written."""

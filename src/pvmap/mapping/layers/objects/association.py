@@ -21,19 +21,22 @@ def predecessors(fresh: Sequence[MapObject], old: Sequence[MapObject]) -> list[l
     found: list[list[MapObject]] = [[] for _ in fresh]
     if not (fresh and old):
         return found
-    (low, high), (old_low, old_high) = _bounds(fresh)[:, :, None], _bounds(old)
-    shared = (np.minimum(high, old_high) - np.maximum(low, old_low)).clip(0).prod(axis=-1)
+    new_boxes, old_boxes = _bounds(fresh), _bounds(old)
+    rows, columns = _overlapping(new_boxes, old_boxes)
+    (low, high), (old_low, old_high) = new_boxes[:, rows], old_boxes[:, columns]
+    shared = (np.minimum(high, old_high) - np.maximum(low, old_low)).prod(axis=-1)
     new_m3, old_m3 = (high - low).prod(axis=-1), (old_high - old_low).prod(axis=-1)
     ious = shared / (new_m3 + old_m3 - shared)
-    is_alike = np.equal.outer([t.label for t in fresh], [t.label for t in old])
+    is_alike = np.take([t.label for t in fresh], rows) == np.take([t.label for t in old], columns)
     is_match = is_alike & (shared > MIN_SHARED * np.minimum(new_m3, old_m3)) | (ious > MIN_IOU)
-    pairs = np.argwhere(is_match)[np.argsort(-ious[is_match], kind="stable")].tolist()
+    pairs = np.column_stack([rows, columns, shared > PART_OF * old_m3])[is_match]
+    best_first = pairs[np.argsort(-ious[is_match], kind="stable")].tolist()
     left = dict(enumerate(old))
-    for new, earlier in pairs:
+    for new, earlier, _ in best_first:
         if not found[new] and earlier in left:
             found[new].append(left.pop(earlier))
-    for new, earlier in pairs:
-        if earlier in left and shared[new, earlier] > PART_OF * old_m3[earlier]:
+    for new, earlier, is_part in best_first:
+        if earlier in left and is_part:
             found[new].append(left.pop(earlier))
     return found
 
@@ -45,6 +48,16 @@ def succeeding(thing: MapObject, earlier: Sequence[MapObject]) -> MapObject:
     stamps_ns = (t.first_seen_ns for t in (*earlier, thing) if t.first_seen_ns is not None)
     history = {"merged_ids": tuple(sorted(merged)), "first_seen_ns": min(stamps_ns)}
     return thing.model_copy(update={"id": first.id, **history})
+
+
+def _overlapping(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Returns the indices of the pairs that overlap. A whole map has too many to test at once."""
+    pairs = [
+        (row, column)
+        for row, (low, high) in enumerate(boxes.swapaxes(0, 1))
+        for column in np.flatnonzero(((low < others[1]) & (high > others[0])).all(axis=1))
+    ]
+    return np.array(pairs, int).reshape(-1, 2).T
 
 
 def _bounds(things: Sequence[MapObject]) -> np.ndarray:
