@@ -73,7 +73,7 @@ def report(title, figures):
     print(f"{title}:", ", ".join(f"{name} {x:.4g}" for name, x in figures.items()), flush=True)
 
 
-def main(kind, hours=None, keyframes=1800):
+def main(kind, hours=None, keyframes=1200):
     has_sessions, figures = {"day": False, "sessions": True}[kind], []
     hours = int(hours or (20 if has_sessions else 24))
     load_kernels()

@@ -131,9 +131,10 @@ def measure(folder, voxels):
         report(f"one room was corrected in {robot.wait_for(has_followed):.1f} s")
         report(f"with saves and object searches, {robot.drive(lambda sent: sent == PROBES)}")
         start_s, has_followed = time.perf_counter(), correct(np.full(len(poses), -SHIFT_M))
-        delays = robot.drive(has_followed)
+        cpu_s, delays = time.process_time(), robot.drive(has_followed)
         robot.wait_for(has_followed)  # if the rooms have run out
-        report(f"all was corrected in {time.perf_counter() - start_s:.0f} s; meanwhile {delays}")
+        took = f"{time.perf_counter() - start_s:.0f} s ({time.process_time() - cpu_s:.0f} s of CPU)"
+        report(f"all was corrected in {took}; meanwhile {delays}")
         settle()
     report(f"stopped, with a file of {(folder / 'map.db').stat().st_size / 1e6:.0f} MB")
 

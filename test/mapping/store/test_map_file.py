@@ -15,7 +15,9 @@ from scenes import camera_pose, room
 
 from pvmap.errors import DiskError, InputError, MapFileError
 from pvmap.geometry.corrections import Corrections
+from pvmap.geometry.up import SURE, Up, Z
 from pvmap.mapping import migration
+from pvmap.mapping.map_up import store_up
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.store import mapped_frames
 from pvmap.mapping.store.map_folder import MapFolder
@@ -219,7 +221,9 @@ def test_damage_that_opening_a_large_map_misses_stops_the_run_that_reads_it(
     keyframes, path, monkeypatch
 ):
     monkeypatch.setattr(migration, "CHECKED_BYTES", 1000)
-    before = StoredMap(path).voxels()
+    with mapped([], path) as earlier:
+        store_up(earlier.file, Up(Z, SURE))  # or opening would estimate it from the pictures
+        before = voxels_of(earlier)
     with closing(sqlite3.connect(path)) as db, db:
         db.execute("UPDATE observations SET images = substr(images, 1, 999) WHERE id = 1")
     with mapped(keyframes[4:], path) as resumed:
