@@ -1,4 +1,4 @@
-"""What a labelled keyframe may bring besides its points: its sharp picture and its room kinds."""
+"""What a labelled keyframe may bring besides its points: its picture, room kinds and movers."""
 
 import array
 from dataclasses import replace
@@ -28,6 +28,14 @@ def encode_rgb(header: Header, rgb: np.ndarray) -> CompressedImage:
 
 def encode_room_kinds(header: Header, room_kinds: np.ndarray) -> Image:
     return messages.image(header, room_kinds[None])
+
+
+def decode_movers(message: Image) -> np.ndarray:
+    if message.encoding == "32FC1" and message.width and message.height:
+        probability = decode_grid(message, np.dtype("f4"), message.step).astype(np.float32)
+        if probability.min() >= 0 and probability.max() < 1.01:
+            return probability
+    raise InputError("Movers must be a 32FC1 image of probabilities.")
 
 
 class Receiver:

@@ -20,6 +20,7 @@ NYU40 = CONFIG / "classes" / "nyu40.csv"
 SUN_RGBD_CLASSES = 37  # SUN RGB-D uses the first 37 classes of NYU-40
 UNKNOWN = 0
 STRUCTURE = ("wall", "floor", "ceiling", "other structure")  # these do not form objects
+USUAL_MOVERS = ("person",)  # the default `moving_classes`, which a table need not have
 SYNONYMS = {
     "couch": "sofa", "settee": "sofa", "fridge": "refrigerator", "tv": "television",
     "rug": "floor mat", "mat": "floor mat", "cushion": "pillow", "cupboard": "cabinet",

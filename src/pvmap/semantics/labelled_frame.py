@@ -16,6 +16,10 @@ class LabelledFrame:
     # The float32 probability of each of ROOM_KINDS, if the network can tell.
     room_kinds: np.ndarray | None = field(default=None, kw_only=True)
 
+    def probability_of(self, channels: list[int]) -> np.ndarray:
+        """Returns the grid of the probability that a point is of any of these classes."""
+        return self.probabilities[..., channels].sum(axis=-1)
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledScan:

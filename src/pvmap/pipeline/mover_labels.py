@@ -1,0 +1,47 @@
+"""Passes the labels of what moves back to SLAM, at fixed points in the sequence of frames."""
+
+from collections import deque
+from concurrent.futures import Future
+
+from pvmap.semantics.labelled_frame import LabelledFrame
+from pvmap.slam.frontend.movers import Movers
+
+LAG_NS = 300_000_000  # of the recording's time, for which tracking runs on beside the network
+ALERT_SHARE, ALERT_NS = 0.1, 1_000_000_000  # so much of a view has moved, so lately
+
+
+class MoverLabels:
+    """Holds the keyframes whose labels SLAM has yet to hear.
+
+    Waiting for the network is slow, so tracking does it only at the start and while something large
+    moves. Otherwise it hears a label `backlog` keyframes later, when that is sure to be ready.
+    """
+
+    def __init__(self, movers: Movers, channels: list[int], backlog: int) -> None:
+        self._movers, self._channels, self._backlog = movers, channels, backlog
+        self._unheard = deque[tuple[int, Future[LabelledFrame]]]()
+        self._has_heard = False
+        self._moved_ns: int | None = None
+
+    @property
+    def is_alert(self) -> bool:
+        """Whether tracking needs the next label soon."""
+        return not self._has_heard or self._moved_ns is not None
+
+    def expect(self, stamp_ns: int, labelling: Future[LabelledFrame]) -> None:
+        self._unheard.append((stamp_ns, labelling))
+
+    def pass_on(self, now_ns: int) -> None:
+        """Gives SLAM the labels that are due before it tracks the frame of this time."""
+        if self._movers.share >= ALERT_SHARE:
+            self._moved_ns = now_ns
+        elif self._moved_ns is not None and abs(now_ns - self._moved_ns) > ALERT_NS:
+            self._moved_ns = None
+        while self._unheard and self._is_due(self._unheard[0][0], now_ns):
+            stamp_ns, labelling = self._unheard.popleft()
+            self._movers.label(stamp_ns, labelling.result().probability_of(self._channels))
+            self._has_heard = True
+
+    def _is_due(self, stamp_ns: int, now_ns: int) -> bool:
+        is_wanted = self.is_alert and abs(now_ns - stamp_ns) >= LAG_NS
+        return not self._has_heard or is_wanted or len(self._unheard) > self._backlog
