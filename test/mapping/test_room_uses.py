@@ -13,8 +13,9 @@ from support import in_process
 from pvmap.errors import InputError
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.poses import make_pose
-from pvmap.mapping.store.keyframe_kinds import annotate_room_kinds
+from pvmap.mapping.store.keyframe_kinds import AddedKinds
 from pvmap.mapping.store.map_file import MapFile
+from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.pipeline.outputs import export_map
 from pvmap.semantics.room_kinds import ROOM_KINDS
@@ -40,10 +41,10 @@ def names_in(path):
 
 
 def test_a_finished_map_needs_no_grid_for_its_scene_graph_even_after_renaming(path, monkeypatch):
-    monkeypatch.delattr(StoredMap, "_grid_layer")
     assert names_in(path) == ["bedroom", "living room"]
     in_process("edit", path, "--room", "Bedroom", "--name", "nursery")
     assert "[red]Ann's" in in_process("edit", path, "--room", 1, "--name", "[red]Ann's").stdout
+    monkeypatch.delattr(StoredMap, "_grid_layer")  # which the new preview has needed
     in_process("export", path, "--out", out := path.parent / "out", "--format", "graph")
     graph = json.loads((out / "scene_graph.json").read_text())
     (own, living), ids = graph["rooms"], {thing["name"]: thing["id"] for thing in graph["objects"]}
@@ -57,11 +58,24 @@ def test_a_finished_map_needs_no_grid_for_its_scene_graph_even_after_renaming(pa
     }
 
 
+def test_a_rooms_kind_can_be_corrected_apart_from_its_name_and_each_is_undone(path):
+    in_process("edit", path, "--room", "bedroom", "--label", "Home_Office")
+    assert names_in(path) == ["home office", "living room"]
+    in_process("edit", path, "--room", "home office", "--name", "den")
+    with pytest.raises(InputError, match="kind is one of"):
+        in_process("edit", path, "--room", "den", "--label", "den")
+    in_process("edit", path, "--undo", 1)
+    with StoredMap(path) as stored:
+        assert (stored.rooms()[0].name, stored.rooms()[0].kind) == ("den", "bedroom")
+    in_process("edit", path, "--undo")
+    assert names_in(path) == ["bedroom", "living room"]
+
+
 def test_kinds_that_are_added_later_name_the_rooms(path):
     with StoredMap(path) as stored:
         stored.rooms()
         office = np.array(ROOM_KINDS) == "office"
-        annotate_room_kinds(MapFile(path), dict.fromkeys(range(16), office), 15)
+        AddedKinds(MapFile(path)).add(dict.fromkeys(range(16), office), 15)
         assert [room.name for room in stored.rooms()] == ["office", "office"]
         with pytest.raises(InputError, match="Several rooms fit"):
             stored.rename_room("office", "study")
@@ -78,7 +92,7 @@ def test_a_wrong_room_or_name_is_refused(path, room, name):
 
 def test_a_name_that_is_given_while_mapping_outlives_a_correction_and_resuming(tmp_path):
     keyframes, path = seen_from(TWO_ROOMS, IN_TWO_ROOMS), tmp_path / "map.db"
-    with mapped(keyframes, path) as semantic_map:
+    with MapFolder(tmp_path).held(), mapped(keyframes, path) as semantic_map:
         semantic_map.save()
         in_process("edit", path, "--room", 1, "--name", "den")
         half_turn = make_pose((0, 0, 0), Rotation.from_euler("z", np.pi))

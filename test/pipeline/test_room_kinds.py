@@ -2,19 +2,21 @@ import shutil
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from mapping.maps import ANSWERS, labelled, mapped
 from scenes import camera_pose, room
 
+from pvmap.errors import MapFileError
 from pvmap.geometry.up import SURE, Up
 from pvmap.mapping.migration import open_for_writing
 from pvmap.mapping.scan_views import views_of
 from pvmap.mapping.store.keyframe_kinds import room_kinds_of
 from pvmap.mapping.store.map_file import MapFile
+from pvmap.mapping.stored_map import StoredMap
 from pvmap.pipeline import room_kinds
-from pvmap.pipeline.room_kinds import add_room_kinds
 from pvmap.semantics.labelled_frame import LabelledFrame, LabelledScan
 from pvmap.semantics.room_kinds import ROOM_KINDS
 from pvmap.settings import MapSettings
@@ -33,6 +35,11 @@ def loads(monkeypatch, segmenter):
 def save(keyframes, folder):
     with mapped(keyframes, folder / "map.db") as semantic_map:
         semantic_map.save()
+
+
+def add_room_kinds(folder):
+    with StoredMap(folder) as stored:
+        room_kinds.add_room_kinds(stored)
 
 
 def kinds_in(folder):
@@ -75,6 +82,16 @@ def test_a_map_of_format_1_gets_kinds_that_outlive_its_migration(tmp_path, loads
         assert (file.format, len(before)) == (1, len(file.keyframes()))
     with closing(open_for_writing(tmp_path / "map.db", header)) as file:
         np.testing.assert_equal(room_kinds_of(file), before)
+
+
+def test_a_map_that_cannot_be_written_gets_kinds_in_memory(tmp_path, loads, monkeypatch, caplog):
+    shutil.copy(Path(__file__).parents[1] / "mapping/store/format_1.db", tmp_path / "map.db")
+    monkeypatch.setattr(MapFile, "annotate", Mock(side_effect=MapFileError("read-only")))
+    with StoredMap(tmp_path) as stored:
+        for _ in range(2):
+            room_kinds.add_room_kinds(stored)
+        assert len(stored.scenes.kinds.of_keyframes()) == len(stored.camera_poses())
+    assert len(loads) == 1 and not kinds_in(tmp_path) and "cannot be written" in caplog.text
 
 
 def test_a_lidars_keyframes_get_no_kinds(tmp_path, loads):

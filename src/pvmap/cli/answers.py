@@ -1,6 +1,7 @@
-"""Prints the answers of `pvmap query` for people, from the same records as its JSON."""
+"""Prints answers about a map for people, from the same records as their JSON."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from pvmap.cli.terminal import print_classes, print_table, printable, stdout
@@ -36,6 +37,14 @@ def print_answer(answer: dict[str, Any]) -> None:
     print_classes(answer.get("classes", {}))
 
 
+def print_history(history: dict[str, Any]) -> None:
+    """Prints a map's sessions, and its edits if it has any."""
+    for rows in map(_session_row, history["sessions"]), map(_edit_row, history["edits"]):
+        if table := list(rows):
+            stdout.print()
+            _print_rows(table)
+
+
 def _print_rows(rows: list[dict[str, str]]) -> None:
     """Prints a table without the columns that are empty throughout."""
     header = [name for name in rows[0] if any(row[name] for row in rows)]
@@ -46,6 +55,7 @@ def _object_row(thing: dict[str, Any]) -> dict[str, str]:
     return {
         "class": thing["name"],
         "id": str(thing["id"]),
+        "own name": thing["own_name"],
         "centre": _metres(thing["centre"]),
         "size": _metres(thing["box"]["size"]),
         "confidence": f"{thing['confidence']:.2f}",
@@ -60,11 +70,34 @@ def _room_row(room: dict[str, Any]) -> dict[str, str]:
     return {
         "room": room["name"],
         "id": str(room["id"]),
+        "kind": room["kind"] if room["kind"] != room["name"] else "",
         "storey": str(room["storey"]),
         "area": f"{room['area_m2']:.1f} m²",
         "goal (x y yaw)": _metres(room["goal"]),
         "leads to": " ".join(map(str, room["neighbours"])),
     }
+
+
+def _session_row(session: dict[str, Any]) -> dict[str, str]:
+    return {
+        "session": str(session["number"]),
+        "recording": session["recording"],
+        "started": _local_time(session["started"]),
+        "keyframes": f"{session['keyframes']:,}",
+        "state": "dropped" * session["dropped"],
+    }
+
+
+def _edit_row(edit: dict[str, Any]) -> dict[str, str]:
+    return {
+        "edit": f"{edit['number']}. {edit['text']}",
+        "made": _local_time(edit["made"]),
+        "state": edit["state"],
+    }
+
+
+def _local_time(text: str | None) -> str:
+    return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M}" if text else ""
 
 
 def _metres(point: Sequence[float] | None) -> str:

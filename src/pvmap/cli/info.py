@@ -8,6 +8,7 @@ import numpy as np
 from typer import Argument
 
 from pvmap.cli import options
+from pvmap.cli.answers import print_history
 from pvmap.cli.terminal import print_classes, printable, stdout
 from pvmap.geometry.up import in_words
 from pvmap.mapping.store.folder_layout import DATABASE
@@ -54,6 +55,7 @@ def _print_map(info: dict[str, Any]) -> None:
     stdout.print(f"Up is {in_words(np.array(info['up']))}" + ", at a guess" * info["up_is_a_guess"])
     if info["unjoined_pieces"]:
         stdout.print(f"Pieces that have not joined it: {info['unjoined_pieces']}")
+    print_history(info)
     print_classes(info["classes"])
 
 

@@ -18,13 +18,14 @@ def words_of(stored: "StoredMap", settings: Settings) -> "Words":
 
 def prepare_rooms(stored: "StoredMap", settings: Settings) -> None:
     """Recognises the kinds of room in a map whose keyframes were labelled without them."""
-    if stored.lacks_room_kinds():
+    if stored.scenes.kinds.lacking():
         from pvmap.pipeline.room_kinds import add_room_kinds
 
-        add_room_kinds(stored.path, progress, settings.segmenter.trunk)
+        add_room_kinds(stored, progress, settings.segmenter.trunk)
 
 
 def prepare_names(stored: "StoredMap", settings: Settings, *names: str) -> None:
     """Lets the map take these names, and those to keep out of, wherever it takes a class."""
-    if words := stored.lexicon.words_among([*names, *settings.grid.keepout_names]):
+    words = stored.lexicon.words_among([*names, *settings.grid.keepout_names])
+    if not all(map(stored.lexicon.is_own_name, words)):
         words_of(stored, settings).prepare(words)

@@ -28,11 +28,12 @@ def object_colours(ids: Sequence[int] | np.ndarray) -> np.ndarray:
 
 def is_prominent(thing: MapObject) -> bool:
     """Returns whether it is worth naming in a crowded view: it is large, and its name tells."""
-    return sorted(thing.box.size)[1] >= LARGE_M and thing.name != UNNAMED
+    return bool(thing.own_name) or (sorted(thing.box.size)[1] >= LARGE_M and thing.name != UNNAMED)
 
 
 def caption(thing: MapObject | Room) -> str:
-    return f"{thing.name} {thing.id}"
+    own_name = thing.own_name if isinstance(thing, MapObject) else ""
+    return f"{own_name or thing.name} {thing.id}"
 
 
 def room_colours(rooms: Sequence[Room]) -> np.ndarray:

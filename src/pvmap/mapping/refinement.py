@@ -58,10 +58,7 @@ class Refinement:
 
         A voxel that the kept keyframes do not show stays as it is.
         """
-        voxels, costs = old.voxels[: old.size].copy(), old.costs[: old.size].copy()
-        chunk = Chunk(
-            voxels, costs, old.tsdf.copy() if old.has_field else old.tsdf, old.space.copy()
-        )
+        chunk = old.copy()
         if not (chunk.size and rebuilt.size):
             return chunk
         wanted = cube_keys(np.array(key), 1)

@@ -1,8 +1,10 @@
 """A map that is being written. `Mapper` decides when it is saved, corrected and finished."""
 
 import math
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
@@ -14,19 +16,21 @@ from pvmap.geometry.camera import Camera
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
-from pvmap.geometry.up import LEVELLED, SURE, Up, Z, degrees_between
+from pvmap.geometry.up import LEVELLED, Up, Z
+from pvmap.mapping.cover import Cover
+from pvmap.mapping.edits.editor import Editor
 from pvmap.mapping.keyframe_log import KeyframeLog
 from pvmap.mapping.layers.follower import Follower
 from pvmap.mapping.layers.objects.goals import with_goals
-from pvmap.mapping.layers.objects.layer import ObjectLayer
+from pvmap.mapping.layers.objects.layer import MAX_VOXELS, ObjectLayer
+from pvmap.mapping.layers.objects.marking import put_judged, renumbered
 from pvmap.mapping.layers.objects.records import MapObject, Objects, OrientedBox
-from pvmap.mapping.layers.objects.search import JUDGED_FIELDS, Findings, Search
-from pvmap.mapping.map_up import store_up, stored_up, up_of
+from pvmap.mapping.layers.objects.search import Findings, Search
+from pvmap.mapping.map_up import UpKeeper, store_up
 from pvmap.mapping.migration import in_current_format, open_for_writing
 from pvmap.mapping.rebuild import Rebuild, Refining
 from pvmap.mapping.refinement import Refinement, waiting_file
 from pvmap.mapping.store.folder_layout import DATABASE
-from pvmap.mapping.store.keyframe import Keyframe
 from pvmap.mapping.store.map_file import Header, MapFile
 from pvmap.mapping.store.observation import Observation
 from pvmap.mapping.store.pager import Pager
@@ -40,9 +44,7 @@ from pvmap.settings import GridSettings, MapSettings
 REACH_VOXELS = 1 << 20  # from the origin; further out, float32 could not tell voxels apart
 # How far a correction may leave the scene from its place, in voxels, before the volume is rebuilt.
 TOLERANCE_WHILE_MAPPING, TOLERANCE_AT_REST = 2.0, 0.5
-LEVELLED_DEGREES = 20  # how far SLAM may have re-levelled its frame since a keyframe
 USUAL_MOVERS = ("person",)
-UP_GROWTH = 1.25  # of the keyframes, from one costly estimate of up to the next
 UNSAVED_SHARE = 0.2  # of the memory budget
 
 
@@ -74,17 +76,17 @@ class SemanticMap:
             file = MapFile(path) if read_only else open_for_writing(path, header)
             self.file = held.enter_context(in_current_format(held.enter_context(closing(file))))
             self.log, self.volume = KeyframeLog(self.file), self._stored_volume()
-            self._objects = ObjectLayer(self.file)
+            self._objects, self.edits = ObjectLayer(self.file), Editor(self.file, self.log)
             self._held = held.pop_all()
         self._rebuild: Rebuild | None = None
+        self._read_objects = lru_cache(1)(Objects.model_validate_json)  # of another writer
         self._stale_rows = [] if read_only else self.file.stale_rows()
         self._evicted_bytes = 0  # since the last save, as the file's log grows until the next
+        self._misplacement_m = 0.0  # of the keyframe that is furthest from where it was fused
         self._measure_misplacement()
         self._follower = Follower(self._objects, self.surface)
         self._rebuilt = set(self.volume.chunks.sizes)
-        self._earlier_keyframes, self._earlier_up = len(self.log.keyframes), up_of(self.file)
-        self._estimated_up, self._estimate_up_at = self._earlier_up, 0.0  # if no keyframe tells
-        self._ups: dict[int, tuple[Keyframe, Up]] = {}  # by piece: the latest, in its camera frame
+        self._up = UpKeeper(self.file, self.log)
 
     def __enter__(self) -> Self:
         return self
@@ -118,18 +120,18 @@ class SemanticMap:
         stamp_ns = labelled.frame.stamp_ns
         changes = self._add(stamp_ns, seen, T_odom_camera, jump_m, labelled.room_kinds)
         if up := labelled.frame.up:
-            keyframe = self.log.keyframes[changes.keyframe]
-            self._ups[keyframe.piece] = keyframe, up
+            self._up.add(self.log.keyframes[changes.keyframe], up)
         return changes
 
     def correct(self, corrections: Corrections) -> None:
         """Moves the keyframes at once. The voxels follow as `follow_corrections` is called."""
         self.check_reach(corrections.T_map_odom)
-        if self.log.correct(corrections):
-            self._measure_misplacement()
+        if moved := self.log.correct(corrections):
+            by_m = self.log.misplacements_m(moved).values()
+            self._misplacement_m = max([self._misplacement_m, *by_m])
 
     def follow_corrections(self, at_rest: bool = False) -> bool:
-        """Does one step of rebuilding, refining or tidying. Returns False if none was due.
+        """Does one step of rebuilding, editing, refining or tidying, or returns False.
 
         A step takes about as long as fusing a keyframe. With `at_rest`, smaller corrections start a
         rebuild too.
@@ -138,20 +140,24 @@ class SemanticMap:
             self._follow_file()
             return False
         tolerance_voxels = TOLERANCE_AT_REST if at_rest else TOLERANCE_WHILE_MAPPING
+        least_m = TOLERANCE_AT_REST * self.settings.voxel_size_m
         if self._rebuild:
             self._keep_to_budget()
             if not self._rebuild.step():
                 self._replace_volume(self._rebuild)
         elif self._stale_rows:  # before a rebuild, which would take an aborted one's for its own
             self.file.delete_row(self._stale_rows.pop())
+        elif self.edits.is_due():
+            self._rebuild = self.edits.start(self.volume, self.objects, least_m)
         elif self._misplacement_m > tolerance_voxels * self.settings.voxel_size_m:
-            least_m = TOLERANCE_AT_REST * self.settings.voxel_size_m
-            moved = [id for id, by_m in self.log.misplacements_m().items() if by_m > least_m]
-            self._rebuild = Rebuild(self.file, self.volume, self.log, moved) if moved else None
+            if moved := [id for id, by_m in self.log.misplacements_m().items() if by_m > least_m]:
+                erasures = self.edits.erasures
+                self._rebuild = Rebuild(self.file, self.volume, self.log, moved, erasures)
             self._measure_misplacement()  # the misplaced keyframe may have been culled since
         elif (file := waiting_file(self.path)).exists():
             if (refinement := Refinement.taken_from(file)).edition == self.file.edition:
-                self._rebuild = Refining(self.file, self.volume, self.log, refinement)
+                erasures = self.edits.erasures
+                self._rebuild = Refining(self.file, self.volume, self.log, refinement, erasures)
         else:
             return False
         return True
@@ -171,20 +177,15 @@ class SemanticMap:
 
     def up(self) -> Up:
         """Returns which way is up, by all keyframes so far."""
-        self._store_up()
-        if up := stored_up(self.file):
-            return up
-        if (latest := self.log.latest) and latest.id >= self._estimate_up_at:
-            self.log.write()
-            self._estimated_up, self._estimate_up_at = up_of(self.file), UP_GROWTH * latest.id + 1
-        return self._estimated_up
+        return self._up.current()
 
     def save(self) -> None:
         """Commits all changes in one transaction. A rebuild counts only once it is finished."""
         if self.read_only:
             return
         self.log.write()
-        self._store_up()
+        self._up.write()
+        self.edits.write()
         self._objects.write(self.file, self._follower.unapplied)
         self.volume.chunks.write()
         self.file.commit()
@@ -195,7 +196,7 @@ class SemanticMap:
         self.save()
         return StoredMap(self.path)
 
-    def next_search(self, seconds: float = math.inf) -> Search | None:
+    def next_search(self, seconds: float = math.inf, max_voxels: int = MAX_VOXELS) -> Search | None:
         """Saves the map, and returns a search for objects in it, if one is due.
 
         It spends at most about so long on reading the chunks that a rebuild has changed.
@@ -204,7 +205,7 @@ class SemanticMap:
         if not self._objects.pending:
             return None
         sizes, keyframes = self.volume.chunks.sizes, self.log.keyframes.values()
-        search = self._objects.next_search(sizes, keyframes, self.up().direction)
+        search = self._objects.next_search(sizes, keyframes, self.up().direction, max_voxels)
         self.save()
         return search
 
@@ -212,13 +213,13 @@ class SemanticMap:
         """Takes in what a search has found, and returns the chunks that this changes."""
         if not self._objects.accept(search, findings):
             return []
-        for key, judged in findings.voxels.items():
-            chunk = self.volume.chunks.get(key)
-            rows = chunk.rows[judged["cell"]]  # the surface may have left a cell since
-            for name in JUDGED_FIELDS:
-                chunk.voxels[name][rows[rows > 0] - 1] = judged[name][rows > 0]
-            self.volume.chunks.changed(key)
+        put_judged(findings.voxels, chunks := self.volume.chunks)
+        self._objects.objects = self.edits.edited(self.objects, chunks)
         return list(findings.voxels)
+
+    def renumber(self, ids: Mapping[int, int]) -> None:
+        """Gives some objects other ids, which no object has."""
+        self._objects.objects = renumbered(self.objects, ids, self.volume.chunks, self.file.header)
 
     def find_objects(self) -> None:
         """Searches for objects wherever the map has changed."""
@@ -244,7 +245,7 @@ class SemanticMap:
         piece = SemanticMap(self.classes, self.settings)
         store_up(piece.file, Up(Z, LEVELLED))  # only SLAM makes pieces
         for keyframe in self.log.keyframes.values():
-            if keyframe.piece == number:
+            if keyframe.piece == number and not keyframe.is_dropped:
                 seen = self.log.observation(keyframe.id)
                 piece._add(keyframe.stamp_ns, seen, keyframe.T_map_camera, 0, keyframe.room_kinds)
         piece.find_objects()
@@ -276,21 +277,6 @@ class SemanticMap:
         self._follower.notify([*changes.seen, *changes.emptied], ())
         return changes
 
-    def _store_up(self) -> None:
-        """Stores the latest up, unless earlier runs were sure and had more keyframes."""
-        if not (in_map := [(k.id, k, up) for k, up in self._ups.values() if k.in_map]):
-            return
-        _, keyframe, up = max(in_map, key=lambda each: each[0])
-        up, earlier = up.turned(keyframe.T_map_camera), self._earlier_up
-        if up.is_levelled:  # SLAM only repeats the up of a map that it has found itself in
-            is_repeated = degrees_between(up.direction, earlier.direction) < LEVELLED_DEGREES
-            up = (
-                earlier if self._earlier_keyframes and is_repeated else up.snapped(LEVELLED_DEGREES)
-            )
-        elif earlier.odds >= SURE and len(self.log.keyframes) <= 2 * self._earlier_keyframes:
-            up = earlier
-        store_up(self.file, up)
-
     def _keep_to_budget(self) -> None:
         """Evicts only the chunks that are too many, so that paging never makes a long pause."""
         budget, before = self.settings.memory_mb * 1e6, self._nbytes
@@ -311,11 +297,14 @@ class SemanticMap:
         self._misplacement_m = max(self.log.misplacements_m().values(), default=0.0)
 
     def _follow_file(self) -> None:
-        """Switches to the file's current volume, which another process may have rebuilt."""
+        """Switches to the file's volume and objects, which another process may have changed."""
         with self.file.snapshot():
             if self.file.generation != self.volume.chunks.generation:
                 old, self.volume = self.volume, self._stored_volume()
                 self._rebuilt |= old.chunks.sizes.keys() | self.volume.chunks.sizes.keys()
+                self.log = KeyframeLog(self.file)
+                self.edits = Editor(self.file, self.log)
+            self._objects.objects = self._read_objects(self.file.metadata("objects") or "{}")
 
     def _replace_volume(self, rebuilt: Rebuild) -> None:
         """Makes a finished rebuild the map's volume, and moves the objects along."""
@@ -325,14 +314,16 @@ class SemanticMap:
             if (before := keyframe.T_volume_camera) is not None
             and (pose := rebuilt.poses.get(id, before)) is not None
         }
-        self._objects.objects = self.objects.moved(moves)
+        objects = self.objects.moved(moves if rebuilt.poses else {})
         self.log.reindex(rebuilt.poses)
         self._rebuilt |= (keys := rebuilt.finish())
+        self._objects.objects, keys = self.edits.finish(objects, rebuilt.chunks, keys)
         self._follower.notify((), keys)
         if isinstance(rebuilt, Refining):
             self.file.put_metadata("refined", b"%d" % rebuilt.chunks.generation)
         self.volume, self._rebuild = Volume(rebuilt.chunks, self.file.header), None
-        self._stale_rows, self._estimate_up_at = self.file.stale_rows(), 0
+        self._stale_rows = self.file.stale_rows()
+        self._up.forget_estimate()
         self._measure_misplacement()
 
     def check_reach(self, poses: np.ndarray) -> None:
@@ -354,6 +345,7 @@ def load_kernels() -> None:
         answers = np.full((2, 2, 40), 1 / 40, np.float32)
         scratch.fuse(LabelledFrame(frame, answers), np.eye(4))
         scratch.fuse(LabelledFrame(replace(frame, depth=2 * frame.depth), answers), np.eye(4), 0.1)
+        Cover(keyframes := list(scratch.log.keyframes.values())).share_lost(keyframes[0])
         scratch.find_objects()
         with scratch.stored() as stored:
             box = OrientedBox.at(np.eye(4), (1, 1, 1))

@@ -14,18 +14,22 @@ import numpy as np
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
-from pvmap.geometry.up import UNSURE, Up
+from pvmap.geometry.up import Up
+from pvmap.mapping.edits.journal import add_edit, edits_of
+from pvmap.mapping.edits.wiping import uncropped
 from pvmap.mapping.layers.grid import Grid, largest
 from pvmap.mapping.layers.grid_layer import GridLayer
 from pvmap.mapping.layers.objects.best_view import Viewpoints
 from pvmap.mapping.layers.objects.goals import path_lengths_m
 from pvmap.mapping.layers.objects.records import MapObject, Objects
 from pvmap.mapping.layers.objects.thumbnails import thumbnail
+from pvmap.mapping.layers.rooms.narrowing import the_room
 from pvmap.mapping.layers.rooms.records import Room, SceneGraph
+from pvmap.mapping.layers.rooms.user_names import room_edit
+from pvmap.mapping.map_summary import summary
 from pvmap.mapping.map_up import up_of
 from pvmap.mapping.migration import in_current_format
 from pvmap.mapping.store.folder_layout import DATABASE
-from pvmap.mapping.store.keyframe_kinds import without_room_kinds
 from pvmap.mapping.store.map_file import EVERYWHERE, FORMAT, MapFile
 from pvmap.mapping.stored_scene import Scenes
 from pvmap.mapping.voxels.arrays import Voxels
@@ -62,17 +66,17 @@ class StoredMap:
 
     def __init__(self, path: str | PathLike[str]) -> None:
         """Opens a map.db, or the one in a folder."""
-        self._file = MapFile(Path(path, DATABASE) if Path(path).is_dir() else Path(path))
-        self.classes, self.voxel_size_m = self._file.header.classes, self._file.header.voxel_size_m
-        self.path, self.fusion = self._file.path, self._file.header.fusion
-        self.snapshot = self._file.snapshot
+        self.file = MapFile(Path(path, DATABASE) if Path(path).is_dir() else Path(path))
+        self.classes, self.voxel_size_m = self.file.header.classes, self.file.header.voxel_size_m
+        self.path, self.fusion = self.file.path, self.file.header.fusion
+        self.snapshot = self.file.snapshot
         self._held = ExitStack()
-        self._held.callback(self._file.close)
+        self._held.callback(self.file.close)
         self.close = self._held.close
-        self.check = self._file.check
+        self.check = self.file.check
         self._drawn: dict[str, dict[Hashable, list[Grid]]] = {}  # of the latest revision read
-        self.scenes = Scenes(self._file, self.object_list, self._grids, self.barred_objects)
-        self.lexicon = Lexicon(self._file)
+        self.scenes = Scenes(self.file, self.object_list, self._grids, self.barred_objects)
+        self.lexicon = Lexicon(self.file)
 
     def __enter__(self) -> Self:
         return self
@@ -83,33 +87,12 @@ class StoredMap:
     def info(self) -> dict[str, Any]:
         """Returns the summary that `pvmap info` prints."""
         with self.snapshot():
-            counts, corners = np.zeros(256, int), []
-            for part in self.parts():
-                counts += np.bincount(part.labels, minlength=256)
-                corners += [part.centres.min(axis=0), part.centres.max(axis=0)]
-            pieces = [keyframe.piece for keyframe in self._file.keyframes()]
-            extent = [np.min(corners, 0), np.max(corners, 0)] if corners else []
-            return {
-                "format": self._file.format,
-                "voxel_size_m": self.voxel_size_m,
-                "fusion": self.fusion,
-                "voxels": int(counts.sum()),
-                "keyframes": len(pieces),
-                "unjoined_pieces": len(set(pieces) - {0}),
-                "objects": len(self.object_list().objects),
-                "up": (up := self.up()).direction.round(4).tolist(),
-                "up_is_a_guess": up.odds < UNSURE,
-                "extent_m": np.array(extent, float).round(3).tolist(),
-                "classes": {
-                    self.classes.names[id]: int(counts[id])
-                    for id in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-                },
-            }
+            return summary(self.file, self.parts(), self.object_list())
 
     def count(self) -> int:
         """Returns the number of voxels."""
         with self.snapshot():
-            return sum(self._file.chunk_sizes().values())
+            return sum(self.file.chunk_sizes().values())
 
     def voxels(self, box: tuple[Point, Point] | None = None) -> Voxels:
         """Returns all voxels, or those whose centres lie between two opposite corners."""
@@ -126,7 +109,7 @@ class StoredMap:
         """Yields the voxels in batches, so that the map need not fit in memory."""
         batch, count, ids = [], 0, self.classes.ids
         with self.snapshot():
-            for key, records in self._file.voxels(keys):
+            for key, records in self.file.voxels(keys):
                 batch.append(Voxels.of_chunk(key, records, ids, self.voxel_size_m))
                 if (count := count + len(records)) >= PART_VOXELS:
                     yield Voxels.joined(batch)
@@ -158,7 +141,7 @@ class StoredMap:
                 return None
             voxel = near[distances_m.argmin(keepdims=True)]
             key, cell = np.divmod(np.floor(voxel.centres[0] / self.voxel_size_m).astype(int), SIDE)
-            chunk = self._file.labels(tuple(key.tolist()), self._file.generation)
+            chunk = self.file.labels(tuple(key.tolist()), self.file.generation)
         assert chunk
         shares = posterior(chunk.costs[chunk.rows[cell @ (SIDE**2, SIDE, 1)] - 1]).tolist()
         by_name = zip(self.classes.names.values(), shares, strict=True)
@@ -200,10 +183,7 @@ class StoredMap:
 
     def object(self, id: int, settings: GridSettings | None = None) -> MapObject:
         """Returns the object that has this id, or has merged with it. Raises InputError if none."""
-        for thing in self.objects_with_goals(settings).all:
-            if id in (thing.id, *thing.merged_ids):
-                return thing
-        raise InputError(f"The map has no object {id}. `pvmap query` lists the objects and ids.")
+        return self.objects_with_goals(settings).with_id(id)
 
     def matches(self, words: str, settings: GridSettings | None = None) -> list[Match]:
         """Returns the objects that fit words which `Words` has prepared, the best first."""
@@ -214,7 +194,7 @@ class StoredMap:
         """Returns the ids of the objects that fit the words and taught names to keep out of."""
         if not (words := self.lexicon.words_among(settings.keepout_names)):
             return frozenset()
-        if self._file.format < FORMAT:
+        if self.file.format < FORMAT:
             raise InputError(
                 f"'{words[0]}' is no class, and the voxels of a map of format 1 do not know their "
                 "objects. To keep out of what words describe, first convert it by resuming it."
@@ -245,7 +225,7 @@ class StoredMap:
             if viewpoints := self.viewpoints():
                 id, pose = viewpoints.of(thing)
                 points = np.vstack([self.voxels_of(thing).centres, thing.box.centre])
-                frame = self._file.observation(id).sharp_frame()
+                frame = self.file.observation(id).sharp_frame()
                 if (image := thumbnail(frame, pose, points, self.up().direction)) is not None:
                     return image
         raise InputError(f"The map has kept no keyframe that shows object {thing.id}.")
@@ -280,7 +260,7 @@ class StoredMap:
     def up(self) -> Up:
         """Returns which way is up. Its `direction` is a unit vector in the map's frame."""
         with self.snapshot():
-            return up_of(self._file)
+            return up_of(self.file)
 
     def storeys(self, settings: GridSettings | None = None) -> list[float]:
         """Returns the z of each storey's floor, ascending. Raises InputError if there is none."""
@@ -304,39 +284,41 @@ class StoredMap:
 
     def keyframes(self) -> Iterator[tuple[Frame, Pose]]:
         """Yields the RGB-D keyframes of the main piece, each with its T_map_camera."""
-        for keyframe in self._file.keyframes():
+        for keyframe in self.file.keyframes():
             with self.snapshot():  # only briefly, so as not to keep a writer from starting
-                kept = keyframe.in_map and self._file.has_keyframe(keyframe.id)
-                seen = self._file.observation(keyframe.id) if kept else None
+                kept = keyframe.in_map and self.file.has_keyframe(keyframe.id)
+                seen = self.file.observation(keyframe.id) if kept else None
             if seen:
                 yield seen.frame(keyframe.stamp_ns), keyframe.T_map_camera
 
     def edition(self) -> tuple[int, int]:
         """Returns a value that changes when the volume is rebuilt or the file is replaced."""
-        return self._file.edition
+        return self.file.edition
 
     def identity(self) -> str:
         """Returns an id that is unique to this map, and stays the same as it grows."""
-        return self._file.identity
+        return self.file.identity
 
     def pieces(self) -> dict[int, list[int]]:
         """Returns the stamps of the keyframes in each piece, by piece number."""
         stamps_ns: dict[int, list[int]] = {}
-        for keyframe in self._file.keyframes():
+        for keyframe in self.file.keyframes():
             stamps_ns.setdefault(keyframe.piece, []).append(keyframe.stamp_ns)
         return stamps_ns
 
     def camera_poses(self) -> list[Pose]:
-        """Returns T_map_camera for each keyframe of the main piece, oldest first."""
-        return [keyframe.T_map_camera for keyframe in self._file.keyframes() if keyframe.in_map]
+        """Returns T_map_camera for each uncropped keyframe of the main piece, oldest first."""
+        keyframes, edits = self.file.keyframes(), edits_of(self.file).values()
+        kept = uncropped(keyframes, edits, Viewpoints(keyframes).pose, self.file.header)
+        return [keyframe.T_map_camera for keyframe in kept if keyframe.in_map]
 
     def viewpoints(self) -> Viewpoints:
         """Returns where the keyframes of the main piece were taken."""
-        return Viewpoints(self._file.keyframes())
+        return Viewpoints(self.file.keyframes())
 
     def object_list(self) -> Objects:
         """Returns the stored objects and the next free id, at no cost for goals, as it has none."""
-        return Objects.model_validate_json(self._file.metadata("objects") or "{}")
+        return Objects.model_validate_json(self.file.metadata("objects") or "{}")
 
     def objects_with_goals(self, settings: GridSettings | None = None) -> Objects:
         """Returns `object_list` with goals, relations and taught names."""
@@ -348,10 +330,6 @@ class StoredMap:
             self.floor_plans(settings)  # raises, and says why
         return list(found.rooms)
 
-    def lacks_room_kinds(self) -> bool:
-        """Whether `add_room_kinds` has yet to look at some keyframes."""
-        return bool(without_room_kinds(self._file))
-
     def scene_graph(self, settings: GridSettings | None = None) -> SceneGraph:
         """Returns the storeys, rooms and objects, and the relations between them."""
         with self.snapshot():
@@ -360,23 +338,25 @@ class StoredMap:
 
     def rename_room(self, room: str | int, name: str, settings: GridSettings | None = None) -> Room:
         """Stores a name for the room with this id or name, and returns the room as it was."""
-        self.rooms(settings)
-        return self.scenes.rename(room, name, settings or GridSettings())
+        with self.snapshot():
+            edit = room_edit(rooms := self.rooms(settings), self.viewpoints(), room, name, None)
+        add_edit(self.file, edit)
+        return the_room(rooms, room)
 
     @property
     def _fused(self) -> MapFile:
         """The file, or a copy of it while it is too old to have a distance field and free space."""
-        return self._file if self._file.format == FORMAT else self._migrated_copy
+        return self.file if self.file.format == FORMAT else self._migrated_copy
 
     @cached_property
     def _migrated_copy(self) -> MapFile:
-        return self._held.enter_context(in_current_format(self._file))
+        return self._held.enter_context(in_current_format(self.file))
 
     def _grids(self, settings: GridSettings) -> list[Grid]:
         """Draws the grids only once, as goals, paths, exports and the preview all need them."""
         settings = settings.model_copy(update={"robot_radius_m": 0.0})  # which they do not show
         with self.snapshot():
-            drawn = self._drawn.get(revision := self._file.revision, {})
+            drawn = self._drawn.get(revision := self.file.revision, {})
             if (key := (settings, self.barred_objects(settings))) not in drawn:
                 path = np.reshape([pose[:3, 3] for pose in self.camera_poses()], (-1, 3))
                 drawn[key] = self._grid_layer(settings).grids(self.up(), path)
@@ -384,7 +364,7 @@ class StoredMap:
         return drawn[key]
 
     def _grid_layer(self, settings: GridSettings | None) -> GridLayer:
-        layer = GridLayer(self._file.header, settings := settings or GridSettings())
+        layer = GridLayer(self.file.header, settings := settings or GridSettings())
         layer.bar(self.barred_objects(settings))
         with (file := self._fused).snapshot():
             layer.apply({each.key: layer.summarise(each) for each in file.surfaces()})

@@ -4,7 +4,7 @@ A finished map keeps them in its file, so that a query need not draw the grids.
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,12 +12,12 @@ from pvmap.mapping.layers.grid import Grid
 from pvmap.mapping.layers.objects.goals import with_goals
 from pvmap.mapping.layers.objects.records import MapObject, Objects
 from pvmap.mapping.layers.rooms.finding import find_rooms
-from pvmap.mapping.layers.rooms.records import Room, Rooms
+from pvmap.mapping.layers.rooms.records import Rooms
 from pvmap.mapping.layers.rooms.relations import with_relations
-from pvmap.mapping.layers.rooms.user_names import rename, user_names, with_names
+from pvmap.mapping.layers.rooms.user_names import user_names, with_names
 from pvmap.mapping.layers.rooms.views import Views
 from pvmap.mapping.layers.storeys import NoGridError
-from pvmap.mapping.store import keyframe_kinds
+from pvmap.mapping.store.keyframe_kinds import AddedKinds
 from pvmap.mapping.store.map_file import MapFile
 from pvmap.settings import GridSettings
 
@@ -42,10 +42,11 @@ class Scenes:
     ) -> None:
         self._file, self._objects, self._grids, self._barred = file, objects, grids, barred
         self._latest: dict[str, Scene] = {}
+        self.kinds = AddedKinds(file)
 
     def of(self, settings: GridSettings) -> Scene:
         with self._file.snapshot():
-            basis = _basis(self._file, settings, self._barred(settings))
+            basis = self._basis(settings)
             scene = self._latest.get(basis) or self._stored(basis) or self._derived(settings)
         self._latest = {basis: scene}
         return scene
@@ -55,10 +56,22 @@ class Scenes:
             rooms, names = self.of(settings).rooms, user_names(self._file)
             return with_names(rooms, names, self._views()) if names else rooms
 
-    def rename(self, wanted: str | int, name: str, settings: GridSettings) -> Room:
-        with self._file.snapshot():
-            rooms, views = self.named_rooms(settings), self._views()
-        return rename(self._file, rooms, views, wanted, name)
+    def store(self, writer: MapFile, for_settings: Iterable[GridSettings]) -> None:
+        """Puts the scene for each of these settings into the same file, open for writing."""
+        stored = {}
+        for settings in for_settings:
+            with self._file.snapshot():
+                rooms, found = self.of(settings)
+                stored[self._basis(settings)] = {
+                    "rooms": rooms.model_dump(),
+                    "objects": {thing.id: thing.model_dump(include=DERIVED) for thing in found.all},
+                }
+        writer.put_metadata("scenes", json.dumps(stored).encode())
+
+    def _basis(self, settings: GridSettings) -> str:
+        """Returns a key that changes with all that a scene depends on."""
+        parts = self._file.revision, self.kinds.names(), sorted(self._barred(settings))
+        return f"{METHOD} {parts} {settings.model_dump_json()}"
 
     def _stored(self, basis: str) -> Scene | None:
         if (stored := json.loads(self._file.metadata("scenes") or "{}").get(basis)) is None:
@@ -76,22 +89,4 @@ class Scenes:
         return Scene(rooms, with_relations(objects, rooms, views))
 
     def _views(self) -> Views:
-        return Views(self._file.keyframes(), keyframe_kinds.room_kinds_of(self._file))
-
-
-def store_scenes(file: MapFile, by_settings: Mapping[GridSettings, Scene]) -> None:
-    """Stores the file's scene for each of these settings, which must keep out only of classes."""
-    stored = {
-        _basis(file, settings): {
-            "rooms": rooms.model_dump(),
-            "objects": {thing.id: thing.model_dump(include=DERIVED) for thing in found.all},
-        }
-        for settings, (rooms, found) in by_settings.items()
-    }
-    file.put_metadata("scenes", json.dumps(stored).encode())
-
-
-def _basis(file: MapFile, settings: GridSettings, barred: frozenset[int] = frozenset()) -> str:
-    """Returns a key that changes with all that a scene depends on."""
-    added_kinds = sorted(file.metadata_under(keyframe_kinds.PREFIX))
-    return f"{METHOD} {file.revision} {added_kinds} {sorted(barred)} {settings.model_dump_json()}"
+        return Views(self._file.keyframes(), self.kinds.of_keyframes())

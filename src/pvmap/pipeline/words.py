@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import filterfalse
 
 import numpy as np
 
@@ -38,13 +39,14 @@ class Words:
 
     def find(self, words: str, settings: GridSettings | None = None) -> list[Match]:
         """Returns the objects that fit, the best first. It is empty if none does."""
-        self._add(words)
-        self.embed_objects()
+        if not self._lexicon.is_own_name(words):
+            self._add(words)
+            self.embed_objects()
         return self._stored.matches(words, settings)
 
     def prepare(self, names: Iterable[str]) -> None:
         """Lets the map take these words wherever it takes a class. Classes need no network."""
-        if words := self._lexicon.words_among(names):
+        if words := [*filterfalse(self._lexicon.is_own_name, self._lexicon.words_among(names))]:
             for each in words:
                 self._add(each)
             self.embed_objects()

@@ -9,7 +9,7 @@ import numpy as np
 from pvmap.mapping.layers.columns import SPAN_FIELDS, Columns, X, Y
 from pvmap.mapping.layers.window import Window
 from pvmap.mapping.voxels.chunk import CELL_VOXELS, SIDE, SPACE_SIDE, Key
-from pvmap.mapping.voxels.free_space import FREE
+from pvmap.mapping.voxels.free_space import ERASED, FREE
 
 NO_SPANS = np.empty((0, SPAN_FIELDS), np.float32)
 NO_SPACE = np.zeros((SPACE_SIDE,) * 3, np.uint8)
@@ -39,6 +39,14 @@ class ColumnStore:
 
     def free_space_in(self, window: Window) -> Callable[[np.ndarray], np.ndarray]:
         """Returns a function that tells if rays have crossed each cell, at a height for each."""
+        return self._space_in(window, FREE)
+
+    def erased_space_in(self, window: Window) -> Callable[[np.ndarray], np.ndarray] | None:
+        """Returns such a function for erased space, or None if the window has none."""
+        is_erased = any(each.is_erased for _, each in self._chunks_in(window))
+        return self._space_in(window, ERASED) if is_erased else None
+
+    def _space_in(self, window: Window, state: np.uint8) -> Callable[[np.ndarray], np.ndarray]:
         x, y = (
             np.floor((np.arange(*ends) + 0.5) * self._resolution_m / self._space_m).astype(int)
             for ends in (window[::2], window[1::2])
@@ -49,15 +57,15 @@ class ColumnStore:
         low, high = keys.min(axis=0) - 1, keys.max(axis=0) + 1  # with empty chunks all around
         rows = np.zeros(high - low + 1, int)
         rows[tuple((keys[2:] - low).T)] = np.arange(len(chunks)) + 1
-        is_free = np.array([NO_SPACE, *(each.space for _, each in chunks)]) == FREE
+        is_so = np.array([NO_SPACE, *(each.space for _, each in chunks)]) == state
         (chunk_x, x), (chunk_y, y) = divmod(x, SPACE_SIDE), divmod(y[:, None], SPACE_SIDE)
 
-        def is_free_at(heights: np.ndarray) -> np.ndarray:
+        def is_so_at(heights: np.ndarray) -> np.ndarray:
             chunk_z, z = divmod(np.floor(heights / self._space_m).astype(np.int32), SPACE_SIDE)
             found = rows[chunk_x - low[0], chunk_y - low[1], chunk_z.clip(low[2], high[2]) - low[2]]
-            return is_free[found, x, y, z]
+            return is_so[found, x, y, z]
 
-        return is_free_at
+        return is_so_at
 
     def _chunks_in(self, window: Window) -> list[tuple[Key, Columns]]:
         left, bottom, right, top = (int(cell // self.cells_a_chunk) for cell in window)

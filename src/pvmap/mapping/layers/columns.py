@@ -15,7 +15,7 @@ from pvmap.mapping.voxels.chunk import (
     UNIT,
     Surface,
 )
-from pvmap.mapping.voxels.free_space import HOLDS_MOVER
+from pvmap.mapping.voxels.free_space import ERASED, HOLDS_MOVER
 
 # The columns of an array of spans. All but the first four are sums over the span's voxels.
 SPAN_FIELDS = 11
@@ -32,6 +32,7 @@ class Columns(NamedTuple):
     spans: np.ndarray  # float32, with the columns above
     layers: np.ndarray  # for each layer of voxels: their number, the floor's, and its summed z
     space: np.ndarray  # the chunk's free space, by x, y and z
+    is_erased: bool  # whether some of that is ERASED
 
 
 class Projector:
@@ -51,7 +52,7 @@ class Projector:
             surface.key, surface.voxels, space, self._is_floor, self._is_wall, self._is_barred,
             in_barred_object, self._voxel_size_m, self._resolution_m,
         )  # fmt: skip
-        return Columns(spans, layers, space)
+        return Columns(spans, layers, space, bool((space == ERASED).any()))
 
 
 @jit(error_model="numpy")

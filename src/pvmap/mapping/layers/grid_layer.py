@@ -176,6 +176,7 @@ class GridLayer:
             scene = occupancy.Scene(
                 window, store.spans_in(window), storey.heights[cells], storey.is_ground[cells],
                 self._trail.within(window, headroom_m), store.free_space_in(window),
+                store.erased_space_in(window),
             )  # fmt: skip
             drawn = occupancy.draw(scene, storey.height_m, settings, self._voxel_size_m)
             self._paste(storey.drawn, drawn, tile, window)

@@ -10,6 +10,7 @@ from pvmap.mapping.layers.columns import BARRED, FLOOR, FROM_ABOVE, HIGH, LEVEL,
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, UNKNOWN
 from pvmap.mapping.layers.ground import MAX_SLOPE, SMOOTHING_M, ground_heights, places_of, square
 from pvmap.mapping.layers.window import Window, cells_in
+from pvmap.mapping.voxels.chunk import CELL_VOXELS
 from pvmap.settings import GridSettings
 
 GROUND_REACH_M = 1.0  # further from any ground, a cell's is taken to be at the storey's height
@@ -36,6 +37,7 @@ class Scene(NamedTuple):
     is_ground: np.ndarray
     is_path: np.ndarray
     is_free_at: Callable[[np.ndarray], np.ndarray]  # whether rays have crossed each cell's height
+    is_erased_at: Callable[[np.ndarray], np.ndarray] | None  # likewise, if anything is erased
 
 
 class Relief:
@@ -73,7 +75,7 @@ def draw(
     is_obstacle, has_surface = _obstacles(relief, voxel_size_m)
     is_brink, is_void = _drops(relief, is_obstacle)
     occupancy = np.full(scene.window.shape, UNKNOWN, np.int8)
-    occupancy[_drivable(relief, has_surface) & ~is_void] = FREE
+    occupancy[_drivable(relief, has_surface) & ~is_void & ~_erased(relief, voxel_size_m)] = FREE
     occupancy[is_obstacle | is_brink] = OCCUPIED
     keepout = np.where(_zones(relief, voxel_size_m), np.int8(OCCUPIED), np.int8(UNKNOWN))
     return occupancy, keepout, _opaque(relief, voxel_size_m)
@@ -151,6 +153,17 @@ def _drivable(relief: Relief, has_surface: np.ndarray) -> np.ndarray:
     # Ground at the rim of the unknown may lie under a thing that gives no depth.
     is_rim = _dilated(~_dilated(is_free | has_surface, 1), relief.cells(OVERSHOOT_M))
     return is_free & (~is_rim | is_crossed | relief.scene.is_path) & ~has_surface
+
+
+def _erased(relief: Relief, voxel_size_m: float) -> np.ndarray:
+    """Returns the cells where an erased obstacle may still be, such as a table over seen floor."""
+    is_erased, cell_m = np.zeros(relief.ground.shape, bool), CELL_VOXELS * voxel_size_m
+    if is_erased_at := relief.scene.is_erased_at:
+        low_m, high_m = cell_m + relief.step_m, relief.settings.max_height_m
+        for above_m in *np.arange(low_m, high_m, cell_m), max(low_m, high_m):
+            is_erased |= is_erased_at(relief.ground + above_m)
+        is_erased |= is_erased_at(relief.ground + relief.step_m) & ~relief.is_seen  # it hid that
+    return is_erased  # also on the path, as a camera may have been held over the table
 
 
 def _zones(relief: Relief, voxel_size_m: float) -> np.ndarray:

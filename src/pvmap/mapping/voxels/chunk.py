@@ -96,6 +96,11 @@ class Chunk:
         arrays = self.voxels.nbytes + self.costs.nbytes + self.rows.nbytes + self.space.nbytes
         return arrays + self.has_field * self.tsdf.nbytes + OVERHEAD_BYTES
 
+    def copy(self) -> Self:
+        tsdf = self.tsdf.copy() if self.has_field else self.tsdf
+        voxels, costs = self.voxels[: self.size].copy(), self.costs[: self.size].copy()
+        return type(self)(voxels, costs, tsdf, self.space.copy())
+
     def distance_cube(self) -> np.ndarray:
         """Returns the distance field by x, y and z, in voxels. It is 0 where it is unobserved."""
         by_block = self.distances.reshape(4, 4, 4, 8, 8, 8)

@@ -18,6 +18,7 @@ CELL_OFFSETS = CELL_VOXELS * (np.indices((SPACE_SIDE,) * 3, np.float32).reshape(
 # that a person, or another moving class, was there when the cell was last seen.
 UNKNOWN, FREE, HOLDS_MOVER = np.arange(3, dtype=np.uint8)
 REACHED = np.uint8(3)  # by a ray that ends near it, on something else than a mover
+ERASED = np.uint8(4)  # the user has erased a surface there, and no ray has reached it since
 
 Occupancy = Literal["free", "occupied", "unknown"]
 
@@ -67,7 +68,7 @@ def update(spaces: np.ndarray, found: np.ndarray) -> np.ndarray:
         cells, news, differs = spaces[chunk], found[chunk], False
         for i in range(len(cells)):
             old, new = cells[i], news[i]
-            if_reached = UNKNOWN if old == HOLDS_MOVER else old
+            if_reached = UNKNOWN if (old == HOLDS_MOVER) | (old == ERASED) else old
             cells[i] = new = old if new == UNKNOWN else if_reached if new == REACHED else new
             differs |= new != old
         changed[chunk] = differs

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
 from scipy.spatial.transform import Rotation
 
+from pvmap.errors import InputError
 from pvmap.geometry.poses import Pose, make_pose, rotation_of, transform
 
 Point = tuple[float, float, float]
@@ -61,6 +62,7 @@ class MapObject(BaseModel):
     on: int | None = None  # the id of the object that it stands on
     near: tuple[int, ...] = ()  # the ids of the objects next to it
     taught: tuple[str, ...] = ()  # the taught names that fit it
+    own_name: str = ""  # that the user has given to it
 
     @model_validator(mode="before")
     @classmethod
@@ -105,6 +107,18 @@ class Objects(BaseModel):
             objects=tuple(thing for thing in ordered if thing.id in listed),
             unlisted=tuple(thing for thing in ordered if thing.id not in listed),
         )
+
+    def with_id(self, id: int) -> MapObject:
+        """Returns the object that has this id, or has merged with it. Raises InputError if none."""
+        for thing in self.all:
+            if id in (thing.id, *thing.merged_ids):
+                return thing
+        raise InputError(f"The map has no object {id}. `pvmap query` lists the objects and ids.")
+
+    def called(self, words: str) -> list[MapObject]:
+        """Returns the objects that have this as their own name, in any case."""
+        wanted = words.casefold().split()
+        return [t for t in self.all if t.own_name and t.own_name.casefold().split() == wanted]
 
     def replaced(self, things: Iterable[MapObject]) -> Self:
         """Returns a copy with these in place of `all`, in the same order."""

@@ -12,12 +12,20 @@ Thing = TypeVar("Thing", bound=MapObject)
 
 def rooms_called(rooms: Sequence[Room], wanted: str | int) -> list[Room]:
     """Returns the rooms with this id, or else name, or else kind. Raises InputError if none."""
-    words = _plain(str(wanted))
+    words = plain(str(wanted))
     for field in "id", "name", "kind":
-        if found := [room for room in rooms if _plain(str(getattr(room, field))) == words]:
+        if found := [room for room in rooms if plain(str(getattr(room, field))) == words]:
             return found
     known = f"Its rooms are: {listed(rooms)}." if rooms else "No room has been found in it."
     raise InputError(f"The map has no room {str(wanted)!r}. {known}")
+
+
+def the_room(rooms: Sequence[Room], wanted: str | int) -> Room:
+    """Returns what `rooms_called` finds, which must be one room."""
+    room, *others = rooms_called(rooms, wanted)
+    if others:
+        raise InputError(f"Several rooms fit: {listed([room, *others])}. Give one's id.")
+    return room
 
 
 def listed(rooms: Iterable[Room]) -> str:
@@ -46,5 +54,5 @@ def next_to(things: Iterable[Thing], others: Iterable[MapObject]) -> list[Thing]
     return [thing for thing in things if not ids.isdisjoint(thing.near)]
 
 
-def _plain(words: str) -> str:
+def plain(words: str) -> str:
     return " ".join(words.replace("_", " ").casefold().split())

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pvmap.geometry.poses import Pose
 from pvmap.mapping.layers.objects.best_view import Viewpoints
 from pvmap.mapping.layers.objects.records import MapObject
 from pvmap.mapping.store.keyframe import Keyframe
@@ -41,10 +40,6 @@ class Views(Viewpoints):
             for k in self._keyframes
         ]
         return np.reshape(rows, (-1, len(ROOM_KINDS)))
-
-    def pose(self, id: int) -> Pose | None:
-        """Returns T_map_camera of a keyframe, if the map still has it."""
-        return self._poses[self._rows[id]] if id in self._rows else None
 
     def sights(self) -> Sights:
         """Returns a point for each pixel of the keyframes' depth thumbnails."""

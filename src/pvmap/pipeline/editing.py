@@ -1,0 +1,121 @@
+"""Makes and undoes the edits of a stored map. A running mapper applies them, or else this does."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from pvmap.errors import InputError, MapInUseError
+from pvmap.mapping.edits import journal
+from pvmap.mapping.edits.records import Edit
+from pvmap.mapping.semantic_map import SemanticMap
+from pvmap.mapping.store.folder_layout import DATABASE
+from pvmap.mapping.store.map_file import MapFile
+from pvmap.mapping.store.map_folder import MapFolder
+from pvmap.mapping.stored_map import StoredMap
+from pvmap.mapping.voxels.chunk import Key
+from pvmap.pipeline.mapper import Mapper
+from pvmap.pipeline.outputs import export_map
+from pvmap.settings import GridSettings
+
+POLL_S, PATIENCE_S = 0.2, 60.0
+
+Request = Callable[[StoredMap], Edit]  # one of `mapping/edits/requests.py`, with its arguments
+
+
+class Outcome(NamedTuple):
+    """An edit that was made or undone."""
+
+    number: int
+    edit: Edit
+    is_applied: bool = True  # or else it is stored, and a running mapper has yet to follow
+    is_exported: bool = True  # or else a running mapper will write the cloud and the preview
+
+
+class _Change(NamedTuple):
+    edit: Edit
+    commit: Callable[[MapFile], str]  # puts it into the journal, and returns the edit's key
+
+
+def make_edit(map: Path, request: Request, grid: GridSettings | None = None) -> Outcome:
+    """Stores and applies an edit. If the request is refused, the map is left as it is."""
+
+    def change(stored: StoredMap) -> _Change:
+        return _Change(edit := request(stored), partial(journal.add_edit, edit=edit))
+
+    return _carry_out(map, change, grid)
+
+
+def undo_edit(map: Path, number: int | None = None, grid: GridSettings | None = None) -> Outcome:
+    """Takes back the edit with this number, or else the last that is in force."""
+
+    def change(stored: StoredMap) -> _Change:
+        edits, numbers = journal.edits_of(stored.file), journal.numbers_of(stored.file)
+        if not edits:
+            raise InputError("The map has no edit to undo.")
+        if not (keys := [key for key in edits if number in (None, numbers[key])]):
+            known = ", ".join(str(numbers[key]) for key in edits)
+            raise InputError(f"The map has no edit {number} to undo. Its edits are: {known}.")
+        return _Change(edits[keys[-1]], partial(journal.undo_edit, key=keys[-1]))
+
+    return _carry_out(map, change, grid)
+
+
+def _carry_out(
+    map: Path, plan: Callable[[StoredMap], _Change], grid: GridSettings | None
+) -> Outcome:
+    def planned() -> _Change:
+        with StoredMap(map) as stored, stored.snapshot():
+            return plan(stored)
+
+    with StoredMap(map) as stored:
+        path, before = stored.path.resolve(), (stored.edition(), stored.file.revision)
+    if path.name != DATABASE:
+        raise InputError(f"To edit {path}, move it into a folder of its own, as {DATABASE}.")
+    folder, change = MapFolder(path.parent), planned()  # so a refused edit converts no older map
+    with suppress(MapInUseError), folder.held(), Mapper.of_stored(folder) as mapper:
+        (semantic_map := mapper.map).flush()  # a map that was cut short may have work left
+        if (semantic_map.file.edition, semantic_map.file.revision) != before:
+            change = planned()
+        key = _apply(semantic_map, change)
+        export_map(folder.path, semantic_map, grid)
+        return Outcome(journal.numbers_of(semantic_map.file)[key], change.edit)
+    with closing(MapFile(path)) as file:
+        key = change.commit(file)
+        number = journal.numbers_of(file)[key]
+    return Outcome(number, change.edit, *_await_mapper(folder, key, grid))
+
+
+def _apply(semantic_map: SemanticMap, change: _Change) -> str:
+    """Commits and applies a change, and keeps what a new edit replaces. Returns the edit's key."""
+    file = semantic_map.file
+    key = change.commit(file)
+    with closing(MapFile(file.path)) as before, before.snapshot():
+        semantic_map.take_changes()
+        semantic_map.flush()
+        if key in journal.applied_keys(file):
+            keys = set[Key]().union(*semantic_map.take_changes())
+            semantic_map.edits.stash(key, before, keys, semantic_map.objects)
+    semantic_map.save()
+    if not semantic_map and key in journal.edits_of(file):  # as a crop and a drop may, together
+        journal.undo_edit(file, key)
+        semantic_map.flush()
+        raise InputError("With the map's other edits, that would leave nothing of it.")
+    return key
+
+
+def _await_mapper(folder: MapFolder, key: str, grid: GridSettings | None) -> tuple[bool, bool]:
+    """Returns whether the edit is applied, and whether exported, as it is if the mapper stops."""
+    end_s = time.monotonic() + PATIENCE_S
+    while True:
+        with closing(MapFile(folder.database)) as file:
+            is_applied = key not in journal.waiting_keys(file)
+        if is_applied or time.monotonic() > end_s:
+            return is_applied, False
+        with suppress(MapInUseError), folder.held(), Mapper.of_stored(folder) as mapper:
+            mapper.map.flush()
+            export_map(folder.path, mapper.map, grid)
+            return True, True
+        time.sleep(POLL_S)
