@@ -1,17 +1,17 @@
 """Joins the pose graphs of several maps into one."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar
 
 import numpy as np
 
+from pvmap.common.progress import Progress, silently
 from pvmap.geometry.pose_graph import KnownMap, PoseGraph
+from pvmap.slam.backend.joining import Joiner
 from pvmap.slam.backend.optimiser import Optimiser, inflated
-from pvmap.slam.backend.place_recognition import PlaceRecogniser
 from pvmap.slam.frontend.alignment import CONVINCING_AGREEMENT, align
 from pvmap.slam.frontend.atlas import Atlas, Edge
-from pvmap.slam.frontend.features import relative_pose
 
 Read = TypeVar("Read")
 
@@ -19,36 +19,28 @@ CROSS_EDGES = 2  # tried for each anchor
 MAX_VIEW_CHANGE = 0.8
 
 
-def merge_graphs(maps: Sequence[KnownMap]) -> PoseGraph:
+def merge_graphs(maps: Sequence[KnownMap], progress: Progress = silently) -> PoseGraph:
     """Returns one graph with the maps' keyframes in order, and all pieces joined that overlap.
 
     Piece 0 is the first map's main piece, in its own frame.
     """
     known = _side_by_side(maps)
     graph = Optimiser(Atlas.of(known), known.graph)
-    graph.holds_stored, atlas, places = False, graph.atlas, PlaceRecogniser()
-    for anchor in atlas.anchors:
-        places.add(anchor.features)
-    for new, anchor in enumerate(atlas.anchors):
-        for old in [
-            o for o in places.query(anchor.features) if atlas.pieces[o] != atlas.pieces[new]
-        ][:1]:
-            guess = relative_pose(anchor.features, atlas.anchors[old].features)
-            found = guess is not None and align(atlas.anchors[old].pyramid, anchor.view(), guess)
-            if found and found.agreement > CONVINCING_AGREEMENT:
-                graph.try_loops([inflated(Edge(old, new, found.pose, found.covariance))])
-    _add_cross_edges(graph, known.graph.pieces)
-    return atlas.graph(known.graph)
+    graph.holds_stored, firsts = False, _firsts(maps).tolist()
+    ups = {first: each.up for first, each in zip(firsts, maps, strict=True)}
+    Joiner(graph, ups, cache(known.labels)).join(progress=progress)
+    _add_cross_edges(graph, known.graph.pieces, progress)
+    return graph.atlas.graph(known.graph)
 
 
-def _add_cross_edges(graph: Optimiser, origins: np.ndarray) -> None:
+def _add_cross_edges(graph: Optimiser, origins: np.ndarray, progress: Progress) -> None:
     """Aligns each anchor to the most alike views of pieces that its own has joined."""
     atlas = graph.atlas
-    for new, anchor in enumerate(atlas.anchors):
+    for new in progress(range(len(atlas)), "Aligning"):
         others = np.flatnonzero((atlas.pieces == atlas.pieces[new]) & (origins < origins[new]))
         nearest, changes = atlas.by_view_change(atlas.poses[new], others)
         if nearest := nearest[: min(np.searchsorted(changes, MAX_VIEW_CHANGE), CROSS_EDGES)]:
-            view = anchor.view()
+            view = atlas.anchors[new].view()
             for old in nearest:
                 found = align(atlas.anchors[old].pyramid, view, graph.expected(old, new))
                 if found and found.agreement >= CONVINCING_AGREEMENT:
@@ -56,11 +48,15 @@ def _add_cross_edges(graph: Optimiser, origins: np.ndarray) -> None:
     graph.optimise()
 
 
+def _firsts(maps: Sequence[KnownMap]) -> np.ndarray:
+    """Returns the number that each map's first node has among those of all."""
+    return np.cumsum([0, *(len(each.graph.poses) for each in maps[:-1])])
+
+
 def _side_by_side(maps: Sequence[KnownMap]) -> KnownMap:
     """Returns the maps as one, in which they share no piece."""
-    graphs = [each.graph for each in maps]
-    firsts = np.cumsum([0, *(len(each.poses) for each in graphs)])
-    shifted = list(zip(graphs, firsts, strict=False))
+    graphs, firsts = [each.graph for each in maps], _firsts(maps)
+    shifted = list(zip(graphs, firsts, strict=True))
     graph = PoseGraph(
         np.concatenate([each.poses for each in graphs]),
         np.concatenate([first + np.searchsorted(g.pieces, g.pieces) for g, first in shifted]),
