@@ -87,6 +87,7 @@ class Replay:
             "segmenter": dict(settings.segmenter),
             "mapper": dict(settings.map) | dict(settings.grid) | dict(settings.words) | file,
         }
+        parameters["segmenter"]["moving_classes"] = settings.map.moving_classes
         parameters["mapper"]["trunk"] = settings.segmenter.trunk
         return {name: parameters[name] for name in ("player", *names)}
 

@@ -4,11 +4,12 @@ frames ─┬─ SLAM ─ poses, corrections ───────────�
         └─ keyframe selector ─ Pixel-Voxel network ─ mapper
 
 Tracking goes on while keyframes are labelled and fused. The result does not depend on their pace.
+The labels of what moves also go back to SLAM.
 """
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -24,10 +25,13 @@ from pvmap.mapping.jumps import JumpDetector
 from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED, MappedFrames
 from pvmap.networks.pixel_voxel.segmenter import Segmenter
 from pvmap.pipeline.mapper import Mapper
+from pvmap.pipeline.mover_labels import MoverLabels
 from pvmap.pipeline.tracking import Tracking
+from pvmap.semantics.classes import USUAL_MOVERS
 from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.sensors.self_filter import SelfFilter
 from pvmap.settings import Settings
+from pvmap.slam.system import Slam
 
 BACKLOG = 12  # keyframes, by which tracking may run ahead of the map
 
@@ -60,6 +64,10 @@ class Pipeline:
         self._up_finder, self._up = segmenter.up_finder(), Up(Z, 0.0)
         self._held, self._patience = deque[PendingKeyframe](), BACKLOG
         self._unmarked_ns: list[int] = []  # frames that the selector has had since its last choice
+        self._mover_labels: MoverLabels | None = None
+        moving = mapper.map.classes.channels_named(settings.map.moving_classes, USUAL_MOVERS)
+        if moving and isinstance(slam := self.tracking.poses, Slam):
+            self._mover_labels = MoverLabels(slam.movers, moving, BACKLOG)
 
     def __enter__(self) -> Self:
         return self
@@ -75,6 +83,8 @@ class Pipeline:
 
     def process(self, frame: Frame) -> None:
         """Tracks one frame, and queues it for the map if it becomes a keyframe."""
+        if self._mover_labels:
+            self._mover_labels.pass_on(frame.stamp_ns)
         pose = self.tracking.process(frame)
         if self._is_new(frame, pose) and pose is not None:
             self._unmarked_ns.append(frame.stamp_ns)
@@ -101,6 +111,8 @@ class Pipeline:
         self._patience -= 1
         if self._up.odds >= SURE or self._patience <= 0:
             self._release()
+        elif self._mover_labels and self._mover_labels.is_alert:
+            self._start_labelling(keyframe, pose)  # for SLAM alone, which cannot wait for up
 
     def _release(self) -> None:
         """Sends the held keyframes on, with the best estimate of up so far."""
@@ -112,9 +124,8 @@ class Pipeline:
     def _label_and_fuse(
         self, keyframe: Frame, pose: Pose, jump_m: float, mark_progress: Callable[[], None]
     ) -> None:
-        poses = self.tracking.poses
-        up, corrections = poses.up if poses.up.is_levelled else self._up, poses.latest_corrections
-        labelling = self._labelling.submit(self._label, replace(keyframe, up=up.turned(pose.T)))
+        corrections = self.tracking.poses.latest_corrections
+        labelling = self._start_labelling(keyframe, pose)
 
         def fuse() -> None:
             self.mapper.map.correct(corrections)
@@ -123,6 +134,13 @@ class Pipeline:
             self.mapper.run_due_tasks()
 
         self._mapping.add(fuse)
+
+    def _start_labelling(self, keyframe: Frame, pose: Pose) -> Future[LabelledFrame]:
+        up = tracked if (tracked := self.tracking.poses.up).is_levelled else self._up
+        labelling = self._labelling.submit(self._label, replace(keyframe, up=up.turned(pose.T)))
+        if self._mover_labels:
+            self._mover_labels.expect(keyframe.stamp_ns, labelling)
+        return labelling
 
     def _label(self, keyframe: Frame) -> LabelledFrame:
         with self.meter.timing("segment"):

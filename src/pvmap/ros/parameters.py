@@ -97,6 +97,12 @@ class TrunkSettings(Strict):
     trunk: PathText = shared.SegmenterSettings.model_fields["trunk"]  # type: ignore[assignment]
 
 
+class MoverSettings(Strict):
+    """The classes that the segmenter tells SLAM to ignore."""
+
+    moving_classes: shared.ListText = shared.MapSettings.model_fields["moving_classes"]  # type: ignore[assignment]
+
+
 class TfSettings(Strict):
     """How SLAM's poses are put into TF."""
 
@@ -115,7 +121,7 @@ PARAMETERS: dict[str, tuple[type[Strict], ...]] = {
     "pose_relay": (RelaySettings, FrameSettings),
     "tf_publisher": (TfSettings, FrameSettings),
     "keyframe_selector": (shared.KeyframeSettings, shared.SensorSettings),
-    "segmenter": (shared.SegmenterSettings,),
+    "segmenter": (shared.SegmenterSettings, MoverSettings),
     "cloud_labeller": (LidarSettings, shared.DeviceSettings),
     "mapper": (
         shared.FileSettings,

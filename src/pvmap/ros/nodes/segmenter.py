@@ -16,6 +16,8 @@ from pvmap.recordings.image_messages import decode_frame
 from pvmap.recordings.messages import decode_points, decode_pose, decode_stamp
 from pvmap.ros import keyframe_extras, labelled_points, messages, topics
 from pvmap.ros.base.node import StageNode, run
+from pvmap.ros.parameters import MoverSettings
+from pvmap.semantics.classes import USUAL_MOVERS
 from pvmap.settings import SegmenterSettings
 
 
@@ -33,6 +35,9 @@ class SegmenterNode(StageNode):
         )
         self._rgb = self.advertise(topics.LABELLED_RGB)
         self._room_kinds = self.advertise(topics.LABELLED_ROOM_KINDS)
+        moving_classes = self.declare_settings(MoverSettings).moving_classes
+        self._moving = self._segmenter.classes.channels_named(moving_classes, USUAL_MOVERS)
+        self._movers = self.advertise(topics.LABELLED_MOVERS)
         self._finder, self._up = self._segmenter.up_finder(), self.advertise(topics.LABELLED_UP)
         self._prior_up = Up(Z, BY_CONVENTION)  # until the source of the poses says more
         self._pose: PoseStamped | None = None
@@ -64,6 +69,8 @@ class SegmenterNode(StageNode):
             frame = decode_frame(rgb, depth_in_metres(decode_points(points)["z"]), info)
             with self.meter.timing("segment"):
                 segmentation = self._segmenter.segment(self._with_up(frame))
+            movers = segmentation.probability_of(self._moving)
+            self._movers.publish(messages.image(rgb.header, movers))  # first, as it is urgent
             labelled = labelled_points.encode(rgb.header, segmentation, segmentation.classes)
         except InputError:
             self._done.publish(rgb.header)  # or the selector would wait for it in vain

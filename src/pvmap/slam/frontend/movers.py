@@ -25,7 +25,9 @@ LIFE_S = np.float32(3)  # of a mask that nothing confirms
 HISTORY_FRAMES, MAX_GAP_NS = 90, 200_000_000  # a label needs a frame of about its time among these
 # The probabilities that start and keep a mask. The network misses more people than it imagines.
 LIKELY, POSSIBLE = 0.05, 0.01
-MIN_SHARE, NEWS_SHARE, MAX_SHARE = 0.01, 0.02, 0.85  # of the view
+WATCH_PERIOD_NS = 90_000_000  # while there is no mask
+# Shares of the view. A small mask is followed but not used, as robust weights cope with it.
+MIN_SHARE, NEWS_SHARE, USED_SHARE, MAX_SHARE = 0.01, 0.02, 0.05, 0.85
 CREASE = 0.006  # in inverse depth, in which a depth camera's noise is even
 LIKE_DEPTH_M = 0.1  # from one frame to the next
 SAME_SURFACE = 0.94, 1.15  # of how far an anchor saw, which is the least depth around a ray
@@ -74,8 +76,10 @@ class Movers:
         # How long each pixel of the last glimpse stays masked. None if there is no mask.
         self._life_s: np.ndarray | None = None
         self._has_grown = self._is_in_doubt = False
+        self._watched_ns = 0
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._flow.setFinestScale(1)
+        # Compile now, and not at a live frame.
         _depth_ratios(np.empty((0, 3), np.float32), np.empty((0, 0), np.float32), np.ones(4))
 
     @property
@@ -86,7 +90,7 @@ class Movers:
     @property
     def has_news(self) -> bool:
         """Whether movers have been found that anchors may still hold."""
-        return self._has_grown and self._life_s is not None
+        return self._has_grown and self.share >= USED_SHARE
 
     def view(self, frame: Frame) -> View:
         """Returns the next frame's view, with the movers blocked if the rest can be tracked."""
@@ -116,6 +120,9 @@ class Movers:
         """Masks what stands where anchors saw nothing, and unmasks what is where they saw it."""
         now, before = self._history[-1], self.share
         self._has_grown = self._is_in_doubt = False
+        if self._life_s is None and abs(now.stamp_ns - self._watched_ns) < WATCH_PERIOD_NS:
+            return
+        self._watched_ns = now.stamp_ns
         points = now.camera.back_project(np.where(now.depth > 0, now.depth, np.float32("nan")))
         ratios = np.array([_ratios_in(anchor.shape, points, pose) for anchor, pose in anchors])
         in_front = (ratios < CLEARLY_IN_FRONT).any(axis=0)
@@ -162,7 +169,7 @@ class Movers:
             history.clear()
         now.life_s = self._life_s
         history.append(now)
-        if self._life_s is None:
+        if self.share < USED_SHARE:
             return None
         return cv2.resize(self._mask(), frame.depth.shape[::-1]).view(bool)
 
@@ -185,7 +192,6 @@ class Movers:
 
 
 def _if_large(life_s: np.ndarray) -> np.ndarray | None:
-    """Drops a mask that is so small that robust weights cope without it."""
     return life_s if np.count_nonzero(life_s) >= MIN_SHARE * life_s.size else None
 
 
