@@ -43,6 +43,7 @@ def outcomes(recording, map_folder):
         slam.remember(KnownMap(graph, ids >= 0, up, [places[i] for i in ids], read, lambda _: None))
         start_s = time.process_time()
         estimate = slam.track(frame)
+        slam.finish()
         seconds = time.process_time() - start_s
         T_map_odom, piece = slam.corrections.at(frame.stamp_ns)
         if estimate is None or piece:

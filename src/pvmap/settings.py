@@ -226,7 +226,7 @@ class MapSettings(Strict):
         "calibrated", description="'calibrated', or the paper's 'plain' product of all views"
     )
     moving_classes: ListText = Field(
-        "person", description="Classes that never enter the map, separated by commas"
+        "person", description="Classes that the map and tracking ignore, separated by commas"
     )
     memory_mb: int = Field(
         512, ge=1, le=1_000_000, description="Voxels beyond so many megabytes are paged to disk"

@@ -12,7 +12,6 @@ from pvmap.geometry.pose_graph import KnownMap, PoseGraph
 from pvmap.geometry.poses import T_BODY_OPTICAL, Pose, transform_covariance
 from pvmap.geometry.up import Up
 from pvmap.sensors.self_filter import SelfFilter
-from pvmap.slam.backend.optimiser import Optimiser
 from pvmap.slam.backend.place_recognition import PlaceRecogniser
 from pvmap.slam.backend.worker import BackEnd
 from pvmap.slam.estimate import PoseEstimate, State
@@ -21,6 +20,7 @@ from pvmap.slam.frontend.anchor import Anchor
 from pvmap.slam.frontend.atlas import Atlas, Edge
 from pvmap.slam.frontend.initial_pose import InitialPose
 from pvmap.slam.frontend.motion_model import MotionModel, Prediction
+from pvmap.slam.frontend.movers import Movers
 from pvmap.slam.frontend.tracker import CLEAR_AGREEMENT, Tracker, same_place
 from pvmap.slam.frontend.view import View
 from pvmap.slam.frontend.wheel_odometry import WheelOdometry
@@ -45,7 +45,7 @@ class Slam:
         wheels: WheelOdometry | None = None,
         live: bool = False,
     ) -> None:
-        self._self_filter, self.wheels = self_filter or SelfFilter(), wheels or WheelOdometry()
+        self.movers, self.wheels = Movers(self_filter or SelfFilter()), wheels or WheelOdometry()
         self._back_end = BackEnd(live)
         self._atlas, self._relocaliser = Atlas(), Relocaliser()
         self._motion, self._leveller = MotionModel(self.wheels), Leveller(self._back_end)
@@ -65,7 +65,7 @@ class Slam:
         # Adopt the loop closures that the back end has finished.
         if atlas := self._back_end.poll():
             self._adopt(atlas)
-        view = View(frame, self._self_filter)
+        view = self.movers.view(frame)
         gap_ns, self._last_ns = view.stamp_ns - self._last_ns, view.stamp_ns
         if self._initial_pose:
             estimate = self._start_at(view, self._initial_pose)
@@ -82,7 +82,8 @@ class Slam:
         first, second = reversed(steps) if predicted.is_stale else steps
         if found := first(view, predicted) or second(view, predicted):
             self._unaligned_since_ns = None
-            return self._advance(view, found, predicted, self._tracker.needs_anchor(found))
+            self._watch_movers(found.pose)
+            return self._advance(view, found, predicted, self._tracker.needs_anchor(view, found))
 
         # Dead-reckon on the wheels, unless the view contradicts them.
         guess = self._T_map_odom @ predicted.pose
@@ -105,7 +106,7 @@ class Slam:
         """Takes a stored map's pose graph for its own. Call it before the first `track`."""
         self._leveller.stored_up, self._stored = known.up, known.graph
         self._atlas = Atlas.of(known)
-        self._back_end.closer.graph = Optimiser(self._atlas.copy(), known.graph)
+        self._back_end.closer.remember(self._atlas.copy(), known)
         for anchor in self._atlas.anchors:
             self._relocaliser.places.add(anchor.features)
 
@@ -222,6 +223,15 @@ class Slam:
         guess = self._T_map_odom @ predicted.pose
         is_too_far = predicted.by_wheels and not self._motion.could_reach(guess, found.pose)
         return is_too_far and not self._tracker.rules_out(view, guess)
+
+    def _watch_movers(self, pose: Pose) -> None:
+        """Takes newly found movers out of the nearby anchors, and looks for more."""
+        anchors = self._tracker.anchors_near(pose)
+        if self.movers.has_news:
+            self._back_end.settle()
+            self.movers.remove_from(anchors)
+            self._tracker = Tracker(self._atlas, self._tracker.reference)
+        self.movers.watch(anchors)
 
     def _timed_out(self, view: View, timeout_ns: int = TIMEOUT_NS) -> bool:
         """Runs the timer of views that have depth but fit no anchor, and says if it has run out."""

@@ -29,7 +29,7 @@ from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.pipeline.known_map import known_map
 from pvmap.recordings.image_messages import decode_depth, decode_frame
 from pvmap.recordings.messages import decode_pose, decode_stamp
-from pvmap.ros import corrections, messages, topics
+from pvmap.ros import corrections, keyframe_extras, messages, topics
 from pvmap.ros.base.node import StageNode, run
 from pvmap.ros.parameters import FrameSettings
 from pvmap.settings import FileSettings, RobotSettings, SensorSettings
@@ -77,6 +77,7 @@ class SlamNode(StageNode):
         self._sent_up: Up | None = None
         self._sensed: Vector3Stamped | None = None
         self.subscribe(topics.CAMERA_UP, self._on_sensed_up, optional=True)
+        self.subscribe(topics.LABELLED_MOVERS, self._on_movers, optional=True)
         self.subscribe(topics.LABELLED_UP, self._on_found_up, optional=True)
         beside_ours = Path(self.get_namespace()).parent / topics.INITIAL_POSE.name  # as for Nav2
         initial_pose = topics.INITIAL_POSE._replace(name=str(beside_ours))
@@ -103,6 +104,9 @@ class SlamNode(StageNode):
         if initial.header.frame_id.lstrip("/") not in ("", self._map_frame):
             raise InputError(f"An initial pose must be in the frame {self._map_frame}.")
         self._poses.set_initial_pose(decode_pose(initial.pose.pose))
+
+    def _on_movers(self, movers: Image) -> None:
+        self._poses.movers.label(decode_stamp(movers.header), keyframe_extras.decode_movers(movers))
 
     def _on_found_up(self, message: Vector3Stamped) -> None:
         up = messages.decode_up(message)

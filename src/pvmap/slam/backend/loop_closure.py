@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from pvmap.geometry.pose_graph import KnownMap
 from pvmap.geometry.poses import Pose, is_within
 from pvmap.geometry.surface import levelling_pose
 from pvmap.geometry.up import Z
 from pvmap.slam.backend.ground import ground_transform
+from pvmap.slam.backend.joining import Initial, Joiner
 from pvmap.slam.backend.optimiser import TOLERANCE, Optimiser, inflated
 from pvmap.slam.frontend.alignment import CONVINCING_AGREEMENT, MIN_AGREEMENT, align
 from pvmap.slam.frontend.anchor import Anchor
@@ -30,16 +32,22 @@ class LoopCloser:
 
     def __init__(self) -> None:
         self.graph, self.loops = Optimiser(), 0
+        self._joiner = Joiner(self.graph)
         self.finds_ground = True  # False once the robot's mount or odometry defines the ground
         self.is_upright = False  # whether z is known to be roughly up in every piece
         self.is_sensed = False  # whether TF or an IMU has told that
         self._unconfirmed: list[Edge] = []
         self._solved_at = 0
-        self._initial: tuple[int, InitialPose] | None = None  # with its anchor
+        self._initial: Initial | None = None
 
     @property
     def atlas(self) -> Atlas:
         return self.graph.atlas
+
+    def remember(self, atlas: Atlas, known: KnownMap) -> None:
+        """Starts from the atlas of a stored map."""
+        self.graph, self._solved_at = Optimiser(atlas, known.graph), len(atlas)
+        self._joiner = Joiner(self.graph, {0: known.up})
 
     def add(
         self,
@@ -56,7 +64,10 @@ class LoopCloser:
         """
         atlas, new = self.atlas, len(self.atlas)
         atlas.add(anchor, origin)
-        self._initial = (new, initial) if initial else self._initial
+        if initial:
+            self._initial = new, initial
+        elif self._initial and new > self._initial[0] + INITIAL_POSE_ANCHORS:
+            self._initial = None
         if isinstance(origin, Edge):
             self.graph.edges.append(inflated(origin))
         if view is None:
@@ -67,9 +78,15 @@ class LoopCloser:
             if edge and self.graph.is_consistent(edge):
                 self.graph.keep(edge)
         closed = self.close(self._detect_loops(view, similar, local))
+        closed |= self._join(at_once=not isinstance(origin, Edge))
         if not closed and len(atlas) >= GROWTH * self._solved_at:
             self.optimise()
         return atlas.copy()
+
+    def finish(self) -> None:
+        """Makes a last try at joining pieces, and optimises."""
+        if not self._join(at_once=True):
+            self.optimise()
 
     def close(self, loops: list[Edge]) -> bool:
         """Accepts those loops of the newest anchor that pass the checks, and says if any did."""
@@ -79,7 +96,7 @@ class LoopCloser:
             if self.graph.is_consistent(loop):
                 self.graph.holds_stored &= self.graph.is_consistent(loop, NO_DRIFT)
                 self.graph.keep(loop)
-            elif confirming and self.graph.try_loops([confirming[-1], loop]):
+            elif confirming and self._try_loops([confirming[-1], loop]):
                 self._unconfirmed.clear()
             else:
                 self._unconfirmed = [*self._unconfirmed[-20:], loop]
@@ -104,6 +121,18 @@ class LoopCloser:
         self.atlas.poses = poses
         self._ground(piece)
 
+    def _join(self, at_once: bool) -> bool:
+        """Registers submaps, if that is due, and says if it has added edges."""
+        if joined := self._joiner.update(self._initial, at_once):
+            self.loops += 1
+            self.optimise()
+        return joined
+
+    def _try_loops(self, loops: list[Edge]) -> bool:
+        """Accepts loops that drift can explain. Between pieces, the surroundings must agree."""
+        joins = self.atlas.pieces[loops[-1].old] != self.atlas.pieces[loops[-1].new]
+        return not (joins and self._joiner.rules_out(loops[-1])) and self.graph.try_loops(loops)
+
     def _detect_loops(self, view: View, similar: list[int], local: list[int]) -> list[Edge]:
         """Returns edges from outside the local map to the newest anchor, verified by alignment."""
         atlas, new = self.atlas, len(self.atlas) - 1
@@ -126,13 +155,11 @@ class LoopCloser:
 
     def _is_allowed(self, guess: Guess) -> bool:
         """Says whether a pose of the newest anchor agrees with the user's initial pose, if any."""
-        pieces, new = self.atlas.pieces, len(self.atlas) - 1
-        if not self._initial or new - (first := self._initial[0]) > INITIAL_POSE_ANCHORS:
+        if not self._initial:
             return True
+        (first, initial), pieces, new = self._initial, self.atlas.pieces, len(self.atlas) - 1
         joins_map = pieces[first] == pieces[new] != 0 == pieces[guess.anchor]
-        return not joins_map or self._initial[1].allows(
-            guess.pose @ self.graph.expected(new, first)
-        )
+        return not joins_map or initial.allows(guess.pose @ self.graph.expected(new, first))
 
     def _nearby(self, among: np.ndarray) -> list[int]:
         """Returns those of the anchors whose view is near the newest one's, nearest first."""

@@ -61,11 +61,16 @@ class BackEnd:
                 atlas.add(job.anchor, job.origin)
         return atlas
 
+    def settle(self) -> None:
+        """Waits, unless live, until the thread reads no anchor, so that they may be changed."""
+        if self._jobs and not self._live:
+            self._jobs[-1].atlas.result()
+
     def finish(self) -> Atlas:
         """Waits for all queued anchors, optimises once more, and returns the atlas."""
         while self._jobs:
             self._jobs.popleft().atlas.result()
-        self.closer.optimise()
+        self.closer.finish()
         return self.closer.atlas.copy()
 
     def _is_due(self, job: Job) -> bool:

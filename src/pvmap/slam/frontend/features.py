@@ -119,10 +119,3 @@ def _gradient_histograms(patches: np.ndarray) -> np.ndarray:
 
 def _unit(vectors: np.ndarray, least: float = 1e-9) -> np.ndarray:
     return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + least)
-
-
-def relative_pose(ours: Features, theirs: Features) -> np.ndarray | None:
-    """Returns T_theirs_ours."""
-    from pvmap.slam.frontend.matching import match
-
-    return found.pose if (found := match(ours, theirs)) and found.inliers >= 8 else None

@@ -26,6 +26,7 @@ ANCHORS_IN_USE = 4
 ANCHORS_MATCHED = 2
 NEW_ANCHOR_VIEW_CHANGE = 0.2
 NEW_ANCHOR_OVERLAP = 0.6
+OVERLAP_AMONG_MOVERS = 1.5  # movers leave holes in anchors, so it takes more to cover a view
 SWITCH_VIEW_CHANGE = 0.05  # by which another anchor must be nearer, to become the reference
 CLEAR_AGREEMENT, MARGIN = 0.8, 0.04
 # Guesses to the left and right, which catch a sudden turn when there are no corners to match.
@@ -55,6 +56,11 @@ class Tracker:
         chosen = list(islice(usable, ANCHORS_IN_USE)) or [0]
         return [anchors[i] for i in chosen], changes[chosen]
 
+    def anchors_near(self, pose: Pose) -> list[tuple[Anchor, Pose]]:
+        """Returns the anchors to track against, each with T_anchor_camera."""
+        atlas, near = self.atlas, self.near(pose)[0]
+        return [(atlas.anchors[i], np.linalg.inv(atlas.poses[i]) @ pose) for i in near]
+
     def track(self, view: View, predicted: Pose, last: Pose) -> Alignment | None:
         """Returns an alignment that observes all six degrees of freedom, if there is one."""
         found = self._best_alignment(view, predicted, last)
@@ -62,7 +68,8 @@ class Tracker:
             return found
         # A large moving object may have dragged or spoilt the fit, so try the background alone.
         behind = align(self._surfels_near(predicted), view, predicted, by_background=True)
-        to_beat = found.far_agreement + MARGIN if found else CONVINCING_AGREEMENT
+        # A bare background never fits well, and says nothing against the object in front of it.
+        to_beat = max(found.far_agreement + MARGIN if found else 0, CONVINCING_AGREEMENT)
         return behind if behind and behind.far_agreement > to_beat else found
 
     def track_partly(self, view: View, predicted: Pose) -> Alignment | None:
@@ -81,9 +88,12 @@ class Tracker:
         """Says whether the view contradicts the local map, if it was taken from this pose."""
         return contradicts(self._surfels_near(pose), view, pose)
 
-    def needs_anchor(self, found: Alignment) -> bool:
+    def needs_anchor(self, view: View, found: Alignment) -> bool:
         """Says whether the view is far from all anchors, or overlaps them too little."""
         view_change = self.near(found.pose)[1][0]
+        is_apart = view_change > SWITCH_VIEW_CHANGE
+        if view.has_movers and is_apart and found.overlap < OVERLAP_AMONG_MOVERS:
+            return True
         return view_change > NEW_ANCHOR_VIEW_CHANGE or found.overlap < NEW_ANCHOR_OVERLAP
 
     def new_anchor(self, view: View, found: Alignment, sigmas: np.ndarray) -> tuple[Anchor, Edge]:
@@ -91,9 +101,8 @@ class Tracker:
 
         `sigmas` are those of the prediction. They apply along the degenerate directions.
         """
-        atlas, near = self.atlas, self.near(found.pose)[0]
-        earlier = [(atlas.anchors[i], np.linalg.inv(atlas.poses[i]) @ found.pose) for i in near]
-        edge = Edge(near[0], len(atlas), earlier[0][1], found.covariance_with(sigmas))
+        nearest, earlier = self.near(found.pose)[0][0], self.anchors_near(found.pose)
+        edge = Edge(nearest, len(self.atlas), earlier[0][1], found.covariance_with(sigmas))
         return Anchor.of(view, earlier), edge
 
     def best_reference(self, pose: Pose) -> int:

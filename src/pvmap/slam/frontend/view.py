@@ -1,5 +1,7 @@
 """Preprocessing of a frame for tracking."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import cv2
@@ -21,13 +23,24 @@ BLOCKED = -1  # the depth of a self-filtered pixel, whose colour is ignored too
 class View:
     """A frame prepared for tracking: shrunk, rectified, self-filtered, with a contrast pyramid."""
 
-    def __init__(self, frame: Frame, self_filter: SelfFilter) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        self_filter: SelfFilter,
+        movers: Callable[[Frame], np.ndarray | None] = lambda _: None,
+    ) -> None:
+        """`movers` gives the mask of what moves in the shrunk frame, which is blocked too."""
         small = frame.shrunk(MAX_PIXELS, MAX_PIXELS).rectified()
         self.stamp_ns, self.up, self.frame = frame.stamp_ns, frame.up, self_filter.applied_to(small)
         self.grey = cv2.cvtColor(self.frame.rgb, cv2.COLOR_RGB2GRAY)
+        blocked, moving = self_filter.blocked(small), movers(self.frame)
+        self.has_movers = moving is not None
+        if moving is not None:
+            blocked |= moving
+            self.frame = replace(self.frame, depth=self.frame.depth * ~moving)
         # The robot's outline affects the contrast of the pixels around it, so block those too.
-        blocked = cv2.dilate(self_filter.blocked(small).view(np.uint8), np.ones(SURROUND, np.uint8))
-        self.depth = np.where(blocked, np.float32(BLOCKED), self.frame.depth)
+        margin = cv2.dilate(blocked.view(np.uint8), np.ones(SURROUND, np.uint8))
+        self.depth = np.where(margin, np.float32(BLOCKED), self.frame.depth)
         self.measured_share = np.count_nonzero(self.depth > 0) / self.depth.size
         self.has_depth = self.measured_share >= MIN_MEASURED_SHARE
         readings = np.sort(self.depth[self.depth > 0][::16] if self.has_depth else [1.0])
