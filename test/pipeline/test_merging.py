@@ -23,7 +23,7 @@ from pipeline.days import (
     things_in,
 )
 from pipeline.walks import map_walk
-from scenes import Sensor, camera_pose, room
+from scenes import BOX, Sensor, box, camera_pose, room
 from support import files_in, in_process, report_in
 
 from pvmap.errors import InputError
@@ -32,11 +32,15 @@ from pvmap.io.stamped_lists import read_trajectory
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.sessions.graph import saved_graph
 from pvmap.mapping.store.map_file import MapFile
+from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.mapping.store.mapped_frames import MappedFrames
 from pvmap.mapping.store.session import sessions_of, store_sessions
 from pvmap.mapping.stored_map import StoredMap
+from pvmap.mapping.volume import Volume
 from pvmap.mapping.words.records import Concept, Embedding
 from pvmap.pipeline.known_map import known_map
+from pvmap.pipeline.remaking.source import opened
+from pvmap.pipeline.remaking.timeline import Timeline
 from pvmap.semantics.classes import ClassTable
 
 FORMAT_1 = Path(__file__).parents[1] / "mapping/store/format_1.db"
@@ -103,25 +107,23 @@ def test_the_newer_day_wins_in_either_order(monday, tuesday, tmp_path, is_monday
 
 
 @pytest.mark.parametrize(
-    ("start_ns", "years", "newer"),
+    ("starts_ns", "years", "newer"),
     [
-        (0, (2021, 2020), 0),
-        (MONDAY_NS, (2021, 2020), 0),
-        (0, (2020, None), 0),
-        (0, (2020, 2020), 1),
+        ((MONDAY_NS + DAY_NS, MONDAY_NS), (2020, 2021), 0),
+        ((0, 10**12), (2021, 2020), 0),
+        ((MONDAY_NS, MONDAY_NS), (2021, 2020), 0),
+        ((0, 0), (2020, None), 0),
+        ((0, 0), (2020, 2020), 1),
     ],
 )
-def test_made_up_stamps_leave_it_to_the_sessions_start_and_then_to_the_order_given(
-    tmp_path, start_ns, years, newer
+def test_age_goes_by_dates_then_by_the_sessions_start_and_then_by_the_order_given(
+    tmp_path, starts_ns, years, newer
 ):
-    inputs = [
-        started_in(year, map_day(tmp_path / str(seed), scene, start_ns, seed=seed))
-        for year, scene, seed in zip(years, (MONDAY, TUESDAY), (0, 100), strict=True)
-    ]
-    out = merged(tmp_path / "out", *inputs)
-    assert report_in(out)["oldest_first"][-1] == str(inputs[newer])
-    assert things_in(out)["chair"].distance_to((CHAIR_ON_MONDAY, CHAIR_ON_TUESDAY)[newer]) < 0.1
-    assert len(read_trajectory(out / "trajectory.txt")) == 2 * len(PATH)
+    paths = [tmp_path / name for name in "ab"]
+    for seed, (path, start_ns, year) in enumerate(zip(paths, starts_ns, years, strict=True)):
+        started_in(year, map_day(path, FIXED, start_ns, None, 100 * seed, PATH[:2], 0.2))
+    with opened(paths, MapFolder(tmp_path)) as sources:
+        assert [each.source for each in Timeline(sources).ids] == 2 * [1 - newer] + 2 * [newer]
 
 
 def test_copies_of_one_map_count_once(monday, tmp_path):
@@ -134,6 +136,20 @@ def test_copies_of_one_map_count_once(monday, tmp_path):
     assert [k.session for k in read(out, MapFile.keyframes)] == [*len(PATH) * [1], 2, 2, 3, 3]
     assert len(read_trajectory(out / "trajectory.txt")) == len(PATH) + 4
     assert not any(report_in(out)["changes"].values())
+
+
+def test_only_the_part_of_the_first_map_that_others_see_is_fused_anew(tmp_path, monkeypatch):
+    behind = [camera_pose(20, y, 1.4, 0, 22) for y in (-0.3, 0.3)]
+    scene = [*MONDAY, *room((18, 22), pattern=7), box((21, 21.5), (0, 0.5), (0, 0.5), BOX)]
+    large = map_day(tmp_path / "large", scene, MONDAY_NS, path=[*behind, *PATH])
+    visit = map_day(tmp_path / "visit", FIXED, MONDAY_NS + DAY_NS, seed=100)
+    fused, fuse = [], Volume.fuse
+    monkeypatch.setattr(Volume, "fuse", lambda v, seen, k: fused.append(k.id) or fuse(v, seen, k))
+    out, far = merged(tmp_path / "out", large, visit), ((15, -5, -5), (25, 5, 5))
+    assert fused == list(range(len(behind), len(behind) + 2 * len(PATH)))
+    with StoredMap(out) as new, StoredMap(large) as old:
+        assert {thing.name for thing in new.objects()} == {"cabinet", "box"}
+        assert_same(new.voxels(far), old.voxels(far), ("centres", "labels", "objects"))
 
 
 def test_a_merged_map_is_resumed_and_merged_again(tmp_path):
@@ -201,7 +217,7 @@ def test_maps_of_format_1_merge_and_stay_as_they_are(tmp_path):
 def test_maps_that_share_nothing_are_refused_and_nothing_is_written(monday, tuesday, tmp_path):
     elsewhere = map_day(tmp_path / "elsewhere", room((-2, 4), (-3, 3), pattern=5), 0, path=PATH[:2])
     with pytest.raises(InputError, match=r"that [^ ]*elsewhere shares with"):
-        merged(tmp_path / "new/out", monday, elsewhere, tuesday)
+        merged(tmp_path / "new/out", monday, elsewhere)
     assert [*tmp_path.iterdir()] == [elsewhere]
 
     before = files_in(taken := shutil.copytree(tuesday, tmp_path / "taken"))
@@ -214,7 +230,7 @@ def test_a_map_is_replaced_only_if_asked_and_never_an_input(monday, tuesday, tmp
     before = files_in(out := shutil.copytree(tuesday, tmp_path / "out"))
     with pytest.raises(InputError, match="pass --overwrite"):
         merged(out, monday, tuesday)
-    merged(out, monday, monday, "--overwrite")
+    merged(out, monday, monday, "--overwrite", "--voxel-size", 0.2)
     assert files_in(out / "map.backup") == before
     (link := tmp_path / "link").symlink_to(out)
     for ours in (out, link / "map.db", out / "map.backup"):

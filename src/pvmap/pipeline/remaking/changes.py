@@ -118,7 +118,7 @@ def _has(stored: StoredMap, points: np.ndarray) -> bool:
 def _saw_free(each: Placement, points: np.ndarray) -> bool:
     stored, points = each.source.stored, each.to_source(points)
     is_free = [stored.occupancy(point) == "free" for point in points]
-    return np.mean(is_free) >= SEEN_FREE and not _has(stored, points)
+    return sum(is_free) >= SEEN_FREE * len(points) and not _has(stored, points)
 
 
 def _distance_m(first: MapObject, second: MapObject) -> float:

@@ -1,8 +1,7 @@
 """Joins maps of one place into one, in the first one's frame."""
 
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,9 +15,10 @@ from pvmap.geometry.pose_graph import PoseGraph
 from pvmap.geometry.poses import Pose, is_within
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.mapping.culling import redundant
+from pvmap.mapping.edits.journal import waiting_keys
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.sessions.graph import GRAPH
-from pvmap.mapping.store.keyframe import Jump
+from pvmap.mapping.store.keyframe import Keyframe
 from pvmap.mapping.store.map_file import PLACE, Header, MapFile
 from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.mapping.store.session import store_sessions
@@ -47,12 +47,19 @@ def merge(
     header = _common_header(paths, voxel_size_m)
     check_apart(paths, folder.path)
     with folder.all_or_nothing(), opened(paths, folder) as sources:
-        graph = merge_graphs([known_map(each.file.path) for each in progress(sources, "Aligning")])
+        graph = merge_graphs([known_map(each.file.path) for each in sources], progress)
         timeline = Timeline(sources)
         placements = _placements(sources, graph, timeline)
+        keyframes = {
+            entry: placements[entry.source].keyframes[entry.number] for entry in timeline.ids
+        }
+        culled = redundant(keyframes.values())
+        kept = {entry: each for entry, each in keyframes.items() if each.id not in culled}
         with writing.new_file(folder.work, header, placements) as file:
-            culled = _copy_keyframes(file, placements, timeline)
-            _store_graph(file, graph, placements, timeline)
+            if _can_keep_volume(sources[0], header, kept):
+                _keep_volume(file, placements[0], progress)
+            _copy_keyframes(file, kept, placements)
+            _store_graph(file, graph, kept, sources)
             store_sessions(file, timeline.sessions())
         outputs.replace_trajectories(folder.work, _trajectories(placements, timeline))
 
@@ -62,7 +69,7 @@ def merge(
                 changes = _keep_ids(new, changes_of(stored, by_age), placements[0])
             writing.finish(new, by_age, settings)
         dropped = {"keyframes that two maps share": len(timeline.originals)}
-        dropped["keyframes whose view the map has often enough"] = culled
+        dropped["keyframes whose view the map has often enough"] = len(culled)
         details = {
             "inputs": [each.name for each in sources],
             "oldest_first": [each.source.name for each in by_age],
@@ -114,7 +121,7 @@ def _placements(sources: Sequence[Source], graph: PoseGraph, timeline: Timeline)
             T_map_camera=poses[entry],
             T_volume_camera=None,
         )
-        for id, entry in enumerate(timeline.order)
+        for entry, id in timeline.ids.items()
     }
     new |= {copy: new[original] for copy, original in timeline.originals.items()}
     return [
@@ -123,34 +130,49 @@ def _placements(sources: Sequence[Source], graph: PoseGraph, timeline: Timeline)
     ]
 
 
-def _copy_keyframes(file: MapFile, placements: Sequence[Placement], timeline: Timeline) -> int:
-    """Writes the keyframes that the map needs, and returns how many others there are."""
-    keyframes = [placements[index].keyframes[id] for index, id in timeline.order]
-    culled, ids = redundant(keyframes), [list(each.keyframes) for each in placements]
-    for (index, id), keyframe in zip(timeline.order, keyframes, strict=True):
-        if keyframe.id in culled:
-            continue
-        source, jump = placements[index].source.file, keyframe.jump
-        after_jump = placements[index].keyframes[ids[index][bisect_left(ids[index], jump.keyframe)]]
-        file.put_keyframe(replace(keyframe, jump=Jump(after_jump.id, jump.size_m)), None)
+def _can_keep_volume(first: Source, header: Header, kept: Mapping[Entry, Keyframe]) -> bool:
+    """Whether the first map's voxels are current and fit, and a rebuild will follow on them."""
+    is_added_to = any(entry.source > 0 and each.in_map for entry, each in kept.items())
+    return is_added_to and first.file.header == header and not waiting_keys(first.file)
+
+
+def _keep_volume(file: MapFile, first: Placement, progress: Progress) -> None:
+    """Starts from the first map's voxels, so that only what the others change is fused anew."""
+    source = first.source.file
+    for key in progress(source.chunk_sizes(), "Copying"):
+        if chunk := source.chunk(key, source.generation):
+            file.put_chunk(key, file.generation, chunk)
+    for id, keyframe in first.keyframes.items():
+        keyframe.T_volume_camera = first.source.keyframes[id].T_volume_camera
+    objects = first.source.stored.object_list()  # the rebuild moves them
+    objects = objects.having("keyframe", {t.id: first.new_id(t.keyframe) for t in objects.all})
+    file.put_metadata("objects", objects.model_dump_json().encode())
+    file.put_metadata("unsearched", source.metadata("unsearched"))
+
+
+def _copy_keyframes(
+    file: MapFile, kept: Mapping[Entry, Keyframe], placements: Sequence[Placement]
+) -> None:
+    for count, ((index, id), keyframe) in enumerate(kept.items()):
+        source = placements[index].source.file
+        jump = keyframe.jump._replace(keyframe=placements[index].new_id(keyframe.jump.keyframe))
+        file.put_keyframe(replace(keyframe, jump=jump), None)
         file.copy_observation(keyframe.id, source, id)
         if place := source.metadata(f"{PLACE}{id}"):
             file.put_metadata(f"{PLACE}{keyframe.id}", place)
         else:
             store_place(file, keyframe.id, source.observation(id))
-        if keyframe.id % writing.SAVE_KEYFRAMES == 0:
+        if count % writing.SAVE_KEYFRAMES == 0:
             file.commit()
-    return len(culled)
 
 
 def _store_graph(
-    file: MapFile, graph: PoseGraph, placements: Sequence[Placement], timeline: Timeline
+    file: MapFile, graph: PoseGraph, kept: Mapping[Entry, Keyframe], sources: Sequence[Source]
 ) -> None:
-    rows = {entry: row for row, entry in enumerate(_entries([p.source for p in placements]))}
-    ids = [id for id in range(len(timeline.order)) if file.has_keyframe(id)]
-    kept = [rows[timeline.order[id]] for id in ids]
-    keyframes = np.column_stack([ids, graph.keyframes[kept, 1:]])
-    graph = replace(graph, keyframes=keyframes, T_node_keyframe=graph.T_node_keyframe[kept])
+    row_of = {entry: row for row, entry in enumerate(_entries(sources))}
+    rows = [row_of[entry] for entry in kept]
+    keyframes = np.column_stack([[each.id for each in kept.values()], graph.keyframes[rows, 1:]])
+    graph = replace(graph, keyframes=keyframes, T_node_keyframe=graph.T_node_keyframe[rows])
     file.put_metadata(GRAPH, graph.packed())
 
 

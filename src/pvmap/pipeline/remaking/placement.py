@@ -1,5 +1,6 @@
 """Where the keyframes of a source lie in the new map, and with them all that it holds."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -18,7 +19,7 @@ class Placement:
     """A source, and the new map's keyframe for each of its own, by their ids in the source."""
 
     def __init__(self, source: Source, keyframes: Mapping[int, Keyframe]) -> None:
-        self.source, self.keyframes = source, keyframes
+        self.source, self.keyframes, self._ids = source, keyframes, list(source.keyframes)
         fused = [each for each in source.keyframes.values() if each.is_fused]
         self._before = np.array([each.T_volume_camera for each in fused])
         self._after = np.array([keyframes[each.id].T_map_camera for each in fused])
@@ -27,6 +28,10 @@ class Placement:
     def latest_id(self) -> int:
         """The new id of the source's newest keyframe, which ranks the sources by age."""
         return max(each.id for each in self.keyframes.values() if not each.is_dropped)
+
+    def new_id(self, id: int) -> int:
+        """Returns a keyframe's new id or, if the source has culled it, that of the next."""
+        return self.keyframes[self._ids[min(bisect_left(self._ids, id), len(self._ids) - 1)]].id
 
     def to_new(self, points: np.ndarray) -> np.ndarray:
         """Moves some points that lie together from the source's frame to the new map's."""

@@ -18,7 +18,6 @@ from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.up import LEVELLED, Up, Z
 from pvmap.mapping.layers.objects.records import MapObject, Objects
 from pvmap.mapping.scan_views import is_cube_face
-from pvmap.mapping.semantic_map import USUAL_MOVERS
 from pvmap.mapping.sessions.graph import GRAPH
 from pvmap.mapping.sessions.trajectories import EARLIER_PLACES
 from pvmap.mapping.store.folder_layout import DATABASE, PIECES, RESULTS, TRAJECTORY
@@ -32,6 +31,7 @@ from pvmap.pipeline.known_map import store_place
 from pvmap.pipeline.remaking import writing
 from pvmap.pipeline.remaking.placement import Placement
 from pvmap.pipeline.remaking.source import Source, check_apart, opened
+from pvmap.semantics.classes import USUAL_MOVERS
 from pvmap.settings import MapSettings, Settings
 
 UNCHANGED = ("id", "sessions", GRAPH, EARLIER_PLACES, "selector")  # of the map's metadata

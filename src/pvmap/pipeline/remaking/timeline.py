@@ -37,8 +37,12 @@ class Timeline:
             if len({self._own_session(entry) for entry in entries}) > 1:
                 self._compare(entries)
         self._undated = {self._twins.get(each, each) for each in self._undated}
-        self.order = sorted(self._keyframes.keys() - self.originals.keys(), key=self._time)
-        sessions = dict.fromkeys(map(self._session, self.order))
+        self.ids: dict[Entry, int] = {}  # in the merged map, ascending; copies have none
+        id = -1
+        for entry in sorted(self._keyframes.keys() - self.originals.keys(), key=self._time):
+            # The first source's voxels may be kept, and they must not name a later keyframe.
+            self.ids[entry] = id = max(id + 1, entry.number if entry.source == 0 else 0)
+        sessions = dict.fromkeys(map(self._session, self.ids))
         self._numbers = {session: number for number, session in enumerate(sessions, 1)}
 
     def sessions(self) -> list[Session]:

@@ -25,13 +25,12 @@ SAVE_KEYFRAMES = 100  # between commits, so that the file's log stays short
 
 @contextmanager
 def new_file(folder: Path, header: Header, placements: Sequence[Placement]) -> Iterator[MapFile]:
-    """Yields an empty map to put the keyframes in, and then adds what the sources were told.
+    """Yields a map to put the keyframes in, and then adds what the sources were told.
 
     The first source gives the map its up, and its objects their ids.
     """
     MapFile.create(folder / DATABASE, header)
     with closing(MapFile(folder / DATABASE, writable=True)) as file:
-        yield file
         first = placements[0]
         if up := stored_up(first.source.file):
             store_up(file, up)
@@ -40,6 +39,7 @@ def new_file(folder: Path, header: Header, placements: Sequence[Placement]) -> I
             "label", {t.id: int(labels[t.label]) for t in first.objects.all}
         )
         file.put_metadata("objects", objects.model_dump_json().encode())
+        yield file
         for each in placements:
             copy_mapped_frames(each.source.file, file)
             carry_edits(each.source.file, file, each.keyframes, same_objects=each is first)
@@ -55,7 +55,10 @@ def fused(
     with SemanticMap(
         header.classes, settings.map.model_copy(update=kind), folder / DATABASE
     ) as new:
-        for _ in progress(range(max(new.log.keyframes) + 1), "Fusing"):
+        # A step for each keyframe and, if some are fused already, one more for each that is not.
+        are_fused = [keyframe.is_fused for keyframe in new.log.keyframes.values()]
+        steps = len(are_fused) + any(are_fused) * are_fused.count(False)
+        for _ in progress(range(steps), "Fusing"):
             new.follow_corrections()
         for _ in progress([new], "Finding objects"):
             new.flush()
@@ -83,7 +86,7 @@ def write_report(
         info, stamps_ns = stored.info(), stored.pieces()
     written = outputs.read_trajectories(folder, stamps_ns)
     notes = [
-        f"{each.source.name} was refined, and the new map is not. To do so, run pvmap refine."
+        f"{each.source.name} was refined. To refine all of the new map, run pvmap refine."
         for each in placements
         if each.source.file.metadata("refined")
     ]
