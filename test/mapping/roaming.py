@@ -1,15 +1,18 @@
 """A robot that lives in a generated flat, and never takes the same path twice."""
 
-from itertools import pairwise
+from dataclasses import replace
+from itertools import islice, pairwise
 
 import numpy as np
-from mapping.maps import share_in_place
+from mapping.maps import ANSWERS, share_in_place
 from scenes import BOX, Sensor, box, camera_pose, flat
 
 from pvmap.geometry.camera import Camera
+from pvmap.geometry.up import SURE, Up
 from pvmap.mapping.layers.grid import FREE as FREE_CELL
 from pvmap.mapping.rebuild import Rebuild
 from pvmap.mapping.voxels.free_space import FREE
+from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.settings import KeyframeSettings
 
 TINY = Sensor(Camera(80, 60, 65, 65, 39.5, 29.5))
@@ -38,6 +41,15 @@ def roam(rooms, seed):
         heading += turn
         for share in np.linspace(0, 1, int(np.linalg.norm(way) / STEP_M) + 1)[1:]:
             yield _pose(start + share * way, heading, random)
+
+
+def labelled_roaming(rooms, day, seed, keyframes):
+    """Yields tiny keyframes and their poses. Each seed has its own path, and its own stamps."""
+    scene = furnished(rooms, day)
+    for index, pose in enumerate(islice(roam(rooms, seed), keyframes), seed * keyframes):
+        frame, labels = TINY.shoot(scene, pose, index)
+        frame = replace(frame, up=Up(pose[2, :3], SURE))
+        yield LabelledFrame(frame, ANSWERS[labels[::2, ::2]]), pose
 
 
 def rebuild(semantic_map):

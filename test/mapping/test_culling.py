@@ -6,18 +6,16 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from mapping.maps import ANSWERS, assert_same, mapped, seen_from, share_in_place, voxels_of
-from mapping.roaming import TINY, compared_with_rebuild, furnished, rebuild, roam
+from mapping.maps import assert_same, mapped, seen_from, share_in_place, voxels_of
+from mapping.roaming import compared_with_rebuild, furnished, labelled_roaming, rebuild, roam
 from scenes import Sensor, box, camera_pose, flat, room, round_the_flat
 
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frustum import Frustum
-from pvmap.geometry.up import SURE, Up
 from pvmap.mapping import culling
 from pvmap.mapping.cover import Cover
 from pvmap.mapping.culling import Culling, redundant
 from pvmap.mapping.store.keyframe import Keyframe
-from pvmap.semantics.labelled_frame import LabelledFrame
 
 THUMBNAILS = Sensor(Camera(16, 12, 13, 13, 7.5, 5.5))
 ROOM, COARSE, A_DAY = (1, 1), {"voxel_size_m": 0.1}, 250
@@ -93,13 +91,7 @@ def test_far_views_do_not_cover_a_close_one():
 
 
 def day(number):
-    scene = furnished(ROOM, number)
-    for index, pose in enumerate(islice(roam(ROOM, number), A_DAY), A_DAY * number):
-        frame, labels = TINY.shoot(scene, pose, index)
-        yield (
-            LabelledFrame(replace(frame, up=Up(pose[2, :3], SURE)), ANSWERS[labels[::2, ::2]]),
-            pose,
-        )
+    return labelled_roaming(ROOM, number, number, A_DAY)
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +114,9 @@ def opened(path, tmp_path, keyframes=()):
 def test_the_kept_keyframes_give_the_same_map_and_what_has_gone_stays_away(lived_in, tmp_path):
     with opened(lived_in / "3.db", tmp_path) as semantic_map:
         assert len(semantic_map.log.keyframes) < 0.55 * 3 * A_DAY
-        assert min(compared_with_rebuild(semantic_map).values()) > 0.95
+        shares = compared_with_rebuild(semantic_map)
+        del shares["objects kept"]  # before, one of the five things is in two parts
+        assert min(shares.values()) > 0.95 and len(semantic_map.objects.objects) == 5
         moved = (np.reshape(furnished(ROOM, number)[-1][:6], (2, 3)) for number in range(3))
         counts = [len(voxels_of(semantic_map, np.add(corners, (0, 0, 0.2)))) for corners in moved]
         assert counts[:2] == [0, 0] and counts[2] > 10

@@ -25,20 +25,21 @@ class Cover:
     def remove(self, keyframe: Keyframe) -> None:
         self._depths_m[self._ids == keyframe.id] = 0
 
-    def share_lost(self, keyframe: Keyframe) -> float:
-        """Returns the share of its rays that would lack cover without it.
+    def share_lost(self, keyframe: Keyframe, at_most: float = 1.0) -> float:
+        """Returns the share of its rays that would lack cover without it, up to about `at_most`.
 
         Two newer keyframes must see, or see through, each ray's free space and its end. One older
         keyframe must see the end too, in case the newer ones are dropped.
         """
         ages = np.sign(self._ids - keyframe.id)
         older, (own,), newer = (np.flatnonzero(ages == age) for age in (-1, 0, 1))
-        return _share_lost(own, older, newer, self._poses, self._frustums, self._depths_m)
+        return _share_lost(own, at_most, older, newer, self._poses, self._frustums, self._depths_m)
 
 
 @jit(error_model="numpy")
 def _share_lost(
     own: int,
+    at_most: float,
     older: np.ndarray,
     newer: np.ndarray,
     poses: np.ndarray,
@@ -46,10 +47,11 @@ def _share_lost(
     depths_m: np.ndarray,
 ) -> float:
     (left, right, top, bottom, far_m), (height, width) = frustums[own], depths_m[own].shape
-    T, point, rays, lost = poses[own], np.empty(3), 0, 0
-    for v, u in np.argwhere(depths_m[own]):
+    T, point, rays, lost = poses[own], np.empty(3), np.argwhere(depths_m[own]), 0
+    for v, u in rays[::-1]:  # from the bottom, which is nearest and so seen by the fewest
+        if lost >= at_most * len(rays):
+            break
         x, y = left + (u + 0.5) / width * (right - left), top + (v + 0.5) / height * (bottom - top)
-        rays += 1
         for share in ALONG_RAYS:
             z = share * min(depths_m[own, v, u], far_m)
             for axis in range(3):
@@ -60,7 +62,7 @@ def _share_lost(
             ):
                 lost += 1
                 break
-    return lost / rays if rays else 1.0
+    return lost / len(rays) if len(rays) else 1.0
 
 
 @jit(inline="always", error_model="numpy")

@@ -20,6 +20,7 @@ SAME_SPOT_M, SAME_DIRECTION = 0.2, 0.2
 SPOTS_A_PLACE = 5  # along its edge
 SIDE_STEP = 0.77  # in the optical axis's coordinates, which gives eight sides all round
 VISIT = 100  # keyframes; the first and the latest visit to a place are left whole
+COVER_PERIOD = 4  # keyframes; about as many as it takes to cross a place
 MAX_UNCOVERED = 0.02
 AROUND = list(product((-1, 0, 1), repeat=3))
 
@@ -49,10 +50,10 @@ class Culling:
         alike = [keyframe for keyframe, its in here.items() if its.pose == cell.pose]
         if len(alike) > KEPT_FROM_ONE_POSE:
             culled = [_most_redundant(alike)]
-        elif doubtful := _in_between(here):
+        elif new.id % COVER_PERIOD == 0 and (doubtful := _in_between(here)):
             cover = Cover([k for k in self._around(cell.place) if _can_share(k, new)])
             for keyframe in doubtful:
-                if cover.share_lost(keyframe) < MAX_UNCOVERED:
+                if cover.share_lost(keyframe, MAX_UNCOVERED) < MAX_UNCOVERED:
                     cover.remove(keyframe)
                     culled.append(keyframe)
         for keyframe in culled:
