@@ -102,6 +102,7 @@ def test_the_files_follow_an_edit_and_its_undoing(folder, finished):
         ("--crop 5 5 5 6 6 6", "leave nothing"),
         ("--crop -9 -9 -9 9 9 9", "crops nothing"),
         ("--drop-session 3", "sessions: 1, 2"),
+        ("--objct 1", "--objct is neither an option"),
         ("--undo", "no edit to undo"),
         ("--undo 1.5", "number of one edit"),
     ],

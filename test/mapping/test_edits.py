@@ -168,6 +168,22 @@ def test_a_new_class_shows_in_the_voxels_and_the_keep_out_mask(path):
         assert set(cells_under(grid, A_TABLE, "keepout")) == {OCCUPIED}
 
 
+def test_a_relabelled_object_keeps_its_id_and_class_as_more_of_it_is_seen():
+    scene = [*room(), box((1.1, 1.7), (-1.5, 1.5), (0, 0.8), CABINET)]
+    views = seen_from(scene, [camera_pose(left=left, down=25) for left in (65, 66, 20, -20)])
+    with mapped(views[:2]) as semantic_map:
+        semantic_map.flush()
+        (part,) = semantic_map.objects.objects
+        tell(semantic_map, requests.about_object, part.id, None, "counter")
+        semantic_map.flush()
+        for view in views[2:]:
+            semantic_map.fuse(*view)
+        semantic_map.flush()
+        (whole,) = semantic_map.objects.objects
+        assert (whole.id, whole.name) == (part.id, "counter") and whole.size[1] > 2.5 * part.size[1]
+        assert set(semantic_map.stored().voxels_of(whole).labels) == {whole.label}
+
+
 def test_a_crop_bounds_the_grid_and_frees_nothing_under_what_it_cuts_off(path):
     with StoredMap(path) as stored:
         whole = stored.floor_plan()

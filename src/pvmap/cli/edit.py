@@ -24,9 +24,9 @@ BOX = "X Y Z X Y Z"
 @options.takes_settings("config")
 def run(
     map: options.Map,
-    numbers: Annotated[
-        list[float] | None,
-        Argument(metavar="[NUMBERS]", help="The box after --erase, or the edit after --undo"),
+    words: Annotated[
+        list[str] | None,
+        Argument(metavar="NUMBERS", help="The box after --erase, or the edit after --undo"),
     ] = None,
     id: Annotated[int | None, Option("--object", metavar="ID", help="The object to edit")] = None,
     room: Annotated[str | None, Option(metavar="ID|NAME", help="The room to edit")] = None,
@@ -54,7 +54,10 @@ def run(
     from pvmap.mapping.stored_map import StoredMap
     from pvmap.pipeline.editing import Request, make_edit, undo_edit
 
-    numbers, is_told = numbers or [], name is not None or label is not None
+    numbers, is_told = (
+        [_number(word) for word in words or ()],
+        name is not None or label is not None,
+    )
     actions = is_told, erase, crop is not None, drop_session is not None, undo, listing
     subjects = (id is not None) + (room is not None)
     if sum(actions) > 1 or subjects > 1:
@@ -89,6 +92,14 @@ def run(
     else:
         request = partial(requests.crop if crop else requests.erase_box, box=crop or numbers)
     return _report(make_edit(map, request, settings.grid), "Edit", as_json)
+
+
+def _number(word: str) -> float:
+    """A word may be a mistyped option, as those are let through with the negative numbers."""
+    try:
+        return float(word)
+    except ValueError:
+        raise InputError(f"{word} is neither an option nor a number. See --help.") from None
 
 
 def _list(map: Path, as_json: bool) -> None:

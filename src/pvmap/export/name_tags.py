@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from pvmap.export.lettering import TEXT, claim, draw_tag, tag_half_size
+from pvmap.export.lettering import TEXT, claim, draw_tag, shortened, tag_half_size
 from pvmap.export.object_style import object_colours
 from pvmap.export.splatting import BACKGROUND, View
 from pvmap.export.surfels import Surfels
 from pvmap.mapping.layers.objects.records import MapObject
 
 MAX_TAGS, MIN_PIXELS = 24, 200  # the latter of an object, for it to be worth a tag
-TEXT_SIZE = 15
+TEXT_SIZE, TEXT_WIDTH = 15, 170
 CELL_VOXELS, DEEP_CELLS = 2, 3  # a surfel is visible if it is so near to the front of its cell
 # Where a tag may be, from the spot that it points at, in pixels. The first is the best.
 PLACES = (0, -26), (-44, -18), (44, -18), (0, 26), (-44, 18), (44, 18), (0, -50), (0, 50)
@@ -28,11 +28,12 @@ def draw_tags(
     for x, y in spots.values():
         is_taken[max(x - 4, 0) : x + 5, max(y - 4, 0) : y + 5] = True
     for (id, (x, y)), rgb in zip(spots.items(), object_colours(list(spots)).tolist(), strict=True):
-        half = tag_half_size(by_id[id].name, TEXT_SIZE)
+        name = shortened(by_id[id].own_name or by_id[id].name, TEXT_WIDTH, TEXT_SIZE)
+        half = tag_half_size(name, TEXT_SIZE)
         if middle := claim(is_taken, np.add((x, y), PLACES), half):
             draw.line([(x, y), middle], TEXT)
             draw.ellipse((x - 3, y - 3, x + 3, y + 3), TEXT, BACKGROUND)
-            tags.append((by_id[id].name, tuple(rgb), middle))
+            tags.append((name, tuple(rgb), middle))
     for name, colour, middle in tags:  # last, so that no line crosses one
         draw_tag(draw, name, colour, middle, TEXT_SIZE)
 

@@ -37,14 +37,13 @@ from pvmap.mapping.store.pager import Pager
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.volume import Changes, Volume
 from pvmap.mapping.voxels.chunk import Key, Surface
-from pvmap.semantics.classes import ClassTable, nyu40
+from pvmap.semantics.classes import USUAL_MOVERS, ClassTable, nyu40
 from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.settings import GridSettings, MapSettings
 
 REACH_VOXELS = 1 << 20  # from the origin; further out, float32 could not tell voxels apart
 # How far a correction may leave the scene from its place, in voxels, before the volume is rebuilt.
 TOLERANCE_WHILE_MAPPING, TOLERANCE_AT_REST = 2.0, 0.5
-USUAL_MOVERS = ("person",)
 UNSAVED_SHARE = 0.2  # of the memory budget
 
 
@@ -214,7 +213,7 @@ class SemanticMap:
         if not self._objects.accept(search, findings):
             return []
         put_judged(findings.voxels, chunks := self.volume.chunks)
-        self._objects.objects = self.edits.edited(self.objects, chunks)
+        self._objects.objects = self.edits.edited(self.objects, search.before.next_id, chunks)
         return list(findings.voxels)
 
     def renumber(self, ids: Mapping[int, int]) -> None:

@@ -13,7 +13,7 @@ from pvmap.mapping.edits.stash import Stash
 from pvmap.mapping.edits.wiping import Wipe, uncropped
 from pvmap.mapping.keyframe_log import KeyframeLog
 from pvmap.mapping.layers.objects.best_view import Viewpoints
-from pvmap.mapping.layers.objects.marking import keys_of, relabel_voxels
+from pvmap.mapping.layers.objects.marking import keys_of, relabel_voxels, renumbered
 from pvmap.mapping.layers.objects.records import Objects
 from pvmap.mapping.rebuild import Patch, Rebuild
 from pvmap.mapping.store.keyframe import Keyframe
@@ -99,10 +99,17 @@ class Editor:
         objects = Objects.of(things.values(), {t.id for t in objects.objects}, objects.next_id)
         return self._edited(objects, chunks), keys
 
-    def edited(self, objects: Objects, chunks: Pager) -> Objects:
+    def edited(self, objects: Objects, first_new_id: int, chunks: Pager) -> Objects:
         """Returns a search's objects with the user's names and classes, which voxels get too."""
-        is_edited = any(self._among(self._applied, ObjectEdit))
-        return self._edited(objects, chunks) if is_edited else objects
+        if not (edits := list(self._among(self._applied, ObjectEdit))):
+            return objects
+        # The search finds another class than the user's, and so may take an object for a new one.
+        subjects = {edit.thing.id: subject_of(edit, objects.all, self._pose) for edit in edits}
+        taken = {0}.union(*((thing.id, *thing.merged_ids) for thing in objects.all))
+        ids = {
+            t.id: id for id, t in subjects.items() if t and t.id >= first_new_id and id not in taken
+        }
+        return self._edited(renumbered(objects, ids, chunks, self._file.header), chunks)
 
     def stash(self, key: str, before: MapFile, keys: set[Key], objects: Objects) -> None:
         """Keeps what an edit has replaced in these chunks. `objects` are those since."""
