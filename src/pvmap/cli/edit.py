@@ -3,7 +3,7 @@
 import json
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from pvmap.pipeline.editing import Outcome
 
 BOX = "X Y Z X Y Z"
+UNAPPLIED = {
+    "waiting": "the mapper is busy, and has yet to apply it.",
+    "no such object": "a new search has not found that object again. See `pvmap query`.",
+}
 
 
 @options.takes_settings("config")
@@ -79,7 +83,7 @@ def run(
         prepare_names(stored, settings)
     if undo:
         outcome = undo_edit(map, int(numbers[0]) if numbers else None, settings.grid)
-        return _report(outcome, "Undid edit", as_json)
+        return _report(map, outcome, "Undid edit", as_json)
     request: Request
     if room is not None:
         request = partial(requests.about_room, room=room, name=name, kind=label, grid=settings.grid)
@@ -91,7 +95,7 @@ def run(
         request = partial(requests.drop_session, number=drop_session)
     else:
         request = partial(requests.crop if crop else requests.erase_box, box=crop or numbers)
-    return _report(make_edit(map, request, settings.grid), "Edit", as_json)
+    return _report(map, make_edit(map, request, settings.grid), "Edit", as_json)
 
 
 def _number(word: str) -> float:
@@ -102,12 +106,16 @@ def _number(word: str) -> float:
         raise InputError(f"{word} is neither an option nor a number. See --help.") from None
 
 
-def _list(map: Path, as_json: bool) -> None:
+def _history(map: Path) -> dict[str, list[dict[str, Any]]]:
     from pvmap.mapping.map_summary import history
     from pvmap.mapping.stored_map import StoredMap
 
     with StoredMap(map) as stored, stored.snapshot():
-        found = history(stored.file, stored.object_list())
+        return history(stored.file, stored.object_list())
+
+
+def _list(map: Path, as_json: bool) -> None:
+    found = _history(map)
     if as_json:
         stdout.print(json.dumps(found, indent=2))
     else:
@@ -115,15 +123,16 @@ def _list(map: Path, as_json: bool) -> None:
         stdout.print("" if found["edits"] else "\nThe map has no edits.\n", end="")
 
 
-def _report(outcome: "Outcome", heading: str, as_json: bool) -> None:
+def _report(map: Path, outcome: "Outcome", heading: str, as_json: bool) -> None:
     number, edit, is_applied, is_exported = outcome
+    states = {each["number"]: each["state"] for each in _history(map)["edits"]}
+    state = states.get(number, "applied") if is_applied else "waiting"
     if as_json:
-        state = "applied" if is_applied else "waiting"
         stdout.print(json.dumps({"number": number, "text": edit.text, "state": state}, indent=2))
         return
     stdout.print(printable(f"{heading} {number}: {edit.text}."))
-    if not is_applied:
-        stdout.print("That is stored, but the mapper is busy, and has yet to apply it.")
+    if state != "applied":
+        stdout.print(f"That is stored, but {UNAPPLIED[state]}")
     if not is_exported:
         stdout.print(
             "The running mapper will write map.ply and the preview when it saves or stops."

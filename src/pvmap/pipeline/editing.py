@@ -66,19 +66,12 @@ def undo_edit(map: Path, number: int | None = None, grid: GridSettings | None = 
 def _carry_out(
     map: Path, plan: Callable[[StoredMap], _Change], grid: GridSettings | None
 ) -> Outcome:
-    def planned() -> _Change:
-        with StoredMap(map) as stored, stored.snapshot():
-            return plan(stored)
-
-    with StoredMap(map) as stored:
-        path, before = stored.path.resolve(), (stored.edition(), stored.file.revision)
-    if path.name != DATABASE:
-        raise InputError(f"To edit {path}, move it into a folder of its own, as {DATABASE}.")
-    folder, change = MapFolder(path.parent), planned()  # so a refused edit converts no older map
+    with StoredMap(map) as stored, stored.snapshot():
+        if (path := stored.path.resolve()).name != DATABASE:
+            raise InputError(f"To edit {path}, move it into a folder of its own, as {DATABASE}.")
+        folder, change = MapFolder(path.parent), plan(stored)  # before an older map is converted
     with suppress(MapInUseError), folder.held(), Mapper.of_stored(folder) as mapper:
         (semantic_map := mapper.map).flush()  # a map that was cut short may have work left
-        if (semantic_map.file.edition, semantic_map.file.revision) != before:
-            change = planned()
         key = _apply(semantic_map, change)
         export_map(folder.path, semantic_map, grid)
         return Outcome(journal.numbers_of(semantic_map.file)[key], change.edit)
