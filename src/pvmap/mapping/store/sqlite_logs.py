@@ -3,11 +3,15 @@
 import hashlib
 import sqlite3
 import subprocess
+import time
+from collections.abc import Hashable
 from contextlib import closing, suppress
+from functools import lru_cache
 from pathlib import Path
 
 WITHOUT_LOGS = "immutable=1"
 HEADER_BYTES = 100
+SETTLED_S = 3  # so long after a change, the next one is sure to give a file another time stamp
 ROLLBACK, WRITE_AHEAD = b"\x01", b"\x02"  # the journal modes, as the file's header has them
 
 
@@ -41,9 +45,17 @@ def has_lost_its_log(path: Path) -> bool:
 
 def _journal_mode(path: Path) -> bytes:
     """Returns the mode in the file's header. It may change, so callers check the log twice."""
+    state: Hashable = object()  # equal to no other
+    with suppress(OSError):
+        if time.time() - (status := path.stat()).st_ctime > SETTLED_S:
+            state = status.st_ino, status.st_ctime_ns, status.st_mtime_ns
+    return _mode_in_state(path.resolve(), state)
+
+
+@lru_cache(maxsize=16)
+def _mode_in_state(path: Path, _state: Hashable) -> bytes:
     # In another process, since closing a handle on the file would drop SQLite's locks on it.
-    header = subprocess.run(["head", "-c", "19", path.resolve()], capture_output=True).stdout
-    return header[18:]
+    return subprocess.run(["head", "-c", "19", path], capture_output=True).stdout[18:]
 
 
 def remove_logs(path: Path) -> None:
