@@ -289,6 +289,15 @@ class MapFile(Database):
         row = (*key, generation, chunk.size, *chunk.packed())
         self._one(f"REPLACE INTO chunks ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
 
+    def copy_chunks(self, other: "MapFile") -> None:
+        """Writes another map's volume as it is stored. This one must have none yet."""
+        columns = "x, y, z, size, space, voxels, costs, tsdf"
+        insert = f"INSERT INTO chunks (generation, {columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        with self._translating_errors():
+            query = f"SELECT ?, {columns} FROM chunks WHERE {other._current}"
+            rows = other._db.execute(query, [self.generation, other.generation])
+            self._db.executemany(insert, rows)
+
     def stale_rows(self) -> list[tuple[int, int, int, int]]:
         """Returns the key and generation of each row that is replaced, or of an aborted rebuild."""
         with self._translating_errors():
