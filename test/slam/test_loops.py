@@ -1,4 +1,5 @@
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,8 +10,9 @@ from pvmap.geometry.poses import motion_between
 from pvmap.slam.backend.loop_closure import LoopCloser
 from pvmap.slam.backend.place_recognition import PlaceRecogniser
 from pvmap.slam.backend.pose_graph import shared_solver
-from pvmap.slam.frontend.atlas import Edge
+from pvmap.slam.frontend.atlas import Atlas, Edge
 from pvmap.slam.frontend.features import Features
+from pvmap.slam.segments import ALL_KEPT, Segment, Segments
 from pvmap.slam.system import Slam
 
 PATH = round_the_flat(step_m=0.15, step_degrees=9)
@@ -96,3 +98,27 @@ def test_a_place_is_recognised_among_two_thousand():
     for anchor in (0, 1000, 1999):
         flipped = np.packbits(random.random((60, 256)) < 0.12, axis=1)
         assert places.query(Features(np.zeros((60, 3)), seen[anchor, :60] ^ flipped)) == [anchor]
+
+
+def test_a_day_of_turning_keeps_a_bounded_number_of_segments_that_still_give_the_corrections():
+    atlas, kept = Atlas(), Segments()
+    for left in range(0, 360, 12):
+        atlas.add(SimpleNamespace(range_m=2), camera_pose(left=left))
+    atlas.pieces[:], shift = 0, np.eye(4) + np.eye(4, k=3)
+    for index in range(2 * ALL_KEPT):
+        in_odom = atlas.poses[anchor := index % len(atlas)]
+        kept.add(
+            Segment(index, anchor, shift @ in_odom if index > 99 else in_odom, np.eye(4)), atlas
+        )
+    assert len(list(kept)) == ALL_KEPT + len(atlas) + 1
+    T_map_odom, _ = kept.corrections(atlas).at([0, 99, 100, 2 * ALL_KEPT])
+    np.testing.assert_allclose(T_map_odom[:, 0, 3], [0, 0, -1, -1], atol=1e-9)
+
+
+def test_a_minute_later_a_path_beside_the_first_adds_no_anchors():
+    slam, counts = Slam(), []
+    for first, y in (0, 0), (1000, 0.5):
+        for frame in film(room(), [camera_pose(-0.1 * i, y, down=15) for i in range(6)], first):
+            assert slam.track(frame)
+        counts.append(slam.counts["anchors"])
+    assert counts[1] == counts[0]

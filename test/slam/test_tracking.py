@@ -1,11 +1,14 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
-from scenes import CAMERA, PERSON, TABLE, Sensor, box, camera_pose, film, room
+from scenes import BOX, CAMERA, FLOOR, PERSON, TABLE, Sensor, box, camera_pose, film, room
 from slam.runs import Run, assert_follows, errors
 
+from pvmap.common.meter import BARE
 from pvmap.geometry.camera import Camera
+from pvmap.geometry.poses import transform
 
 ROOM, BARE_ROOM = room(), room(textured=False)
 INTO_CORNER = [
@@ -140,3 +143,21 @@ def test_covariance_covers_the_error_and_grows_with_the_path():
     sigmas_m = np.sqrt([np.trace(estimate.covariance[:3, :3]) for estimate in run.estimates])
     assert 2 * sigmas_m[1] < sigmas_m[-1] < 0.05
     assert (errors(run.odometry, path)[:, 0] < 3 * sigmas_m).all()
+
+
+def test_a_bare_cabinet_on_a_bare_floor_is_not_taken_for_a_mover():
+    scene = [box((-5, 5), (-5, 5), (-0.1, 0), FLOOR, 0), box((-0.4, 0.4), (-0.25, 0.25), (0, 0.8))]
+    turns = np.radians(np.arange(140, 220, 2))
+    path = [camera_pose(-1.3 * np.cos(a), -1.3 * np.sin(a), 1.35, np.degrees(a), 35) for a in turns]
+    v, u = np.indices((240, 320))
+    vignette, frames = 1 - ((u - 160) ** 2 + (v - 120) ** 2) / 400**2, []
+    for index, pose in enumerate(path):
+        frame, labels = Sensor().shoot(scene, pose, index)
+        x, _, z = np.moveaxis(transform(pose, frame.points), 2, 0)
+        grey = np.select([labels != BOX, z > 0.79, np.abs(x) > 0.39], [90, 200, 150], 170)
+        grey = cv2.GaussianBlur(grey * vignette, (3, 3), 0.7).astype(np.uint8)
+        depth = frame.depth * (frame.depth < 3.5)
+        frames.append(replace(frame, rgb=np.dstack(3 * [grey]), depth=depth))
+    run = Run(frames)
+    assert_follows(run.poses, path, metres=0.05, degrees=2)
+    assert run.slam.counts[BARE] > run.slam.counts["anchors"] / 2

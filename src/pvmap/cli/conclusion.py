@@ -1,6 +1,7 @@
 """Ends a run: checks that its result is complete, writes its report, and prints a summary."""
 
 import signal
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import typer
 
 from pvmap.cli.terminal import print_restoring, print_summary, printable, stderr
+from pvmap.common.meter import BARE
 from pvmap.errors import InputError, diagnose
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.up import UNSURE
@@ -56,8 +58,8 @@ def conclude_tracking(out: Path, name: str, settings: Settings, outcome: Outcome
     _check_tracking(outcome, remedy="")
     if MAIN_PIECE not in outcome.trajectories:
         raise outcome.failure or InputError(
-            "The camera was never found in the map. It must see a mapped place, from about the "
-            "side that it was mapped from."
+            "The camera was never found in the map. It must see a mapped place with some texture. "
+            "If places look alike, give --initial-pose."
         )
     if (outcome.failure or outcome.interrupted) and (out / TRAJECTORY).exists():
         stderr.print(printable(f"The trajectory in {out} is as it was."))
@@ -116,6 +118,14 @@ def _notes_on_up(stored: StoredMap, settings: Settings) -> Iterator[str]:
         yield str(error)
 
 
+def _notes_on_tracking(counts: Counter[str], settings: Settings) -> Iterator[str]:
+    if counts[BARE] > counts["anchors"] / 2 and not settings.slam.wheel_odometry:
+        yield (
+            "Most views had little texture, so the poses may have drifted far. Keep patterned "
+            "things in view, or give --wheel-odometry."
+        )
+
+
 def _report(
     name: str, settings: Settings, outcome: Outcome, stamps_ns: Mapping[int, list[int]]
 ) -> dict[str, Any]:
@@ -124,7 +134,7 @@ def _report(
         "settings": settings.model_dump(),
         "interrupted": outcome.interrupted,
         "failure": diagnose(outcome.failure)[1] if outcome.failure else "",
-        "notes": outcome.notes,
+        "notes": [*outcome.notes, *_notes_on_tracking(outcome.counts, settings)],
         "counts": outcome.counts,
         "dropped": outcome.dropped,
         "stage_ms": outcome.stage_ms,

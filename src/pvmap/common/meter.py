@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
 
+BARE = "bare anchors"
 NO_POSE = "no pose"  # a reason for dropping a frame, which several stages give
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pvmap.common.meter import BARE
 from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.corrections import Corrections
@@ -55,7 +56,7 @@ class Slam:
         self._latest: Corrections | None = None
         self._graph: PoseGraph | None = None
         self._initial_pose: InitialPose | None = None
-        self._last_ns = 0
+        self._last_ns, self._bare = 0, 0
         self._unaligned_since_ns: int | None = None
         self._drift = np.zeros((6, 6))  # the covariance of odometry, as a motion of the odom frame
         _load_kernels()
@@ -152,7 +153,7 @@ class Slam:
 
     @property
     def counts(self) -> dict[str, int]:
-        return {"anchors": len(self._atlas), "loops": self._back_end.closer.loops}
+        return {"anchors": len(self._atlas), BARE: self._bare, "loops": self._back_end.closer.loops}
 
     @property
     def _T_map_odom(self) -> Pose:
@@ -286,6 +287,7 @@ class Slam:
     ) -> int:
         """Adds an anchor to the atlas and the back end, and returns its index."""
         self._atlas.add(anchor, origin)
+        self._bare += anchor.is_bare
         similar = self._relocaliser.places.query(anchor.features)
         self._back_end.submit(anchor, origin, view, similar, initial)
         self._relocaliser.places.add(anchor.features)

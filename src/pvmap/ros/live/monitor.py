@@ -4,6 +4,7 @@ from collections import Counter
 
 from rclpy.node import Node
 
+from pvmap.common.meter import BARE
 from pvmap.errors import InputError
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED
@@ -52,7 +53,7 @@ class ReplayMonitor:
         for name in self._names:
             dropped += self._drops(name)
         counts = {"frames": player["frames"], "tracked": slam["tracked"]}
-        counts |= {name: slam[name] for name in ("carried", "anchors", "loops") if slam[name]}
+        counts |= {name: slam[name] for name in ("carried", "anchors", BARE, "loops") if slam[name]}
         counts |= {"keyframes": mapper["keyframes"]} if "segmenter" in self._names else {}
         lost = player["lost"] + slam["frames"] - slam["tracked"]
         statuses = [self.board[name] for name in self._names]

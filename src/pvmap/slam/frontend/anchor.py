@@ -17,6 +17,7 @@ from pvmap.slam.frontend.view import LEVELS, View
 
 STRIDE = 4
 CLEARLY_IN_FRONT = 0.9  # of the depth that was measured along the same ray
+MIN_TEXTURED_SHARE = 0.35  # of the surfels; furnished rooms have about 0.6
 THUMBNAIL_PIXELS = 80 * 64
 BLANK = Frame(
     0,
@@ -52,6 +53,7 @@ class Anchor:
         """`read` gives a stored map's keyframe, when it is first needed. It may be gone by then."""
         self.features, self.range_m = place
         self._read = read
+        self._stamp_ns: int | None = None  # a stored anchor's is by another clock
 
     @classmethod
     def of(cls, view: View, earlier: Sequence[tuple["Anchor", Pose]] = ()) -> "Anchor":
@@ -64,6 +66,7 @@ class Anchor:
         for anchor, pose in earlier:
             pyramid = [s.without(anchor.saw_through(transform(pose, s.points))) for s in pyramid]
         new.shape, new.thumbnail = shape._replace(pyramid=pyramid), _thumbnail(view.frame)
+        new._stamp_ns = view.stamp_ns
         return new
 
     @cached_property
@@ -78,6 +81,15 @@ class Anchor:
     @property
     def pyramid(self) -> list[Surfels]:
         return self.shape.pyramid
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it has so little texture that tracking rests on its shape alone."""
+        contrasts = self.pyramid[1].contrasts
+        return bool(np.isfinite(contrasts).sum() < MIN_TEXTURED_SHARE * len(contrasts))
+
+    def is_older(self, age_ns: int, now_ns: int) -> bool:
+        return self._stamp_ns is None or abs(now_ns - self._stamp_ns) > age_ns
 
     def view(self) -> View:
         """Returns a stored anchor's view. That of any other is blank, as it is not kept."""

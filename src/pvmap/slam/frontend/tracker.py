@@ -25,10 +25,13 @@ from pvmap.slam.frontend.view import View
 ANCHORS_IN_USE = 4
 ANCHORS_MATCHED = 2
 NEW_ANCHOR_VIEW_CHANGE = 0.2
+# Anchors that have lasted a while cover twice that, or their number would grow for days.
+KNOWN_VIEW_CHANGE, KNOWN_AFTER_NS = 0.4, 60 * 10**9
 NEW_ANCHOR_OVERLAP = 0.6
 OVERLAP_AMONG_MOVERS = 1.5  # movers leave holes in anchors, so it takes more to cover a view
 SWITCH_VIEW_CHANGE = 0.05  # by which another anchor must be nearer, to become the reference
 CLEAR_AGREEMENT, MARGIN = 0.8, 0.04
+CLEAR_GAIN = 0.15  # in agreement; blur alone can give the background a smaller one
 # Guesses to the left and right, which catch a sudden turn when there are no corners to match.
 TURNS = [make_pose((0, 0, 0), Rotation.from_euler("y", to, degrees=True)) for to in (-15, 15)]
 SAME_PLACE_M = 0.05
@@ -69,7 +72,7 @@ class Tracker:
         # A large moving object may have dragged or spoilt the fit, so try the background alone.
         behind = align(self._surfels_near(predicted), view, predicted, by_background=True)
         # A bare background never fits well, and says nothing against the object in front of it.
-        to_beat = max(found.far_agreement + MARGIN if found else 0, CONVINCING_AGREEMENT)
+        to_beat = max(found.far_agreement + CLEAR_GAIN if found else 0, CONVINCING_AGREEMENT)
         return behind if behind and behind.far_agreement > to_beat else found
 
     def track_partly(self, view: View, predicted: Pose) -> Alignment | None:
@@ -90,11 +93,13 @@ class Tracker:
 
     def needs_anchor(self, view: View, found: Alignment) -> bool:
         """Says whether the view is far from all anchors, or overlaps them too little."""
-        view_change = self.near(found.pose)[1][0]
-        is_apart = view_change > SWITCH_VIEW_CHANGE
+        near, changes = self.near(found.pose)
+        is_apart = changes[0] > SWITCH_VIEW_CHANGE
         if view.has_movers and is_apart and found.overlap < OVERLAP_AMONG_MOVERS:
             return True
-        return view_change > NEW_ANCHOR_VIEW_CHANGE or found.overlap < NEW_ANCHOR_OVERLAP
+        is_known = [self.atlas.anchors[i].is_older(KNOWN_AFTER_NS, view.stamp_ns) for i in near]
+        is_far = changes > np.where(is_known, KNOWN_VIEW_CHANGE, NEW_ANCHOR_VIEW_CHANGE)
+        return bool(is_far.all() or found.overlap < NEW_ANCHOR_OVERLAP)
 
     def new_anchor(self, view: View, found: Alignment, sigmas: np.ndarray) -> tuple[Anchor, Edge]:
         """Returns an anchor made from the view, and its edge from the nearest anchor.
