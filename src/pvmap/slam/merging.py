@@ -5,6 +5,7 @@ from functools import cache, partial
 from typing import TypeVar
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from pvmap.common.progress import Progress, silently
 from pvmap.geometry.pose_graph import KnownMap, PoseGraph
@@ -28,9 +29,25 @@ def merge_graphs(maps: Sequence[KnownMap], progress: Progress = silently) -> Pos
     graph = Optimiser(Atlas.of(known), known.graph)
     graph.holds_stored, firsts = False, _firsts(maps).tolist()
     ups = {first: each.up for first, each in zip(firsts, maps, strict=True)}
-    Joiner(graph, ups, cache(known.labels)).join(progress=progress)
-    _add_cross_edges(graph, known.graph.pieces, progress)
+    joiner, origins = Joiner(graph, ups, cache(known.labels)), known.graph.pieces
+    if joiner.join(progress=progress):
+        for origin in np.setdiff1d(origins, graph.atlas.pieces):
+            _close_loops(graph, joiner, origins, origin)
+        _add_cross_edges(graph, origins, progress)
     return graph.atlas.graph(known.graph)
+
+
+def _close_loops(graph: Optimiser, joiner: Joiner, origins: np.ndarray, origin: int) -> None:
+    """Registers the rest of a piece that has joined, outwards from the join, to undo its drift."""
+    atlas = graph.atlas
+    others = np.flatnonzero((atlas.pieces == atlas.pieces[origin]) & (origins < origin))
+    linked = atlas.edges[np.diff(origins[atlas.edges]).any(axis=1)].ravel()
+    parts = joiner.submaps(np.flatnonzero(origins == origin))
+    parts.sort(key=lambda part: cdist(part.foci, atlas.poses[linked, :3, 3]).min())
+    for part in parts:
+        is_linked = np.isin(part.ids, linked).any()
+        if not is_linked and (loops := joiner.loops(np.array(part.ids), others)):
+            graph.try_loops(loops)
 
 
 def _add_cross_edges(graph: Optimiser, origins: np.ndarray, progress: Progress) -> None:
@@ -39,7 +56,7 @@ def _add_cross_edges(graph: Optimiser, origins: np.ndarray, progress: Progress) 
     for new in progress(range(len(atlas)), "Aligning"):
         others = np.flatnonzero((atlas.pieces == atlas.pieces[new]) & (origins < origins[new]))
         nearest, changes = atlas.by_view_change(atlas.poses[new], others)
-        if nearest := nearest[: min(np.searchsorted(changes, MAX_VIEW_CHANGE), CROSS_EDGES)]:
+        if nearest := nearest[: np.searchsorted(changes, MAX_VIEW_CHANGE)][:CROSS_EDGES]:
             view = atlas.anchors[new].view()
             for old in nearest:
                 found = align(atlas.anchors[old].pyramid, view, graph.expected(old, new))

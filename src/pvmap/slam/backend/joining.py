@@ -18,10 +18,10 @@ from pvmap.slam.registration.submap import Labels, Submap, foci, submaps
 
 Initial = tuple[int, InitialPose]  # an anchor, and where the user says that it is in piece 0
 
-MIN_NEW, MAX_NEW = 2, 40  # anchors between tries; within that, the piece must have grown by half
+MIN_NEW, MAX_NEW = 4, 40  # anchors between tries; within that, the piece must have grown by half
 LOOP_ANCHORS, LOOP_GAP = 10, 20  # the newest so many, against those at least so much older
 SAME_FOCUS_M = 1.5
-CLEAR_MISMATCH = 0.35
+CLEAR_MISMATCH = 0.4
 
 
 class Joiner:
@@ -62,7 +62,7 @@ class Joiner:
             if len(pieces) < 2:
                 return joins > 0
             members = {piece: np.flatnonzero(atlas.pieces == piece) for piece in pieces}
-            parts = {piece: self._submaps(members[piece]) for piece in pieces}
+            parts = {piece: self.submaps(members[piece]) for piece in pieces}
             for target, source in progress([*permutations(pieces, 2)], "Finding overlaps"):
                 pair = source, target, len(members[source]), len(members[target])
                 if pair not in tried and members[source][-1] >= since:
@@ -83,6 +83,12 @@ class Joiner:
         fit = Match.near(source, target, pose).fit
         return fit.patterned_m2 > FOR_JOIN_M2 and fit.mismatch > CLEAR_MISMATCH
 
+    def loops(self, new: np.ndarray, old: np.ndarray) -> list[Edge]:
+        """Returns edges between two sets of anchors of one piece, which may have drifted apart."""
+        pose = self._graph.atlas.poses[new[-1]]
+        prior = Prior(pose, InitialPose(pose, self._up(new)))
+        return _edges(register(self.submaps(new), self.submaps(old), prior))
+
     def _close_loop(self) -> bool:
         """Registers the newest anchors with old ones that look at the same place, if unlinked."""
         atlas = self._graph.atlas
@@ -96,19 +102,19 @@ class Joiner:
         places = foci(atlas.anchors, atlas.poses)
         if not np.any(cdist(places[old], places[recent]) < SAME_FOCUS_M):
             return False
-        prior = Prior(atlas.poses[-1], InitialPose(atlas.poses[-1], self._up(members)))
-        loops = _edges(register(self._submaps(recent), self._submaps(old), prior))
+        loops = self.loops(recent, old)
         # These edges are rougher than tracking's, and so are of use only against real drift.
         return not all(map(self._graph.is_consistent, loops)) and self._graph.try_loops(loops)
 
-    def _submaps(self, members: np.ndarray) -> list[Submap]:
+    def submaps(self, members: np.ndarray) -> list[Submap]:
+        """Returns the submaps of some anchors of one piece."""
         atlas = self._graph.atlas
         return submaps(atlas.anchors, atlas.poses, self._up(members), members, self._labels)
 
     def _submap_at(self, anchor: int) -> Submap:
         atlas = self._graph.atlas
         focus = foci([atlas.anchors[anchor]], atlas.poses[[anchor]])
-        parts = self._submaps(np.sort(atlas.neighbourhood(anchor)))
+        parts = self.submaps(np.sort(atlas.neighbourhood(anchor)))
         return min(parts, key=lambda part: float(np.linalg.norm(part.foci.mean(axis=0) - focus)))
 
     def _up(self, members: np.ndarray) -> np.ndarray:

@@ -44,9 +44,9 @@ class Cloud:
         some = self[np.sort(np.random.default_rng(0).choice(len(self), count, replace=False))]
         return replace(some, spacing_m=self.spacing_m * np.sqrt(len(self) / count))
 
-    def voxels(self, voxel_m: float) -> tuple[np.ndarray, np.ndarray]:
+    def voxels(self, voxel_m: float, shift: float = 0) -> tuple[np.ndarray, np.ndarray]:
         """Returns each point's voxel, and each voxel's count. A wall's two sides share none."""
-        cells = np.floor(self.points / voxel_m).astype(np.int64)
+        cells = np.floor(self.points / voxel_m + shift).astype(np.int64)
         facing = np.hstack([self.normals, -self.normals]).argmax(axis=1)
         keys = cells @ (1 << 43, 1 << 23, 1 << 3) + facing
         return np.unique(keys, return_inverse=True, return_counts=True)[1:]

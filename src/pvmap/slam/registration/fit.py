@@ -4,25 +4,28 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from pvmap.geometry.poses import Pose
 from pvmap.slam.registration.cloud import Cloud
 from pvmap.slam.registration.submap import Submap
 
 REACH_M, THICKNESS_M = 0.1, 0.05  # within which two points are on the same surface
-SAMPLE = 2000
+SAMPLE, PLANE_SAMPLE = 2000, 400
+MAX_PLANE_M2, PLANE_SLOPE = 1.5, 0.1
 PATCH_M, MIN_PATCH_POINTS = 0.6, 8
+PATCH_SHIFTS = 0, 1 / 3, 2 / 3  # of their grid, which would otherwise matter
 MAX_CONTRAST, MIN_CONTRAST = 0.25, 0.05  # the second is the deviation of a patch with a pattern
 UNLIKE, ALIKE = 0.25, 0.5  # correlations of a patch's contrast
 HUE_NOISE = 0.04
 CLEAR_SLOPE = 1.0  # of the contrast, per metre
-HUE_WEIGHT, CONFLICT_WEIGHT = 1.5, 0.3
+HUE_WEIGHT, CONFLICT_WEIGHT = 1.5, 0.4
 
 
 class Fit(NamedTuple):
     """Areas in square metres, and sums over areas. Those of several overlaps add up."""
 
-    upright_m2: float  # in both submaps. Floors are left out, since any two fit.
+    upright_m2: float  # in both submaps. Floors are left out, and walls count little: many fit.
     conflict_m2: float  # in one, where the other saw empty space
     patterned_m2: float  # in both, with a pattern in either
     alike_m2: float  # of that, with the same pattern
@@ -38,14 +41,15 @@ class Fit(NamedTuple):
         if len(rows) < MIN_PATCH_POINTS:
             return cls(*[0.0] * len(cls._fields))
         ours, theirs, point_m2 = moved[rows], target.fine[their_rows], moved.spacing_m**2
-        upright = np.sum(np.abs(theirs.normals @ target.T_level_piece[2, :3]) < 0.7)
+        upright = theirs[np.abs(theirs.normals @ target.T_level_piece[2, :3]) < 0.7]
         conflict_m2 = _conflict_m2(source, target, T_target_source)
         conflict_m2 += _conflict_m2(target, source, np.linalg.inv(T_target_source))
         some = slice(None, None, len(rows) // SAMPLE + 1)
         our_slopes = source.fine.slopes(rows[some]) @ T_target_source[:3, :3].T
         share = _constraint(theirs.normals[some], our_slopes, target.fine.slopes(their_rows[some]))
-        counts = *_patterns(ours, theirs), *_hues(ours, theirs), share * len(rows)
-        return cls(float(upright * point_m2), conflict_m2, *(float(n * point_m2) for n in counts))
+        patterns = np.mean([_patterns(ours, theirs, shift) for shift in PATCH_SHIFTS], axis=0)
+        counts = *patterns, *_hues(ours, theirs), share * len(rows)
+        return cls(_varied_m2(upright), conflict_m2, *(float(n * point_m2) for n in counts))
 
     @classmethod
     def pooled(cls, fits: Iterable["Fit"]) -> Self:
@@ -78,9 +82,19 @@ def _conflict_m2(ours: Submap, theirs: Submap, T_theirs_ours: Pose) -> float:
     return float((len(through) - len(_on_surface(through, theirs.fine)[0])) * some.spacing_m**2)
 
 
-def _patterns(ours: Cloud, theirs: Cloud) -> tuple[int, int, int]:
+def _varied_m2(cloud: Cloud) -> float:
+    """Returns a surface's area, of which no one plane gives more than `MAX_PLANE_M2`."""
+    some = cloud.sample(PLANE_SAMPLE)
+    points, normals, point_m2 = some.points, some.normals, some.spacing_m**2
+    offsets_m = normals @ points.T - np.sum(normals * points, axis=1, keepdims=True)
+    is_in_plane = np.abs(offsets_m) < THICKNESS_M + PLANE_SLOPE * cdist(points, points)
+    planes_m2 = np.sum(is_in_plane & (normals @ normals.T > 0.9), axis=1) * point_m2
+    return float(np.sum(np.minimum(MAX_PLANE_M2 / planes_m2, 1)) * point_m2)
+
+
+def _patterns(ours: Cloud, theirs: Cloud, shift: float) -> tuple[int, int, int]:
     """Counts the pairs of points in patches with a pattern, with the same one, and with another."""
-    patches, counts = theirs.voxels(PATCH_M)
+    patches, counts = theirs.voxels(PATCH_M, shift)
 
     def mean(values: np.ndarray) -> np.ndarray:
         return np.bincount(patches, values) / counts

@@ -13,7 +13,8 @@ from pvmap.slam.registration.prior import Prior
 from pvmap.slam.registration.submap import COARSE_M, Submap
 
 HEADINGS, PEAKS = 6, 3  # the second for each heading
-LEVEL_WEIGHT, CONTRAST_WEIGHT, HUE_WEIGHT = 0.4, 1.5, 0.5  # against that of an upright surface
+# Against the contrast. With more weight on shape, bare walls would fit best the wrong way round.
+NORMAL_WEIGHTS, HUE_WEIGHT, CLASS_WEIGHT, FREE_WEIGHT = (0.23, 0.23, 0.1), 0.23, 0.4, 0.13
 USUAL_CONTRAST, USUAL_HUE = 0.08, 0.2
 FREE, SURFACE = 0, 1  # the first two grids
 
@@ -29,7 +30,7 @@ def proposals(source: Submap, target: Submap, prior: Prior | None) -> Iterator[t
     if not (turned := [(turn, *_grids(source, turn)) for turn in turns[:HEADINGS]]):
         return
     their_corner, theirs = _grids(target, target.T_level_piece)
-    theirs[[FREE, SURFACE]] = -theirs[[SURFACE, FREE]]
+    theirs[[FREE, SURFACE]] = -FREE_WEIGHT * theirs[[SURFACE, FREE]]
     sizes = np.max([grids.shape[1:] for *_, grids in turned], axis=0) + theirs.shape[1:]
     shape = [fft.next_fast_len(int(size), real=True) for size in sizes]
     their_spectra = _spectra(theirs, shape)
@@ -94,7 +95,7 @@ def _grids(submap: Submap, T_grid_piece: Pose) -> tuple[np.ndarray, np.ndarray]:
 
 def _traits(cloud: Cloud) -> np.ndarray:
     """Returns a row for each point: a one, and then a vector that is like those of like points."""
-    contrasts = CONTRAST_WEIGHT * np.tanh(cloud.contrasts / USUAL_CONTRAST)
+    contrasts = np.tanh(cloud.contrasts / USUAL_CONTRAST)
     hues = HUE_WEIGHT * np.tanh((cloud.hues - np.median(cloud.hues, axis=0)) / USUAL_HUE)
-    columns = [np.ones(len(cloud)), cloud.normals * (1, 1, LEVEL_WEIGHT), contrasts, hues]
-    return np.column_stack([*columns, cloud.codes] if cloud.codes.any() else columns)
+    columns = [np.ones(len(cloud)), cloud.normals * NORMAL_WEIGHTS, contrasts, hues]
+    return np.column_stack([*columns, CLASS_WEIGHT * cloud.codes] if cloud.codes.any() else columns)
