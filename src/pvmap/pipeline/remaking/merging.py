@@ -57,7 +57,7 @@ def merge(
         kept = {entry: each for entry, each in keyframes.items() if each.id not in culled}
         with writing.new_file(folder.work, header, placements) as file:
             if _can_keep_volume(sources[0], header, kept):
-                _keep_volume(file, placements[0], progress)
+                _keep_volume(file, placements[0])
             _copy_keyframes(file, kept, placements)
             _store_graph(file, graph, kept, sources)
             store_sessions(file, timeline.sessions())
@@ -136,12 +136,9 @@ def _can_keep_volume(first: Source, header: Header, kept: Mapping[Entry, Keyfram
     return is_added_to and first.file.header == header and not waiting_keys(first.file)
 
 
-def _keep_volume(file: MapFile, first: Placement, progress: Progress) -> None:
+def _keep_volume(file: MapFile, first: Placement) -> None:
     """Starts from the first map's voxels, so that only what the others change is fused anew."""
-    source = first.source.file
-    for key in progress(source.chunk_sizes(), "Copying"):
-        if chunk := source.chunk(key, source.generation):
-            file.put_chunk(key, file.generation, chunk)
+    file.copy_chunks(source := first.source.file)
     for id, keyframe in first.keyframes.items():
         keyframe.T_volume_camera = first.source.keyframes[id].T_volume_camera
     objects = first.source.stored.object_list()  # the rebuild moves them

@@ -61,7 +61,7 @@ def fused(
         for _ in progress(range(steps), "Fusing"):
             new.follow_corrections()
         for _ in progress([new], "Finding objects"):
-            new.flush()
+            new.flush(whole=True)
         if not new:
             raise InputError("The new map would be empty. Choose a smaller voxel size.")
         yield new
