@@ -3,8 +3,9 @@
     python benchmarks/people.py DATA
 
 People from NYUv2's test split, with their depth, are drawn into six clips of 4 s from the real
-recordings, in seven kinds of motion. Each is enlarged until they fill half of the view. The clips
-are tracked by `pvmap map` with the default model, and by `pvmap track`, which has no labels.
+recordings. Each clip gets three or four of seven kinds of motion, and each person is enlarged until
+they fill half of the view. The clips are tracked by `pvmap map` with the default model, and by
+`pvmap track`, which has no labels.
 
 A clip's errors are distances from the reference poses, after the best rigid alignment. Lost frames
 are those without a pose in the largest piece, and a clip that loses 5 % is not within any bound.
@@ -75,11 +76,11 @@ def summary(scores):
 
 
 def cases(data, split):
-    """Yields each clip without anyone, and then with a person in each kind of motion."""
+    """Yields each clip without anyone, and then with a person in every second kind of motion."""
     people = cycle(cutouts(data / "nyuv2", split))
-    for name, frames, poses in clips(data, split):
+    for index, (name, frames, poses) in enumerate(clips(data, split)):
         yield name, "", frames, poses
-        for title, motion in MOTIONS.items():
+        for title, motion in list(MOTIONS.items())[index % 2 :: 2]:
             drawn = with_person(frames, poses, next(people), motion)
             yield name, title, [frame for frame, _ in drawn], poses
 

@@ -41,16 +41,5 @@ def test_labels_are_waited_for_only_at_the_start_and_while_something_moves():
         labels.pass_on(index * 10**8)
         if index % 5 == 0:
             labels.expect(index * 10**8, labelling)
-    assert heard == {
-        0: 1,
-        5: 21,
-        10: 26,
-        15: 28,
-        20: 28,
-        25: 28,
-        30: 33,
-        35: 38,
-        40: 43,
-        45: 61,
-        50: 66,
-    }
+    assert list(heard) == list(range(0, 55, 5))
+    assert list(heard.values()) == [1, 21, 26, 28, 28, 28, 31, 36, 41, 61, 66]

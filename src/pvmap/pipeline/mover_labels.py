@@ -6,7 +6,6 @@ from concurrent.futures import Future
 from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.slam.frontend.movers import Movers
 
-LAG_NS = 300_000_000  # of the recording's time, for which tracking runs on beside the network
 ALERT_SHARE, ALERT_NS = 0.1, 1_000_000_000  # so much of a view has moved, so lately
 
 
@@ -25,7 +24,7 @@ class MoverLabels:
 
     @property
     def is_alert(self) -> bool:
-        """Whether tracking needs the next label soon."""
+        """Whether tracking waits for each label."""
         return not self._has_heard or self._moved_ns is not None
 
     def expect(self, stamp_ns: int, labelling: Future[LabelledFrame]) -> None:
@@ -37,11 +36,7 @@ class MoverLabels:
             self._moved_ns = now_ns
         elif self._moved_ns is not None and abs(now_ns - self._moved_ns) > ALERT_NS:
             self._moved_ns = None
-        while self._unheard and self._is_due(self._unheard[0][0], now_ns):
+        while len(self._unheard) > (0 if self.is_alert else self._backlog):
             stamp_ns, labelling = self._unheard.popleft()
             self._movers.label(stamp_ns, labelling.result().probability_of(self._channels))
             self._has_heard = True
-
-    def _is_due(self, stamp_ns: int, now_ns: int) -> bool:
-        is_wanted = self.is_alert and abs(now_ns - stamp_ns) >= LAG_NS
-        return not self._has_heard or is_wanted or len(self._unheard) > self._backlog

@@ -125,7 +125,7 @@ class Movers:
         self._watched_ns = now.stamp_ns
         points = now.camera.back_project(np.where(now.depth > 0, now.depth, np.float32("nan")))
         ratios = np.array([_ratios_in(anchor.shape, points, pose) for anchor, pose in anchors])
-        in_front = (ratios < CLEARLY_IN_FRONT).any(axis=0)
+        in_front = np.max(ratios < CLEARLY_IN_FRONT, axis=0)
         intrudes = cv2.morphologyEx(in_front.view(np.uint8), cv2.MORPH_OPEN, AROUND).view(bool)
         if self._life_s is None and intrudes.mean() < MIN_SHARE:
             return
