@@ -19,6 +19,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
+import psutil
 from measuring import print_table
 from scenes import Sensor, camera_pose, flat, walk
 from scipy.spatial.transform import Rotation
@@ -103,12 +104,14 @@ def building(long=10, wide=5, views_a_room=40):
     places += random.uniform(-0.6, 0.6, places.shape)
     target = posed(small([camera_pose(*at, 1.2, random.uniform(0, 360), 15) for at in places]))
     path = walk([camera_pose(x, 10, left=180, down=15) for x in (23, 19)], 0.4)
+    before_mb = psutil.Process().memory_info().rss / 1e6
     for name in "The first try", "A later try":
         moved, start = random_frame(random), time.process_time()
         result = outcome(register(posed(small(path), moved), target), moved, path[0])
         seconds = time.process_time() - start
         print(f"- {name} among {len(places)} anchors: {result}, in {seconds:.1f} s of CPU time.")
-    print(f"- Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000:.0f} MB.")
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    print(f"- At its peak, the memory had grown by {peak_mb - before_mb:.0f} MB.")
 
 
 def frames(folder):

@@ -133,10 +133,11 @@ def test_a_room_that_looks_alike_does_not_join(other):
 
 def test_the_surroundings_rule_out_a_loop_to_another_room_only():
     graph = Optimiser()
-    for views in map(look_round, (ROOM, ROOM, OTHER)):
+    blank = [(covered(frame), pose) for frame, pose in look_round(ROOM)]
+    for views in *map(look_round, (ROOM, ROOM, OTHER)), blank:
         tracked(graph, None, views, views[0][1])
-    loops = [Edge(0, new, np.eye(4), np.eye(6)) for new in (8, 16)]
-    assert list(map(Joiner(graph).rules_out, loops)) == [False, True]
+    loops = [Edge(*ends, np.eye(4), np.eye(6)) for ends in [(0, 8), (0, 16), (0, 24), (24, 0)]]
+    assert list(map(Joiner(graph).rules_out, loops)) == [False, True, False, False]
 
 
 def test_bare_walls_and_blank_views_prove_nothing():

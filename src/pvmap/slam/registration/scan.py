@@ -24,8 +24,8 @@ class Scan(NamedTuple):
 
     camera: Camera
     depth: np.ndarray
-    free_m: np.ndarray  # how far each ray is clearly empty
     pixels: np.ndarray  # (n,) the flat indices of those that show a surface
+    free_m: np.ndarray  # an image of how far each ray is clearly empty
     normals: np.ndarray  # (n, 3)
     hues: np.ndarray  # (n, 2) logarithms of ratios between the colour channels
     contrasts: np.ndarray  # (n,)
@@ -60,8 +60,9 @@ def scan_of(anchor: Anchor) -> Scan:
         nearest = cv2.erode(depth, np.ones((3, 3)), borderValue=0)  # so the border is never free
         free_m = np.minimum((1 - CLEARANCE) * nearest - CLEARANCE_M, MAX_RANGE_M)
         hues = colours.reshape(-1, 3)[pixels] @ OPPONENTS
-        rows = (each.astype(np.float16) for each in (normals.reshape(-1, 3)[pixels], hues))
-        _scans[anchor] = Scan(camera, depth, free_m, pixels, *rows, contrasts)
+        columns = normals.reshape(-1, 3)[pixels], hues, contrasts
+        halves = (each.astype(np.float16) for each in (free_m, *columns))
+        _scans[anchor] = Scan(camera, depth, pixels.astype(np.uint16), *halves)
     return _scans[anchor]
 
 

@@ -10,7 +10,7 @@ from pvmap.geometry.poses import Pose, transform
 from pvmap.geometry.surface import levelling_pose, up_direction
 from pvmap.slam.frontend.anchor import Anchor
 from pvmap.slam.registration.cloud import Cloud
-from pvmap.slam.registration.scan import scan_of
+from pvmap.slam.registration.scan import MAX_RANGE_M, scan_of
 
 Labels = Callable[[int], np.ndarray | None]
 
@@ -57,7 +57,7 @@ class Submap:
         for anchor, pose in zip(self.anchors, self.poses, strict=True):
             scan, some = scan_of(anchor), np.s_[::RAY_STRIDE, ::RAY_STRIDE]
             rays = scan.camera.back_project(np.ones_like(scan.depth))[some].reshape(-1, 3)
-            depths_m = np.arange(2 * COARSE_M, scan.free_m.max(), COARSE_M)
+            depths_m = np.arange(2 * COARSE_M, float(scan.free_m.max()), COARSE_M)
             steps, along = np.nonzero(depths_m[:, None] < scan.free_m[some].ravel())
             points.append(transform(pose, rays[along] * depths_m[steps, None]))
         cells = np.rint(np.concatenate(points) / (0.75 * COARSE_M)).astype(np.int64)
@@ -115,7 +115,8 @@ def submaps(
 
 def foci(anchors: Sequence[Anchor], poses: np.ndarray) -> np.ndarray:
     """Returns the point that each anchor looks at."""
-    return poses[:, :3, 3] + poses[:, :3, 2] * np.array([[each.range_m] for each in anchors])
+    ranges_m = np.minimum([each.range_m for each in anchors], MAX_RANGE_M)
+    return poses[:, :3, 3] + poses[:, :3, 2] * ranges_m[:, None]
 
 
 def view_vectors(anchors: Sequence[Anchor], poses: np.ndarray) -> np.ndarray:
