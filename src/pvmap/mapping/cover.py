@@ -33,7 +33,9 @@ class Cover:
         """
         ages = np.sign(self._ids - keyframe.id)
         older, (own,), newer = (np.flatnonzero(ages == age) for age in (-1, 0, 1))
-        return _share_lost(own, at_most, older, newer, self._poses, self._frustums, self._depths_m)
+        return _share_lost(
+            int(own), at_most, older, newer, self._poses, self._frustums, self._depths_m
+        )
 
 
 @jit(error_model="numpy")
