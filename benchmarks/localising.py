@@ -2,9 +2,10 @@
 
     python benchmarks/localising.py DATA/apartment MAP
 
-MAP is the recording mapped with its reference poses. Each frame is then localised alone, in a map
-that lacks the keyframes of that frame and of the two before and after it. A pose is right if it is
-within 10 cm and 5 degrees of the reference, and otherwise wrong.
+MAP is the recording mapped with its reference poses. Each frame is then localised alone, as
+`pvmap track --map` does it, in a map that lacks the keyframes of that frame and of the two before
+and after it. A pose is right if it is within 10 cm and 5 degrees of the reference, and otherwise
+wrong.
 """
 
 import sys
@@ -40,7 +41,8 @@ def outcomes(recording, map_folder):
         graph, ids = keyframe_graph(PoseGraph.empty(), kept)
         read = [views[id] for id in ids].__getitem__
         slam = Slam()
-        slam.remember(KnownMap(graph, ids >= 0, up, [places[i] for i in ids], read, lambda _: None))
+        kept_places = [places[id] for id in ids]
+        slam.remember(KnownMap(graph, ids >= 0, up, kept_places, read, lambda _: None, True))
         start_s = time.process_time()
         estimate = slam.track(frame)
         slam.finish()

@@ -28,7 +28,7 @@ def looking_round(x=0):
 def located(known_map, frame, initial=None):
     """Returns the frame's pose in the map, or None. `initial` is x, y and a heading in degrees."""
     slam = Slam()
-    slam.remember(known_map)
+    slam.remember(known_map._replace(is_frozen=True))
     if initial:
         x, y, left = initial
         slam.set_initial_pose(make_pose((x, y, 0), Rotation.from_euler("z", left, degrees=True)))
@@ -70,6 +70,17 @@ def test_an_initial_pose_keeps_a_look_alike_room_apart_from_the_map():
     assert all(slam.track(frame) for frame in frames)
     slam.finish()
     assert slam.corrections.pieces.all()
+
+
+@pytest.mark.parametrize("is_frozen", [False, True], ids=["mapping", "localising"])
+def test_the_same_cabinet_in_another_room_does_not_put_the_camera_in_the_map(is_frozen):
+    *shell, cabinet = furnished()
+    other = [*([*each[:7], each[7] + 50] for each in shell), cabinet]
+    path = [camera_pose(-0.3, z=0.9, left=left, down=20) for left in range(0, 60, 6)]
+    known_map = mapped(furnished(), [camera_pose(0.55, z=0.6, down=10)])
+    assert located(known_map, film(other, path[:1])[0]) is not None  # one view is fooled
+    run = Run(film(other, path), known_map._replace(is_frozen=is_frozen))
+    assert run.pieces.all() and run.states[-1] == "tracking"
 
 
 def test_an_initial_pose_needs_a_map():

@@ -47,3 +47,4 @@ class KnownMap(NamedTuple):
     places: list[bytes]  # each node's packed `Place`, or nothing if it has not been stored
     frame: Callable[[int], Frame | None]  # of a node; None if the map has dropped it since
     labels: Callable[[int], np.ndarray | None]  # likewise: class ids, on a grid over the frame
+    is_frozen: bool = False  # whether the run only localises, so that a wrong pose spoils no map

@@ -49,7 +49,7 @@ def known_map(path: Path, is_frozen: bool = False) -> KnownMap:
         return read
 
     labels = reader(lambda seen: class_ids[seen.costs.argmin(axis=2)])
-    return KnownMap(graph, is_rigid, up, places, reader(still_frame), labels)
+    return KnownMap(graph, is_rigid, up, places, reader(still_frame), labels, is_frozen)
 
 
 def store_place(file: MapFile, id: int, seen: Observation) -> None:

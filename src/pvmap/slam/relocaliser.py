@@ -1,6 +1,7 @@
 """Finds the camera among all anchors: at the start, when it is lost, and after a wide step."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,15 @@ from pvmap.slam.frontend.tracker import Tracker
 from pvmap.slam.frontend.view import View
 
 MATCHED, ALIGNED = 10, 3  # anchors, for one view
-SURE_INLIERS = 50
+MANY_INLIERS = 50
+
+
+class Fit(NamedTuple):
+    """A view's alignment, in the piece of the anchor that it was matched with."""
+
+    anchor: int
+    found: Alignment
+    is_doubtful: bool = False  # whether it may be to a place that only looks the same
 
 
 class Relocaliser:
@@ -25,41 +34,49 @@ class Relocaliser:
 
     def fits(
         self, view: View, atlas: Atlas, last: tuple[Tracker, Pose] | None = None
-    ) -> Iterator[tuple[int, Alignment]]:
-        """Yields anchors with the view's fit there, first in the local map of the last pose."""
+    ) -> Iterator[Fit]:
+        """Yields the view's fits: in the local map of the last pose, elsewhere, and doubtful."""
         near = last[0].near(last[1])[0] if last else []
         found = guesses(view, atlas, near)
-        if found and found[0].inliers >= SURE_INLIERS:  # spares the search among all anchors
-            yield from _verified(view, atlas, [found.pop(0)], [])
+        if found and found[0].inliers >= MANY_INLIERS:  # spares the search among all anchors
+            yield from _verified(view, atlas, [found.pop(0)])
         similar = self.places.query(view.features)[:MATCHED]
         found += guesses(view, atlas, [anchor for anchor in similar if anchor not in near])
         found.sort(key=lambda guess: -guess.inliers)
         local = [guess for guess in found if last and last[0].is_local(guess.anchor)]
-        yield from _verified(view, atlas, local, [])
+        yield from _verified(view, atlas, local)
         # Where pieces overlap, a pose in the largest is of most use.
         ranks = atlas.piece_numbers()
         others = [guess for guess in found if not (last and last[0].is_local(guess.anchor))]
         others.sort(key=lambda guess: ranks[guess.anchor] if guess.inliers > INLIERS[1] else np.inf)
-        yield from _verified(view, atlas, others, found)
+        doubtful = []
+        for guess in others[:ALIGNED]:
+            fit = guess.verified(view, atlas, with_neighbours=True)
+            if fit and guess.has_rival(view, atlas, found):
+                return
+            if fit and guess.proves(fit, view):
+                yield Fit(guess.anchor, fit)
+            elif fit:
+                doubtful.append(Fit(guess.anchor, fit, is_doubtful=True))
+        yield from doubtful
 
-    def fits_near(
-        self, view: View, atlas: Atlas, initial: InitialPose
-    ) -> Iterator[tuple[int, Alignment]]:
+    def fits_near(self, view: View, atlas: Atlas, initial: InitialPose) -> Iterator[Fit]:
         """Yields the fits that an initial pose allows, even if the view fits elsewhere too."""
         in_map = np.flatnonzero(atlas.pieces == 0)
         errors = dict(zip(in_map.tolist(), initial.errors(atlas.poses[in_map]), strict=True))
         similar = [at for at in self.places.query(view.features) if errors.get(at, np.inf) < 3]
         nearest = sorted(errors, key=errors.__getitem__)
         found = guesses(view, atlas, sorted({*similar[:MATCHED], *nearest[:MATCHED]}))
-        yield from _verified(view, atlas, [g for g in found if initial.allows(g.pose)], [])
+        yield from _verified(view, atlas, [g for g in found if initial.allows(g.pose)])
 
 
-def _verified(
-    view: View, atlas: Atlas, tried: list[Guess], rivals: list[Guess]
-) -> Iterator[tuple[int, Alignment]]:
+def is_proven(view: View, atlas: Atlas, near: list[int], pose: Pose) -> bool:
+    """Says whether a view alone proves its pose among some anchors."""
+    best = next((each for each in guesses(view, atlas, near) if each.is_like(pose)), None)
+    return bool(best and best.certain(view, atlas, []))
+
+
+def _verified(view: View, atlas: Atlas, tried: list[Guess]) -> Iterator[Fit]:
     for guess in tried[:ALIGNED]:
-        around, _ = Tracker(atlas, guess.anchor).near(guess.pose)
-        if found := guess.verified(view, atlas, around):
-            if guess.has_rival(view, atlas, rivals):
-                return
-            yield guess.anchor, found
+        if found := guess.verified(view, atlas, with_neighbours=True):
+            yield Fit(guess.anchor, found)

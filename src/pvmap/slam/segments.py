@@ -57,6 +57,17 @@ class Segments:
             self._old.append(oldest)
             self._old_anchors.add(oldest.anchor)
 
+    def extend_last_back(self, stamp_ns: int) -> None:
+        """Gives the segments since a stamp the anchor and the correction of the last one."""
+        last = self.last
+        T_anchor_odom = last.T_anchor_camera @ np.linalg.inv(last.T_odom_camera)
+        self._recent = deque(
+            each._replace(anchor=last.anchor, T_anchor_camera=T_anchor_odom @ each.T_odom_camera)
+            if each.stamp_ns >= stamp_ns
+            else each
+            for each in self._recent
+        )
+
     def corrections(self, atlas: Atlas) -> Corrections:
         """Returns the corrections from odom to map that the anchors' present poses imply.
 
@@ -73,7 +84,7 @@ class Segments:
         kept[-1] = True
         return Corrections(stamps_ns[kept], in_odom[kept], in_map[kept], pieces[kept])
 
-    def latest_corrections(self, atlas: Atlas) -> Corrections:
+    def latest(self, atlas: Atlas) -> Corrections:
         """Returns the corrections of the last few segments, each with its anchor."""
         if not (latest := [*islice(reversed(self._recent), LATEST)][::-1]):
             return Corrections()

@@ -1,7 +1,5 @@
 """RGB-D SLAM: smooth odometry for each frame, and corrections that turn it into map poses."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from pvmap.common.meter import BARE
@@ -9,7 +7,7 @@ from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.pose_graph import KnownMap, PoseGraph
+from pvmap.geometry.pose_graph import KnownMap
 from pvmap.geometry.poses import T_BODY_OPTICAL, Pose, transform_covariance
 from pvmap.geometry.up import Up
 from pvmap.sensors.self_filter import SelfFilter
@@ -25,9 +23,9 @@ from pvmap.slam.frontend.movers import Movers
 from pvmap.slam.frontend.tracker import CLEAR_AGREEMENT, Tracker, same_place
 from pvmap.slam.frontend.view import View
 from pvmap.slam.frontend.wheel_odometry import WheelOdometry
+from pvmap.slam.history import History
 from pvmap.slam.levelling import Leveller
-from pvmap.slam.relocaliser import Relocaliser
-from pvmap.slam.segments import Segment, Segments
+from pvmap.slam.relocaliser import Relocaliser, is_proven
 
 TIMEOUT_NS = 500_000_000  # how long views may fit no anchor before one becomes an anchor
 TIMEOUT_ON_WHEELS_NS = 3_000_000_000  # longer, as wheels keep the pose while the view is blocked
@@ -48,15 +46,12 @@ class Slam:
     ) -> None:
         self.movers, self.wheels = Movers(self_filter or SelfFilter()), wheels or WheelOdometry()
         self._back_end = BackEnd(live)
-        self._atlas, self._relocaliser = Atlas(), Relocaliser()
+        self._history, self._relocaliser = History(), Relocaliser()
         self._motion, self._leveller = MotionModel(self.wheels), Leveller(self._back_end)
-        self._segments, self._stored = Segments(), PoseGraph.empty()
         self._tracker: Tracker
-        self._corrections: Corrections | None = None
-        self._latest: Corrections | None = None
-        self._graph: PoseGraph | None = None
         self._initial_pose: InitialPose | None = None
-        self._last_ns, self._bare = 0, 0
+        self._last_ns, self._bare, self._only_localises = 0, 0, False
+        self._doubted_since_ns: int | None = None
         self._unaligned_since_ns: int | None = None
         self._drift = np.zeros((6, 6))  # the covariance of odometry, as a motion of the odom frame
         _load_kernels()
@@ -72,7 +67,7 @@ class Slam:
             estimate = self._start_at(view, self._initial_pose)
             self._initial_pose = None if estimate else self._initial_pose
             return estimate
-        if not self._segments:
+        if not self._history.segments:
             return self._initialise(view)
 
         # Predict the pose, from the wheels or at constant velocity.
@@ -84,10 +79,13 @@ class Slam:
         if found := first(view, predicted) or second(view, predicted):
             self._unaligned_since_ns = None
             self._watch_movers(found.pose)
-            return self._advance(view, found, predicted, self._tracker.needs_anchor(view, found))
+            needs_anchor = self._tracker.needs_anchor(view, found)
+            if self._is_still_doubted(view, found.pose, needs_anchor) and needs_anchor:
+                return self._leave_map(view, found.pose)
+            return self._advance(view, found, predicted, needs_anchor)
 
         # Dead-reckon on the wheels, unless the view contradicts them.
-        guess = self._T_map_odom @ predicted.pose
+        guess = self._history.T_map_odom @ predicted.pose
         if predicted.by_wheels and not self._tracker.rules_out(view, guess):
             found = Alignment.unobserved(guess)
             return self._advance(view, found, predicted, add_anchor=self._timed_out(view))
@@ -100,13 +98,13 @@ class Slam:
 
     def finish(self) -> None:
         """Waits for loop closure, so that `corrections` is final."""
-        if self._segments:
+        if self._history.segments:
             self._adopt(self._back_end.finish())
 
     def remember(self, known: KnownMap) -> None:
         """Takes a stored map's pose graph for its own. Call it before the first `track`."""
-        self._leveller.stored_up, self._stored = known.up, known.graph
-        self._atlas = Atlas.of(known)
+        self._leveller.stored_up, self._only_localises = known.up, known.is_frozen
+        self._history = History(Atlas.of(known), known.graph)
         self._back_end.closer.remember(self._atlas.copy(), known)
         for anchor in self._atlas.anchors:
             self._relocaliser.places.add(anchor.features)
@@ -118,46 +116,41 @@ class Slam:
         """
         mount = T_BODY_OPTICAL if self.wheels.T_base_camera is None else self.wheels.T_base_camera
         initial = InitialPose(T_map_base @ mount, self._leveller.stored_up)
-        is_tracked = self._segments and self._unaligned_since_ns is None
+        is_tracked = self._history.segments and self._unaligned_since_ns is None
         is_in_map = is_tracked and self._atlas.pieces[self._tracker.reference] == 0
         if not self._atlas:
             raise InputError("An initial pose is a place in a stored map, and there is none.")
-        if not (is_in_map and initial.allows(self._T_map_odom @ self._motion.last_pose)):
+        if not (is_in_map and initial.allows(self._history.T_map_odom @ self._motion.last_pose)):
             self._initial_pose = initial
 
     def set_up(self, up: Up) -> None:
         """Levels the map by an up direction in the odom frame. The odom frame does not move."""
-        if atlas := self._leveller.correct(up, self._atlas, self._segments):
+        if atlas := self._leveller.correct(up, self._atlas, self._history.segments):
             self._adopt(atlas)
 
     @property
     def up(self) -> Up:
         """The up direction in the odom frame. It exists once a frame has been tracked."""
-        return self._leveller.up(self._atlas, self._segments.last)
+        return self._leveller.up(self._atlas, self._history.segments.last)
 
     @property
     def corrections(self) -> Corrections:
         """The corrections from odom to map. It stays the same object until they change."""
-        self._corrections = self._corrections or self._segments.corrections(self._atlas)
-        return self._corrections
+        return self._history.corrections
 
     @property
     def latest_corrections(self) -> Corrections:
         """The corrections of the last few seconds, and the pose graph: all that a mapper needs."""
-        self._graph = self._graph or self._atlas.graph(self._stored)
-        if not self._latest:
-            self._latest = replace(
-                self._segments.latest_corrections(self._atlas), graph=self._graph
-            )
-        return self._latest
+        return self._history.latest_corrections
 
     @property
     def counts(self) -> dict[str, int]:
-        return {"anchors": len(self._atlas), BARE: self._bare, "loops": self._back_end.closer.loops}
+        counts = {"anchors": len(self._atlas), "loops": self._back_end.closer.loops}
+        return counts | ({BARE: self._bare} if self._bare else {})
 
     @property
-    def _T_map_odom(self) -> Pose:
-        return self._segments.last.T_map_odom(self._atlas)
+    def _atlas(self) -> Atlas:
+        return self._history.atlas
 
     def _initialise(self, view: View) -> PoseEstimate | None:
         """Finds the first pose: in the stored map if there is one, or else in a new piece."""
@@ -179,7 +172,10 @@ class Slam:
 
     def _align_locally(self, view: View, predicted: Prediction) -> Alignment | None:
         """Aligns the view to the anchors near the prediction, in the directions that it can."""
-        guess, last = self._T_map_odom @ predicted.pose, self._T_map_odom @ predicted.last_pose
+        guess, last = (
+            self._history.T_map_odom @ predicted.pose,
+            self._history.T_map_odom @ predicted.last_pose,
+        )
         found = self._tracker.track(view, guess, last)
         if found and predicted.is_stale and found.agreement < CLEAR_AGREEMENT:
             return None  # from so poor a guess, a wrong pose can fit quite well
@@ -194,12 +190,19 @@ class Slam:
 
         The prediction can veto a fit only in the present piece, since pieces share no frame.
         """
-        last = (self._tracker, self._T_map_odom @ predicted.last_pose) if predicted else None
-        for anchor, found in self._relocaliser.fits(view, self._atlas, last):
+        last = (
+            (self._tracker, self._history.T_map_odom @ predicted.last_pose) if predicted else None
+        )
+        for anchor, found, is_doubtful in self._relocaliser.fits(view, self._atlas, last):
+            if is_doubtful and not self._only_localises:
+                break
             prior = predicted if predicted and self._tracker.is_in_piece(anchor) else None
             if prior and self._is_aliased(view, found, prior):
                 continue
-            if not (prior and prior.is_stale and self._tracker.is_local(anchor)):
+            is_local = prior is not None and self._tracker.is_local(anchor)
+            if not is_local:
+                self._doubted_since_ns = view.stamp_ns if is_doubtful else None
+            if not (prior and prior.is_stale and is_local):
                 T_odom_camera = predicted.after_jump if predicted else found.pose
                 self._jump(anchor, view, found.pose, T_odom_camera)
             return found
@@ -207,10 +210,10 @@ class Slam:
 
     def _start_at(self, view: View, initial: InitialPose) -> PoseEstimate | None:
         """Finds the view near an initial pose, or starts a piece that may join only there."""
-        predicted = self._motion.predict(view.stamp_ns) if self._segments else None
+        predicted = self._motion.predict(view.stamp_ns) if self._history.segments else None
         T_odom_camera = predicted.after_jump if predicted else None
         if fit := next(self._relocaliser.fits_near(view, self._atlas, initial), None):
-            anchor, found = fit
+            anchor, found, self._doubted_since_ns = fit.anchor, fit.found, None
             pose = found.pose if T_odom_camera is None else T_odom_camera
             self._jump(anchor, view, found.pose, pose)
             return PoseEstimate(pose, State.TRACKING, True, found.covariance, found.covariance)
@@ -221,9 +224,25 @@ class Slam:
 
         It is, if the wheels cannot have got there and the view does not contradict them.
         """
-        guess = self._T_map_odom @ predicted.pose
+        guess = self._history.T_map_odom @ predicted.pose
         is_too_far = predicted.by_wheels and not self._motion.could_reach(guess, found.pose)
         return is_too_far and not self._tracker.rules_out(view, guess)
+
+    def _is_still_doubted(self, view: View, pose: Pose, needs_anchor: bool) -> bool:
+        """Says whether the pose rests on a doubtful fit, which each new outlook may prove."""
+        if self._doubted_since_ns is None:
+            return False
+        is_new = needs_anchor or self._tracker.best_reference(pose) != self._tracker.reference
+        if is_new and is_proven(view, self._atlas, self._tracker.near(pose)[0], pose):
+            self._doubted_since_ns = None
+        return self._doubted_since_ns not in (None, view.stamp_ns)
+
+    def _leave_map(self, view: View, pose: Pose) -> PoseEstimate | None:
+        """Takes back the doubtful poses, and puts them in a piece that has yet to join."""
+        since_ns, in_odom = self._doubted_since_ns, np.linalg.inv(self._history.T_map_odom) @ pose
+        if (estimate := self._start_piece(view, in_odom)) and since_ns is not None:
+            self._history.segments.extend_last_back(since_ns)
+        return estimate
 
     def _watch_movers(self, pose: Pose) -> None:
         """Takes newly found movers out of the nearby anchors, and looks for more."""
@@ -244,9 +263,12 @@ class Slam:
         self, view: View, found: Alignment, predicted: Prediction, add_anchor: bool
     ) -> PoseEstimate:
         """Moves odometry on to the found pose, and updates the reference anchor."""
-        pose, observable = np.linalg.inv(self._T_map_odom) @ found.pose, not found.degenerate.any()
+        pose, observable = (
+            np.linalg.inv(self._history.T_map_odom) @ found.pose,
+            not found.degenerate.any(),
+        )
         # The segment has just begun if the camera was relocalised; it is ahead if time restarted.
-        jumped = view.stamp_ns <= self._segments.last.stamp_ns
+        jumped = view.stamp_ns <= self._history.segments.last.stamp_ns
         step_sigmas = self._motion.advance(predicted, pose, observable)
         best = self._tracker.best_reference(found.pose)
         if add_anchor and view.has_depth:
@@ -273,11 +295,12 @@ class Slam:
             return None  # too plain to track later frames against
         pose = self.wheels.T_base_camera if by_wheels is None else by_wheels
         if pose is None:
-            pose = self._leveller.first_pose(anchor, view.up, self._atlas, self._segments)
+            pose = self._leveller.first_pose(anchor, view.up, self._atlas, self._history.segments)
         else:
             self._leveller.trust_robot(has_mount=self.wheels.T_base_camera is not None)
         T_odom_camera = pose if T_odom_camera is None else T_odom_camera
         self._jump(self._add_anchor(anchor, pose, view, initial), view, pose, T_odom_camera)
+        self._doubted_since_ns = None
         own = own_fit.covariance if own_fit else np.zeros((6, 6))
         drift = transform_covariance(np.linalg.inv(T_odom_camera), self._drift)
         return PoseEstimate(T_odom_camera, State.TRACKING, True, drift + own, own)
@@ -286,31 +309,28 @@ class Slam:
         self, anchor: Anchor, origin: Edge | Pose, view: View, initial: InitialPose | None = None
     ) -> int:
         """Adds an anchor to the atlas and the back end, and returns its index."""
-        self._atlas.add(anchor, origin)
         self._bare += anchor.is_bare
         similar = self._relocaliser.places.query(anchor.features)
         self._back_end.submit(anchor, origin, view, similar, initial)
         self._relocaliser.places.add(anchor.features)
-        self._unaligned_since_ns = self._corrections = self._graph = None
-        return len(self._atlas) - 1
+        self._unaligned_since_ns = None
+        return self._history.add_anchor(anchor, origin)
 
     def _jump(self, anchor: int, view: View, T_map_camera: Pose, T_odom_camera: Pose) -> None:
         """Moves the camera in the map only: the correction takes the jump, not odom (REP 105)."""
-        self._start_segment(anchor, view, T_map_camera, T_odom_camera)
+        self._start_segment(anchor, view, T_map_camera, T_odom_camera, is_jump=True)
         self._motion.restart(view.stamp_ns, T_odom_camera)
-        self._corrections = None
 
-    def _start_segment(self, anchor: int, view: View, in_map: Pose, in_odom: Pose) -> None:
+    def _start_segment(
+        self, anchor: int, view: View, in_map: Pose, in_odom: Pose, is_jump: bool = False
+    ) -> None:
         """Makes an anchor the reference from this view on, given the camera's pose."""
-        T_anchor_camera = np.linalg.inv(self._atlas.poses[anchor]) @ in_map
-        if self._segments and view.stamp_ns <= self._segments.last.stamp_ns:
-            self._corrections = None  # otherwise a new reference leaves them as they are
-        self._segments.add(Segment(view.stamp_ns, anchor, in_odom, T_anchor_camera), self._atlas)
-        self._tracker, self._latest = Tracker(self._atlas, anchor), None
+        self._history.start_segment(view.stamp_ns, anchor, in_map, in_odom, is_jump)
+        self._tracker = Tracker(self._atlas, anchor)
 
     def _adopt(self, atlas: Atlas) -> None:
         """Replaces the atlas by one that the back end has optimised."""
-        self._atlas, self._corrections, self._latest, self._graph = atlas, None, None, None
+        self._history.adopt(atlas)
         self._tracker = Tracker(atlas, self._tracker.reference)
 
 

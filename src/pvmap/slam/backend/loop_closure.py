@@ -141,8 +141,10 @@ class LoopCloser:
         loops: list[Edge | None] = []
         for guess in (tried := proposed[:ALIGNED]):
             is_apart = atlas.pieces[guess.anchor] != atlas.pieces[new]  # so drift rules out nothing
-            found = guess.verified(view, atlas)
-            if found and not (is_apart and guess.has_rival(view, atlas, proposed)):
+            found = (
+                guess.certain(view, atlas, proposed) if is_apart else guess.verified(view, atlas)
+            )
+            if found:
                 T_old_new = np.linalg.inv(atlas.poses[guess.anchor]) @ found.pose
                 loops.append(inflated(Edge(guess.anchor, new, T_old_new, found.covariance)))
         # Proximity finds places without corners, but is trusted only for a small correction.

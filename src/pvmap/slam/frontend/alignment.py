@@ -30,6 +30,7 @@ DEGENERATE_DAMPING = 1e3
 INDEPENDENT_RESIDUALS = 20  # in one view; the rest repeat the same errors of the sensor
 
 MIN_OVERLAP = 0.25
+COVERAGE_CELLS = 16, 12
 OBSERVABILITY_SAMPLE = 1000
 MIN_OBSERVABILITY = 0.015  # a noisy bare wall 4 m away gives 0.005; a corner gives 0.1
 MIN_AGREEMENT = 0.35
@@ -51,11 +52,18 @@ class Alignment:
     overlap: float  # surfels matched, as a share of those the view itself would give
     agreement: float  # 1 if depth and contrast are just as the surfels predict
     far_agreement: float  # the same, for the background: the furthest part of the view
+    points: np.ndarray  # (n, 3) where surfels were matched, in the camera's frame
 
     @classmethod
     def unobserved(cls, guess: Pose) -> "Alignment":
         """Returns an alignment that is only the guess: every direction is degenerate."""
-        return cls(guess, np.zeros((6, 6)), np.eye(6), 0, 0, 0)
+        return cls(guess, np.zeros((6, 6)), np.eye(6), 0, 0, 0, np.empty((0, 3)))
+
+    def coverage(self, view: View) -> float:
+        """Returns the share of the view's measured cells in which a surfel was matched."""
+        cells = self.points[:, :2] / self.points[:, 2:] * view.depth_pinhole[:2]
+        cells = (cells + view.depth_pinhole[2:]) * COVERAGE_CELLS // view.depth.shape[::-1]
+        return len(np.unique(cells, axis=0)) / np.prod(COVERAGE_CELLS).item() / view.measured_share
 
     def covariance_with(self, guess_sigmas: np.ndarray) -> np.ndarray:
         """Returns the covariance, with that of the guess added along the degenerate directions."""
@@ -117,7 +125,8 @@ def _refine(
     # Only the coarsest contrast is robust to motion blur and poor registration.
     coarse = _measure(pyramid, view, T_camera_map, LEVELS - 1)
     whole, far = (agreement(residuals, coarse, GATE_M / 2, m) for m in (0.0, view.background_m))
-    return Alignment(np.linalg.inv(T_camera_map), covariance, degenerate, overlap, whole, far)
+    pose = np.linalg.inv(T_camera_map)
+    return Alignment(pose, covariance, degenerate, overlap, whole, far, residuals.points)
 
 
 def _measure(pyramid: list[Surfels], view: View, T_camera_map: Pose, level: int) -> Residuals:
