@@ -2,17 +2,20 @@
 
 import shutil
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
 from pipeline.walks import map_walk
-from scenes import Sensor, camera_pose, flat, room, round_the_flat
-from slam.runs import errors
+from scenes import Sensor, camera_pose, film, flat, room, round_the_flat, walk
+from slam.runs import Run, errors
 
 from pvmap.io.stamped_lists import read_trajectory
-from pvmap.mapping.store.map_file import MapFile
+from pvmap.mapping.edits import requests
+from pvmap.mapping.store.map_file import PLACE, MapFile
 from pvmap.mapping.store.session import sessions_of
 from pvmap.mapping.stored_map import StoredMap
+from pvmap.pipeline.editing import make_edit
 from pvmap.pipeline.known_map import known_map
 
 SCENE, PATH = flat(), round_the_flat(step_m=0.15, step_degrees=9)
@@ -69,3 +72,33 @@ def test_a_piece_that_was_left_apart_joins_when_a_later_session_connects_it(tmp_
     assert not (tmp_path / "pieces").exists()
     poses = read_trajectory(tmp_path / "trajectory.txt").poses
     assert errors(poses, [*first[:5], *first[10:], *second])[:, 0].max() < 0.02
+
+
+def test_a_walk_in_the_opposite_direction_joins_the_stored_map(tmp_path):
+    there, back = (
+        walk([camera_pose(x, 2, left=left, down=15) for x in ends], step_m=0.2)
+        for ends, left in (((1, 4.6), 0), ((7.4, 3.4), 180))
+    )
+    map_walk(tmp_path, Sensor(), flat(2, 1), there)
+    map_walk(tmp_path, Sensor(), flat(2, 1), back, first=1000)
+    poses = read_trajectory(tmp_path / "trajectory.txt").poses
+    assert errors(poses, [*there, *back[5:]])[:, 0].max() < 0.05
+
+
+def test_nothing_localises_on_a_dropped_session(tmp_path):
+    map_walk(tmp_path, Sensor(), room(), turn(0, 27))
+    map_walk(tmp_path, Sensor(), room(), turn(18, 135), first=1000)
+    frames = film(room(), turn(126, 127))
+    assert Run(frames, known_map(tmp_path)).states == ["tracking"]
+    make_edit(tmp_path, partial(requests.drop_session, number=2))
+    for is_frozen in False, True:
+        assert Run(frames, known_map(tmp_path, is_frozen)).states == ["lost"]
+
+
+def test_a_map_without_features_localises_and_has_them_once_it_is_resumed(tmp_path):
+    map_walk(tmp_path, Sensor(), room(), turn(0, 45))
+    with closing(MapFile(tmp_path / "map.db")) as file:
+        file.annotate(dict.fromkeys(file.metadata_under(PLACE)))
+    assert not any(known_map(tmp_path).places)
+    map_walk(tmp_path, Sensor(), room(), turn(0, 9), first=1000)
+    assert keyframe_poses(tmp_path, 2) and all(known_map(tmp_path).places)

@@ -57,6 +57,14 @@ def store_place(file: MapFile, id: int, seen: Observation) -> None:
     file.put_metadata(f"{PLACE}{id}", Place.of_frame(still_frame(seen)).packed())
 
 
+def store_missing_places(file: MapFile) -> None:
+    """Stores the features of the keyframes that an earlier version has left without."""
+    stored = set(file.names_under(PLACE))
+    for keyframe in file.keyframes():
+        if f"{PLACE}{keyframe.id}" not in stored:
+            store_place(file, keyframe.id, file.observation(keyframe.id))
+
+
 def still_frame(seen: Observation) -> Frame:
     """Returns a keyframe's colour and depth, with no depth on what the labels say moves."""
     frame = seen.sharp_frame()

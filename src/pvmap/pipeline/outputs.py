@@ -19,6 +19,7 @@ from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.sessions.trajectories import EARLIER_PLACES, carried_along, noted_places
 from pvmap.mapping.store.folder_layout import MAP, PIECES, PREVIEW, REPORT, TRAJECTORY
 from pvmap.mapping.stored_map import StoredMap
+from pvmap.pipeline.known_map import store_missing_places
 from pvmap.settings import GridSettings
 
 
@@ -33,7 +34,9 @@ def export_map(folder: Path, semantic_map: SemanticMap, grid: GridSettings | Non
     It also stores the rooms and goals, which need the same grids as the preview.
     """
     pieces = {each.piece for each in semantic_map.log.keyframes.values() if not each.is_dropped}
-    _move_trajectories(folder, semantic_map)
+    if not semantic_map.read_only:
+        store_missing_places(semantic_map.file)
+        _move_trajectories(folder, semantic_map)
     remove_stale_pieces(folder, (MAP, PREVIEW), pieces)
     _export(folder, semantic_map, grid)
     for piece in pieces - {MAIN_PIECE}:
@@ -84,7 +87,7 @@ def save_report(folder: Path, report: Mapping[str, Any]) -> None:
 
 def _move_trajectories(folder: Path, semantic_map: SemanticMap) -> None:
     """Makes the trajectories of earlier runs follow their keyframes, if those have moved."""
-    if semantic_map.read_only or not (before := noted_places(semantic_map.file)):
+    if not (before := noted_places(semantic_map.file)):
         return
     earlier = read_trajectories(folder, np.unique(before.pieces).tolist())
     moved = carried_along(earlier, before, semantic_map.log.keyframes)

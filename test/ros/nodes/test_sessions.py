@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
 from mapping.maps import CLASSES, labelled
 from nav_msgs.msg import Odometry
 from ros.bench import Bench
 from scenes import camera_pose, film, room
-from std_msgs.msg import String
+from std_msgs.msg import String, UInt8MultiArray
 
 from pvmap.errors import InputError
 from pvmap.geometry.corrections import Corrections
+from pvmap.geometry.pose_graph import PoseGraph
 from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros import corrections, labelled_points, messages, topics
 from pvmap.ros.nodes.mapper import MAX_WAITING, UNCONFIRMED, MapperNode
@@ -212,3 +213,62 @@ def test_real_slam_and_mapper_share_sessions_through_restarts_and_a_clock_reset(
         assert map_frame(7) == [4]
         bench.until(lambda: paths and decode_stamp(paths[-1].header) // SECOND in (6, 7))
         assert not bench.node._poses.odometry and not bench.node.meter.dropped
+
+
+def graph_at(x, keyframes=()):
+    """Returns a graph of one node, with stored keyframes (id, second) hanging on it."""
+    rows = np.array([(id, second * SECOND, 0) for id, second in keyframes], int).reshape(-1, 3)
+    poses, offsets = shifted({0: x}).T_map_camera, np.tile(POSE, (len(rows), 1, 1))
+    one = replace(PoseGraph.empty(), poses=poses, pieces=np.zeros(1, int))
+    return replace(one, keyframes=rows, T_node_keyframe=offsets)
+
+
+def test_the_keyframes_of_all_sessions_follow_the_pose_graph_of_the_present_one(tmp_path):
+    def send(session, second, x, graph):
+        on_node = {"nodes": np.zeros(1, int), "T_node_camera": np.eye(4)[None]}
+        sent = replace(shifted({second: x}), session=session, **on_node)
+        bench.deliver(
+            topics.CORRECTIONS, corrections.encode(messages.header(second * SECOND, ""), sent)
+        )
+        bench.deliver(topics.POSE_GRAPH, corrections.encode_graph(graph, session))
+
+    with SessionBench(tmp_path) as bench:
+        send(7, 1, 1, graph_at(1))
+        bench.send_keyframe(1)
+        bench.deliver(topics.POSE_GRAPH, corrections.encode_graph(graph_at(2), 7))
+        assert bench.places() == [2]
+        send(8, 5, 2, graph_at(2, [(0, 1)]))
+        bench.send_keyframe(5)
+        bench.deliver(topics.POSE_GRAPH, corrections.encode_graph(graph_at(9), 7))
+        assert bench.places() == [2, 2]
+        bench.deliver(topics.POSE_GRAPH, corrections.encode_graph(graph_at(3, [(0, 1)]), 8))
+        assert bench.places() == [3, 3]
+    with pytest.raises(InputError, match="pose graph"):
+        corrections.decode_graph(UInt8MultiArray(data=[1, 2, 3]))
+
+
+def test_an_initial_pose_far_from_the_tracked_one_starts_a_piece_apart(tmp_path):
+    (frame,) = film(room(), [POSE])
+
+    def state_after(second):
+        count = bench.node.meter.counts["frames"]
+        bench.send_frame(replace(frame, stamp_ns=round(second * SECOND)))
+        bench.wait_for_count("frames", count + 1)
+        return bench.node._state
+
+    def say(x, frame_id="map"):
+        initial = PoseWithCovarianceStamped(header=messages.header(0, frame_id))
+        initial.pose.pose = messages.pose(shifted({0: x}).T_map_camera[0])
+        (heard,) = (each for each in bench.node.inputs if each.topic.name == "/initialpose")
+        before = heard.received
+        bench.send(heard.topic, initial)
+        bench.until(lambda: heard.received > before)
+
+    with Bench(SlamNode) as bench:
+        assert state_after(1) == "tracking"
+        say(0.5)
+        assert state_after(1.1) == "tracking"
+        say(9, "odom")
+        assert state_after(1.2) == "tracking" and bench.node.meter.dropped
+        say(9)
+        assert state_after(1.3) == "lost"
