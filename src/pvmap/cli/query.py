@@ -89,7 +89,7 @@ def run(
     with StoredMap(map) as stored:
         prepare_names(stored, settings, name, nearest, on, near)
         if text is not None:
-            words_of(stored, settings).find(text, settings.grid)
+            words_of(stored, settings).prepare_question(text)
         if rooms or room:
             prepare_rooms(stored, settings)
         asker = _Asker(stored, settings.grid, room, on, near)

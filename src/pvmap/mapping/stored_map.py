@@ -173,7 +173,7 @@ class StoredMap:
             things = members(self.matches(name, settings))
         else:
             things = list(self.objects_with_goals(settings).objects)
-            things = [thing for thing in things if not name or self.lexicon.is_a(thing, name)]
+            things = self.lexicon.of_class(things, name) if name else things
         if box is not None:
             low, high = np.sort(_checked(box, (2, 3)), axis=0)
             things = [

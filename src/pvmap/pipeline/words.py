@@ -39,10 +39,14 @@ class Words:
 
     def find(self, words: str, settings: GridSettings | None = None) -> list[Match]:
         """Returns the objects that fit, the best first. It is empty if none does."""
+        self.prepare_question(words)
+        return self._stored.matches(words, settings)
+
+    def prepare_question(self, words: str) -> None:
+        """Embeds what `StoredMap.matches` needs for these words, even if they name a class."""
         if not self._lexicon.is_own_name(words):
             self._add(words)
             self.embed_objects()
-        return self._stored.matches(words, settings)
 
     def prepare(self, names: Iterable[str]) -> None:
         """Lets the map take these words wherever it takes a class. Classes need no network."""

@@ -89,9 +89,12 @@ class ClassTable(BaseModel):
     def channel_named(self, name: str) -> int:
         """Returns what `find_channel` does, but raises InputError if there is no such class."""
         if (channel := self.find_channel(name)) is None:
-            nearest = self.nearest_name(name)
-            raise InputError(f"There is no class '{name.strip()}'; the nearest is '{nearest}'.")
+            raise InputError(self.lack_of(name))
         return channel
+
+    def lack_of(self, name: str) -> str:
+        """Returns the message for a name that is of no class."""
+        return f"There is no class '{name.strip()}'; the nearest is '{self.nearest_name(name)}'."
 
     def find_channel(self, name: str) -> int | None:
         """Returns the channel of a class by its name in any case, its plural, or a synonym."""

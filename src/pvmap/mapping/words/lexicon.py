@@ -58,10 +58,8 @@ class Lexicon:
             if self._classes.is_misspelt(name) and not (
                 normalised(name) in self.taught() or self.is_own_name(name)
             ):
-                raise InputError(
-                    f"There is no class '{name}'; the nearest is "
-                    f"'{self._classes.nearest_name(name)}'. If you mean the word, say 'the {name}'."
-                )
+                remedy = f"If you mean the word, say 'the {name}'."
+                raise InputError(f"{self._classes.lack_of(name)} {remedy}")
         return words
 
     def is_own_name(self, words: str) -> bool:
@@ -76,10 +74,11 @@ class Lexicon:
         if self._classes.find_channel(name) is not None:
             raise InputError(f"'{name}' means one of the map's classes. Choose another name.")
 
-    def is_a(self, thing: MapObject, name: str) -> bool:
-        """Whether the name is that of the object's class."""
+    def of_class(self, things: Iterable[MapObject], name: str) -> list[MapObject]:
+        """Returns the objects whose class has this name."""
         channel = self._classes.find_channel(name)
-        return channel is not None and self._classes.classes[channel].id == thing.label
+        label = None if channel is None else self._classes.classes[channel].id
+        return [thing for thing in things if thing.label == label]
 
     def matches(self, words: str, objects: Objects) -> list[Match]:
         """Returns the objects that fit words or a taught name, the best first.
@@ -89,13 +88,11 @@ class Lexicon:
         if named := objects.called(words):
             return [Match(1.0, thing) for thing in named]
         if (concept := self.concept(words)) is None:
-            raise InputError(
-                f"There is no class '{words}'; the nearest is '{self._classes.nearest_name(words)}'"
-                ". To ask in words, first use `pvmap embed --words`, or `Words.prepare`."
-            )
+            remedy = "To ask in words, first use `pvmap embed --words`, or `Words.prepare`."
+            raise InputError(f"{self._classes.lack_of(words)} {remedy}")
         known = {id: each for id, each in self.embeddings().items() if each.meaning.size}
         scores = dict(zip(known, scores_of(concept, [*known.values()]).tolist(), strict=True))
-        for thing in (thing for thing in objects.objects if self.is_a(thing, words)):
+        for thing in self.of_class(objects.objects, words):
             doubt = (1 - max(thing.confidence, MIN_SCORE)) * (1 - scores.get(thing.id, 0))
             scores[thing.id] = 1 - doubt
         found = (Match(scores[t.id], t) for t in objects.all if scores.get(t.id, 0) >= MIN_SCORE)
