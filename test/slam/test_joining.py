@@ -171,3 +171,11 @@ def test_maps_join_through_one_another_whichever_way_is_up():
     pieces = graph.pieces[graph.keyframes[:, 2]]
     assert pieces.tolist() == [0] * len(joined) + [1] * len(elsewhere)
     assert_at(np.linalg.inv(ON_ITS_SIDE) @ keyframe_poses(graph)[: len(joined)], joined, 0.05)
+
+
+def test_corners_join_maps_that_registration_leaves_apart(monkeypatch):
+    monkeypatch.setattr(Joiner, "join", lambda *_, **__: False)
+    first, second = look_round(ROOM), look_round(ROOM, first=10)[:4]
+    graph = merge_graphs([stored(first, np.eye(4)), stored(second, MOVED)])
+    assert_at(keyframe_poses(graph), first + second)
+    assert merge_graphs([stored(first, np.eye(4)), stored(look_round(OTHER), MOVED)]).pieces.any()

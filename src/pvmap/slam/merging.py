@@ -11,13 +11,16 @@ from pvmap.common.progress import Progress, silently
 from pvmap.geometry.pose_graph import KnownMap, PoseGraph
 from pvmap.slam.backend.joining import Joiner
 from pvmap.slam.backend.optimiser import Optimiser, inflated
+from pvmap.slam.backend.place_recognition import PlaceRecogniser
 from pvmap.slam.frontend.alignment import CONVINCING_AGREEMENT, align
 from pvmap.slam.frontend.atlas import Atlas, Edge
+from pvmap.slam.frontend.guesses import guesses
 
 Read = TypeVar("Read")
 
 CROSS_EDGES = 2  # tried for each anchor
 MAX_VIEW_CHANGE = 0.8
+TRIED_VIEWS, PROVING_VIEWS, MATCHED = 200, 3, 6
 
 
 def merge_graphs(maps: Sequence[KnownMap], progress: Progress = silently) -> PoseGraph:
@@ -30,11 +33,39 @@ def merge_graphs(maps: Sequence[KnownMap], progress: Progress = silently) -> Pos
     graph.holds_stored, firsts = False, _firsts(maps).tolist()
     ups = {first: each.up for first, each in zip(firsts, maps, strict=True)}
     joiner, origins = Joiner(graph, ups, cache(known.labels)), known.graph.pieces
-    if joiner.join(progress=progress):
+    if joiner.join(progress=progress) | _join_by_features(graph, joiner, progress):
         for origin in np.setdiff1d(origins, graph.atlas.pieces):
             _close_loops(graph, joiner, origins, origin)
         _add_cross_edges(graph, origins, progress)
     return graph.atlas.graph(known.graph)
+
+
+def _join_by_features(graph: Optimiser, joiner: Joiner, progress: Progress) -> bool:
+    """Joins what registration has left apart, where several views each prove the same pose."""
+    atlas, places, joined = graph.atlas, PlaceRecogniser(), False
+    apart = np.flatnonzero(atlas.pieces != 0)
+    for anchor in atlas.anchors if len(apart) else ():
+        places.add(anchor.features)
+    loops: dict[tuple[int, int], list[Edge]] = {}
+    for new in progress(apart[:: len(apart) // TRIED_VIEWS + 1].tolist(), "Matching corners"):
+        if not (loop := _proven_loop(atlas, places, new)):
+            continue
+        (same := loops.setdefault(tuple(atlas.pieces[[loop.old, new]]), [])).append(loop)
+        agreeing = [each for each in same if graph.agree(each, loop)]
+        if len(agreeing) >= PROVING_VIEWS and not joiner.rules_out(loop):
+            joined |= graph.try_loops(agreeing)
+    return joined
+
+
+def _proven_loop(atlas: Atlas, places: PlaceRecogniser, new: int) -> Edge | None:
+    """Returns an edge from another piece to an anchor, if its view alone proves one."""
+    if atlas.pieces[new] == 0:
+        return None
+    view, pieces = atlas.anchors[new].view(), atlas.pieces
+    others = [old for old in places.query(view.features) if pieces[old] != pieces[new]]
+    proposed = guesses(view, atlas, others[:MATCHED])
+    found = proposed[0].certain(view, atlas, proposed) if proposed else None
+    return inflated(proposed[0].edge(atlas, new, found)) if found else None
 
 
 def _close_loops(graph: Optimiser, joiner: Joiner, origins: np.ndarray, origin: int) -> None:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from pvmap.geometry.pose_graph import KnownMap
-from pvmap.geometry.poses import Pose, is_within
+from pvmap.geometry.poses import Pose
 from pvmap.geometry.surface import levelling_pose
 from pvmap.geometry.up import Z
 from pvmap.slam.backend.ground import ground_transform
 from pvmap.slam.backend.joining import Initial, Joiner
-from pvmap.slam.backend.optimiser import TOLERANCE, Optimiser, inflated
+from pvmap.slam.backend.optimiser import Optimiser, inflated
 from pvmap.slam.frontend.alignment import CONVINCING_AGREEMENT, MIN_AGREEMENT, align
 from pvmap.slam.frontend.anchor import Anchor
 from pvmap.slam.frontend.atlas import Atlas, Edge
@@ -92,7 +92,8 @@ class LoopCloser:
         """Accepts those loops of the newest anchor that pass the checks, and says if any did."""
         closed = False
         for loop in loops:
-            confirming = [other for other in self._unconfirmed if self._confirms(other, loop)]
+            recent = (e for e in self._unconfirmed if loop.new - e.new <= CONFIRMED_WITHIN_ANCHORS)
+            confirming = [other for other in recent if self.graph.agree(other, loop)]
             if self.graph.is_consistent(loop):
                 self.graph.holds_stored &= self.graph.is_consistent(loop, NO_DRIFT)
                 self.graph.keep(loop)
@@ -145,8 +146,7 @@ class LoopCloser:
                 guess.certain(view, atlas, proposed) if is_apart else guess.verified(view, atlas)
             )
             if found:
-                T_old_new = np.linalg.inv(atlas.poses[guess.anchor]) @ found.pose
-                loops.append(inflated(Edge(guess.anchor, new, T_old_new, found.covariance)))
+                loops.append(inflated(guess.edge(atlas, new, found)))
         # Proximity finds places without corners, but is trusted only for a small correction.
         same_piece = np.flatnonzero(atlas.pieces == atlas.pieces[new])
         untried = np.setdiff1d(same_piece, [*local, *(guess.anchor for guess in tried)])
@@ -177,18 +177,6 @@ class LoopCloser:
             return None
         return inflated(Edge(old, len(self.atlas) - 1, found.pose, found.covariance))
 
-    def _confirms(self, earlier: Edge, loop: Edge) -> bool:
-        """Says whether a recent loop between the same pieces implies the same correction."""
-        poses, pieces = self.atlas.poses, self.atlas.pieces
-        predicted = (
-            poses[earlier.old] @ earlier.T_old_new @ self.graph.expected(earlier.new, loop.new)
-        )
-        return (
-            loop.new - earlier.new <= CONFIRMED_WITHIN_ANCHORS
-            and (pieces[earlier.old], pieces[earlier.new]) == (pieces[loop.old], pieces[loop.new])
-            and is_within(predicted, poses[loop.old] @ loop.T_old_new, *TOLERANCE)
-        )
-
     def _ground(self, piece: int) -> None:
         """Puts z up and the floor at zero in a piece.
 
@@ -200,6 +188,5 @@ class LoopCloser:
         views = early[:: len(early) // GROUNDING_VIEWS + 1]
         seen = [(atlas.anchors[i].pyramid[-2], atlas.poses[i]) for i in views]
         move = ground_transform(seen, Z if self.is_upright else None, self.is_sensed)
-        atlas.poses = np.where(
-            (atlas.pieces == piece)[:, None, None], move @ atlas.poses, atlas.poses
-        )
+        atlas.poses = atlas.poses.copy()  # tracking may share the array
+        atlas.poses[members] = move @ atlas.poses[members]

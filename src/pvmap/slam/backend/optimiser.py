@@ -41,6 +41,15 @@ class Optimiser:
         expected = self.expected(edge.old, edge.new)
         return same_piece and is_within(expected, edge.T_old_new, *tolerance)
 
+    def agree(self, first: Edge, second: Edge) -> bool:
+        """Says whether two loops between the same pieces imply the same correction."""
+        poses, pieces = self.atlas.poses, self.atlas.pieces
+        predicted = poses[first.old] @ first.T_old_new @ self.expected(first.new, second.new)
+        same_pieces = (pieces[list(first[:2])] == pieces[list(second[:2])]).all()
+        return same_pieces and is_within(
+            predicted, poses[second.old] @ second.T_old_new, *TOLERANCE
+        )
+
     def optimise(self) -> None:
         atlas = self.atlas
         atlas.poses, _ = self._solved(atlas.poses, atlas.pieces, [], self.holds_stored)

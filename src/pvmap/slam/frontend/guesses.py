@@ -7,7 +7,7 @@ import numpy as np
 
 from pvmap.geometry.poses import Pose, is_within
 from pvmap.slam.frontend.alignment import Alignment, align
-from pvmap.slam.frontend.atlas import Atlas
+from pvmap.slam.frontend.atlas import Atlas, Edge
 from pvmap.slam.frontend.matching import match
 from pvmap.slam.frontend.view import View
 
@@ -47,6 +47,11 @@ class Guess(NamedTuple):
         found = self.verified(view, atlas, with_neighbours=True)
         is_sure = found and self.proves(found, view) and not self.has_rival(view, atlas, others)
         return found if is_sure else None
+
+    def edge(self, atlas: Atlas, new: int, found: Alignment) -> Edge:
+        """Returns the edge that a fit gives, if the view is that of the anchor `new`."""
+        T_old_new = np.linalg.inv(atlas.poses[self.anchor]) @ found.pose
+        return Edge(self.anchor, new, T_old_new, found.covariance)
 
     def proves(self, found: Alignment, view: View) -> bool:
         """Says whether a fit is good enough, and of enough of the view, to need no other sign."""
