@@ -48,6 +48,11 @@ def shifted(scene, x, y=0):
     return [[*np.add(each[:6], [x, y, 0] * 2), *each[6:]] for each in scene]
 
 
+def rearranged():
+    inwards = (shifted([each], *0.5 * np.sign(2 - np.array(each[:2])))[0] for each in ROOM)
+    return [old if old[6] in SHELL else new for old, new in zip(ROOM, inwards, strict=True)]
+
+
 def stored(views, T_map_scene):
     """A map with given poses, in a frame of its own."""
     moved = known([(frame, T_map_scene @ pose) for frame, pose in views])
@@ -117,10 +122,7 @@ def test_a_removed_box_and_a_moved_one_do_not_prevent_a_join():
     "other",
     [
         OTHER,
-        [
-            e if e[6] in SHELL else shifted([e], *0.5 * np.sign(2 - np.array(e[:2])))[0]
-            for e in ROOM
-        ],
+        rearranged(),
     ],
     ids=["other patterns", "furniture elsewhere"],
 )
@@ -134,10 +136,12 @@ def test_a_room_that_looks_alike_does_not_join(other):
 def test_the_surroundings_rule_out_a_loop_to_another_room_only():
     graph = Optimiser()
     blank = [(covered(frame), pose) for frame, pose in look_round(ROOM)]
-    for views in *map(look_round, (ROOM, ROOM, OTHER)), blank:
+    for views in *map(look_round, (ROOM, ROOM, OTHER)), blank, look_round(rearranged()):
         tracked(graph, None, views, views[0][1])
-    loops = [Edge(*ends, np.eye(4), np.eye(6)) for ends in [(0, 8), (0, 16), (0, 24), (24, 0)]]
-    assert list(map(Joiner(graph).rules_out, loops)) == [False, True, False, False]
+    loops = [
+        Edge(*ends, np.eye(4), np.eye(6)) for ends in [(0, 8), (0, 16), (0, 24), (24, 0), (0, 32)]
+    ]
+    assert list(map(Joiner(graph).rules_out, loops)) == [False, True, False, False, True]
 
 
 def test_bare_walls_and_blank_views_prove_nothing():

@@ -13,7 +13,7 @@ from pvmap.slam.frontend.atlas import Edge
 from pvmap.slam.frontend.initial_pose import InitialPose
 from pvmap.slam.registration.edges import edges_of
 from pvmap.slam.registration.prior import Prior
-from pvmap.slam.registration.register import FOR_JOIN_M2, Match, register
+from pvmap.slam.registration.register import Match, register
 from pvmap.slam.registration.submap import Labels, Submap, foci, submaps
 
 Initial = tuple[int, InitialPose]  # an anchor, and where the user says that it is in piece 0
@@ -21,7 +21,6 @@ Initial = tuple[int, InitialPose]  # an anchor, and where the user says that it 
 MIN_NEW, MAX_NEW = 4, 40  # anchors between tries; within that, the piece must have grown by half
 LOOP_ANCHORS, LOOP_GAP = 10, 20  # the newest so many, against those at least so much older
 SAME_FOCUS_M = 1.5
-CLEAR_MISMATCH = 0.4
 
 
 class Joiner:
@@ -80,8 +79,7 @@ class Joiner:
         atlas = self._graph.atlas
         source, target = self._submap_at(loop.new), self._submap_at(loop.old)
         pose = atlas.poses[loop.old] @ loop.T_old_new @ np.linalg.inv(atlas.poses[loop.new])
-        fit = Match.near(source, target, pose).fit
-        return fit.patterned_m2 > FOR_JOIN_M2 and fit.mismatch > CLEAR_MISMATCH
+        return Match.near(source, target, pose).fit.is_elsewhere
 
     def loops(self, new: np.ndarray, old: np.ndarray) -> list[Edge]:
         """Returns edges between two sets of anchors of one piece, which may have drifted apart."""

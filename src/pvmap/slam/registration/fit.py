@@ -20,6 +20,8 @@ UNLIKE, ALIKE = 0.25, 0.5  # correlations of a patch's contrast
 HUE_NOISE = 0.04
 CLEAR_SLOPE = 1.0  # of the contrast, per metre
 HUE_WEIGHT, CONFLICT_WEIGHT = 1.5, 0.4
+MAX_CONFLICT = 0.25
+CLEAR_PATTERN, CLEAR_HUE, CLEAR_PATTERNED_M2, CLEAR_CONFLICT_M2 = 0.45, 0.7, 3.0, 1.5
 
 
 class Fit(NamedTuple):
@@ -60,11 +62,24 @@ class Fit(NamedTuple):
         return self.conflict_m2 / (self.conflict_m2 + self.upright_m2 + 1e-9)
 
     @property
+    def other_pattern(self) -> float:
+        return self.unlike_m2 / (self.patterned_m2 + 1e-9)
+
+    @property
+    def other_hue(self) -> float:
+        return 1 - self.shared_hue / (self.possible_hue + 1e-9)
+
+    @property
     def mismatch(self) -> float:
         """How much speaks against this being one place, from 0 upwards."""
-        pattern = self.unlike_m2 / (self.patterned_m2 + 1e-9)
-        hue = 1 - self.shared_hue / (self.possible_hue + 1e-9)
-        return pattern + HUE_WEIGHT * hue**2 + CONFLICT_WEIGHT * self.conflict
+        return self.other_pattern + HUE_WEIGHT * self.other_hue**2 + CONFLICT_WEIGHT * self.conflict
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether the two are clearly two places. Real cameras alone give a fair mismatch."""
+        looks_other = self.other_pattern > CLEAR_PATTERN or self.other_hue > CLEAR_HUE
+        is_in_conflict = self.conflict > MAX_CONFLICT and self.conflict_m2 > CLEAR_CONFLICT_M2
+        return is_in_conflict or (looks_other and self.patterned_m2 > CLEAR_PATTERNED_M2)
 
 
 def _on_surface(ours: Cloud, theirs: Cloud) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from pvmap.geometry.poses import Pose, is_within, transform
-from pvmap.slam.registration.fit import Fit
+from pvmap.slam.registration.fit import MAX_CONFLICT, Fit
 from pvmap.slam.registration.icp import refined
 from pvmap.slam.registration.prior import Prior
 from pvmap.slam.registration.search import proposals
@@ -18,7 +18,7 @@ from pvmap.slam.registration.submap import Submap
 FOR_JOIN_M2, FOR_VIEW_M2 = 3.0, 1.0
 WITH_PRIOR = 0.5  # of that is enough
 MIN_CONSTRAINT = 0.1  # of that must resist a shift in any direction
-MAX_MISMATCH, MAX_CONFLICT = 0.29, 0.25
+MAX_MISMATCH = 0.29
 RIVAL_AREA, RIVAL_MISMATCH = 0.4, 0.1  # a share of the best match's, and a margin above it
 
 PROPOSALS, CANDIDATES = 12, 5  # are refined on the coarse clouds, and on the fine ones
