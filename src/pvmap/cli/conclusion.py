@@ -57,9 +57,10 @@ def conclude_tracking(out: Path, name: str, settings: Settings, outcome: Outcome
     """Writes a tracking run's trajectory and report. A partial one replaces no earlier one."""
     _check_tracking(outcome, remedy="")
     if MAIN_PIECE not in outcome.trajectories:
+        remedy = "Check" if settings.slam.initial_pose else "If places look alike, give"
         raise outcome.failure or InputError(
-            "The camera was never found in the map. It must see a mapped place with some texture. "
-            "If places look alike, give --initial-pose."
+            "The camera was never found in the map. It must see a few square metres of a mapped "
+            f"place, with some texture. {remedy} --initial-pose."
         )
     if (outcome.failure or outcome.interrupted) and (out / TRAJECTORY).exists():
         stderr.print(printable(f"The trajectory in {out} is as it was."))

@@ -1,6 +1,7 @@
 """Registers submaps: a search proposes poses, ICP refines them, and one must clearly fit best."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from typing import NamedTuple, Self
 
@@ -18,7 +19,7 @@ from pvmap.slam.registration.submap import Submap
 FOR_JOIN_M2, FOR_VIEW_M2 = 3.0, 1.0
 WITH_PRIOR = 0.5  # of that is enough
 MIN_CONSTRAINT = 0.1  # of that must resist a shift in any direction
-MAX_MISMATCH = 0.29
+MAX_MISMATCH, MISMATCH_WITH_PRIOR = 0.29, 0.4
 RIVAL_AREA, RIVAL_MISMATCH = 0.4, 0.1  # a share of the best match's, and a margin above it
 
 PROPOSALS, CANDIDATES = 12, 5  # are refined on the coarse clouds, and on the fine ones
@@ -65,9 +66,10 @@ def register(
     Only the sources that have an anchor from `since` on are searched for.
     """
     needed_m2 *= WITH_PRIOR if prior else 1
+    convinces = partial(_convinces, needed_m2, MISMATCH_WITH_PRIOR if prior else MAX_MISMATCH)
     for source in [each for each in sources if max(each.ids) >= since]:
         found = _candidates(source, targets, prior, needed_m2)
-        convincing = [each for each in found if convinces(each.fit, needed_m2)]
+        convincing = [each for each in found if convinces(each.fit)]
         best = max(convincing, key=lambda each: each.fit.alike_m2, default=None)
         if not best or any(map(best.is_rival, found)):
             continue
@@ -76,14 +78,14 @@ def register(
         if any(map(best.reversed().is_rival, _candidates(best.target, others, None, needed_m2))):
             continue
         matches = [best, *_around(best, sources, targets)]
-        if convinces(Fit.pooled(each.fit for each in matches), needed_m2):
-            return [each for each in matches if convinces(each.fit, needed_m2)]
+        if convinces(Fit.pooled(each.fit for each in matches)):
+            return [each for each in matches if convinces(each.fit)]
     return []
 
 
-def convinces(fit: Fit, needed_m2: float) -> bool:
+def _convinces(needed_m2: float, max_mismatch: float, fit: Fit) -> bool:
     is_enough = fit.alike_m2 > needed_m2 and fit.constraint_m2 > MIN_CONSTRAINT * needed_m2
-    return is_enough and fit.mismatch < MAX_MISMATCH and fit.conflict < MAX_CONFLICT
+    return is_enough and fit.mismatch < max_mismatch and fit.conflict < MAX_CONFLICT
 
 
 def _candidates(
