@@ -16,9 +16,11 @@ from pvmap.errors import InputError
 from pvmap.geometry.poses import make_pose, transform
 from pvmap.mapping.edits import journal, requests
 from pvmap.mapping.edits.carrying import carry_edits
+from pvmap.mapping.edits.journal import edits_of, numbers_of
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, UNKNOWN
 from pvmap.mapping.semantic_map import SemanticMap, header_for
 from pvmap.mapping.store.map_file import MapFile
+from pvmap.mapping.store.mapped_frames import MappedFrames
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.volume import Volume
 from pvmap.pipeline import editing
@@ -210,6 +212,17 @@ def test_a_dropped_session_is_not_fused_and_comes_back_where_corrections_have_ta
         assert count_in(semantic_map, AROUND_GHOST, MOVE) > 100
 
 
+def test_the_frames_of_a_dropped_session_can_be_mapped_once_more(path):
+    again = seen_from([*SCENE, A_GHOST], AT_THE_GHOST, len(TURN))
+    stamps_ns = [view.frame.stamp_ns for view, _ in [*seen_from(SCENE, TURN[:1]), *again]]
+    make_edit(path, partial(requests.drop_session, number=2))
+    for keyframes, expected in ([], [True, False, False, False]), (again, [True] * 4):
+        with mapped(keyframes, path) as semantic_map:
+            MappedFrames(semantic_map.file, "walk").add(stamps_ns)
+            semantic_map.save()
+            assert [at in MappedFrames(semantic_map.file, "walk") for at in stamps_ns] == expected
+
+
 def test_undoing_gives_back_the_very_map(path, finished):
     ids = ids_in(path)
     for request in (
@@ -269,6 +282,8 @@ def test_edits_are_carried_to_other_ids_poses_and_classes_and_a_crop_spares_anot
 ):
     ids = ids_in(path)
     make_edit(path, partial(requests.about_object, id=ids["table"], name="Ann's", label="bed"))
+    make_edit(path, partial(requests.about_object, id=ids["cabinet"], name="a slip"))
+    undo_edit(path)
     make_edit(path, partial(requests.drop_session, number=2))
     make_edit(path, partial(requests.crop, box=LEFT_HALF))
     renamed = [c.model_copy(update={"id": 100 - c.id}) for c in nyu40().classes]
@@ -298,5 +313,6 @@ def test_edits_are_carried_to_other_ids_poses_and_classes_and_a_crop_spares_anot
             (1, "chair", ""),
             (1, "table", ""),
         ]
+        assert [numbers_of(remade.file)[key] for key in edits_of(remade.file)] == [1, 3, 4]
         assert not count_in(remade, (0.5, -3, -1, 3, 3, 3), MOVE)
         assert sum(k.is_dropped for k in remade.log.keyframes.values()) == len(AT_THE_GHOST)

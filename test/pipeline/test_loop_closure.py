@@ -1,6 +1,5 @@
 """A loop that SLAM closes reaches the map, through the real pipeline."""
 
-
 import numpy as np
 from mapping.maps import CLASSES, mapped, voxels_of
 from pipeline.walks import TrueLabels

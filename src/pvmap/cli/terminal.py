@@ -41,7 +41,10 @@ def progress(
 ) -> Iterable[Item]:
     """Yields the items while showing a progress bar."""
     with progress_bars() as bars:
-        yield from bars.track(items, total, description=description)
+        try:
+            yield from bars.track(items, total, description=description)
+        except GeneratorExit:  # the caller needs no more, which is not a failure at 0 %
+            bars.remove_task(bars.task_ids[0])
 
 
 def print_table(header: Iterable[str], rows: Iterable[Iterable[str]], wrap: bool = True) -> None:

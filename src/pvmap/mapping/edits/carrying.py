@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pvmap.mapping.edits.anchor import Anchor
-from pvmap.mapping.edits.journal import all_edits, edits_of, put_edit
+from pvmap.mapping.edits.journal import all_edits, edits_of, put_edit, put_undone
 from pvmap.mapping.edits.records import ObjectEdit, Removal
 from pvmap.mapping.layers.objects.best_view import Viewpoints
 from pvmap.mapping.store.keyframe import Keyframe
@@ -24,8 +24,11 @@ def carry_edits(
     """
     keyframes, known = source.keyframes(), all_edits(to)
     views, kept = Viewpoints(keyframes), Viewpoints(k for k in keyframes if k.id in placed)
-    for key, edit in edits_of(source).items():
-        if key in known:
+    in_force = edits_of(source)
+    for key, edit in all_edits(source).items():
+        if key not in in_force:
+            put_undone(to, key, edit)  # so that the others keep their numbers
+        if key in known or key not in in_force:
             continue
         update: dict[str, Any] = {"anchor": _carried(edit.anchor.rehung(kept, views.pose), placed)}
         if isinstance(edit, Removal):

@@ -50,6 +50,11 @@ def put_edit(file: MapFile, key: str, edit: Edit) -> None:
     file.put_metadata(EDIT + key, _EDIT.dump_json(edit))
 
 
+def put_undone(file: MapFile, key: str, edit: Edit) -> None:
+    put_edit(file, key, edit)
+    file.put_metadata(UNDONE + key, b"1")
+
+
 def for_the_writer(edits: dict[str, Edit]) -> set[str]:
     """Returns the keys of all edits but those of rooms, which readers apply themselves."""
     return {key for key, edit in edits.items() if not isinstance(edit, RoomEdit)}

@@ -25,9 +25,12 @@ class MappedFrames:
         self._last_ns = {name.removeprefix(BOOKMARK): int(last) for name, last in spans}
         self._firsts_ns = {int(fingerprint.split()[0]) for fingerprint in self._last_ns}
         self._until_ns = self._last_ns.get(recording, -1)
+        self._dropped = _dropped_spans(file) if self._earlier else []
 
     def __contains__(self, stamp_ns: int) -> bool:
         """Returns whether an earlier run has mapped the frame with this stamp."""
+        if any(first_ns <= stamp_ns <= last_ns for first_ns, last_ns in self._dropped):
+            return False
         block = self._earlier.get(f"{self._prefix}{stamp_ns // BLOCK_NS}", ())
         return stamp_ns in block or stamp_ns <= self._until_ns
 
@@ -57,6 +60,19 @@ def copy_mapped_frames(source: MapFile, to: MapFile) -> None:
         _add_to_block(to, name, _stamps(packed))
     for name, last_ns in source.metadata_under(BOOKMARK).items():
         to.put_metadata(name, max(last_ns, to.metadata(name) or last_ns, key=int))
+
+
+def _dropped_spans(file: MapFile) -> list[tuple[int, int]]:
+    """Returns the first and last stamps of the dropped sessions that no later one has repeated."""
+    spans: dict[int, tuple[int, int]] = {}
+    for keyframe in file.keyframes():
+        at_ns = keyframe.stamp_ns
+        if keyframe.is_dropped:
+            first_ns, last_ns = spans.get(keyframe.session, (at_ns, at_ns))
+            spans[keyframe.session] = min(first_ns, at_ns), max(last_ns, at_ns)
+        else:
+            spans = {each: span for each, span in spans.items() if not span[0] <= at_ns <= span[1]}
+    return list(spans.values())
 
 
 def _add_to_block(file: MapFile, name: str, stamps_ns: np.ndarray) -> None:
