@@ -4,6 +4,7 @@ from concurrent.futures import Future
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from pipeline.walks import COARSE, map_walk
 from scenes import PERSON, Sensor, box, camera_pose, room
 from slam.runs import assert_follows, errors
@@ -31,15 +32,18 @@ def test_tracking_ignores_the_moving_classes_from_the_first_frame_on(tmp_path):
     assert errors(poses("sofa"), PATH)[:, 0].max() > 0.05
 
 
-def test_labels_are_waited_for_only_at_the_start_and_while_something_moves():
-    heard, labelling = {}, Future()
+@pytest.mark.parametrize("sign", ["share", "is_puzzled"])
+def test_labels_are_waited_for_only_at_the_start_and_while_something_may_move(sign):
+    heard, alerted, labelling = {}, [], Future()
     labelling.set_result(LabelledFrame(None, np.ones((1, 1, 1))))
     movers = SimpleNamespace(label=lambda stamp_ns, _: heard.update({stamp_ns // 10**8: index}))
     labels = MoverLabels(movers, [0], backlog=3)
     for index in range(70):  # at 10 Hz, with a keyframe every half second
-        movers.share = 0.5 * (28 <= index < 35)
-        labels.pass_on(index * 10**8)
+        vars(movers).update({"share": 0, "is_puzzled": False, sign: 28 <= index < 35})
+        alerted.append(labels.is_alerted(index * 10**8))
+        labels.pass_on()
         if index % 5 == 0:
             labels.expect(index * 10**8, labelling)
+    assert np.flatnonzero(alerted).tolist() == [28]
     assert list(heard) == list(range(0, 55, 5))
     assert list(heard.values()) == [1, 21, 26, 28, 28, 28, 31, 36, 41, 61, 66]

@@ -7,6 +7,8 @@ import pytest
 from scenes import PERSON, Sensor, box, camera_pose, film, room
 from slam.runs import assert_follows, errors
 
+from pvmap.sensors.self_filter import SelfFilter
+from pvmap.slam.frontend.view import View
 from pvmap.slam.system import Slam
 
 ROOM = room()
@@ -70,6 +72,26 @@ def test_someone_who_walks_into_empty_space_is_masked_without_a_label_until_they
     assert true_shares(shots).max() > 0.45
     np.testing.assert_allclose(shares, true_shares(shots), atol=0.08)
     assert shares[-1] == 0
+
+
+def test_a_masked_persons_clothes_do_not_change_the_contrast_around_them():
+    ((frame, mask),) = shoot([person(1, 0)], [camera_pose(left=10)])
+    masked = mask > 0
+    clothes = (np.where(masked[..., None], np.uint8(grey), frame.rgb) for grey in (0, 255))
+    dark, light = (View(replace(frame, rgb=rgb), SelfFilter(), lambda _: masked) for rgb in clothes)
+    for level, (one, other) in enumerate(zip(dark.contrasts, light.contrasts, strict=True)):
+        tracked = dark.depth[:: 2**level, :: 2**level] > 0
+        np.testing.assert_allclose(one[tracked], other[tracked], atol=0.01)
+
+
+def test_someone_who_has_left_unnoticed_is_taken_out_of_the_anchor():
+    path, slam, puzzled = [camera_pose(left=10, down=10)] * 8, Slam(), []
+    for frame, _ in shoot([person(1, 0, 0.1)] * 2 + [person(-1, 0)] * 6, path):
+        assert slam.track(frame)
+        puzzled.append(slam.movers.is_puzzled)
+    assert any(puzzled[2:])
+    assert not puzzled[-1]
+    assert slam._atlas.anchors[0].pyramid[0].points[:, 2].min() > 1.3
 
 
 def test_a_wrong_label_fades_and_leaves_the_poses_right():

@@ -84,7 +84,9 @@ class Pipeline:
     def process(self, frame: Frame) -> None:
         """Tracks one frame, and queues it for the map if it becomes a keyframe."""
         if self._mover_labels:
-            self._mover_labels.pass_on(frame.stamp_ns)
+            if self._mover_labels.is_alerted(frame.stamp_ns) and self._held:
+                self._start_labelling(self._held[-1].keyframe, self._held[-1].pose)
+            self._mover_labels.pass_on()
         pose = self.tracking.process(frame)
         if self._is_new(frame, pose) and pose is not None:
             self._unmarked_ns.append(frame.stamp_ns)

@@ -13,7 +13,7 @@ class MoverLabels:
     """Holds the keyframes whose labels SLAM has yet to hear.
 
     Waiting for the network is slow, so tracking does it only at the start and while something large
-    moves. Otherwise it hears a label `backlog` keyframes later, when that is sure to be ready.
+    may move. Otherwise it hears a label `backlog` keyframes later, when that is sure to be ready.
     """
 
     def __init__(self, movers: Movers, channels: list[int], backlog: int) -> None:
@@ -30,12 +30,17 @@ class MoverLabels:
     def expect(self, stamp_ns: int, labelling: Future[LabelledFrame]) -> None:
         self._unheard.append((stamp_ns, labelling))
 
-    def pass_on(self, now_ns: int) -> None:
-        """Gives SLAM the labels that are due before it tracks the frame of this time."""
-        if self._movers.share >= ALERT_SHARE:
+    def is_alerted(self, now_ns: int) -> bool:
+        """Looks for signs of movers, and says whether tracking now starts to wait for labels."""
+        was_alert = self.is_alert
+        if self._movers.share >= ALERT_SHARE or self._movers.is_puzzled:
             self._moved_ns = now_ns
         elif self._moved_ns is not None and abs(now_ns - self._moved_ns) > ALERT_NS:
             self._moved_ns = None
+        return self.is_alert and not was_alert
+
+    def pass_on(self) -> None:
+        """Gives SLAM the labels that are due before it tracks the next frame."""
         while len(self._unheard) > (0 if self.is_alert else self._backlog):
             stamp_ns, labelling = self._unheard.popleft()
             self._movers.label(stamp_ns, labelling.result().probability_of(self._channels))

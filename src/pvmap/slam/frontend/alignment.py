@@ -25,6 +25,7 @@ CONVERGED_STEP = 0.0003  # metres or radians
 
 MIN_CONTRAST_SIGMA = 0.01
 CONTRAST_WEIGHT = 3.0  # depth has distortion and timing errors that do not average out
+CONTRAST_WEIGHT_AMONG_MOVERS = 1.0  # in part of a view, contrast mistakes a turn for a step
 DAMPING = 1e-5  # stops steps along a direction that one level cannot observe
 DEGENERATE_DAMPING = 1e3
 INDEPENDENT_RESIDUALS = 20  # in one view; the rest repeat the same errors of the sensor
@@ -110,13 +111,14 @@ def _refine(
     T_camera_map, degenerate = np.linalg.inv(guess), held @ held.T
     # Near points are down-weighted: moving things are mostly near, and have most leverage there.
     near_m = (0.7 * view.background_m, view.background_m) if by_background else (0.0, view.range_m)
+    weight = CONTRAST_WEIGHT_AMONG_MOVERS if view.has_movers else CONTRAST_WEIGHT
     damping = DAMPING * np.eye(6) + DEGENERATE_DAMPING * degenerate
     for level in reversed(range(LEVELS)):
         for _ in range(ITERATIONS[level]):
             residuals = _measure(pyramid, view, T_camera_map, level)
             if len(residuals.depth) < MIN_RESIDUALS:
                 return None
-            step, information = _solve(residuals, level, near_m, damping)
+            step, information = _solve(residuals, level, near_m, weight, damping)
             T_camera_map = _step_to_pose(step) @ T_camera_map
             if np.abs(step).max() < CONVERGED_STEP * 2**level:
                 break
@@ -139,11 +141,15 @@ def _measure(pyramid: list[Surfels], view: View, T_camera_map: Pose, level: int)
 
 
 def _solve(
-    residuals: Residuals, level: int, near_m: tuple[float, float], damping: np.ndarray
+    residuals: Residuals,
+    level: int,
+    near_m: tuple[float, float],
+    weight: float,
+    damping: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the damped Gauss-Newton step (translation, rotation) and its information matrix."""
     system = normal_equations(residuals.depth, MIN_DEPTH_SIGMA_M * 2**level, near_m[0])
-    system += CONTRAST_WEIGHT * normal_equations(residuals.contrast, MIN_CONTRAST_SIGMA, near_m[1])
+    system += weight * normal_equations(residuals.contrast, MIN_CONTRAST_SIGMA, near_m[1])
     information = system[:6, :6] + (system[0, 0] + system[1, 1] + system[2, 2]) * damping
     return cv2.solve(information, -system[:6, 6:])[1][:, 0], information  # NumPy's is far slower
 

@@ -31,7 +31,7 @@ MIN_SHARE, NEWS_SHARE, USED_SHARE, MAX_SHARE = 0.01, 0.02, 0.05, 0.85
 CREASE = 0.006  # in inverse depth, in which a depth camera's noise is even
 LIKE_DEPTH_M = 0.1  # from one frame to the next
 SAME_SURFACE = 0.94, 1.15  # of how far an anchor saw, which is the least depth around a ray
-FEW, SOME, MUCH, MOST = 0.1, 0.3, 0.4, 0.75  # shares of a patch
+FEW, PART, SOME, MUCH, MOST = 0.1, 0.15, 0.3, 0.4, 0.75  # shares of a patch
 AROUND = np.ones((3, 3), np.uint8)
 
 Nearby = Sequence[tuple[Anchor, Pose]]  # anchors, each with T_anchor_camera
@@ -59,6 +59,11 @@ class Glimpse:
         smooth = (around < inverse + CREASE) & (inverse > 0)
         return cv2.connectedComponents(smooth.view(np.uint8), connectivity=4)[1]
 
+    @cached_property
+    def free_m(self) -> np.ndarray:
+        """How far each ray is clearly empty."""
+        return CLEARLY_IN_FRONT * cv2.erode(self.depth, AROUND)
+
     def means(self, *images: np.ndarray) -> list[np.ndarray]:
         """Returns each image averaged within the patches. It is 0 between them."""
         patches = self.patches.ravel()
@@ -75,7 +80,7 @@ class Movers:
         self._self_filter, self._history = self_filter, deque[Glimpse](maxlen=HISTORY_FRAMES)
         # How long each pixel of the last glimpse stays masked. None if there is no mask.
         self._life_s: np.ndarray | None = None
-        self._has_grown = self._is_in_doubt = False
+        self._has_grown = self._has_left = self._is_in_doubt = False
         self._watched_ns = 0
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._flow.setFinestScale(1)
@@ -90,7 +95,12 @@ class Movers:
     @property
     def has_news(self) -> bool:
         """Whether movers have been found that anchors may still hold."""
-        return self._has_grown and self.share >= USED_SHARE
+        return self._has_left or (self._has_grown and self.share >= USED_SHARE)
+
+    @property
+    def is_puzzled(self) -> bool:
+        """Whether there are signs of a mover that has no mask: tracking failed, or one has left."""
+        return self._has_left or self._is_in_doubt
 
     def view(self, frame: Frame) -> View:
         """Returns the next frame's view, with the movers blocked if the rest can be tracked."""
@@ -108,9 +118,10 @@ class Movers:
             return
         then, probability = since[0], cv2.resize(probability, since[0].size)
         likely = probability > LIKELY
-        life_s = _if_large(LIFE_S * (likely | (then.means(likely)[0] > SOME)))
+        life_s = _if_large(LIFE_S * (likely | (then.means(likely)[0] > PART)))
         if life_s is not None and then.life_s is not None:
-            life_s = np.maximum(life_s, then.life_s * (probability > POSSIBLE))
+            possible = probability > POSSIBLE
+            life_s = np.maximum(life_s, then.life_s * (possible | (then.means(possible)[0] > FEW)))
         for old, new in pairwise(since):
             life_s = self._carried(life_s, old, new)
         if life_s is not None:  # otherwise the network may only have missed what geometry found
@@ -119,10 +130,11 @@ class Movers:
     def watch(self, anchors: Nearby) -> None:
         """Masks what stands where anchors saw nothing, and unmasks what is where they saw it."""
         now, before = self._history[-1], self.share
-        self._has_grown = self._is_in_doubt = False
+        self._has_grown = self._has_left = self._is_in_doubt = False
         if self._life_s is None and abs(now.stamp_ns - self._watched_ns) < WATCH_PERIOD_NS:
             return
         self._watched_ns = now.stamp_ns
+        self._has_left = any(_vacated_share(*nearby, now) >= USED_SHARE for nearby in anchors)
         points = now.camera.back_project(np.where(now.depth > 0, now.depth, np.float32("nan")))
         ratios = np.array([_ratios_in(anchor.shape, points, pose) for anchor, pose in anchors])
         in_front = np.max(ratios < CLEARLY_IN_FRONT, axis=0)
@@ -140,8 +152,8 @@ class Movers:
     def remove_from(self, anchors: Nearby) -> None:
         """Removes from anchors what lies on the movers, or where the last view sees nothing."""
         now = self._history[-1]
-        free_m = CLEARLY_IN_FRONT * cv2.erode(now.depth, AROUND)
-        reach_m = np.where(self._mask(), now.depth + LIKE_DEPTH_M, free_m)
+        moves = self._life_s is not None and self._mask()
+        reach_m = np.where(moves, now.depth + LIKE_DEPTH_M, now.free_m)
 
         def is_gone(points: np.ndarray, pose: Pose) -> np.ndarray:
             in_view = transform(np.linalg.inv(pose), points.reshape(-1, 3)).astype(np.float32)
@@ -150,7 +162,7 @@ class Movers:
 
         for anchor, pose in anchors:
             pyramid, seen_m, pinhole = anchor.shape
-            surface = Camera(seen_m.shape[1], len(seen_m), *pinhole).back_project(seen_m)
+            surface = _surface(anchor.shape)
             pyramid = [surfels.without(is_gone(surfels.points, pose)) for surfels in pyramid]
             anchor.shape = Shape(pyramid, seen_m * ~is_gone(surface, pose), pinhole)
 
@@ -171,7 +183,8 @@ class Movers:
         history.append(now)
         if self.share < USED_SHARE:
             return None
-        return cv2.resize(self._mask(), frame.depth.shape[::-1]).view(bool)
+        mask = cv2.morphologyEx(self._mask(), cv2.MORPH_OPEN, AROUND)  # specks cost a wide margin
+        return cv2.resize(mask, frame.depth.shape[::-1]).view(bool)
 
     def _carried(self, life_s: np.ndarray | None, old: Glimpse, new: Glimpse) -> np.ndarray | None:
         """Carries a mask on by a frame. Pixels that kept their depth vote for their patches.
@@ -198,6 +211,21 @@ def _if_large(life_s: np.ndarray) -> np.ndarray | None:
 def _is_too_plain(view: View) -> bool:
     """Says whether a view could not be tracked even against itself."""
     return not (view.has_depth and align(Shape.of(view).pyramid, view, np.eye(4)))
+
+
+def _surface(shape: Shape) -> np.ndarray:
+    """Returns the organised cloud of where an anchor's rays ended. It is NaN where none did."""
+    _, seen_m, pinhole = shape
+    depth = np.where(seen_m > 0, seen_m.astype(np.float32), np.float32("nan"))
+    return Camera(depth.shape[1], len(depth), *pinhole).back_project(depth)
+
+
+def _vacated_share(anchor: Anchor, T_anchor_camera: Pose, now: Glimpse) -> float:
+    """Returns the share of an anchor's view that a glimpse sees through, apart from outlines."""
+    moved = cv2.transform(_surface(anchor.shape), np.linalg.inv(T_anchor_camera)[:3])
+    is_gone = _depth_ratios(moved.reshape(-1, 3), now.free_m, now.camera.pinhole) < 1
+    image = is_gone.view(np.uint8).reshape(moved.shape[:2])
+    return float(cv2.morphologyEx(image, cv2.MORPH_OPEN, AROUND, iterations=2).mean())
 
 
 def _ratios_in(shape: Shape, points: np.ndarray, T_anchor_camera: Pose) -> np.ndarray:

@@ -67,6 +67,10 @@ class Tracker:
     def track(self, view: View, predicted: Pose, last: Pose) -> Alignment | None:
         """Returns an alignment that observes all six degrees of freedom, if there is one."""
         found = self._best_alignment(view, predicted, last)
+        if not found and view.has_movers:
+            # Anchors with holes drift apart, until no pose fits them all. So try the newest alone.
+            alone = align(self.atlas.surfels([max(self._local)]), view, predicted)
+            found = alone if alone and alone.agreement > CONVINCING_AGREEMENT else None
         if found and found.far_agreement > min(CLEAR_AGREEMENT, found.agreement - MARGIN):
             return found
         # A large moving object may have dragged or spoilt the fit, so try the background alone.

@@ -16,6 +16,7 @@ LEVELS = 4
 DARK_GREY = 20  # added before the logarithm, which would magnify the noise in shadows
 LOG_OF_GREY = np.log(np.arange(256, dtype=np.float32) + DARK_GREY)
 SURROUND = (11, 11)  # the window, in pixels, against which contrast is measured
+MOVER_MARGIN = np.ones((5, 5), np.uint8)  # for the error of a mask's outline
 MIN_MEASURED_SHARE = 0.05
 BLOCKED = -1  # the depth of a self-filtered pixel, whose colour is ignored too
 
@@ -35,11 +36,12 @@ class View:
         self.grey = cv2.cvtColor(self.frame.rgb, cv2.COLOR_RGB2GRAY)
         blocked, moving = self_filter.blocked(small), movers(self.frame)
         self.has_movers = moving is not None
-        if moving is not None:
-            blocked |= moving
-            self.frame = replace(self.frame, depth=self.frame.depth * ~moving)
         # The robot's outline affects the contrast of the pixels around it, so block those too.
         margin = cv2.dilate(blocked.view(np.uint8), np.ones(SURROUND, np.uint8))
+        if moving is not None:
+            self.frame = replace(self.frame, depth=self.frame.depth * ~moving)
+            moving = cv2.dilate(moving.view(np.uint8), MOVER_MARGIN)
+            margin = np.maximum(margin, moving)
         self.depth = np.where(margin, np.float32(BLOCKED), self.frame.depth)
         self.measured_share = np.count_nonzero(self.depth > 0) / self.depth.size
         self.has_depth = self.measured_share >= MIN_MEASURED_SHARE
@@ -48,7 +50,7 @@ class View:
         self.background_m = float(readings[int(0.85 * len(readings))])
         self.depth_pinhole = self.frame.depth_camera.pinhole
         self.pinholes = [self.frame.camera.pinhole / 2**level for level in range(LEVELS)]
-        self.contrasts = _contrast_pyramid(self.grey)
+        self.contrasts = _contrast_pyramid(self.grey, moving)
 
     @cached_property
     def features(self) -> Features:
@@ -56,9 +58,23 @@ class View:
         return detect_features(self.grey, self.depth, self.frame, LOG_OF_GREY)
 
 
-def _contrast_pyramid(grey: np.ndarray) -> list[np.ndarray]:
-    """Returns each level's contrast: log brightness minus its local mean, so exposure cancels."""
-    levels = [cv2.GaussianBlur(cv2.LUT(grey, LOG_OF_GREY), (3, 3), 0)]
+def _contrast_pyramid(grey: np.ndarray, ignored: np.ndarray | None) -> list[np.ndarray]:
+    """Returns each level's contrast: log brightness minus its local mean, so exposure cancels.
+
+    Normalised convolution leaves out the ignored pixels, whose outline would fill a coarse level.
+    """
+    brightness = cv2.LUT(grey, LOG_OF_GREY)
+    if ignored is None:
+        return [level - cv2.blur(level, SURROUND) for level in _pyramid(brightness)]
+    weights = np.where(cv2.resize(ignored, grey.shape[::-1]), np.float32(1e-4), np.float32(1))
+    return [
+        level / weight - cv2.blur(level, SURROUND) / cv2.blur(weight, SURROUND)
+        for level, weight in zip(_pyramid(brightness * weights), _pyramid(weights), strict=True)
+    ]
+
+
+def _pyramid(image: np.ndarray) -> list[np.ndarray]:
+    levels = [cv2.GaussianBlur(image, (3, 3), 0)]
     while len(levels) < LEVELS:
         levels.append(cv2.pyrDown(levels[-1]))
-    return [level - cv2.blur(level, SURROUND) for level in levels]
+    return levels
