@@ -282,7 +282,7 @@ def test_edits_are_carried_to_other_ids_poses_and_classes_and_a_crop_spares_anot
 ):
     ids = ids_in(path)
     make_edit(path, partial(requests.about_object, id=ids["table"], name="Ann's", label="bed"))
-    make_edit(path, partial(requests.about_object, id=ids["cabinet"], name="a slip", label=""))
+    make_edit(path, partial(requests.about_object, id=ids["cabinet"], name="a slip", label=None))
     undo_edit(path)
     make_edit(path, partial(requests.drop_session, number=2))
     make_edit(path, partial(requests.crop, box=LEFT_HALF))
