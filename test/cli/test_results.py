@@ -181,10 +181,11 @@ def test_a_camera_that_is_never_found_in_the_map_is_a_failure(made, tmp_path):
 
 def test_the_report_lists_the_pieces_that_earlier_runs_left_apart(made, out, tmp_path):
     elsewhere = write_walk(tmp_path / "in", range(0, 40, 2))
-    for recording in elsewhere, elsewhere, made.parent / "in":
+    # The second run finds itself in the stored piece at once, and so its first frames have poses.
+    for recording, frames in (elsewhere, 15), (elsewhere, 20), (made.parent / "in", 20):
         result = in_process("map", recording, "--out", out, "--resume", *QUICK)
         pieces = {piece["folder"]: piece["frames"] for piece in report_in(out)["pieces"]}
-        assert pieces == {".": 8, "pieces/1": 15}
+        assert pieces == {".": 8, "pieces/1": frames}
         assert "Kept apart in pieces/1" in result.stdout
 
 
