@@ -27,7 +27,8 @@ class Cloud:
 
     def __getitem__(self, rows: np.ndarray) -> "Cloud":
         columns = self.points, self.normals, self.hues, self.contrasts, self.codes
-        return Cloud(*(column[rows] for column in columns), self.spacing_m)
+        points, normals, hues, contrasts, codes = (column[rows] for column in columns)
+        return Cloud(points, normals, hues, contrasts, codes, self.spacing_m)
 
     @property
     def area_m2(self) -> float:

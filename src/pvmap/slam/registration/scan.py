@@ -55,7 +55,7 @@ def scan_of(anchor: Anchor) -> Scan:
         normals = surface_normals(points)
         facing = -np.sum(normals * points, axis=2) > MIN_INCIDENCE * np.linalg.norm(points, axis=2)
         pixels = np.flatnonzero(facing & (depth < MAX_RANGE_M))
-        colours = LOG_OF_GREY[cv2.resize(frame.rgb, depth.shape[::-1])]
+        colours = cv2.LUT(cv2.resize(frame.rgb, depth.shape[::-1]), LOG_OF_GREY)
         contrasts = _contrasts(points, normals, colours.mean(axis=2), pixels, camera.fx)
         nearest = cv2.erode(depth, np.ones((3, 3)), borderValue=0)  # so the border is never free
         free_m = np.minimum((1 - CLEARANCE) * nearest - CLEARANCE_M, MAX_RANGE_M)

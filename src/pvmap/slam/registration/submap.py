@@ -83,7 +83,8 @@ class Submap:
     def pixels(self, stride: int) -> Cloud:
         views = [self.view(index, stride) for index in range(len(self.ids))]
         columns = ((v.points, v.normals, v.hues, v.contrasts, v.codes) for v in views)
-        return Cloud(*map(np.concatenate, zip(*columns, strict=True)))
+        points, normals, hues, contrasts, codes = map(np.concatenate, zip(*columns, strict=True))
+        return Cloud(points, normals, hues, contrasts, codes)
 
 
 @lru_cache(maxsize=8)  # each takes some megabytes, too much to keep for a whole building
