@@ -4,7 +4,6 @@ import numpy as np
 
 from pvmap.common.meter import BARE
 from pvmap.errors import InputError
-from pvmap.geometry.camera import Camera
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.pose_graph import KnownMap
@@ -15,7 +14,7 @@ from pvmap.slam.backend.place_recognition import PlaceRecogniser
 from pvmap.slam.backend.worker import BackEnd
 from pvmap.slam.estimate import PoseEstimate, State
 from pvmap.slam.frontend.alignment import Alignment, align
-from pvmap.slam.frontend.anchor import Anchor
+from pvmap.slam.frontend.anchor import BLANK, Anchor
 from pvmap.slam.frontend.atlas import Atlas, Edge
 from pvmap.slam.frontend.initial_pose import InitialPose
 from pvmap.slam.frontend.motion_model import MotionModel, Prediction
@@ -336,8 +335,9 @@ class Slam:
 
 def _load_kernels() -> None:
     """Compiles the Numba kernels, which takes seconds that the first live frame cannot spare."""
-    rgb, depth = np.zeros((120, 160, 3), np.uint8), np.ones((120, 160), np.float32)
-    view = View(Frame(0, rgb, depth, Camera(160, 120, 130, 130, 80, 60)), SelfFilter())
+    rgb = BLANK.rgb.copy()
+    rgb[40:80, 40:80] = 255  # without corners, no feature would be described
+    view = View(Frame(0, rgb, BLANK.depth + 1, BLANK.camera), SelfFilter())
     align(Anchor.of(view).pyramid, view, np.eye(4))
     places = PlaceRecogniser()
     places.add(view.features)

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from pvmap.geometry.poses import Pose, make_pose
+from pvmap.geometry.poses import Pose
 from pvmap.geometry.surface import levelling_pose
 
 MAX_ERROR_M, MAX_ERROR_DEGREES = 1.5, 45.0
@@ -27,14 +26,6 @@ class InitialPose(NamedTuple):
 
     def allows(self, T_map_camera: Pose) -> bool:
         return bool(self.errors(T_map_camera) <= 1)
-
-    def placing(self, T_piece_camera: Pose) -> Pose:
-        """Returns the T_map_piece that puts the camera here, for a piece that has z up."""
-        level = levelling_pose(self.up)
-        ours = level @ self.T_map_camera
-        turn = Rotation.from_euler("z", np.angle(_heading(ours) / _heading(T_piece_camera)))
-        shift = (ours[:3, 3] - turn.apply(T_piece_camera[:3, 3])) * (1, 1, 0)
-        return np.linalg.inv(level) @ make_pose(shift, turn)
 
 
 def _heading(level_poses: np.ndarray) -> np.ndarray:
