@@ -16,7 +16,7 @@ from pvmap.export.object_style import (
     room_lines,
     room_sign,
 )
-from pvmap.mapping.layers.objects.records import UNIT_CUBE, Objects, OrientedBox
+from pvmap.mapping.layers.objects.records import UNIT_CUBE, MapObject, Objects, OrientedBox
 from pvmap.mapping.layers.rooms.records import Room
 from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.semantics.classes import ClassTable
@@ -55,6 +55,29 @@ def markers(
     return MarkerArray(
         markers=[*shown, *_rooms(header, rooms), *_legend(header, voxels, classes, up)]
     )
+
+
+def answer_markers(
+    header: Header,
+    question: str,
+    things: Sequence[MapObject],
+    up: np.ndarray,
+    floors_m: list[float],
+) -> MarkerArray:
+    """Returns the boxes of the things that answer a question, and the first one's goal."""
+    shown = [Marker(header=header, action=Marker.DELETEALL)]
+    for thing in things:
+        shown.append(
+            _outline(Marker(header=header, ns="boxes", id=thing.id, color=WHITE), thing.box)
+        )
+    for best in things[:1]:
+        common = {"header": header, "id": best.id, "color": WHITE}
+        above = best.box.centre + up * (best.box.size[2] / 2 + ROOM_TEXT_M)
+        words = question.strip() or caption(best)
+        shown.append(_text(Marker(ns="question", **common), words, above, ROOM_TEXT_M))
+        if best.goal:
+            shown.append(_arrow(Marker(ns="goal", **common), goal_arrow(best, floors_m)))
+    return MarkerArray(markers=shown)
 
 
 def _rooms(header: Header, rooms: Sequence[Room]) -> Iterator[Marker]:
