@@ -27,7 +27,7 @@ install: $(INSTALLED)
 system-libraries:
 	@sh scripts/install_system_libraries.sh $(PYTHON)
 
-$(INSTALLED): setup.py requirements.txt constraints.txt | system-libraries
+$(INSTALLED): pyproject.toml requirements*.txt constraints.txt | system-libraries
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable '.[ros,view,dev]'
 	touch $@

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -10,8 +11,8 @@ from pvmap.errors import InputError
 from pvmap.ros import entry_points
 from pvmap.sensors.kinect.driver import check_driver
 
-SETUP = (Path(__file__).parents[2] / "setup.py").read_text()
-NODES = re.findall(r"\w+", re.search(r"NODES = \[(.*?)\]", SETUP, re.DOTALL)[1])
+PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+NODES = [script.removeprefix("pvmap_") for script in PROJECT["scripts"] if script != "pvmap"]
 
 
 def test_each_executable_starts_its_own_node():
