@@ -7,11 +7,11 @@ import numpy as np
 from pvmap.geometry.up import Z
 from pvmap.simulation import textures
 from pvmap.simulation.furnisher import Furnisher
+from pvmap.simulation.interior import furnish
 from pvmap.simulation.lighting import Light
 from pvmap.simulation.path import survey_pose
 from pvmap.simulation.pieces import placed
 from pvmap.simulation.plans import KINDS
-from pvmap.simulation.random_room import _built
 from pvmap.simulation.room import Room
 from pvmap.slam.frontend.anchor import Anchor
 from pvmap.slam.frontend.place import Place
@@ -33,7 +33,8 @@ def room(seed, change=None):
             east=plan.east[::-1],
             west=plan.west[::-1],
         )
-    parts, lights, aisle = _built(plan, furnisher)
+    built = furnish(plan, furnisher)
+    parts, lights, aisle = built.parts, built.lights, built.aisle
     if change == "another day":
         parts, lights = _tidied(parts, seed), [Light((1, -0.8, 1.9), (0.1,) * 3, (3, 1.9, 1), 1.2)]
     if change == "other patterns":

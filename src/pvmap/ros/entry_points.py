@@ -30,6 +30,7 @@ def start(node: str) -> None:
 kinect2 = partial(start, "kinect2")
 adapter = partial(start, "adapter")
 player = partial(start, "player")
+simulator = partial(start, "simulator")
 slam = partial(start, "slam")
 pose_relay = partial(start, "pose_relay")
 tf_publisher = partial(start, "tf_publisher")

@@ -30,6 +30,20 @@ class PlayerSettings(Strict):
     )
 
 
+class SimulatorSettings(Strict):
+    """The simulated robot's flat, and what it does by itself."""
+
+    flat: int = Field(0, ge=0, le=10**9, description="The seed from which the flat is generated")
+    start_in: Literal["hall", "bedroom", "living room", "study"] = Field(
+        "hall", description="Where the robot starts"
+    )
+    tour: bool = Field(
+        True, description="Whether it first drives through the flat, or only turns round once"
+    )
+    rate: float = Field(1.0, gt=0, le=100, description="Speed, as a multiple of real time")
+    wait_for: str = PlayerSettings.model_fields["wait_for"]  # type: ignore[assignment]
+
+
 class KinectSettings(Strict):
     """Which Kinect V2 to open, and how to publish it."""
 
@@ -117,6 +131,7 @@ PARAMETERS: dict[str, tuple[type[Strict], ...]] = {
     "kinect2": (KinectSettings,),
     "adapter": (shared.RigSettings, AdapterSettings),
     "player": (PlayerSettings, shared.InputSettings, shared.SlamSettings, FrameSettings),
+    "simulator": (SimulatorSettings,),
     "slam": (shared.RobotSettings, shared.SensorSettings, shared.FileSettings, FrameSettings),
     "pose_relay": (RelaySettings, FrameSettings),
     "tf_publisher": (TfSettings, FrameSettings),

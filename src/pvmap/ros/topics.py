@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, Vector3Stamped
+from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, TwistStamped, Vector3Stamped
 from nav_msgs.msg import OccupancyGrid, Odometry, Path
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
@@ -80,5 +80,8 @@ MARKERS = Topic("map/markers", MarkerArray, LATCHED, MAPPER)
 GRID = Topic("map/grid", OccupancyGrid, LATCHED, MAPPER)
 KEEPOUT = Topic("map/keepout", OccupancyGrid, LATCHED, MAPPER)
 RECORDING = Topic("recording", String, LATCHED, "the player")
+VELOCITY_COMMAND = Topic("cmd_vel", TwistStamped, NEWEST, "Nav2's controller")
+BASE_ODOM = Topic("base/odom", Odometry, RELIABLE, "the simulator")
+TRUE_POSE = Topic("true_pose", PoseStamped, RELIABLE, "the simulator")
 CLOCK = Topic("/clock", Clock, NEWEST, "the player")
 DIAGNOSTICS = Topic("/diagnostics", DiagnosticArray, QoSProfile(depth=50), "any node")

@@ -12,7 +12,7 @@ from pvmap.geometry.trajectory import Trajectory
 from pvmap.simulation.lighting import Light
 from pvmap.simulation.materials import Part
 from pvmap.simulation.renderer import Renderer
-from pvmap.simulation.sensor import CAMERA, measured_colour, measured_depth
+from pvmap.simulation.sensor import CAMERA, measured
 
 FIRST_STAMP_NS = 1_000_000_000
 FRAME_PERIOD_NS = 100_000_000
@@ -53,10 +53,7 @@ class Room:
         return (self.view(index).frame for index in range(len(self)))
 
     def view(self, index: int) -> View:
-        """Renders one view. Its noise is seeded by its stamp, so it is always the same."""
+        """Renders one view, which is always the same."""
         stamp_ns, pose = self.trajectory.stamps_ns[index], self.trajectory.poses[index]
-        exact, random = self._renderer.render(pose), np.random.default_rng(stamp_ns)
-        rgb = measured_colour(exact.colour, random)
-        depth = measured_depth(exact.depth, exact.incidence, random)
-        frame = Frame(stamp_ns, rgb, depth, self.camera)
-        return View(frame, exact.labels, exact.instances, exact.depth, pose)
+        exact = self._renderer.render(pose)
+        return View(measured(exact, stamp_ns), exact.labels, exact.instances, exact.depth, pose)

@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 
 from pvmap.geometry.camera import Camera
+from pvmap.geometry.frame import Frame
+from pvmap.simulation.renderer import Rendering
 
 CAMERA = Camera(width=320, height=240, fx=262.5, fy=262.5, cx=159.5, cy=119.5)
 DISPARITY_STEP_PER_M = 0.0028  # of inverse depth: steps of 11 mm at 2 m, and 45 mm at 4 m
@@ -11,6 +13,13 @@ DISPARITY_NOISE_PER_M = 0.0012
 GRAZING_COSINE = 0.15
 OUTLINE_JUMP = 0.08  # of the depth, between neighbouring pixels
 COLOUR_NOISE = 1.5  # of 255
+
+
+def measured(exact: Rendering, stamp_ns: int) -> Frame:
+    """Returns the frame that the camera gives. Its noise is seeded by its stamp."""
+    random = np.random.default_rng(stamp_ns)
+    rgb = measured_colour(exact.colour, random)
+    return Frame(stamp_ns, rgb, measured_depth(exact.depth, exact.incidence, random), CAMERA)
 
 
 def measured_depth(
