@@ -57,7 +57,7 @@ class Launch:
 
     def __init__(self, values: Mapping[str, str]) -> None:
         self.values = values
-        self.robot = f"/{values['namespace'].strip('/')}".rstrip("/")
+        self.robot = f"/{values.get('namespace', '').strip('/')}".rstrip("/")
         self.use_sim_time = self.is_on("use_sim_time")
         self._supervisor = Supervisor(is_replay="input" in values)
         # These lie in the robot's namespace.
