@@ -3,8 +3,8 @@
 set -eu
 python=$1
 
-"$python" -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))' || {
-    echo "pvmap needs Python 3.11 or 3.12. Name one: make PYTHON=python3.12" >&2
+"$python" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' || {
+    echo "pvmap needs Python 3.11 to 3.14. Name one: make PYTHON=python3.12" >&2
     exit 1
 }
 

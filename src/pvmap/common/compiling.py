@@ -11,12 +11,13 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from backports import zstd
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.serialize import dumps
 from numba.extending import intrinsic
+
+from pvmap.common.compression import zstd
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,8 +1,9 @@
 """Serialises named arrays as safetensors, compressed with Zstandard and checksummed."""
 
 import numpy as np
-from backports import zstd
 from safetensors.numpy import load, save
+
+from pvmap.common.compression import zstd
 
 OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,

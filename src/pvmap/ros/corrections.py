@@ -6,12 +6,12 @@ from collections import deque
 from dataclasses import replace
 
 import numpy as np
-from backports import zstd
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry, Path
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header, MultiArrayDimension, MultiArrayLayout, UInt8MultiArray
 
+from pvmap.common.compression import zstd
 from pvmap.errors import InputError
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
 from pvmap.geometry.pose_graph import PoseGraph

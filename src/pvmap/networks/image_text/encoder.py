@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from backports.zstd import ZstdError
 from safetensors import safe_open
 from tokenizers import Tokenizer
 
+from pvmap.common.compression import zstd
 from pvmap.common.files import replacing
 from pvmap.common.packing import pack, unpack
 from pvmap.common.paths import CACHE
@@ -49,7 +49,7 @@ class ImageTextEncoder:
     def cached_phrases(self, phrases: Sequence[str]) -> np.ndarray:
         """Returns what `embed_phrases` does, for a long list that is asked for in every run."""
         key = hashlib.sha256("\n".join([SHA256, PROMPT, *phrases]).encode()).hexdigest()[:16]
-        with suppress(OSError, ZstdError):
+        with suppress(OSError, zstd.ZstdError):
             return unpack((CACHE / f"phrases-{key}").read_bytes())["vectors"]
         vectors = self.embed_phrases(phrases)
         with suppress(OSError), replacing(CACHE / f"phrases-{key}") as unfinished:

@@ -10,10 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from backports import zstd
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
+from pvmap.common.compression import zstd
 from pvmap.common.paths import CACHE
 from pvmap.errors import InputError
 from pvmap.recordings.bags.combined import COMBINED_TYPES, part_topics, split
