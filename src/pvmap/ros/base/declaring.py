@@ -1,11 +1,18 @@
 """Declares settings as ROS parameters, with their descriptions and ranges."""
 
 import difflib
+from collections.abc import Callable, Collection
 from typing import Any
 
 from pydantic.fields import FieldInfo
-from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+from rcl_interfaces.msg import (
+    FloatingPointRange,
+    IntegerRange,
+    ParameterDescriptor,
+    SetParametersResult,
+)
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 
 from pvmap.common.text_files import Model, validated
 from pvmap.errors import InputError
@@ -32,18 +39,41 @@ def take_overrides(node: Node) -> dict[str, Any]:
     return given
 
 
-def declare(node: Node, model: type[Model], given: dict[str, Any]) -> Model:
-    """Validates the given values against a settings model, and declares its fields read-only."""
+def declare(
+    node: Node, model: type[Model], given: dict[str, Any], adjustable: Collection[str] = ()
+) -> Model:
+    """Validates the given values, and declares a model's fields: read-only, unless adjustable."""
     ours = {name: value for name, value in given.items() if name in model.model_fields}
     settings = validated(model, ours, source="Parameters")
     for name, field in model.model_fields.items():
-        value = getattr(settings, name)
-        node.declare_parameter(name, value, _descriptor(field), ignore_override=True)
+        about = _descriptor(field, name in adjustable)
+        node.declare_parameter(name, getattr(settings, name), about, ignore_override=True)
     return settings
 
 
-def _descriptor(field: FieldInfo) -> ParameterDescriptor:
-    about = ParameterDescriptor(description=field.description, read_only=True)
+def on_change(node: Node, model: type[Model], adjust: Callable[[Model], None]) -> None:
+    """Calls `adjust` with the new settings when some are set. It refuses them by an InputError."""
+
+    def check(parameters: list[Parameter]) -> SetParametersResult:
+        changes = {each.name: each.value for each in parameters if each.name in model.model_fields}
+        if None in changes.values():
+            return SetParametersResult(successful=False, reason="A setting cannot be deleted.")
+        try:
+            if changes:
+                present = {name: node.get_parameter(name).value for name in model.model_fields}
+                adjust(validated(model, present | changes, source="Parameters"))
+        except InputError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+    node.add_on_set_parameters_callback(check)
+
+
+def _descriptor(field: FieldInfo, is_adjustable: bool) -> ParameterDescriptor:
+    # The model checks the type, and unlike rclpy takes 1 for 1.0, and a list for text with commas.
+    about = ParameterDescriptor(
+        description=field.description, read_only=not is_adjustable, dynamic_typing=is_adjustable
+    )
     if bounds := value_range(field):
         low, high = bounds
         if field.annotation is int:

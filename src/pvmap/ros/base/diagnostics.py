@@ -27,7 +27,9 @@ class Reporter:
         self._totals: deque[tuple[float, dict[str, int]]] = deque(maxlen=REPORTS_A_RATE)
         self._complaint, self._repeats = "", 0
 
-    def report(self, meter: Meter, inputs: Sequence[Input], problem: str, warning: str) -> None:
+    def report(
+        self, meter: Meter, inputs: Sequence[Input], problem: str, warning: str, activity: str
+    ) -> None:
         heard = {each.topic.name: each for each in inputs if each.received}
         missed = {f"{MISSED}: {name}": each.missed for name, each in heard.items() if each.missed}
         totals = {name: meter.counts[name] for name in RATED_COUNTS if meter.counts[name]}
@@ -44,10 +46,10 @@ class Reporter:
         self._publish(
             name=self._node.get_fully_qualified_name(),
             level=DiagnosticStatus.ERROR if problem else level,
-            message=problem or warning or "running",
+            message=problem or warning or activity,
             values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
         )
-        self._log(problem or warning)
+        self._log(problem or warning, activity)
 
     def report_death(self, neighbour: str, message: str) -> None:
         """Reports another node as dead, since DDS takes many seconds to notice."""
@@ -66,11 +68,11 @@ class Reporter:
         seconds = max(now_s - then_s, PERIOD_S)
         return {k: round(max(n - before.get(k, 0), 0) / seconds, 1) for k, n in totals.items()}
 
-    def _log(self, complaint: str) -> None:
+    def _log(self, complaint: str, activity: str) -> None:
         """Logs a lasting complaint once: most people watch the terminal, not /diagnostics."""
         if complaint != self._complaint:
             if self._complaint and not complaint and self._repeats >= REPORTS_BEFORE_LOGGING:
-                self._node.get_logger().info("Running.")
+                self._node.get_logger().info(f"{activity.capitalize()}.")
             self._complaint, self._repeats = complaint, 0
         self._repeats += 1
         if complaint and self._repeats == REPORTS_BEFORE_LOGGING:

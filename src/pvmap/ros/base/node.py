@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -20,6 +20,7 @@ from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.signals import SignalHandlerOptions
 from rclpy.timer import Timer
+from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from pvmap.common.meter import Meter
@@ -31,8 +32,9 @@ from pvmap.ros.base import declaring, diagnostics
 from pvmap.ros.base.gate import Gate
 from pvmap.ros.base.inputs import Input
 from pvmap.ros.base.join import StampJoin
+from pvmap.ros.map_state import Playback
 from pvmap.ros.parameters import ALL_NAMES
-from pvmap.ros.topics import NAMESPACE, Topic
+from pvmap.ros.topics import NAMESPACE, PLAYBACK, Topic
 
 LEAVING_TIMEOUT_S = 10
 REFUSAL_SHOWN_S = 3.0
@@ -52,10 +54,19 @@ class StageNode(Node):
         self._reporter = diagnostics.Reporter(self)
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._refusal, self._refused_s = "", 0.0
+        self._playback, self._player = Playback(), Input(self, PLAYBACK, self._on_playback, True)
         self.every(diagnostics.PERIOD_S, self._report)
 
-    def declare_settings(self, model: type[Model]) -> Model:
-        return declaring.declare(self, model, self._given)
+    @property
+    def playback(self) -> Playback:
+        """What a player says of its recording, for as long as that player runs."""
+        return self._playback if self._player.has_publisher else Playback()
+
+    def declare_settings(
+        self, model: type[Model], adjustable: Collection[str] = (), **instead: Any
+    ) -> Model:
+        """Declares a model's fields as parameters, with some values `instead` of the given ones."""
+        return declaring.declare(self, model, self._given | instead, adjustable)
 
     def every(self, period_s: float, callback: Callable[[], None]) -> Timer:
         """Starts a timer on the steady clock, since simulated time stops when a bag ends."""
@@ -123,17 +134,21 @@ class StageNode(Node):
 
     def serve(self, name: str, action: Callable[[], str]) -> None:
         """Offers a Trigger service that answers with the action's text, or with why it failed."""
+        self.serve_typed(Trigger, name, lambda *_: action())
 
-        def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+    def serve_typed(self, kind: Any, name: str, action: Callable[[Any, Any], str]) -> None:
+        """Offers a service whose action fills in the response, and returns its `message`."""
+
+        def answer(request: Any, response: Any) -> Any:
             try:
-                response.message, response.success = action(), True
+                response.message, response.success = action(request, response), True
             except Exception as error:
                 fault, response.message = diagnose(error)
                 if fault is Fault.BUG:
                     raise
             return response
 
-        self.create_service(Trigger, name, answer)
+        self.create_service(kind, name, answer)
 
     def refuse(self, reason: str, explanation: str) -> None:
         """Counts a drop, and explains it on /diagnostics for a while."""
@@ -148,7 +163,12 @@ class StageNode(Node):
         """Returns what is wrong although the node works, or an empty string."""
         if self._refusal and time.monotonic() < self._refused_s + REFUSAL_SHOWN_S:
             return self._refusal
-        return next(filter(None, (each.warning() for each in self.inputs)), "")
+        silences = () if self.playback.has_ended else (each.warning() for each in self.inputs)
+        return next(filter(None, silences), "")
+
+    def activity(self) -> str:
+        """Returns what the node does, which it reports while nothing is wrong."""
+        return "the replay has ended" if self.playback.has_ended else "running"
 
     def finish(self) -> None:
         """Runs once the node has been told to stop, but not after a failure."""
@@ -156,8 +176,13 @@ class StageNode(Node):
     def close(self) -> None:
         """Runs however the node ends."""
 
+    def _on_playback(self, message: String) -> None:
+        with self.refusing():
+            self._playback = Playback.of(message)
+
     def _report(self) -> None:
-        self._reporter.report(self.meter, self.inputs, self.problem(), self.warning())
+        words = self.problem(), self.warning(), self.activity()
+        self._reporter.report(self.meter, self.inputs, *words)
 
 
 def in_parameters(text: str) -> str:

@@ -13,6 +13,7 @@ from pvmap.ros import messages, topics
 from pvmap.ros.base.diagnostics import StatusBoard
 from pvmap.ros.base.inputs import SILENCE_S
 from pvmap.ros.base.node import StageNode, run
+from pvmap.ros.map_state import Playback
 from pvmap.ros.parameters import FrameSettings, PlayerSettings
 from pvmap.ros.publishers.camera_topics import CameraTopics
 from pvmap.settings import InputSettings, SlamSettings
@@ -37,7 +38,9 @@ class PlayerNode(StageNode):
         for note in recording.notes:
             self.get_logger().info(note)
         self.advertise(topics.RECORDING).publish(String(data=recording.fingerprint))
-        self._recording = recording
+        self._recording, self._name = recording, Path(self._settings.input).resolve().name
+        self._progress = self.advertise(topics.PLAYBACK)
+        self._progress.publish(Playback(name=self._name).message())
         self.meter.dropped, self._frames = recording.dropped, iter(recording)
         self._next = next(self._frames, None)
         self._due_s = 0.0  # when the next frame goes out, while playing
@@ -61,7 +64,10 @@ class PlayerNode(StageNode):
     def _play(self) -> None:
         if self._next is None:
             self.meter.counts.update(finished=1, lost=round(self._recording.lost))
-            self.get_logger().info("The recording is over. Ctrl-C saves the map.")
+            self._progress.publish(Playback(name=self._name, has_ended=True).message())
+            self.get_logger().info(
+                "The recording is over. Ctrl-C saves what was mapped, and stops."
+            )
             self._timer.cancel()
         elif self.warning():  # also while a node is started again, which would miss the frames
             self._due_s, self._timer.timer_period_ns = 0.0, WAITING_PERIOD_NS
