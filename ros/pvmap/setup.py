@@ -20,8 +20,8 @@ setup(
         ("share/ament_index/resource_index/packages", ["resource/pvmap"]),
         ("share/pvmap", ["package.xml"]),
         ("share/pvmap/launch", glob("launch/*.launch.py")),
+        ("share/pvmap/examples", glob("examples/*.py")),
         *((f"share/pvmap/{folder}", glob(f"{folder}/*")) for folder in glob("config/*")),
     ],
-    scripts=glob("examples/*.py"),
     entry_points={"console_scripts": [" = ".join(item) for item in PROJECT["scripts"].items()]},
 )
