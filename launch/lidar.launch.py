@@ -18,6 +18,7 @@ def nodes(launch):
         launch.node("pose_relay", frames | topic | launch.given("poses")),
         launch.node("cloud_labeller", topic | model | launch.given("device")),
         launch.node("mapper", launch.map_file() | frames, CONFIG / "lidar" / "mapper.yaml"),
+        launch.query(),
         *launch.rviz(frames.get("map_frame")),
     ]
 

@@ -21,6 +21,7 @@ EDGE = {
     "adapter": ("cv_bridge", "message_filters", "sensor_msgs_py", "tf2_ros"),
     "pose_relay": ("tf2_ros",),
     "tf_publisher": ("tf2_ros",),
+    "query": ("pvmap_interfaces",),
 }
 
 
@@ -77,7 +78,7 @@ def test_a_node_has_the_listed_parameters_and_publishes_only_the_listed_topics(
     assert declared == set(table("ros.md", "Node")[name]["Parameters"].split("`, `"))
     ours = {
         t
-        for t, row in table("ros.md", "Topic").items()
+        for t, row in (table("ros.md", "Topic") | table("services.md", "Typed topic")).items()
         if name in row["From"] or row["From"] == "all"
     }
     assert published - {"/rosout", "/parameter_events", "/tf", "/tf_static"} <= ours

@@ -56,7 +56,7 @@ def run(
     """Rename, relabel or erase things in a map, crop it, drop a session, or undo any of these."""
     from pvmap.mapping.edits import requests
     from pvmap.mapping.stored_map import StoredMap
-    from pvmap.pipeline.editing import Request, make_edit, undo_edit
+    from pvmap.pipeline.editing import make_edit, undo_edit
 
     numbers, is_told = (
         [_number(word) for word in words or ()],
@@ -84,7 +84,7 @@ def run(
     if undo:
         outcome = undo_edit(map, int(numbers[0]) if numbers else None, settings.grid)
         return _report(map, outcome, "Undid edit", as_json)
-    request: Request
+    request: requests.Request
     if room is not None:
         request = partial(requests.about_room, room=room, name=name, kind=label, grid=settings.grid)
     elif id is not None and erase:

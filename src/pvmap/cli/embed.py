@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from pvmap.cli import options
-from pvmap.cli.preparing import words_of
+from pvmap.cli.preparing import preparer_of
 from pvmap.cli.terminal import stdout
 from pvmap.settings import Settings
 
@@ -23,7 +23,7 @@ def run(
     from pvmap.mapping.stored_map import StoredMap
 
     with StoredMap(map) as stored:
-        asker = words_of(stored, settings)
+        asker = preparer_of(stored, settings).words
         asker.prepare(words or ())
         asker.embed_objects()
         stdout.print(f"{len(stored.lexicon.embeddings())} objects are embedded.")

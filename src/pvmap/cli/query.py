@@ -1,9 +1,8 @@
 """The `pvmap query` command."""
 
 import json
-import math
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,15 +11,16 @@ from typer import Option
 
 from pvmap.cli import options
 from pvmap.cli.answers import print_answer
-from pvmap.cli.preparing import prepare_names, prepare_rooms, words_of
+from pvmap.cli.preparing import preparer_of
 from pvmap.cli.terminal import printable, stderr, stdout
 from pvmap.common.files import check_folder, replacing
 from pvmap.errors import InputError
-from pvmap.settings import GridSettings, Settings
+from pvmap.settings import Settings
 
 if TYPE_CHECKING:
     from pvmap.mapping.layers.objects.records import MapObject
     from pvmap.mapping.stored_map import StoredMap
+    from pvmap.pipeline.asking import Answer, Question
 
 Point = tuple[float, float, float]
 Box = tuple[float, float, float, float, float, float]
@@ -73,6 +73,7 @@ def run(
 ) -> None:
     """Ask a map what is where. Without a question, list its objects."""
     from pvmap.mapping.stored_map import StoredMap
+    from pvmap.pipeline.asking import Asker, Question
 
     questions = bool(nearest), bool(at), bool(box or name), id is not None, text is not None, rooms
     if sum(questions) > 1 or ((start or by) and not nearest):
@@ -86,35 +87,45 @@ def run(
         raise InputError("--points and --thumbnail are of one object. Name it with --id.")
     _check_file(points, (".ply",), overwrite)
     _check_file(thumbnail, (".png", ".jpg", ".jpeg"), overwrite)
+    corners = (box[:3], box[3:]) if box else None
+    measure = (by or Measure.LINE).value if nearest else None
+    question = Question(text, name or nearest, id, room, on, near, corners, measure, start, rooms)
     with StoredMap(map) as stored:
-        prepare_names(stored, settings, name, nearest, on, near)
-        if text is not None:
-            words_of(stored, settings).prepare_question(text)
-        if rooms or room:
-            prepare_rooms(stored, settings)
-        asker = _Asker(stored, settings.grid, room, on, near)
+        asker = Asker(preparer_of(stored, settings), settings.grid)
+        question = asker.prepared(question)
         with stored.snapshot():
-            if text is not None:
-                answer = asker.by_words(text)
-            elif nearest:
-                answer = asker.nearest(nearest, start, by or Measure.LINE)
-            elif rooms:
-                answer = {"rooms": [each.model_dump() for each in stored.rooms(settings.grid)]}
-            elif id is not None:
-                thing = stored.object(id, settings.grid)
-                _write(stored, thing, points, thumbnail)
-                answer = {"objects": [thing.model_dump()]}
-            elif at:
+            if at:
                 voxel = stored.at(at)
                 answer = {"voxel": voxel and asdict(voxel), "occupancy": stored.occupancy(at)}
             else:
-                answer = asker.listed(name, box)
+                answer = _record(found := asker.answer(question), question, text)
+            if id is not None:
+                _write(stored, found.things[0], points, thumbnail)
+            if corners:
+                voxels = Counter(stored.voxels(corners).labels.tolist())
+                answer["classes"] = {stored.classes.names[id]: n for id, n in voxels.most_common()}
             if thumbnails:
                 _add_thumbnails(stored, answer["objects"], thumbnails, overwrite)
     if as_json:
         stdout.print(json.dumps(answer, indent=2))
     else:
         print_answer(answer)
+
+
+def _record(found: "Answer", question: "Question", text: str | None) -> dict[str, Any]:
+    """Returns an answer as its JSON has it."""
+    things = found.things[:1] if question.by else found.things
+    record: dict[str, Any] = {"objects": [thing.model_dump() for thing in things]}
+    if text is not None:
+        scored = [each | {"score": found.scores[each["id"]]} for each in record["objects"]]
+        record = {"objects": scored, "text": text}
+    if question.wants_rooms:
+        rooms = {"rooms": [each.model_dump() for each in found.rooms]}
+        return rooms if text is None else record | rooms
+    if question.by and things:
+        distance_m = found.distances_m[things[0].id]
+        return record | {"from": found.start, "by": question.by, "distance_m": distance_m}
+    return record | ({"unreachable": found.unreachable} if found.unreachable else {})
 
 
 def _add_thumbnails(
@@ -152,52 +163,3 @@ def _write(
             write_ply(partial, [voxels], len(voxels))
     for file in filter(None, (thumbnail, points)):
         stderr.print(printable(f"Wrote {file}"))  # apart from the answer, which may be JSON
-
-
-@dataclass(frozen=True)
-class _Asker:
-    """Answers questions about those objects of a map that --room, --on and --near leave."""
-
-    stored: "StoredMap"
-    grid: GridSettings
-    room: str
-    on: str
-    near: str
-
-    def narrowed(self, things: list["MapObject"]) -> list["MapObject"]:
-        from pvmap.mapping.layers.rooms.narrowing import in_room, next_to, standing_on
-
-        stored, grid = self.stored, self.grid
-        if self.room:
-            things = in_room(things, stored.rooms(grid), self.room)
-        if self.on:
-            among = stored.objects_with_goals(grid).all
-            things = standing_on(things, stored.objects(self.on, settings=grid), among)
-        return next_to(things, stored.objects(self.near, settings=grid)) if self.near else things
-
-    def by_words(self, text: str) -> dict[str, Any]:
-        matches = self.stored.matches(text, self.grid)
-        scores = {thing.id: round(score, 3) for score, thing in matches}
-        things = self.narrowed([match.thing for match in matches])
-        return {"objects": [t.model_dump() | {"score": scores[t.id]} for t in things], "text": text}
-
-    def nearest(self, name: str, start: Point | None, by: Measure) -> dict[str, Any]:
-        if start and not all(map(math.isfinite, start)):
-            raise InputError("--from needs three numbers, in metres.")
-        poses = self.stored.camera_poses()
-        point = list(start or (poses[-1][:3, 3].round(3).tolist() if poses else (0, 0, 0)))
-        ids = {thing.id for thing in self.narrowed(self.stored.objects(name, settings=self.grid))}
-        for length_m, thing in self.stored.by_distance(name, point, by.value, self.grid):
-            if thing.id in ids:
-                measured = {"from": point, "by": by.value, "distance_m": round(length_m, 3)}
-                return {"objects": [thing.model_dump()], **measured}
-        return {"objects": []} | ({"unreachable": len(ids)} if ids else {})
-
-    def listed(self, name: str, box: Box | None) -> dict[str, Any]:
-        stored, corners = self.stored, (box[:3], box[3:]) if box else None
-        things = self.narrowed(stored.objects(name, corners, self.grid))
-        answer: dict[str, Any] = {"objects": [thing.model_dump() for thing in things]}
-        if corners:
-            voxels = Counter(stored.voxels(corners).labels.tolist())
-            answer["classes"] = {stored.classes.names[id]: n for id, n in voxels.most_common()}
-        return answer

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from pvmap.cli import options
-from pvmap.cli.preparing import words_of
+from pvmap.cli.preparing import preparer_of
 from pvmap.cli.terminal import print_table, printable, stdout
 from pvmap.errors import InputError
 from pvmap.settings import Settings
@@ -61,12 +61,12 @@ def run(
             with StoredMap(source) as other:
                 if not stored.lexicon.take_over(other.lexicon, [name] if name else []):
                     raise InputError(f"{source} has not been taught any name.")
-            words_of(stored, settings).embed_objects()
+            preparer_of(stored, settings).words.embed_objects()
         elif name:
             images = [read_colour(picture) for picture in pictures]
             corners = [_corners(box) for box in boxes or ()]
             corners = corners or [[0, 0, *image.shape[1::-1]] for image in images]
-            words_of(stored, settings).teach(
+            preparer_of(stored, settings).words.teach(
                 name, ids or (), list(zip(images, corners, strict=True))
             )
         _print_names(stored)

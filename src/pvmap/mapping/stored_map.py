@@ -37,7 +37,7 @@ from pvmap.mapping.voxels.bayes import posterior
 from pvmap.mapping.voxels.chunk import SIDE, Chunk, Key
 from pvmap.mapping.voxels.free_space import Occupancy, occupancy_at
 from pvmap.mapping.words.crops import TRIED_VIEWS, Crop, best_crops
-from pvmap.mapping.words.lexicon import Lexicon
+from pvmap.mapping.words.lexicon import Lexicon, stored_objects
 from pvmap.mapping.words.matching import Match, members
 from pvmap.settings import GridSettings
 
@@ -56,6 +56,7 @@ class Voxel:
     name: str
     confidence: float
     probabilities: dict[str, float]  # of every class, the likeliest first
+    object: int = 0  # the id of the object that it is part of, if any
 
 
 class StoredMap:
@@ -148,7 +149,8 @@ class StoredMap:
         label = int(voxel.labels[0])
         centre = tuple(voxel.centres[0].astype(float).round(4).tolist())
         ranked = dict(sorted(by_name, key=lambda entry: -entry[1]))
-        return Voxel(centre, label, self.classes.names[label], float(voxel.confidence[0]), ranked)
+        name, confidence = self.classes.names[label], float(voxel.confidence[0])
+        return Voxel(centre, label, name, confidence, ranked, int(voxel.objects[0]))
 
     def occupancy(self, point: Point) -> Occupancy:
         """Returns whether the point is "free", "occupied" or "unknown"."""
@@ -174,12 +176,13 @@ class StoredMap:
         else:
             things = list(self.objects_with_goals(settings).objects)
             things = self.lexicon.of_class(things, name) if name else things
-        if box is not None:
-            low, high = np.sort(_checked(box, (2, 3)), axis=0)
-            things = [
-                t for t in things if (t.corners[0] <= high).all() and (t.corners[1] >= low).all()
-            ]
-        return things
+        return things if box is None else self.touching(things, box)
+
+    @staticmethod
+    def touching(things: Sequence[MapObject], box: tuple[Point, Point]) -> list[MapObject]:
+        """Returns those objects that touch the box between two opposite corners."""
+        low, high = np.sort(_checked(box, (2, 3)), axis=0)
+        return [t for t in things if (t.corners[0] <= high).all() and (t.corners[1] >= low).all()]
 
     def object(self, id: int, settings: GridSettings | None = None) -> MapObject:
         """Returns the object that has this id, or has merged with it. Raises InputError if none."""
@@ -239,7 +242,18 @@ class StoredMap:
     def by_distance(
         self, name: str, point: Point, by: Measure = "line", settings: GridSettings | None = None
     ) -> list[tuple[float, MapObject]]:
-        """Returns the objects of the named class with their distances in metres, nearest first.
+        """Returns what `nearest_first` does for the objects of the named class."""
+        with self.snapshot():
+            return self.nearest_first(self.objects(name, settings=settings), point, by, settings)
+
+    def nearest_first(
+        self,
+        things: Sequence[MapObject],
+        point: Point,
+        by: Measure = "line",
+        settings: GridSettings | None = None,
+    ) -> list[tuple[float, MapObject]]:
+        """Returns objects with their distances in metres from a point, the nearest first.
 
         By "line", that is straight to an object's box. By "path", it is what the robot drives to
         the object's goal, and those that it cannot reach are left out.
@@ -248,7 +262,6 @@ class StoredMap:
             raise InputError(f"Distances are by 'line' or by 'path', not by {by!r}.")
         start, settings = _checked(point), settings or GridSettings()
         with self.snapshot():
-            things = self.objects(name, settings=settings)
             if by == "path":
                 grids, radius_m = self._grids(settings), settings.robot_radius_m
                 lengths_m = path_lengths_m(things, start, grids, self.viewpoints(), radius_m)
@@ -318,7 +331,7 @@ class StoredMap:
 
     def object_list(self) -> Objects:
         """Returns the stored objects and the next free id, at no cost for goals, as it has none."""
-        return Objects.model_validate_json(self.file.metadata("objects") or "{}")
+        return stored_objects(self.file)
 
     def objects_with_goals(self, settings: GridSettings | None = None) -> Objects:
         """Returns `object_list` with goals, relations and taught names."""

@@ -1,8 +1,8 @@
 """Makes and undoes the edits of a stored map. A running mapper applies them, or else this does."""
 
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pvmap.errors import InputError, MapInUseError
 from pvmap.mapping.edits import journal
 from pvmap.mapping.edits.records import Edit
+from pvmap.mapping.edits.requests import Request
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.store.folder_layout import DATABASE
 from pvmap.mapping.store.map_file import MapFile
@@ -21,8 +22,6 @@ from pvmap.pipeline.outputs import export_map
 from pvmap.settings import GridSettings
 
 POLL_S, PATIENCE_S = 0.2, 60.0
-
-Request = Callable[[StoredMap], Edit]  # one of `mapping/edits/requests.py`, with its arguments
 
 
 class Outcome(NamedTuple):
@@ -39,16 +38,23 @@ class _Change(NamedTuple):
     commit: Callable[[MapFile], str]  # puts it into the journal, and returns the edit's key
 
 
-def make_edit(map: Path, request: Request, grid: GridSettings | None = None) -> Outcome:
-    """Stores and applies an edit. If the request is refused, the map is left as it is."""
+def make_edit(
+    map: Path, request: Request, grid: GridSettings | None = None, has_mapper: bool = False
+) -> Outcome:
+    """Stores and applies an edit. If the request is refused, the map is left as it is.
+
+    With `has_mapper`, it never takes the map's folder, which would end a mapper that restarts.
+    """
 
     def change(stored: StoredMap) -> _Change:
         return _Change(edit := request(stored), partial(journal.add_edit, edit=edit))
 
-    return _carry_out(map, change, grid)
+    return _carry_out(map, change, grid, has_mapper)
 
 
-def undo_edit(map: Path, number: int | None = None, grid: GridSettings | None = None) -> Outcome:
+def undo_edit(
+    map: Path, number: int | None = None, grid: GridSettings | None = None, has_mapper: bool = False
+) -> Outcome:
     """Takes back the edit with this number, or else the last that is in force."""
 
     def change(stored: StoredMap) -> _Change:
@@ -60,17 +66,17 @@ def undo_edit(map: Path, number: int | None = None, grid: GridSettings | None = 
             raise InputError(f"The map has no edit {number} to undo. Its edits are: {known}.")
         return _Change(edits[keys[-1]], partial(journal.undo_edit, key=keys[-1]))
 
-    return _carry_out(map, change, grid)
+    return _carry_out(map, change, grid, has_mapper)
 
 
 def _carry_out(
-    map: Path, plan: Callable[[StoredMap], _Change], grid: GridSettings | None
+    map: Path, plan: Callable[[StoredMap], _Change], grid: GridSettings | None, has_mapper: bool
 ) -> Outcome:
     with StoredMap(map) as stored, stored.snapshot():
         if (path := stored.path.resolve()).name != DATABASE:
             raise InputError(f"To edit {path}, move it into a folder of its own, as {DATABASE}.")
         folder, change = MapFolder(path.parent), plan(stored)  # before an older map is converted
-    with suppress(MapInUseError), folder.held(), Mapper.of_stored(folder) as mapper:
+    with suppress(MapInUseError), _own_mapper(folder, has_mapper) as mapper:
         (semantic_map := mapper.map).flush()  # a map that was cut short may have work left
         key = _apply(semantic_map, change)
         export_map(folder.path, semantic_map, grid)
@@ -78,7 +84,16 @@ def _carry_out(
     with closing(MapFile(path)) as file:
         key = change.commit(file)
         number = journal.numbers_of(file)[key]
-    return Outcome(number, change.edit, *_await_mapper(folder, key, grid))
+    return Outcome(number, change.edit, *_await_mapper(folder, key, grid, has_mapper))
+
+
+@contextmanager
+def _own_mapper(folder: MapFolder, has_mapper: bool) -> Iterator[Mapper]:
+    """Opens the map for writing. Raises MapInUseError if that is another mapper's job."""
+    if has_mapper:
+        raise MapInUseError
+    with folder.held(), Mapper.of_stored(folder) as mapper:
+        yield mapper
 
 
 def _apply(semantic_map: SemanticMap, change: _Change) -> str:
@@ -99,7 +114,9 @@ def _apply(semantic_map: SemanticMap, change: _Change) -> str:
     return key
 
 
-def _await_mapper(folder: MapFolder, key: str, grid: GridSettings | None) -> tuple[bool, bool]:
+def _await_mapper(
+    folder: MapFolder, key: str, grid: GridSettings | None, has_mapper: bool
+) -> tuple[bool, bool]:
     """Returns whether the edit is applied, and whether exported, as it is if the mapper stops."""
     end_s = time.monotonic() + PATIENCE_S
     while True:
@@ -107,7 +124,7 @@ def _await_mapper(folder: MapFolder, key: str, grid: GridSettings | None) -> tup
             is_applied = key not in journal.waiting_keys(file)
         if is_applied or time.monotonic() > end_s:
             return is_applied, False
-        with suppress(MapInUseError), folder.held(), Mapper.of_stored(folder) as mapper:
+        with suppress(MapInUseError), _own_mapper(folder, has_mapper) as mapper:
             mapper.map.flush()
             export_map(folder.path, mapper.map, grid)
             return True, True

@@ -1,7 +1,8 @@
 """Asks a stored map in words, and teaches it names. This is public API: see docs/words.md."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cached_property
 from itertools import filterfalse
 
@@ -86,14 +87,17 @@ class Words:
         if not (lacking := self._lexicon.lacking(things)):
             return
         gone = self._lexicon.embeddings().keys() - {thing.id for thing in things}
-        embeddings, done = self._embeddings(lacking, self._embedder), {}
-        for thing in self._progress(lacking, "Embedding objects"):
-            done[thing.id] = next(embeddings)
-            if len(done) == BATCH or thing is lacking[-1]:
-                self._lexicon.add_embeddings(done, gone)
-                done = {}
+        done = {}
+        with closing(self._embeddings(lacking, self._embedder)) as embeddings:
+            for thing in self._progress(lacking, "Embedding objects"):
+                done[thing.id] = next(embeddings)
+                if len(done) == BATCH or thing is lacking[-1]:
+                    self._lexicon.add_embeddings(done, gone)
+                    done = {}
 
-    def _embeddings(self, things: list[MapObject], embedder: CropEmbedder) -> Iterator[Embedding]:
+    def _embeddings(
+        self, things: list[MapObject], embedder: CropEmbedder
+    ) -> Generator[Embedding, None, None]:
         with ThreadPoolExecutor(usable_cores()) as threads:
             for batch in (things[start : start + BATCH] for start in range(0, len(things), BATCH)):
                 views = ([crop.picture for crop in each] for each in self._stored.crops_of(batch))

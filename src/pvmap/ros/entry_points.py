@@ -6,6 +6,7 @@ from importlib import import_module
 
 from pvmap.common.threads import use_one_blas_thread
 from pvmap.errors import Fault
+from pvmap.ros.services import NO_SERVICES
 
 
 def start(node: str) -> None:
@@ -16,6 +17,8 @@ def start(node: str) -> None:
     except ImportError as error:
         if (error.name or "").partition(".")[0] == "pvmap":
             raise
+        if error.name == "pvmap_interfaces":
+            sys.exit(f"Error: {NO_SERVICES}")
         print(
             f"Error: The {node} node cannot load a library: {error}. It needs a ROS 2 "
             "distribution: source its setup.bash, and in the workspace run "
@@ -38,3 +41,4 @@ keyframe_selector = partial(start, "keyframe_selector")
 segmenter = partial(start, "segmenter")
 cloud_labeller = partial(start, "cloud_labeller")
 mapper = partial(start, "mapper")
+query = partial(start, "query")

@@ -18,6 +18,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 from pvmap.errors import NodeError
 from pvmap.mapping.store.folder_layout import DATABASE, dated_folder
 from pvmap.ros import dds
+from pvmap.ros.services import NO_SERVICES, has_interfaces
 from pvmap.ros.supervision import Supervisor, map_parameters, mapping_nodes
 
 CONFIG = Path(get_package_share_directory("pvmap"), "config")
@@ -100,6 +101,12 @@ class Launch:
     def segmenter(self) -> Node:
         return self.node("segmenter", self.given("model", "device", "trunk"))
 
+    def query(self) -> Action:
+        """Returns the node that offers the services, or else a line that says why none does."""
+        if not has_interfaces():
+            return LogInfo(msg=NO_SERVICES)
+        return self.node("query", self.given("trunk") if "trunk" in self.values else {})
+
     def mapping(self, poses_are_played: bool = False) -> list[Action]:
         """Returns all nodes downstream of the camera."""
         poses, file, frames = self.values["poses"], self.map_file(), self.frames(poses_are_played)
@@ -115,7 +122,7 @@ class Launch:
             nodes.append(self.node("tf_publisher", frames | self.given("base_frame")))
         elif not poses_are_played:
             nodes.append(self.node("pose_relay", frames | {"poses": poses}))
-        return [*nodes, *self.rviz(frames.get("map_frame"))]
+        return [*nodes, self.query(), *self.rviz(frames.get("map_frame"))]
 
     def mapping_nodes(self) -> list[str]:
         return mapping_nodes(self.values["poses"] == "slam", self.is_on("localise_only"))

@@ -22,6 +22,7 @@ from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import Up
+from pvmap.mapping.layers.objects.records import OrientedBox
 from pvmap.recordings.messages import POINT_FIELD_TYPES
 
 UNKNOWN_VELOCITY = 1e3 * np.eye(6).ravel()  # zeros would tell a filter that we stand still
@@ -41,9 +42,9 @@ def vector(values: np.ndarray) -> Vector3:
 
 
 def image(header: Header, pixels: np.ndarray) -> Image:
-    """Returns an Image from uint8 RGB pixels or float32 depth in metres."""
+    """Returns an Image from uint8 RGB or single values, or float32 depth in metres."""
     height, width = pixels.shape[:2]
-    encoding = "rgb8" if pixels.ndim == 3 else "32FC1"
+    encoding = "rgb8" if pixels.ndim == 3 else "mono8" if pixels.dtype == np.uint8 else "32FC1"
     message = Image(header=header, height=height, width=width, encoding=encoding)
     message.step = pixels[0].nbytes
     _fill(message, pixels)
@@ -81,6 +82,12 @@ def poses(matrices: np.ndarray) -> list[PoseMessage]:
         )
         for position, turn in zip(matrices[:, :3, 3].tolist(), turns, strict=True)
     ]
+
+
+def box_pose(box: OrientedBox) -> PoseMessage:
+    position = Point(**dict(zip("xyz", box.centre, strict=True)))
+    turn = Quaternion(**dict(zip("xyzw", box.orientation, strict=True)))
+    return PoseMessage(position=position, orientation=turn)
 
 
 def up(header: Header, up: Up) -> Vector3Stamped:

@@ -106,9 +106,15 @@ class LidarSettings(Strict):
 
 
 class TrunkSettings(Strict):
-    """Where the mapper finds the backbone, with which objects are embedded."""
+    """Where a node finds the backbone, with which objects are embedded."""
 
     trunk: PathText = shared.SegmenterSettings.model_fields["trunk"]  # type: ignore[assignment]
+
+
+class QuerySettings(Strict):
+    """Where the query node finds the image-text model."""
+
+    words_model: PathText = shared.WordSettings.model_fields["words_model"]  # type: ignore[assignment]
 
 
 class MoverSettings(Strict):
@@ -146,5 +152,6 @@ PARAMETERS: dict[str, tuple[type[Strict], ...]] = {
         TrunkSettings,
         FrameSettings,
     ),
+    "query": (QuerySettings, TrunkSettings),
 }
 ALL_NAMES = {name for kinds in PARAMETERS.values() for kind in kinds for name in kind.model_fields}

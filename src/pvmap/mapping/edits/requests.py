@@ -1,6 +1,6 @@
 """Turns what a user asks for into an edit, or says why it cannot be done."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt
@@ -8,7 +8,7 @@ from scipy.ndimage import distance_transform_edt
 from pvmap.common.packing import pack
 from pvmap.errors import InputError
 from pvmap.mapping.edits.anchor import Anchor
-from pvmap.mapping.edits.records import Drop, Erasure, ObjectEdit, RoomEdit, checked_name
+from pvmap.mapping.edits.records import Drop, Edit, Erasure, ObjectEdit, RoomEdit, checked_name
 from pvmap.mapping.edits.wiping import contents
 from pvmap.mapping.layers.instances.priors import Priors
 from pvmap.mapping.layers.objects.records import MapObject, OrientedBox, rounded
@@ -19,6 +19,7 @@ from pvmap.mapping.voxels.arrays import Voxels
 from pvmap.mapping.voxels.chunk import SIDE
 from pvmap.settings import GridSettings
 
+Request = Callable[[StoredMap], Edit]  # one of this module's functions, with its arguments
 Box = Sequence[float]  # the lowest corner, and then the highest
 AROUND_VOXELS = 5  # so far around an object, its distance field and its stray voxels go too
 

@@ -7,8 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from backports import zstd
-
+from pvmap.common.compression import zstd
 from pvmap.errors import DiskError, InputError, MapFileError
 from pvmap.mapping.store import sqlite_logs
 from pvmap.mapping.store.sqlite_logs import WITHOUT_LOGS
@@ -102,11 +101,11 @@ class Database(ABC):
             return sqlite_logs.connect(path, WITHOUT_LOGS)  # the folder is read-only, or full
         return db
 
-    def _check_in_place(self) -> None:
-        """Refuses to read on if another map has taken this name, as SQLite would use its log."""
+    def _check_in_place(self, is_to_write: bool = False) -> None:
+        """Refuses to go on if another map has taken this name, as SQLite goes by the name."""
         with suppress(OSError):
-            if self._place.stat().st_ino != self._inode and sqlite_logs.has_pending_log(
-                self._place
+            if self._place.stat().st_ino != self._inode and (
+                is_to_write or sqlite_logs.has_pending_log(self._place)
             ):
                 raise MapFileError(f"Another map has replaced {self.path}. Open it again.")
 

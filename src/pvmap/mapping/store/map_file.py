@@ -11,9 +11,9 @@ from typing import Literal
 from uuid import uuid4
 
 import numpy as np
-from backports import zstd
 from pydantic import Field
 
+from pvmap.common.compression import zstd
 from pvmap.common.files import replacing
 from pvmap.common.packing import OPTIONS
 from pvmap.common.text_files import Strict
@@ -204,6 +204,7 @@ class MapFile(Database):
 
         It works on a file that is open for reading, but not inside a snapshot.
         """
+        self._check_in_place(is_to_write=True)
         if sqlite_logs.has_foreign_log(self.path):
             sqlite_logs.remove_logs(self.path)
         with self._translating_errors(), closing(sqlite_logs.connect(self.path, "mode=rw")) as db:

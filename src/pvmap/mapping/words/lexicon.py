@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from pvmap.errors import DiskError, InputError, MapFileError
 from pvmap.mapping.layers.objects.records import MapObject, Objects
@@ -22,6 +23,16 @@ def normalised(words: str) -> str:
     if not (0 < len(text) <= MAX_CHARACTERS and text.isprintable()):
         raise InputError(f"A question or name needs 1 to {MAX_CHARACTERS} printable characters.")
     return text
+
+
+def stored_objects(file: MapFile) -> Objects:
+    """Returns the objects in a file, without goals."""
+    return _parsed_objects(file.metadata("objects"))
+
+
+@lru_cache(maxsize=1)  # one question reads them many times
+def _parsed_objects(text: bytes) -> Objects:
+    return Objects.model_validate_json(text or "{}")
 
 
 class Lexicon:
@@ -64,8 +75,18 @@ class Lexicon:
 
     def is_own_name(self, words: str) -> bool:
         """Whether the user has given an object this name."""
-        objects = Objects.model_validate_json(self._file.metadata("objects") or "{}")
-        return bool(objects.called(words))
+        return bool(stored_objects(self._file).called(words))
+
+    def is_name(self, words: str) -> bool:
+        """Whether the words are a class, a taught name or an object's own name."""
+        is_taught = bool(self._file.metadata(TAUGHT + normalised(words)))
+        return is_taught or self._classes.find_channel(words) is not None or self.is_own_name(words)
+
+    def can_match(self, words: str) -> bool:
+        """Whether `matches` has all that it needs, so that no network need be loaded."""
+        if self.is_own_name(words):
+            return True
+        return bool(self.concept(words)) and not self.lacking(stored_objects(self._file).all)
 
     def check_teachable(self, name: str) -> None:
         """Raises InputError unless a name can be taught."""

@@ -17,6 +17,7 @@ from pvmap.recordings.messages import decode_points, decode_pose, decode_stamp
 from pvmap.ros import keyframe_extras, labelled_points, messages, topics
 from pvmap.ros.base.node import StageNode, run
 from pvmap.ros.parameters import MoverSettings
+from pvmap.ros.publishers.mask_topics import MaskTopics
 from pvmap.semantics.classes import USUAL_MOVERS
 from pvmap.settings import SegmenterSettings
 
@@ -34,6 +35,7 @@ class SegmenterNode(StageNode):
             (topics.LABELLED_POINTS, topics.LABELLED_IMAGE, topics.KEYFRAME_DONE, topics.CLASSES),
         )
         self._rgb = self.advertise(topics.LABELLED_RGB)
+        self._masks = MaskTopics(self)
         self._room_kinds = self.advertise(topics.LABELLED_ROOM_KINDS)
         moving_classes = self.declare_settings(MoverSettings).moving_classes
         self._moving = self._segmenter.classes.channels_named(moving_classes, USUAL_MOVERS)
@@ -80,6 +82,7 @@ class SegmenterNode(StageNode):
             self._room_kinds.publish(keyframe_extras.encode_room_kinds(rgb.header, kinds))
         self._points.publish(labelled)
         self._done.publish(rgb.header)
+        self._masks.send(rgb.header, segmentation, segmentation.classes)
         self.meter.about["device"] = str(self._segmenter.device)
         if self._overlay.get_subscription_count():
             colours = segmentation.classes.palette[segmentation.label_image()[0]]

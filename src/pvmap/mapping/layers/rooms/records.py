@@ -64,9 +64,13 @@ class Rooms(BaseModel):
     storeys: tuple[Storey, ...] = ()
     rooms: tuple[Room, ...] = ()
 
+    @property
+    def floors_m(self) -> list[float]:
+        return [storey.floor_z for storey in self.storeys]
+
     def at(self, points: np.ndarray) -> list[Room | None]:
         """Returns the room that each point (n, 3) is in, or just outside of."""
-        storeys = storey_of([storey.floor_z for storey in self.storeys], points[:, 2])
+        storeys = storey_of(self.floors_m, points[:, 2])
         depths_m = np.full((len(self.rooms) + 1, len(points)), -BEYOND_M)
         for row, room in zip(depths_m[1:], self.rooms, strict=True):
             low, high = np.min(room.outline, 0) - BEYOND_M, np.max(room.outline, 0) + BEYOND_M
