@@ -15,6 +15,7 @@ rosidl_generate_interfaces(${PROJECT_NAME}
   srv/EditMap.srv
   srv/FindObjects.srv
   srv/GetRooms.srv
+  srv/LoadMap.srv
   srv/Teach.srv
   srv/WhatIsAt.srv
   DEPENDENCIES geometry_msgs sensor_msgs std_msgs
