@@ -19,7 +19,7 @@ def nodes(launch):
         launch.node("cloud_labeller", topic | model | launch.given("device")),
         launch.node("mapper", launch.map_file() | frames, CONFIG / "lidar" / "mapper.yaml"),
         launch.query(),
-        *launch.rviz(frames.get("map_frame")),
+        *launch.rviz(frames.get("map_frame"), "lidar"),
     ]
 
 

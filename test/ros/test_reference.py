@@ -76,6 +76,7 @@ def test_a_node_has_the_listed_parameters_and_publishes_only_the_listed_topics(
         declared = set(bench.node.get_parameters_by_prefix("")) & ALL_NAMES
         published = {each.topic_name.removeprefix("/pvmap/") for each in bench.node.publishers}
     assert declared == set(table("ros.md", "Node")[name]["Parameters"].split("`, `"))
+    published = {re.sub(r"_\d+$", "_N", topic) for topic in published}
     ours = {
         t
         for t, row in (table("ros.md", "Topic") | table("services.md", "Typed topic")).items()
@@ -92,16 +93,3 @@ def test_the_presets_are_those_of_the_guide():
     assert presets == {
         name: [row["Colour"], row["Depth"]] for name, row in table("robot.md", "camera").items()
     }
-
-
-def test_rviz_shows_topics_that_exist_with_their_durability():
-    config = yaml.safe_load((CHECKOUT / "config/rviz/pvmap.rviz").read_text())
-    shown = [each for each in config["Visualization Manager"]["Displays"] if "Topic" in each]
-    assert len(shown) == 8
-    for display in shown:
-        topic = TOPICS[display["Topic"]["Value"].removeprefix("pvmap/")]
-        assert display["Class"].endswith(topic.type.__name__.replace("OccupancyGrid", "Map"))
-        assert (
-            display["Topic"]["Durability Policy"].upper().replace(" ", "_")
-            == topic.qos.durability.name
-        )

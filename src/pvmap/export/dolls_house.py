@@ -49,7 +49,7 @@ class DollsHouse(NamedTuple):
 
     def draw(self, storey: Surfels, floor_m: float) -> list[Image.Image]:
         """Returns the opened storey on a base, in colour, by label and by object."""
-        shown = _opened(storey, self.classes, self.rotation, floor_m)
+        shown = opened(storey, self.classes, self.rotation, floor_m)
         base = _base_under(shown, self.walls, floor_m)
         view = View.fitted(self.rotation, np.vstack([shown.points, *base]), self.voxel_m, self.room)
         colours = _shaded(shown, self.classes.palette, self.rotation, self.voxel_m)
@@ -92,7 +92,7 @@ def best_rotation(
     return max((looking(azimuth, ELEVATION) for azimuth in azimuths), key=shown)
 
 
-def _opened(surfels: Surfels, classes: ClassTable, rotation: np.ndarray, floor_m: float) -> Surfels:
+def opened(surfels: Surfels, classes: ClassTable, rotation: np.ndarray, floor_m: float) -> Surfels:
     """Culls back faces, which are the ceiling and the near walls, and the crumbs that leaves."""
     is_kept = turned(rotation, surfels.normals)[:, 2] < GRAZING
     structure = [id for id, name in classes.names.items() if name.casefold() in STRUCTURE]

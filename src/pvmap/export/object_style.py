@@ -1,5 +1,7 @@
 """How objects and rooms look, alike in the preview, in Rerun and in RViz."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +16,7 @@ NO_OBJECT = (160, 164, 174)
 SATURATIONS, VALUES = np.array([0.78, 0.62, 0.46]), np.array([0.84, 1.0])
 ARROW_M, OVER_FLOOR_M, SIGN_M = 0.3, 0.05, 2.2
 LARGE_M, UNNAMED = 0.4, "other prop"
+MAX_LETTERS, MIN_SHARE = 40, 0.002  # the latter of the voxels, for a class to be in a legend
 
 
 def object_colours(ids: Sequence[int] | np.ndarray) -> np.ndarray:
@@ -34,6 +37,24 @@ def is_prominent(thing: MapObject) -> bool:
 def caption(thing: MapObject | Room) -> str:
     own_name = thing.own_name if isinstance(thing, MapObject) else ""
     return f"{own_name or thing.name} {thing.id}"
+
+
+def legible(text: str, otherwise: str = "?") -> str:
+    """Returns one short line of ASCII, which is all that RViz's font has.
+
+    It is never blank, as RViz does not survive a text without letters.
+    """
+    letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    line = re.sub(r"[^ -~]", "?", " ".join("".join(letters).split()))
+    if not line.strip("? "):
+        return legible(otherwise) if otherwise != "?" else otherwise
+    return line if len(line) <= MAX_LETTERS else f"{line[: MAX_LETTERS - 3]}..."
+
+
+def common_labels(labels: np.ndarray) -> list[int]:
+    """Returns the ids of the classes that a legend should list, from the commonest."""
+    counts = np.bincount(labels)
+    return [id for id in np.argsort(-counts).tolist() if counts[id] > MIN_SHARE * len(labels)]
 
 
 def room_colours(rooms: Sequence[Room]) -> np.ndarray:

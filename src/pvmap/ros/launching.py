@@ -11,6 +11,7 @@ from ament_index_python.packages import get_package_share_directory
 from launch import Action, LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown
 from launch.events.process import ProcessExited
+from launch.logging import launch_config
 from launch.substitutions import TextSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
@@ -19,6 +20,7 @@ from pvmap.errors import NodeError
 from pvmap.mapping.store.folder_layout import DATABASE, dated_folder
 from pvmap.ros import dds
 from pvmap.ros.services import NO_SERVICES, has_interfaces
+from pvmap.ros.rviz_config import rviz_config
 from pvmap.ros.supervision import Supervisor, map_parameters, mapping_nodes
 
 CONFIG = Path(get_package_share_directory("pvmap"), "config")
@@ -107,7 +109,7 @@ class Launch:
             return LogInfo(msg=NO_SERVICES)
         return self.node("query", self.given("trunk") if "trunk" in self.values else {})
 
-    def mapping(self, poses_are_played: bool = False) -> list[Action]:
+    def mapping(self, poses_are_played: bool = False, view: str = "") -> list[Action]:
         """Returns all nodes downstream of the camera."""
         poses, file, frames = self.values["poses"], self.map_file(), self.frames(poses_are_played)
         own = {"mapper": self.given("trunk"), "slam": self.given("initial_pose")}
@@ -122,7 +124,7 @@ class Launch:
             nodes.append(self.node("tf_publisher", frames | self.given("base_frame")))
         elif not poses_are_played:
             nodes.append(self.node("pose_relay", frames | {"poses": poses}))
-        return [*nodes, self.query(), *self.rviz(frames.get("map_frame"))]
+        return [*nodes, self.query(), *self.rviz(frames.get("map_frame"), view)]
 
     def mapping_nodes(self) -> list[str]:
         return mapping_nodes(self.values["poses"] == "slam", self.is_on("localise_only"))
@@ -156,15 +158,17 @@ class Launch:
             )
         return map_parameters(folder, localise_only)
 
-    def rviz(self, map_frame: str | None) -> list[Node]:
+    def rviz(self, map_frame: str | None, view: str = "") -> list[Node]:
+        """Returns RViz, if it is asked for. `view` names a file of changes to its usual view."""
         if not self.is_on("rviz"):
             return []
-        fixed_frame = ["-f", map_frame] if map_frame else []
+        config = Path(launch_config.log_dir, f"pvmap{self.robot.replace('/', '_')}.rviz")
+        config.write_text(yaml.safe_dump(rviz_config(CONFIG / "rviz", view, map_frame)))
         viewer = Node(
             package="rviz2",
             executable="rviz2",
             namespace=self.robot or None,
-            arguments=["-d", str(CONFIG / "rviz" / "pvmap.rviz"), *fixed_frame],
+            arguments=["-d", str(config)],
             parameters=[{"use_sim_time": self.use_sim_time}],
             remappings=self._remappings(),
         )

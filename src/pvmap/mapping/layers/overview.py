@@ -18,11 +18,15 @@ class Overview:
             self._edge *= 2
         self.parts: dict[Key, Voxels] = {}
 
+    @property
+    def cube_m(self) -> float:
+        return self._edge * self._voxel_size_m
+
     def summarise(self, surface: Surface) -> Voxels | None:
         if not len(surface.voxels):
             return None
         voxels = Voxels.of_chunk(surface.key, surface.voxels, self._ids, self._voxel_size_m)
-        return voxels.thinned(self._edge * self._voxel_size_m) if self._edge > 1 else voxels
+        return voxels.thinned(self.cube_m) if self._edge > 1 else voxels
 
     def apply(self, summaries: Mapping[Key, Voxels | None]) -> None:
         for key, part in summaries.items():

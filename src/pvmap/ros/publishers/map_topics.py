@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from pvmap.ros.base.node import StageNode
 from pvmap.ros.publishers.grid_topics import GridTopics
 from pvmap.ros.publishers.markers import markers
 from pvmap.ros.publishers.room_topic import RoomTopic
+from pvmap.ros.publishers.view_topics import Scene, ViewTopics
 from pvmap.settings import GridSettings
 
 MAX_POINTS = 285_000  # of 28 bytes: under 8 MB
@@ -38,6 +40,7 @@ class Snapshot(NamedTuple):
     """What the topics show of a map at one moment, for another thread to publish."""
 
     parts: list[Voxels]
+    cube_m: float
     cameras: list[Pose]
     objects: Objects
     grids: list[Grid]
@@ -46,7 +49,7 @@ class Snapshot(NamedTuple):
 
 
 class MapTopics:
-    """The publishers of the map's grids, clouds, path, objects, rooms and markers."""
+    """The publishers of the map's grids, clouds, path, objects, rooms, markers and view."""
 
     def __init__(self, node: StageNode, settings: GridSettings, frame: str) -> None:
         self.grids, self._frame = GridTopics(node, settings), frame
@@ -56,6 +59,11 @@ class MapTopics:
         self._objects = node.advertise(topics.OBJECTS)
         self._rooms = RoomTopic(node, self._radius_m, ROOM_PERIODS * CLOUD_PERIOD_S)
         self._markers = node.advertise(topics.MARKERS)
+        self._view, self._vision = ViewTopics(node, frame), None
+        if find_spec("vision_msgs"):  # which PyPI lacks
+            from pvmap.ros.publishers.vision_topics import VisionTopics
+
+            self._vision = VisionTopics(node)
         self._thread = ThreadPoolExecutor(1, "map topics")  # large clouds would hold up keyframes
         self._sending: Future[None] = self._thread.submit(lambda: None)
 
@@ -88,9 +96,11 @@ class MapTopics:
         is_time = time.monotonic() >= self._send_at_s and self._sending.done()
         if is_time and self.grids.follower.is_whole:
             self._update_clouds(header, seconds)
+        self._view.update()
 
     def close(self) -> None:
         self._thread.shutdown()
+        self._view.close()
 
     def _update_clouds(self, header: Header, seconds: float) -> None:
         self._sending.result()  # raises what went wrong
@@ -108,6 +118,7 @@ class MapTopics:
             self._shown, keyframes = self._map.objects, self._map.log.keyframes.values()
             snapshot = Snapshot(
                 list(self._overview.parts.values()),
+                self._overview.cube_m,
                 [keyframe.T_map_camera for keyframe in keyframes if keyframe.in_map],
                 self._shown,
                 self.grids.storeys,
@@ -121,7 +132,7 @@ class MapTopics:
     def _send(
         self, header: Header, snapshot: Snapshot, with_rooms: bool, with_clouds: bool
     ) -> None:
-        parts, cameras, objects, grids, views, up = snapshot
+        parts, cube_m, cameras, objects, grids, views, up = snapshot
         voxels, classes = Voxels.joined(parts), self._map.classes
         if with_clouds:
             self._send_clouds(header, voxels, cameras)
@@ -131,7 +142,13 @@ class MapTopics:
         found, floors_m = self._rooms.found, [grid.origin[2] for grid in grids]
         objects = with_relations(with_goals(objects, grids, views, self._radius_m), found, views)
         self._objects.publish(String(data=objects.model_dump_json()))
+        if self._vision:
+            self._vision.show(header, objects, classes)
         self._markers.publish(markers(header, objects, voxels, classes, up, floors_m, found.rooms))
+        camera_z = cameras[-1][2, 3] if cameras else 0.0
+        self._view.scene = Scene(
+            header, parts, cube_m, classes, objects.objects, found.rooms, floors_m, camera_z
+        )
         idle_s = min(IDLE_FOR_EACH_BUSY_S * (time.thread_time() - start_s), MAX_IDLE_S)
         self._send_at_s = max(self._send_at_s, time.monotonic() + idle_s)
 

@@ -1,34 +1,39 @@
-"""Objects and rooms as RViz shows them: boxes, outlines, names, goals and a legend."""
+"""Objects, rooms, answers and the robot, as RViz's markers."""
 
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from collections.abc import Sequence
 
 import numpy as np
-from geometry_msgs.msg import Point, Quaternion, Vector3
-from std_msgs.msg import ColorRGBA, Header
-from visualization_msgs.msg import Marker, MarkerArray
+from std_msgs.msg import Header
+from visualization_msgs.msg import MarkerArray
 
 from pvmap.export.object_style import (
     caption,
+    common_labels,
     goal_arrow,
+    legible,
     object_colours,
     room_colours,
     room_lines,
     room_sign,
 )
-from pvmap.mapping.layers.objects.records import UNIT_CUBE, MapObject, Objects, OrientedBox
+from pvmap.export.splatting import BACKGROUND
+from pvmap.export.view.signs import Sign
+from pvmap.geometry.up import Z
+from pvmap.mapping.layers.objects.records import MapObject, Objects
 from pvmap.mapping.layers.rooms.records import Room
 from pvmap.mapping.voxels.arrays import Voxels
+from pvmap.ros.publishers.shapes import WHITE, Drawing
 from pvmap.semantics.classes import ClassTable
 
-LINE_M, SHAFT_M, HEAD_M = 0.015, 0.04, 0.11
+LINE_M, SHAFT_M = 0.015, 0.04
 MIN_TEXT_M, MAX_TEXT_M, LEGEND_TEXT_M, ROOM_TEXT_M = 0.05, 0.14, 0.2, 0.3
 TEXT_SHARE = 0.18  # of the box's longest side, so that the names of small things do not pile up
-SPACE_SHARE = 0.4  # of the text's height
-LEGEND_SHARE = 0.002
-WHITE = ColorRGBA(r=1.0, g=1.0, b=1.0, a=1.0)
-# The ends of a box's twelve edges. An edge joins two corners whose indices differ in one bit.
-EDGES = UNIT_CUBE[np.ravel([(a, b) for a, b in combinations(range(8), 2) if a ^ b in (1, 2, 4)])]
+STEM_SHARE, BOLD_SHARE = 0.07, 0.035  # of a sign's height
+ANSWER, ROBOT, UNSURE_ROBOT = (255, 235, 0), (0, 240, 255), (150, 150, 150)
+QUESTION_M, OVER_ANSWER_M, MAX_RUNNERS_UP = 0.32, 1.2, 9
+# Two triangles, a unit long, that point along x from the origin.
+DART = np.array([(6, 0, 0), (-4, 4, 0), (-2, 0, 0), (6, 0, 0), (-2, 0, 0), (-4, -4, 0)]) / 10
+RIM = 1.35  # the size of the dark dart under a bright one
 
 
 def markers(
@@ -41,20 +46,45 @@ def markers(
     rooms: Sequence[Room] = (),
 ) -> MarkerArray:
     """Returns each object's box, name and goal, the rooms, and a legend of the common classes."""
-    shown = [Marker(header=header, action=Marker.DELETEALL)]
-    colours = object_colours([thing.id for thing in objects.objects])
+    drawing, colours = Drawing(header), object_colours([thing.id for thing in objects.objects])
     for thing, rgb in zip(objects.objects, colours, strict=True):
-        box, common = thing.box, {"header": header, "id": thing.id, "color": _colour(rgb)}
-        height_m = min(max(TEXT_SHARE * max(box.size), MIN_TEXT_M), MAX_TEXT_M)
-        above = box.centre + up * (box.size[2] / 2 + height_m)
-        shown.append(_outline(Marker(ns="boxes", **common), box))
-        name = Marker(header=header, ns="names", id=thing.id, color=WHITE)  # unlike its object
-        shown.append(_text(name, caption(thing), above, height_m))
+        height_m = min(max(TEXT_SHARE * max(thing.box.size), MIN_TEXT_M), MAX_TEXT_M)
+        drawing.box("boxes", thing.id, rgb, thing.box, LINE_M)
+        drawing.text("names", thing.id, WHITE, caption(thing), _over(thing, up, height_m), height_m)
         if thing.goal:
-            shown.append(_arrow(Marker(ns="goals", **common), goal_arrow(thing, floors_m)))
-    return MarkerArray(
-        markers=[*shown, *_rooms(header, rooms), *_legend(header, voxels, classes, up)]
-    )
+            drawing.arrow("goals", thing.id, rgb, goal_arrow(thing, floors_m), SHAFT_M)
+    for room, rgb in zip(rooms, room_colours(rooms), strict=True):
+        drawing.lines("rooms", room.id, rgb, _outline(room), SHAFT_M)
+        drawing.text("room_names", room.id, rgb, caption(room), room_sign(room), ROOM_TEXT_M)
+    corner = voxels.centres.min(axis=0, initial=0) - 0.5 * (1 - np.abs(up))
+    for row, label in enumerate(reversed(common_labels(voxels.labels))):
+        at, name = corner + up * 1.3 * LEGEND_TEXT_M * row, classes.names[label]
+        drawing.text("legend", label, classes.palette[label], name, at, LEGEND_TEXT_M)
+    return drawing.message()
+
+
+def sign_markers(
+    header: Header,
+    names: Sequence[Sign],
+    room_names: Sequence[Sign],
+    rooms: Sequence[Room],
+    right: np.ndarray,
+) -> MarkerArray:
+    """Returns the view's few names, and its rooms. `right` is a direction in the window."""
+    drawing = Drawing(header)
+    colours = dict(zip((room.id for room in rooms), room_colours(rooms), strict=True))
+    for room in rooms:
+        drawing.lines("rooms", room.id, colours[room.id], _outline(room), SHAFT_M)
+    for sign in names:
+        stem = np.array([sign.foot, sign.middle - 0.8 * sign.height_m * Z])
+        drawing.lines("stems", sign.id, WHITE, stem, STEM_SHARE * sign.height_m)
+    # RViz has no bold font, so each text is drawn twice, a little apart.
+    for ns, signs in ("names", names), ("room_names", room_names):
+        for index, (id, text, _, middle, height_m) in enumerate(signs):
+            for copy in 0, 1:
+                at = middle + copy * BOLD_SHARE * height_m * right
+                drawing.text(ns, 2 * index + copy, WHITE, text, at, height_m)
+    return drawing.message()
 
 
 def answer_markers(
@@ -64,68 +94,43 @@ def answer_markers(
     up: np.ndarray,
     floors_m: list[float],
 ) -> MarkerArray:
-    """Returns the boxes of the things that answer a question, and the first one's goal."""
-    shown = [Marker(header=header, action=Marker.DELETEALL)]
-    for thing in things:
-        shown.append(
-            _outline(Marker(header=header, ns="boxes", id=thing.id, color=WHITE), thing.box)
-        )
+    """Returns the best answer's box and goal with the question over it, and the next ones' boxes."""
+    drawing = Drawing(header)
     for best in things[:1]:
-        common = {"header": header, "id": best.id, "color": WHITE}
-        above = best.box.centre + up * (best.box.size[2] / 2 + ROOM_TEXT_M)
-        words = question.strip() or caption(best)
-        shown.append(_text(Marker(ns="question", **common), words, above, ROOM_TEXT_M))
+        drawing.box("best", best.id, ANSWER, best.box, SHAFT_M)
+        stem = np.array([_over(best, up, 0), _over(best, up, OVER_ANSWER_M - QUESTION_M)])
+        drawing.lines("stem", best.id, ANSWER, stem, LINE_M)
+        words, at = legible(question, caption(best)), _over(best, up, OVER_ANSWER_M)
+        drawing.text("question", best.id, ANSWER, words, at, QUESTION_M)
         if best.goal:
-            shown.append(_arrow(Marker(ns="goal", **common), goal_arrow(best, floors_m)))
-    return MarkerArray(markers=shown)
+            tail, tip = goal_arrow(best, floors_m)
+            _dart(drawing, "goal", ANSWER, tail, 1.5 * (tip - tail))
+    for thing in things[1 : 1 + MAX_RUNNERS_UP]:
+        drawing.box("others", thing.id, ANSWER, thing.box, LINE_M / 2)
+    return drawing.message()
 
 
-def _rooms(header: Header, rooms: Sequence[Room]) -> Iterator[Marker]:
-    for room, rgb in zip(rooms, room_colours(rooms), strict=True):
-        common = {"header": header, "id": room.id, "color": _colour(rgb)}
-        ends = np.vstack([line.repeat(2, axis=0)[1:-1] for line in room_lines(room)])
-        lines = {"type": Marker.LINE_LIST, "points": _points(ends), "scale": Vector3(x=SHAFT_M)}
-        yield Marker(ns="rooms", **common, **lines)
-        yield _text(Marker(ns="room_names", **common), caption(room), room_sign(room), ROOM_TEXT_M)
+def robot_markers(
+    header: Header, position: np.ndarray, ahead: np.ndarray, length_m: float, is_current: bool
+) -> MarkerArray:
+    """Returns a level dart at the sensor, which points the way that it looks."""
+    drawing, yaw = Drawing(header), np.arctan2(ahead[1], ahead[0])
+    along = length_m * np.array([np.cos(yaw), np.sin(yaw), 0])
+    _dart(drawing, "robot", ROBOT if is_current else UNSURE_ROBOT, position, along)
+    return drawing.message()
 
 
-def _legend(
-    header: Header, voxels: Voxels, classes: ClassTable, up: np.ndarray
-) -> Iterator[Marker]:
-    counts, palette = np.bincount(voxels.labels), classes.palette
-    labels = [int(id) for id in np.argsort(counts) if counts[id] > LEGEND_SHARE * len(voxels)]
-    corner = voxels.centres.min(axis=0, initial=0).astype(float)
-    for row, label in enumerate(labels):
-        at = corner - 0.5 * (1 - np.abs(up)) + up * 1.3 * LEGEND_TEXT_M * row
-        marker = Marker(header=header, ns="legend", id=label, color=_colour(palette[label]))
-        yield _text(marker, classes.names[label], at, LEGEND_TEXT_M)
+def _dart(
+    drawing: Drawing, ns: str, rgb: tuple[int, int, int], at: np.ndarray, along: np.ndarray
+) -> None:
+    corners = DART @ np.array([along, np.cross(Z, along), Z])
+    drawing.triangles(ns, 0, BACKGROUND, at + RIM * corners)
+    drawing.triangles(ns, 1, rgb, at + corners + 0.02 * np.linalg.norm(along) * Z)
 
 
-def _outline(marker: Marker, box: OrientedBox) -> Marker:
-    marker.type, marker.points, marker.scale.x = Marker.LINE_LIST, _points(EDGES * box.size), LINE_M
-    (marker.pose.position,) = _points(np.array([box.centre]))
-    marker.pose.orientation = Quaternion(**dict(zip("xyzw", box.orientation, strict=True)))
-    return marker
+def _outline(room: Room) -> np.ndarray:
+    return np.vstack([line.repeat(2, axis=0)[1:-1] for line in room_lines(room)])
 
 
-def _text(marker: Marker, words: str, at: np.ndarray, height_m: float) -> Marker:
-    marker.type, marker.text = Marker.TEXT_VIEW_FACING, words
-    (marker.pose.position,) = _points(at[None])
-    # Without x, RViz makes each space as wide as in text that is a metre high.
-    marker.scale = Vector3(x=SPACE_SHARE * height_m, z=height_m)
-    return marker
-
-
-def _arrow(marker: Marker, ends: np.ndarray) -> Marker:
-    marker.type, marker.points = Marker.ARROW, _points(ends)
-    marker.scale = Vector3(x=SHAFT_M, y=HEAD_M, z=HEAD_M)
-    return marker
-
-
-def _points(points: np.ndarray) -> list[Point]:
-    return [Point(x=x, y=y, z=z) for x, y, z in points.tolist()]
-
-
-def _colour(rgb: np.ndarray) -> ColorRGBA:
-    red, green, blue = (rgb / 255).tolist()
-    return ColorRGBA(r=red, g=green, b=blue, a=1.0)
+def _over(thing: MapObject, up: np.ndarray, height_m: float) -> np.ndarray:
+    return thing.box.centre + up * (thing.box.size[2] / 2 + height_m)

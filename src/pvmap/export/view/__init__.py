@@ -1,0 +1,1 @@
+"""What RViz shows at first sight: the opened map, a view that fits it, signs and a legend."""
