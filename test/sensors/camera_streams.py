@@ -24,7 +24,7 @@ def unreliable_camera(folder):
         yield attempt
 
 
-def recorded_kinect(serial, calibration, resolution):
+def recorded_kinect(serial, calibration, resolution, pipeline):
     """One real capture, again and again, mirrored as the device gives it."""
     from pvmap.io.images import read_colour, read_image
     from pvmap.sensors.kinect.frames import Capture, frames

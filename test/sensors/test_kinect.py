@@ -149,10 +149,21 @@ def test_late_colour_is_paired_by_device_time_across_the_wrap_of_its_ticks():
     assert dropped.total() == 1
 
 
+def test_depth_that_a_slow_cpu_decodes_still_finds_its_colour():
+    (rgb, depth_mm), captures = raw_scene(), []
+    for index in range(45):
+        ticks = 266 * index
+        captures.append(Capture(True, ticks, 10**18 + ticks * TICK_NS, rgb))
+        if index in (20, 40):  # two thirds of a second after it was taken
+            captures.append(Capture(False, ticks - 266 * 20, captures[-1].arrived_ns, depth_mm))
+    assert len(list(frames(captures, FACTORY, "sd", Counter()))) == 2
+
+
 def test_an_absent_stalled_or_crashed_camera_is_named_and_reopened(tmp_path, monkeypatch):
     for name in ("STALL_S", "RETRY_S", "CLOSING_S"):
         monkeypatch.setattr(watchdog, name, 0.5 if name == "STALL_S" else 0.05)
-    camera, events = watchdog.Watchdog(partial(unreliable_camera, tmp_path)), {}
+    streams = 2 * [partial(unreliable_camera, tmp_path)]
+    camera, events = watchdog.Watchdog(streams.pop), {}
     deadline_s = time.monotonic() + 120
     while 3 not in events and time.monotonic() < deadline_s:
         events[camera.poll() or camera.problem.split(".")[0]] = None
@@ -161,3 +172,4 @@ def test_an_absent_stalled_or_crashed_camera_is_named_and_reopened(tmp_path, mon
     assert [each for each in events if each][1:] == [
         "No camera", 1, "The camera has stalled", 2, "The camera's driver has crashed", 3,
     ]  # fmt: skip
+    assert not streams  # it was prepared at first, and again only after the crash

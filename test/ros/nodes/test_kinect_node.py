@@ -17,16 +17,20 @@ from tf2_ros import Buffer, TransformListener  # noqa: E402
 from pvmap.ros.nodes import kinect2  # noqa: E402
 
 
-def test_an_absent_camera_is_named_and_tried_again():
+def test_without_a_display_an_absent_camera_is_named_and_tried_again(monkeypatch):
     pytest.importorskip("freenect2", reason="needs libfreenect2 and its binding")
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "LIBFREENECT2_PIPELINE"):
+        monkeypatch.delenv(name, raising=False)
     with Bench(kinect2.KinectNode, serial="'000000000000'") as bench:
         bench.wait_for_status("No Kinect V2 with serial 000000000000", "udev", "Trying again")
         bench.wait_for_count("reopenings", 1)
+        assert bench.node.meter.about["pipeline"] in ("cuda", "cl", "cpu")
 
 
 def test_recorded_captures_are_published_with_a_cloud_and_static_frames(real_data, monkeypatch):
     monkeypatch.setenv("PVMAP_DATA", str(real_data))
     monkeypatch.setattr(kinect2, "device_frames", recorded_kinect)
+    monkeypatch.setattr(kinect2, "choose_pipeline", lambda: "cpu")
     with Bench(kinect2.KinectNode, calibration=real_data / "kinect2/captures") as bench:
         listener = TransformListener(Buffer(), bench.peer)
         clouds, infos = bench.listen(topics.CAMERA_POINTS), bench.listen(topics.CAMERA_INFO)

@@ -1,6 +1,6 @@
 """Publishes the frames of a Kinect V2 on this machine's USB."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from pvmap.ros.parameters import KinectSettings
 from pvmap.ros.publishers.camera_topics import CameraTopics
 from pvmap.sensors.kinect.calibration import read_calibration
 from pvmap.sensors.kinect.driver import check_driver
+from pvmap.sensors.kinect.pipelines import choose_pipeline
 from pvmap.sensors.kinect.watchdog import Watchdog
 
 POLL_S = 0.005
@@ -31,8 +32,8 @@ class KinectNode(StageNode):
         self._camera = CameraTopics(self)
         self._static = StaticTransformBroadcaster(self) if settings.publish_tf else None
         self._send_static(f"{settings.frame_prefix}_link", self._colour_frame, mounted(6 * [0]))
-        frames = partial(device_frames, settings.serial, calibration, settings.resolution)
-        self._device = Watchdog(frames)
+        self._frames = partial(device_frames, settings.serial, calibration, settings.resolution)
+        self._device = Watchdog(self._stream)
         self.every(POLL_S, self._poll)
 
     def problem(self) -> str:
@@ -40,6 +41,10 @@ class KinectNode(StageNode):
 
     def close(self) -> None:
         self._device.close()
+
+    def _stream(self) -> Callable[[], Iterator[Any]]:
+        self.meter.about["pipeline"] = pipeline = choose_pipeline()
+        return partial(self._frames, pipeline)
 
     def _poll(self) -> None:
         if news := self._device.poll():

@@ -1,5 +1,6 @@
 """Reads a Kinect V2 through the freenect2 binding. This runs in a process of its own."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -14,15 +15,17 @@ from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose
 from pvmap.sensors.kinect.calibration import Calibration, factory_calibration
 from pvmap.sensors.kinect.frames import Capture, frames
+from pvmap.sensors.kinect.pipelines import VARIABLE
 
 MAX_WAITING = 4
 TO_RGB = {FrameFormat.BGRX: cv2.COLOR_BGRA2RGB, FrameFormat.RGBX: cv2.COLOR_RGBA2RGB}
 
 
 def device_frames(
-    serial: str, calibration: Calibration | None, resolution: str
+    serial: str, calibration: Calibration | None, resolution: str, pipeline: str
 ) -> Iterator[tuple[Frame, Pose, Counter[str]]]:
     """Yields each frame, T_colour_infrared, and the drops since the last frame by reason."""
+    os.environ[VARIABLE] = pipeline  # the binding has no other way to choose it
     device, waiting = _opened(serial), SimpleQueue[Capture]()
     dropped: Counter[str] = Counter()
 

@@ -15,7 +15,7 @@ from pvmap.sensors.kinect.clock import DeviceClock
 from pvmap.sensors.pairing import Stamped, paired
 
 MAX_PAIR_GAP_S = 0.02
-MAX_LAG = 10  # images by which one stream may lag the other
+MAX_LAG = 30  # images by which one stream may lag: a slow CPU decodes depth for up to a second
 
 
 class Capture(NamedTuple):

@@ -24,12 +24,13 @@ STALL_S, START_S, RETRY_S, CLOSING_S = 2.0, 20.0, 1.0, 1.0
 class Watchdog(Generic[Item]):
     """Runs a stream in a child process, and restarts it after any stall, crash or refusal.
 
+    `prepare` returns the stream, at first and after each crash, which a lost display can cause.
     `problem` says what is wrong, and is empty while items arrive.
     """
 
-    def __init__(self, stream: Callable[[], Iterator[Item]]) -> None:
+    def __init__(self, prepare: Callable[[], Callable[[], Iterator[Item]]]) -> None:
         self.problem, self.reopenings = "opening the camera", 0
-        self._stream = stream
+        self._prepare, self._stream = prepare, prepare()
         self._pipe: Connection | None = None
         self._start()
 
@@ -43,7 +44,10 @@ class Watchdog(Generic[Item]):
         elif self._pipe.poll():
             return self._receive(self._pipe)
         elif overdue:
-            self._fail("The camera has stalled. If that recurs, give it a USB 3 bus of its own.")
+            self._fail(
+                "The camera has stalled. If that recurs, give it a USB 3 bus of its own, or set "
+                "another LIBFREENECT2_PIPELINE."
+            )
         return None
 
     def close(self) -> None:
@@ -67,6 +71,7 @@ class Watchdog(Generic[Item]):
             item = pipe.recv()
         except (EOFError, OSError):
             item = InputError("The camera's driver has crashed.")
+            self._stream = self._prepare()
         if isinstance(item, InputError):
             self._fail(str(item))
             return None
