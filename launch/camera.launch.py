@@ -1,14 +1,17 @@
 """Maps from a camera whose own driver is running, or from `ros2 bag play`."""
 
+from launch.substitutions import EqualsSubstitution, LaunchConfiguration
+
 from pvmap.ros.launching import CONFIG, MAPPING, description
 
 PRESETS = {path.stem: path for path in sorted((CONFIG / "cameras").glob("*.yaml"))}
+IS_GAZEBO = EqualsSubstitution(LaunchConfiguration("camera"), "gazebo")
 CAMERA = {
     "camera": ("", f"The driver: {', '.join(PRESETS)}; or empty, and name its topics"),
     "colour_topic": ("", "Topic of the colour images"),
     "depth_topic": ("", "Topic of the depth images or organised clouds"),
     "compressed": ("", "Whether to prefer the driver's compressed topics"),
-    "use_sim_time": ("false", "Whether time comes from /clock, as with a bag or a simulator"),
+    "use_sim_time": (IS_GAZEBO, "Whether time comes from /clock, as with a bag or a simulator"),
 }
 
 

@@ -138,7 +138,7 @@ def test_a_best_effort_lidar_is_mapped_at_its_place_on_the_robot(workspace, held
         (
             "camera",
             {"camera": "realsens"},
-            "one of azure_kinect, kinect2_bridge, orbbec, realsense",
+            "one of azure_kinect, gazebo, kinect2_bridge, oak_d, orbbec, realsense, zed",
         ),
         ("camera", {"camera": "orbbec", "map": "."}, "resume:=true"),
         ("camera", {"camera": "orbbec", "params_file": "wrong.yaml"}, "voxel_size_m"),

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 from ament_index_python.packages import get_package_share_directory
-from launch import Action, LaunchContext, LaunchDescription
+from launch import Action, LaunchContext, LaunchDescription, Substitution
 from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown
 from launch.events.process import ProcessExited
 from launch.logging import launch_config
@@ -31,7 +31,7 @@ SET_BY_ARGUMENT |= {"out": "map", "overwrite": "map"}
 SWITCH = ("true", "false")
 
 # Name: default, and description. What is left empty stays as the params_file or the node has it.
-Arguments = Mapping[str, tuple[str | None, str]]
+Arguments = Mapping[str, tuple[str | Substitution | None, str]]
 SEGMENTER: Arguments = {
     "namespace": ("", "The robot's namespace; topics lie in NAMESPACE/pvmap"),
     "model": ("", "fast, default, accurate, or a model file"),

@@ -35,6 +35,7 @@ from pvmap.sensors.pairing import UNPAIRED, PairGap
 from pvmap.settings import RigSettings
 
 KEPT_BY_DDS, KEPT_FOR_PAIRING = 3, 10
+NO_INFO_YET, MAX_PAIRS_BEFORE_INFO = "waiting for CameraInfo", 10
 
 
 class AdapterNode(StageNode):
@@ -48,6 +49,7 @@ class AdapterNode(StageNode):
             raise InputError("The adapter needs the parameters colour_topic and depth_topic.")
         self._tree, self._bridge = RobotTree(self), CvBridge()
         self._rig, self._camera = Rig(self._settings, self._tree.pose), CameraTopics(self)
+        self._infos: list[ForeignTopic] = []
         self._info_problem = ""
         self._optical = OpticalFrame(self, self._tree)
         self._scale_is_checked, self._is_listening = False, True
@@ -69,7 +71,8 @@ class AdapterNode(StageNode):
     def _follow(self, kind: str, topic: str, info_topic: str, compressed: bool) -> ForeignTopic:
         info_topic = info_topic or f"{camera_namespace(self.robot_topic(topic))}/camera_info"
         on_info = partial(self._on_info, kind, names_rectified_images(topic))
-        ForeignTopic(self, [info_topic], [CameraInfo], on_info, depth=1, is_steady=False)
+        info = ForeignTopic(self, [info_topic], [CameraInfo], on_info, depth=1, is_steady=False)
+        self._infos.append(info)
         packed = [f"{topic}/{name}" for name in (TRANSPORTS if kind == "depth" else ["compressed"])]
         names = [*packed, topic] if compressed else [topic, *packed]
         types = [Image, CompressedImage, *([PointCloud2] if kind == "depth" else [])]
@@ -126,6 +129,11 @@ class AdapterNode(StageNode):
             return
         while self._unpaired_ns.popleft() != stamp_ns:
             self.meter.dropped[UNPAIRED] += 1
+        # A CameraInfo may follow its first image. Without its own, depth gets colour's distortion.
+        is_early = any(info.input and not info.input.received for info in self._infos)
+        if is_early and self.meter.dropped[NO_INFO_YET] < MAX_PAIRS_BEFORE_INFO:
+            self.meter.dropped[NO_INFO_YET] += 1
+            return
         with self.meter.timing("adapt"):
             try:
                 photo, readings = self._colours(colour), self._readings(depth)
