@@ -19,8 +19,8 @@ from launch_ros.parameter_descriptions import ParameterValue
 from pvmap.errors import NodeError
 from pvmap.mapping.store.folder_layout import DATABASE, dated_folder
 from pvmap.ros import dds
-from pvmap.ros.services import NO_SERVICES, has_interfaces
 from pvmap.ros.rviz_config import rviz_config
+from pvmap.ros.services import NO_SERVICES, has_interfaces
 from pvmap.ros.supervision import Supervisor, map_parameters, mapping_nodes
 
 CONFIG = Path(get_package_share_directory("pvmap"), "config")
