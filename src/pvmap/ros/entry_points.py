@@ -23,7 +23,7 @@ def start(node: str) -> None:
             f"Error: The {node} node cannot load a library: {error}. It needs a ROS 2 "
             "distribution: source its setup.bash, and in the workspace run "
             "'rosdep install --from-paths src --ignore-src' and "
-            "'pip install -r src/pvmap/requirements.txt'.",
+            "'pip install -r src/pvmap/requirements.txt -c src/pvmap/constraints.txt'.",
             file=sys.stderr,
         )
         sys.exit(Fault.INPUT)
