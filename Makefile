@@ -33,9 +33,9 @@ services: $(INTERFACES)
 system-libraries:
 	@sh scripts/install_system_libraries.sh $(PYTHON)
 
-$(INSTALLED): pyproject.toml requirements*.txt constraints.txt | system-libraries
+$(INSTALLED): Makefile pyproject.toml requirements*.txt constraints.txt | system-libraries
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --constraint constraints.txt --editable '.[ros,services,view,dev]'
+	$(BIN)/pip install --constraint constraints.txt numpy==2.4.6 --editable '.[ros,services,view,dev]'
 	touch $@
 
 $(INTERFACES): $(INSTALLED) $(shell find ros/pvmap_interfaces)

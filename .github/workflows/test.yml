@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        distro: [jazzy, kilted]
+        distro: [jazzy, lyrical]
     steps:
       - uses: actions/checkout@v4
       - run: docker build --build-arg ROS_DISTRO=${{ matrix.distro }} --tag pvmap .
@@ -28,6 +28,13 @@ jobs:
   pip:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.12", "3.13", "3.14"]
     steps:
       - uses: actions/checkout@v4
-      - run: make lint test check-wheel
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: make services lint test check-wheel

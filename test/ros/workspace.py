@@ -14,6 +14,7 @@ CHECKOUT = Path(__file__).parents[2]
 class Workspace:
     def __init__(self, folder, *options):
         self.folder, self.prefix = folder, folder / "install/pvmap"
+        # That leaves out pvmap_interfaces too, which takes a minute to build and is installed.
         left_out = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", "build", "pvmap_*")
         shutil.copytree(CHECKOUT, folder / "src/pvmap", symlinks=True, ignore=left_out)
         build = [sys.executable, "-m", "colcon", "build", *options]
