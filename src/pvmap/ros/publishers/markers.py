@@ -80,7 +80,7 @@ def sign_markers(
         drawing.lines("stems", sign.id, WHITE, stem, STEM_SHARE * sign.height_m)
     # RViz has no bold font, so each text is drawn twice, a little apart.
     for ns, signs in ("names", names), ("room_names", room_names):
-        for index, (id, text, _, middle, height_m) in enumerate(signs):
+        for index, (_, text, _, middle, height_m) in enumerate(signs):
             for copy in 0, 1:
                 at = middle + copy * BOLD_SHARE * height_m * right
                 drawing.text(ns, 2 * index + copy, WHITE, text, at, height_m)
@@ -94,7 +94,7 @@ def answer_markers(
     up: np.ndarray,
     floors_m: list[float],
 ) -> MarkerArray:
-    """Returns the best answer's box and goal with the question over it, and the next ones' boxes."""
+    """Returns the best answer's box and goal under the question, and the next ones' boxes."""
     drawing = Drawing(header)
     for best in things[:1]:
         drawing.box("best", best.id, ANSWER, best.box, SHAFT_M)

@@ -3,12 +3,13 @@
 from itertools import combinations
 
 import numpy as np
-from geometry_msgs.msg import Point, Quaternion, Vector3
+from geometry_msgs.msg import Point, Vector3
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from pvmap.export.object_style import legible
 from pvmap.mapping.layers.objects.records import UNIT_CUBE, OrientedBox
+from pvmap.ros import messages
 
 WHITE = (255, 255, 255)
 SPACE_SHARE = 0.6  # of the text's height; RViz halves it
@@ -33,9 +34,7 @@ class Drawing:
         return self._add(Marker.LINE_LIST, ns, id, rgb, Vector3(x=width_m), ends)
 
     def box(self, ns: str, id: int, rgb: Colour, box: OrientedBox, width_m: float) -> None:
-        pose = self.lines(ns, id, rgb, EDGES * box.size, width_m).pose
-        (pose.position,) = _points(np.array([box.centre]))
-        pose.orientation = Quaternion(**dict(zip("xyzw", box.orientation, strict=True)))
+        self.lines(ns, id, rgb, EDGES * box.size, width_m).pose = messages.box_pose(box)
 
     def arrow(self, ns: str, id: int, rgb: Colour, ends: np.ndarray, shaft_m: float) -> None:
         head_m = HEAD_SHARE * shaft_m
