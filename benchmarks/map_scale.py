@@ -112,18 +112,20 @@ def measure(folder, voxels):
     rooms = np.arange(len(poses)) // VIEWS_A_ROOM
     with MapperBench(folder, resume=True, voxel_size_m=VOXEL_M) as bench:
         node, robot = bench.node, Robot(bench, int(rooms[-1]) + 1, int(stamps_ns[-1]))
-        fused = node._mapper.map
+        fused = node._keeper.map
         fused.log.session.rejoin(fused.log.session.checkpoint())
         bench.announce()
 
         def settle():
-            robot.wait_for(lambda: not (node._mapper.is_busy or node._topics.is_busy))
+            robot.wait_for(lambda: not (node._keeper.mapper.is_busy or node._keeper.topics.is_busy))
 
         def correct(shifts_m):
             """Returns a test of whether the grid has followed."""
             moved, before = poses + np.multiply.outer(shifts_m, np.eye(4, k=3)), fused.file.edition
-            node._poses._corrections = Corrections(stamps_ns, poses, moved, 0 * rooms)
-            return lambda *_: fused.file.edition != before and node._topics.grids.follower.is_whole
+            node._intake.placer.poses._corrections = Corrections(stamps_ns, poses, moved, 0 * rooms)
+            return lambda *_: (
+                fused.file.edition != before and node._keeper.topics.grids.follower.is_whole
+            )
 
         report(f"the stored map's grid came after {robot.wait_for_grid():.1f} s")
         settle()

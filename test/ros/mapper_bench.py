@@ -18,6 +18,10 @@ class MapperBench(Bench):
         super().__init__(MapperNode, out=out, **{"voxel_size_m": 0.05} | parameters)
         self._index = 0
 
+    @property
+    def map(self):
+        return self.node._keeper.map
+
     def restart(self):
         self.node.finish()
         self.node.close()
@@ -25,7 +29,7 @@ class MapperBench(Bench):
         self.node.destroy_node()
         self.node = MapperNode()
         self.executor.add_node(self.node)
-        self.until(lambda: self.node._poses._entries)  # SLAM's last Path is latched
+        self.until(lambda: self.node._intake.placer.poses._entries)  # SLAM's last Path is latched
         for topic in (
             topics.ODOM,
             topics.LABELLED_POINTS,
@@ -36,7 +40,7 @@ class MapperBench(Bench):
 
     def announce(self, classes=CLASSES):
         self.send(topics.CLASSES, String(data=classes.model_dump_json()))
-        self.until(lambda: self.node._mapper and self.node._classes == classes)
+        self.until(lambda: self.node._keeper.mapper and self.node._intake.classes == classes)
 
     def send_keyframe(self, scene, left, fused=True, **place):
         """Returns its stamp."""
@@ -60,12 +64,12 @@ class MapperBench(Bench):
 
     def wait_until_copied(self, client):
         def is_copied():  # read anew each time, as a search for objects may relabel voxels
-            with self.node._mapper.map.stored() as stored:
+            with self.node._keeper.map.stored() as stored:
                 voxels = stored.voxels()
             expected = np.rec.fromarrays([*voxels.centres.T, voxels.labels], names="x,y,z,label")
             return labelled_voxels(client.voxels()) == labelled_voxels(expected)
 
-        the_map = self.node._mapper.map
+        the_map = self.node._keeper.map
         self.until(
             lambda: client.is_current and len(client.voxels()) == len(the_map) and is_copied()
         )

@@ -55,9 +55,9 @@ def test_a_parked_robot_is_mapped_by_a_late_mapper_and_after_a_reset(room_views,
 
 
 def test_a_mapper_that_gets_poses_but_no_keyframe_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr("pvmap.ros.nodes.mapper.PATIENCE_S", 0)
+    monkeypatch.setattr("pvmap.ros.mapper.requests.PATIENCE_S", 0)
     with Bench(MapperNode, SegmenterNode, out=tmp_path, **QUICK) as bench:
-        bench.until(lambda: bench.node._mapper)
+        bench.until(lambda: bench.node._keeper.mapper)
         assert not bench.node.warning()
         bench.send(topics.ODOM, Odometry())
         bench.until(lambda: "no keyframe" in bench.node.warning())

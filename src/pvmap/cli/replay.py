@@ -1,9 +1,10 @@
 """Runs `pvmap live`: plays a recording through the ROS 2 nodes, and follows their progress."""
 
 import logging
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Event
 from typing import Any
 
@@ -21,6 +22,7 @@ from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
 from pvmap.pipeline.outcome import Outcome
 from pvmap.recordings.recording import Recording
 from pvmap.ros.live.processes import NodeProcesses, running_nodes
+from pvmap.ros.services import NO_SERVICES, has_interfaces
 from pvmap.ros.supervision import map_parameters, mapping_nodes
 from pvmap.settings import Settings
 
@@ -63,7 +65,10 @@ class Replay:
             conclude_tracking(results, self.input, self.settings, outcome)
 
     def _play(self, folder: Path, stop: Event, localise_only: bool) -> Outcome:
-        with running_nodes(self._parameters(folder, localise_only), self.namespace) as nodes:
+        with ExitStack() as held:
+            scratch = Path(held.enter_context(TemporaryDirectory(prefix="pvmap-")))
+            parameters = self._parameters(map_parameters(folder, localise_only, scratch))
+            nodes = held.enter_context(running_nodes(parameters, self.namespace))
             self._follow(nodes, stop)
             interrupted = not nodes.finished and stop.is_set()
             if self.hold and nodes.finished:
@@ -75,10 +80,10 @@ class Replay:
         outcome.interrupted, outcome.failure = interrupted, nodes.failure or outcome.failure
         return outcome
 
-    def _parameters(self, folder: Path, localise_only: bool) -> dict[str, dict[str, Any]]:
+    def _parameters(self, file: dict[str, Any]) -> dict[str, dict[str, Any]]:
         """Returns the ROS parameters of each node to start, by the node's name."""
-        settings, file = self.settings, map_parameters(folder, localise_only)
-        names = mapping_nodes(settings.slam.poses == "slam", localise_only)
+        settings, trunk = self.settings, {"trunk": self.settings.segmenter.trunk}
+        names = mapping_nodes(settings.slam.poses == "slam", file["localise_only"])
         player = {"input": self.input, "rate": self.rate, "wait_for": " ".join(names)}
         parameters = {
             "player": dict(settings.input) | dict(settings.slam) | player,
@@ -86,9 +91,14 @@ class Replay:
             "keyframe_selector": dict(settings.keyframes) | dict(settings.sensor),
             "segmenter": dict(settings.segmenter),
             "mapper": dict(settings.map) | dict(settings.grid) | dict(settings.words) | file,
+            "query": {"words_model": settings.words.words_model} | trunk,
         }
         parameters["segmenter"]["moving_classes"] = settings.map.moving_classes
-        parameters["mapper"]["trunk"] = settings.segmenter.trunk
+        parameters["mapper"] |= trunk
+        if has_interfaces():
+            names.append("query")
+        elif self.hold:
+            logger.info(NO_SERVICES)
         return {name: parameters[name] for name in ("player", *names)}
 
     def _follow(self, nodes: NodeProcesses, stop: Event) -> None:

@@ -57,7 +57,7 @@ class Mapper:
         """
         self.folder, self.meter, self._publisher = folder, meter or Meter(), publisher
         self.map = SemanticMap(classes, settings, folder.database, read_only)
-        self._grid = grid  # for the preview
+        self.grid = grid  # for the preview
         self._thread = ThreadPoolExecutor(1, "search")
         self._search: tuple[Search, Future[Findings]] | None = None
         self._is_correcting = False
@@ -128,11 +128,11 @@ class Mapper:
         """Flushes the map, and writes its point cloud and preview."""
         self.flush()
         self.map.volume.chunks.shrink_to(0)  # the export reads the file, and needs the memory
-        outputs.export_map(self.folder.work, self.map, self._grid)
+        outputs.export_map(self.folder.work, self.map, self.grid)
 
     def save_and_commit(self) -> None:
         """Exports the map as it is now, and makes it the folder's map. Mapping goes on."""
-        outputs.export_map(self.folder.work, self.map, self._grid)
+        outputs.export_map(self.folder.work, self.map, self.grid)
         if self.folder.is_apart:
             self._end_search()
             with ExitStack() as reopening:

@@ -29,7 +29,7 @@ def piece_frame(map_frame: str, piece: int) -> str:
     return map_frame if piece == MAIN_PIECE else f"{map_frame}_piece_{piece}"
 
 
-def encode(header: Header, corrections: Corrections) -> PointCloud2:
+def encode(header: Header, corrections: Corrections, load_id: int = 0) -> PointCloud2:
     """Returns a cloud with a point for each entry, at the camera's position in the map."""
     count, positions = len(corrections.pieces), corrections.T_map_camera[:, :3, 3]
     columns = (
@@ -44,7 +44,16 @@ def encode(header: Header, corrections: Corrections) -> PointCloud2:
     if corrections.nodes is not None and corrections.T_node_camera is not None:
         fields["node"] = corrections.nodes.astype(np.uint32)
         fields["T_node_camera"] = corrections.T_node_camera.reshape(count, 16)
+    if load_id:
+        fields["load_id"] = np.full(count, load_id, np.uint32)
     return messages.cloud(header, positions, white, **fields)
+
+
+def load_id_of(message: PointCloud2) -> int:
+    """Returns the `MapState.load_id` of the map whose frame the corrections lead to."""
+    if "load_id" not in (field.name for field in message.fields):
+        return 0
+    return int(decode_points(message, "load_id")["load_id"].max(initial=0))
 
 
 def decode(message: PointCloud2) -> Corrections:

@@ -21,10 +21,10 @@ from pvmap.mapping.store.folder_layout import DATABASE, dated_folder
 from pvmap.ros import dds
 from pvmap.ros.rviz_config import rviz_config
 from pvmap.ros.services import NO_SERVICES, has_interfaces
-from pvmap.ros.supervision import Supervisor, map_parameters, mapping_nodes
+from pvmap.ros.supervision import RUN_ONCE, Supervisor, map_parameters, mapping_nodes
 
 CONFIG = Path(get_package_share_directory("pvmap"), "config")
-SAVING_TIME_S = "60"  # launch would otherwise kill a mapper that is still writing
+STOPPING_S, SAVING_S = "60", "3600"  # launch then kills a node, and a mapper that is still writing
 # Parameters that decide which nodes run, or that several must share: the argument for each.
 SET_BY_ARGUMENT = {name: name for name in ("poses", "resume", "localise_only", "use_sim_time")}
 SET_BY_ARGUMENT |= {"out": "map", "overwrite": "map"}
@@ -94,10 +94,10 @@ class Launch:
             remappings=self._remappings(),
             additional_env=dds.profile_variables(CONFIG),
             output="screen",
-            respawn=name != "player",
+            respawn=name not in RUN_ONCE,
             respawn_delay=0.5,
             on_exit=partial(self._on_exit, name),
-            sigterm_timeout=SAVING_TIME_S,
+            sigterm_timeout=SAVING_S if name == "mapper" else STOPPING_S,
         )
 
     def segmenter(self) -> Node:
@@ -156,7 +156,7 @@ class Launch:
                 f"{folder} already holds a map. Pass resume:=true to add to it, or choose another "
                 "folder with map:=."
             )
-        return map_parameters(folder, localise_only)
+        return map_parameters(folder, localise_only, Path(launch_config.log_dir))
 
     def rviz(self, map_frame: str | None, view: str = "") -> list[Node]:
         """Returns RViz, if it is asked for. `view` names a file of changes to its usual view."""

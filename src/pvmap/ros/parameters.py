@@ -105,6 +105,14 @@ class LidarSettings(Strict):
     )
 
 
+class RestartSettings(Strict):
+    """How a restarted mapper or SLAM learns what services and `ros2 param set` have changed."""
+
+    state_file: PathText = Field(
+        "", description="File in which the mapper notes its state for a restart; empty for none"
+    )
+
+
 class TrunkSettings(Strict):
     """Where a node finds the backbone, with which objects are embedded."""
 
@@ -138,7 +146,13 @@ PARAMETERS: dict[str, tuple[type[Strict], ...]] = {
     "adapter": (shared.RigSettings, AdapterSettings),
     "player": (PlayerSettings, shared.InputSettings, shared.SlamSettings, FrameSettings),
     "simulator": (SimulatorSettings,),
-    "slam": (shared.RobotSettings, shared.SensorSettings, shared.FileSettings, FrameSettings),
+    "slam": (
+        shared.RobotSettings,
+        shared.SensorSettings,
+        shared.FileSettings,
+        RestartSettings,
+        FrameSettings,
+    ),
     "pose_relay": (RelaySettings, FrameSettings),
     "tf_publisher": (TfSettings, FrameSettings),
     "keyframe_selector": (shared.KeyframeSettings, shared.SensorSettings),
@@ -146,6 +160,7 @@ PARAMETERS: dict[str, tuple[type[Strict], ...]] = {
     "cloud_labeller": (LidarSettings, shared.DeviceSettings),
     "mapper": (
         shared.FileSettings,
+        RestartSettings,
         shared.MapSettings,
         shared.GridSettings,
         shared.WordSettings,
@@ -153,5 +168,13 @@ PARAMETERS: dict[str, tuple[type[Strict], ...]] = {
         FrameSettings,
     ),
     "query": (QuerySettings, TrunkSettings),
+}
+# The mapper's parameters that can be set while it runs.
+ADJUSTABLE = {
+    "min_height_m",
+    "max_height_m",
+    "keepout_classes",
+    "keepout_margin_m",
+    "robot_radius_m",
 }
 ALL_NAMES = {name for kinds in PARAMETERS.values() for kind in kinds for name in kind.model_fields}

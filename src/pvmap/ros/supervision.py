@@ -3,6 +3,7 @@
 `ros2 launch` may run outside our venv, so this needs only the standard library.
 """
 
+import secrets
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from pvmap.errors import Fault
 
 RESTARTS_IN_A_REPLAY = 3  # of one node. A robot's are started again for as long as it runs.
+RUN_ONCE = ("player", "simulator")  # which would start again from the beginning
 
 
 def mapping_nodes(uses_slam: bool, localise_only: bool) -> list[str]:
@@ -18,10 +20,14 @@ def mapping_nodes(uses_slam: bool, localise_only: bool) -> list[str]:
     return [*(["slam"] if uses_slam else []), *labelling, "mapper"]
 
 
-def map_parameters(folder: Path, localise_only: bool) -> dict[str, Any]:
-    """Returns the map's parameters. They always resume, so a restarted node keeps the map."""
-    out = str(folder.resolve())
-    return {"out": out, "resume": True, "overwrite": False, "localise_only": localise_only}
+def map_parameters(folder: Path, localise_only: bool, scratch: Path) -> dict[str, Any]:
+    """Returns the map's parameters, with which a restarted node goes on where it was.
+
+    `scratch` is a folder for the mapper's notes.
+    """
+    file = {"out": str(folder.resolve()), "resume": True, "overwrite": False}
+    state_file = scratch.resolve() / f"pvmap_{secrets.token_hex(4)}.json"
+    return file | {"localise_only": localise_only, "state_file": str(state_file)}
 
 
 class Supervisor:
@@ -35,6 +41,6 @@ class Supervisor:
         self._deaths[node] += 1
         if Fault.of_status(status) in (Fault.INPUT, Fault.DISK):  # it would end the same way
             return False
-        if node == "player":  # it would play the recording once more
+        if node in RUN_ONCE:
             return False
         return not self._is_replay or self._deaths[node] <= RESTARTS_IN_A_REPLAY

@@ -39,7 +39,9 @@ def shows(heard, value, at=CHAIR_AT):
 
 def send_up(bench, direction):
     bench.send(topics.LABELLED_UP, messages.up(messages.header(0, "odom"), Up(direction, SURE)))
-    bench.until(lambda: bench.node._up and np.allclose(bench.node._up.direction, direction))
+    bench.until(
+        lambda: bench.node._intake.up and np.allclose(bench.node._intake.up.direction, direction)
+    )
 
 
 def test_a_new_obstacle_reaches_both_grids_from_the_changed_chunks_alone(tmp_path, monkeypatch):
@@ -78,9 +80,9 @@ def test_the_grids_become_unknown_while_the_map_is_not_level_and_after_a_reset(t
         send_up(bench, np.array([0.6, 0, 0.8]))
         bench.send_keyframe(WITH_CHAIR, 0)
         wait_until_unknown()
-        assert "not level" in bench.node._topics.grids.problem
+        assert "not level" in bench.node._keeper.topics.grids.problem
         wait_until_known()
-        assert not bench.node._topics.grids.problem
+        assert not bench.node._keeper.topics.grids.problem
         assert bench.call("reset_map").success
         wait_until_unknown()
 

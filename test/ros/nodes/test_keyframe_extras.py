@@ -19,13 +19,13 @@ def test_the_map_gets_the_segmenters_sharp_picture_and_room_kinds(room_views, se
     with Bench(MapperNode, SegmenterNode, out=tmp_path, voxel_size_m=0.1) as bench:
         ours = [each for each in bench.others[0].publishers if "labelled/" in each.topic_name]
         bench.until(lambda: sum(each.get_subscription_count() for each in ours) == 4)
-        bench.until(lambda: bench.node._mapper)
+        bench.until(lambda: bench.node._keeper.mapper)
         bench.send(topics.KEYFRAME_POSE, PoseStamped(header=header, pose=messages.pose(view.pose)))
         bench.send(topics.KEYFRAME_INFO, messages.camera_info(header, frame.camera))
         bench.send(topics.KEYFRAME_RGB, messages.image(header, frame.rgb))
         bench.send(topics.KEYFRAME_POINTS, messages.organised_cloud(header, frame))
         bench.wait_for_count("keyframes", 1)
-        log = bench.node._mapper.map.log
+        log = bench.node._keeper.map.log
         np.testing.assert_allclose(log.latest.room_kinds, segmenter.room_kinds(frame), atol=0.05)
         assert np.abs(log.observation(0).sharp_frame().rgb - frame.rgb.astype(int)).mean() < 4
 
@@ -42,5 +42,5 @@ def test_a_keyframe_with_bad_extras_is_fused_without_them(tmp_path, kinds):
         bench.until(lambda: "Room kinds must be" in bench.node.warning())
         bench.send_labelled(keyframe, pose)
         bench.wait_for_count("keyframes", 1)
-        log = bench.node._mapper.map.log
+        log = bench.node._keeper.map.log
         assert log.latest.room_kinds is None and log.observation(0).sharp_jpeg is None

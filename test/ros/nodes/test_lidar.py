@@ -38,13 +38,13 @@ def send(bench, index, pose, child="lidar"):
 def test_a_tilted_lidar_with_odometry_builds_a_labelled_map(tmp_path):
     with Bench(MapperNode, CloudLabellerNode, out=tmp_path, voxel_size_m=0.1) as bench:
         (labeller,), scans = bench.others, bench.listen(topics.LABELLED_SCAN)
-        bench.until(lambda: bench.node._mapper)
+        bench.until(lambda: bench.node._keeper.mapper)
         for index, x in enumerate((-1, -0.9, 1)):
             send(bench, index, lidar_pose(x, left=30, roll=25))
             bench.until(lambda: labeller.meter.counts["clouds"] > index and not labeller._waiting)  # noqa: B023
         bench.until(lambda: bench.node.meter.counts["keyframes"] >= 8 and len(scans) == 2)
         assert not bench.node.problem()
-        voxels = voxels_of(bench.node._mapper.map)
+        voxels = voxels_of(bench.node._keeper.map)
     assert all(scan.height == 1 and len(scan.data) < 2e6 for scan in scans)
     gaps = np.abs(np.abs(voxels.centres - (0, 0, HEIGHT_M / 2)) - (3, 2, HEIGHT_M / 2))
     assert np.mean(gaps.min(axis=1) < 0.06) > 0.999 and gaps.min(axis=1).max() < 0.16

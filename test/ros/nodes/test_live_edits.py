@@ -26,7 +26,7 @@ def test_an_edit_is_applied_live_and_undone(tmp_path, monkeypatch):
         for left in -30, 0, 30:
             bench.send_keyframe(SCENE, left)
         bench.wait_until_settled()
-        bench.node._mapper.map.save()
+        bench.node._keeper.map.save()
 
         def edit(*arguments):
             said = thread.submit(in_process, "edit", tmp_path, *arguments)

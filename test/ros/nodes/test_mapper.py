@@ -37,7 +37,7 @@ def test_a_client_follows_through_late_joining_loss_correction_and_restart(tmp_p
         assert CHAIR in client.voxels()["label"]
 
         client.voxels()["object"] = 999  # as if the objects had changed since
-        bench.node._updates.refresh(bench.node._mapper.map.volume.chunks.sizes)
+        bench.node._keeper.updates.refresh(bench.node._keeper.map.volume.chunks.sizes)
         bench.until(lambda: 999 not in client.voxels()["object"])
 
         chair = np.sum(client.voxels()["label"] == CHAIR)
@@ -45,7 +45,7 @@ def test_a_client_follows_through_late_joining_loss_correction_and_restart(tmp_p
         bench.wait_until_copied(client)
         assert np.sum(client.voxels()["label"] == CHAIR) < 0.2 * chair
 
-        publisher = bench.node._updates._publisher
+        publisher = bench.node._keeper.updates._publisher
         publisher.publish = lambda _: None
         bench.send_keyframe(ROOM, 10)
         del publisher.publish
@@ -53,10 +53,10 @@ def test_a_client_follows_through_late_joining_loss_correction_and_restart(tmp_p
         bench.wait_until_copied(client)
 
         # Another SLAM's word on a moment between two of our keyframes: all is 1 m further on.
-        grid, header = bench.node._mapper.map.volume, messages.header(first + 50_000_000, "map")
+        grid, header = bench.node._keeper.map.volume, messages.header(first + 50_000_000, "map")
         moved = PoseStamped(header=header, pose=messages.pose(camera_pose(1, left=2.5, down=25)))
         bench.send(topics.KEYFRAME_POSES, Path(header=header, poses=[moved]))
-        bench.until(lambda: bench.node._mapper.map.volume is not grid)
+        bench.until(lambda: bench.node._keeper.map.volume is not grid)
         bench.wait_until_copied(client)
         assert client.voxels()["x"].max() == pytest.approx(3, abs=0.06)
 
@@ -104,7 +104,7 @@ def test_saving_resetting_and_another_models_classes(tmp_path):
         assert bench.call("reset_map").success
         bench.send_keyframe(ROOM, 180)
         bench.announce(ClassTable(classes=CLASSES.classes[::-1]))
-        assert "other classes" in bench.node._class_problem()
+        assert "other classes" in bench.node._intake.class_problem()
         bench.send_keyframe(ROOM, 90, fused=False)
         bench.until(lambda: bench.node.meter.dropped["bad message"])
     (old,) = tmp_path.glob("map_*.db")
@@ -141,7 +141,7 @@ def test_another_slams_path_is_followed_through_a_restart_of_the_mapper_but_not_
         )
 
     def wait_for_places(*metres):
-        keyframes = bench.node._mapper.map.log.keyframes.values()
+        keyframes = bench.node._keeper.map.log.keyframes.values()
         bench.until(lambda: np.allclose([k.T_map_camera[0, 3] for k in keyframes], metres))
 
     with MapperBench(tmp_path, resume=True) as bench:
@@ -159,6 +159,6 @@ def test_another_slams_path_is_followed_through_a_restart_of_the_mapper_but_not_
         # A new SLAM knows nothing of the old one's odom frame.
         third = second + 10**8
         send_path(third, (third, 5, 80))
-        bench.until(lambda: bench.node._poses.session == 1)
+        bench.until(lambda: bench.node._intake.placer.poses.session == 1)
         assert bench.send_keyframe(ROOM, 80) == third
         wait_for_places(1, 2, 5)

@@ -23,9 +23,9 @@ def test_rooms_are_published_and_follow_a_renaming(tmp_path, monkeypatch):
             bench.send_labelled(*keyframe)
             bench.wait_for_count("keyframes", count)
         bench.wait_until_settled()
-        with bench.node._mapper.map.stored() as stored:
+        with bench.node._keeper.map.stored() as stored:
             ids = [room.id for room in stored.rooms()]
-        with StoredMap(bench.node._mapper.map.path) as stored:
+        with StoredMap(bench.node._keeper.map.path) as stored:
             stored.rename_room(ids[1], "lounge")
 
         def shown(namespace):

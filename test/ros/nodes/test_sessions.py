@@ -16,7 +16,8 @@ from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.pose_graph import PoseGraph
 from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros import corrections, labelled_points, messages, topics
-from pvmap.ros.nodes.mapper import MAX_WAITING, UNCONFIRMED, MapperNode
+from pvmap.ros.mapper.placer import MAX_WAITING, UNCONFIRMED
+from pvmap.ros.nodes.mapper import MapperNode
 from pvmap.ros.nodes.slam import SlamNode
 
 SECOND = 10**9
@@ -38,7 +39,7 @@ class SessionBench(Bench):
     def __init__(self, out, *others):
         super().__init__(MapperNode, *others, out=out, resume=True, voxel_size_m=0.1)
         self.send(topics.CLASSES, String(data=CLASSES.model_dump_json()))
-        self.until(lambda: self.node._mapper)
+        self.until(lambda: self.node._keeper.mapper)
 
     def restart(self, node):
         node.finish()
@@ -48,7 +49,7 @@ class SessionBench(Bench):
         self.executor.add_node(new := type(node)())
         if node is self.node:
             self.node = new
-            self.until(lambda: new._classes and new._slam.session)
+            self.until(lambda: new._intake.classes and new._intake.placer.slam.session)
         else:
             self.others = [new]
         for name in self._publishers.keys() - {topics.CLASSES.name, topics.CORRECTIONS.name}:
@@ -80,7 +81,7 @@ class SessionBench(Bench):
 
     @property
     def log(self):
-        return self.node._mapper.map.log
+        return self.node._keeper.map.log
 
     def places(self):
         """Returns each keyframe's x in the map, under the latest correction."""
@@ -136,7 +137,7 @@ def test_no_keyframe_is_fused_under_another_sessions_correction(tmp_path, start_
         else:
             bench.send_corrections(8, start_s, {start_s: 5})
             bench.send_keyframe(12)  # the old session's, from a slow segmenter
-            assert bench.places() == [1, 1] and bench.node._request
+            assert bench.places() == [1, 1] and bench.node._intake.request.text
             bench.send_keyframe(start_s)
         assert bench.places() == [1, 1, 5]
         assert bench.node.meter.dropped[UNCONFIRMED] == (first == "new session")
@@ -170,7 +171,7 @@ def test_with_corrections_the_path_is_ignored_and_nothing_accumulates(tmp_path):
 
     with SessionBench(tmp_path) as bench:
         send_odometry(0)
-        assert len(bench.node._poses.odometry) == 1
+        assert len(bench.node._intake.placer.poses.odometry) == 1
         bench.send_corrections(7, 1, {1: 1})
         bench.send_keyframe(1)
         for second in range(1, 50):
@@ -180,8 +181,13 @@ def test_with_corrections_the_path_is_ignored_and_nothing_accumulates(tmp_path):
         for second in range(2, 3 + MAX_WAITING):  # which SLAM never confirms
             bench.send_keyframe(second)
         assert bench.places() == [1]
-        assert len(bench.node._waiting) == MAX_WAITING and "dropped" in bench.node.warning()
-        assert not (bench.node._poses.odometry or bench.node._poses._entries)
+        assert (
+            len(bench.node._intake.placer.waiting) == MAX_WAITING
+            and "dropped" in bench.node.warning()
+        )
+        assert not (
+            bench.node._intake.placer.poses.odometry or bench.node._intake.placer.poses._entries
+        )
 
 
 def test_real_slam_and_mapper_share_sessions_through_restarts_and_a_clock_reset(tmp_path):
@@ -194,7 +200,7 @@ def test_real_slam_and_mapper_share_sessions_through_restarts_and_a_clock_reset(
         bench.until(lambda: odometry and decode_stamp(odometry[-1].header) == stamp_ns)
         bench.send_keyframe(second, decode_pose(odometry[-1].pose.pose))
         bench.wait_for_count("keyframes", before + 1)
-        assert bench.node._session == bench.others[0]._session
+        assert bench.node._intake.placer.session == bench.others[0]._session
         return [
             id for id, k in bench.log.keyframes.items() if k.session == bench.log.session.number
         ]
@@ -212,7 +218,7 @@ def test_real_slam_and_mapper_share_sessions_through_restarts_and_a_clock_reset(
         bench.until(lambda: bench.others[0].meter.counts["frames"])
         assert map_frame(7) == [4]
         bench.until(lambda: paths and decode_stamp(paths[-1].header) // SECOND in (6, 7))
-        assert not bench.node._poses.odometry and not bench.node.meter.dropped
+        assert not bench.node._intake.placer.poses.odometry and not bench.node.meter.dropped
 
 
 def graph_at(x, keyframes=()):

@@ -38,18 +38,18 @@ class Columns(NamedTuple):
 class Projector:
     """Sorts a chunk's voxels into the columns over a grid's cells."""
 
-    def __init__(self, header: Header, resolution_m: float, barred_channels: list[int]) -> None:
+    def __init__(self, header: Header, resolution_m: float) -> None:
         self._voxel_size_m, self._resolution_m = header.voxel_size_m, resolution_m
         names = [name.casefold() for name in header.classes.names.values()]
         self._is_floor, self._is_wall = np.isin(names, FLOOR_CLASSES), np.isin(names, WALL_CLASSES)
-        self._is_barred = np.isin(range(len(names)), barred_channels)
+        self.is_barred = np.zeros(len(names), bool)  # by channel
         self.barred_objects: frozenset[int] = frozenset()
 
     def __call__(self, surface: Surface) -> Columns:
         space = surface.space.reshape((SPACE_SIDE,) * 3).copy()
         in_barred_object = np.isin(surface.voxels["object"], list(self.barred_objects))
         spans, layers = _project(
-            surface.key, surface.voxels, space, self._is_floor, self._is_wall, self._is_barred,
+            surface.key, surface.voxels, space, self._is_floor, self._is_wall, self.is_barred,
             in_barred_object, self._voxel_size_m, self._resolution_m,
         )  # fmt: skip
         return Columns(spans, layers, space, bool((space == ERASED).any()))

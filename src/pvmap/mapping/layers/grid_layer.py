@@ -1,7 +1,7 @@
 """The layer that keeps an occupancy grid for each storey, and redraws only what has changed."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from itertools import pairwise, product
 
@@ -53,23 +53,35 @@ class GridLayer:
     def __init__(self, header: Header, settings: GridSettings) -> None:
         self._voxel_size_m = size_m = header.voxel_size_m
         self._resolution_m = max(settings.resolution_m, size_m)
-        coarse = {
-            "resolution_m": self._resolution_m,
-            "min_height_m": max(settings.min_height_m, size_m),
-        }
-        self._settings = settings.model_copy(update=coarse)
-        channels = map(header.classes.find_channel, settings.keepout_names)
-        barred = [channel for channel in channels if channel is not None]
-        self._project = Projector(header, self._resolution_m, barred)
+        self._classes, self._project = header.classes, Projector(header, self._resolution_m)
+        self.configure(settings)
+        self.bar_classes(settings.keepout_names)
         has_floor = "floor" in map(str.casefold, header.classes.names.values())
         self._by_labels = settings.find_floor and has_floor
         self._store = ColumnStore(size_m, self._resolution_m)
         self._trail = Trail(self._resolution_m)
-        self._storeys: list[Storey] = []
         self._bounds = Window(0, 0, 0, 0)
         self._content: Window | None = None  # around all that has been seen
         self._dirty: list[Window] = []
         self._backlog: set[Window] = set()  # tiles of changes that are too large to draw at once
+
+    def configure(self, settings: GridSettings) -> None:
+        """Takes new heights and a new margin. The next grids are drawn anew, in one step."""
+        coarse = {
+            "resolution_m": self._resolution_m,
+            "min_height_m": max(settings.min_height_m, self._voxel_size_m),
+        }
+        self._settings = settings.model_copy(update=coarse)
+        self._storeys: list[Storey] = []
+
+    def bar_classes(self, names: Iterable[str]) -> bool:
+        """Puts the classes among these names in the keep-out mask, in place of earlier ones.
+
+        Returns whether that is a change. All chunks must then be summarised again.
+        """
+        before, channels = self._project.is_barred, set(map(self._classes.find_channel, names))
+        self._project.is_barred = np.array([each in channels for each in range(len(before))])
+        return not np.array_equal(before, self._project.is_barred)
 
     def bar(self, ids: frozenset[int]) -> frozenset[int]:
         """Adds these objects to the keep-out mask, in place of earlier ones.

@@ -2,7 +2,9 @@
 
 from collections import Counter
 
+from nav_msgs.msg import Odometry, Path
 from rclpy.node import Node
+from std_msgs.msg import String
 
 from pvmap.common.meter import BARE
 from pvmap.errors import InputError
@@ -11,7 +13,8 @@ from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED
 from pvmap.pipeline.outcome import Outcome
 from pvmap.ros.base.diagnostics import MISSED, Status, StatusBoard
 from pvmap.ros.corrections import Listener
-from pvmap.ros.topics import HISTORY, KEYFRAME_POSES, ODOM
+from pvmap.ros.map_state import MapState
+from pvmap.ros.topics import HISTORY, KEYFRAME_POSES, MAP_STATE, ODOM
 
 MAX_SKIPPED = 9  # frames for each one that a busy SLAM takes; any more count as lost
 
@@ -24,15 +27,14 @@ class ReplayMonitor:
         self._poses, self._notes = Listener(), list[str]()
         self._before_restarts: list[tuple[str, Status]] = []
         self._earlier_paths: list[dict[int, Trajectory]] = []
-        node.create_subscription(
-            ODOM.type, ODOM.name, lambda odom: self._poses.hear_odometry(odom), HISTORY
-        )
-        node.create_subscription(
-            KEYFRAME_POSES.type,
-            KEYFRAME_POSES.name,
-            lambda path: self._poses.hear_path(path),
-            KEYFRAME_POSES.qos,
-        )
+        self._was_idle = False
+        self._load_id = 0  # once another map is loaded, the poses are not of the run's map
+        for topic, hear in (
+            (MAP_STATE, self._on_map_state),
+            (ODOM._replace(qos=HISTORY), self._on_odom),
+            (KEYFRAME_POSES, self._on_path),
+        ):
+            node.create_subscription(topic.type, topic.name, hear, topic.qos)
 
     def restart(self, name: str, note: str) -> None:
         """Keeps a dead node's counts and poses, as its successor starts both afresh."""
@@ -49,7 +51,8 @@ class ReplayMonitor:
         skipped = player["frames"] - slam["frames"]
         dropped = Counter({"tracking busy": skipped})
         if "segmenter" in self._names:
-            dropped["tracked, but the segmenter was busy"] = slam["tracked"] - selector["frames"]
+            why = "tracked, but the segmenter was busy" + " or mapping paused" * self._was_idle
+            dropped[why] = slam["tracked"] - selector["frames"]
         for name in self._names:
             dropped += self._drops(name)
         counts = {"frames": player["frames"], "tracked": slam["tracked"]}
@@ -67,6 +70,20 @@ class ReplayMonitor:
             failure=self._loss_of_keyframes(mapper["keyframes"]),
             device=self.board["segmenter"].values.get("about/device", ""),
         )
+
+    def _on_map_state(self, message: String) -> None:
+        self._was_idle |= bool((state := MapState.of(message)).idleness)
+        if state.load_id not in (0, self._load_id):
+            self._load_id = state.load_id
+            self._notes.append(f"The run went on in {state.database}, which load_map has opened.")
+
+    def _on_odom(self, odom: Odometry) -> None:
+        if not self._load_id:
+            self._poses.hear_odometry(odom)
+
+    def _on_path(self, path: Path) -> None:
+        if not self._load_id:
+            self._poses.hear_path(path)
 
     def _loss_of_keyframes(self, fused: int) -> InputError | None:
         """Returns an error if more keyframes were lost between the nodes than were mapped."""

@@ -22,6 +22,7 @@ from pvmap.recordings.messages import decode_cloud, decode_stamp, frame_name
 from pvmap.ros import labelled_points, messages, topics
 from pvmap.ros.base.foreign_topic import ForeignTopic
 from pvmap.ros.base.node import StageNode, run
+from pvmap.ros.map_state import MapState
 from pvmap.ros.parameters import LidarSettings
 from pvmap.ros.robot.odometry_log import log_odometry
 from pvmap.settings import DeviceSettings
@@ -53,11 +54,23 @@ class CloudLabellerNode(StageNode):
         )
         self._source = ForeignTopic(self, [settings.cloud_topic], [PointCloud2], self._hear, 1)
         self.subscribe(topics.ODOM._replace(qos=topics.BACKLOG), self._on_odom, optional=True)
+        self._mapper = MapState()
+        self.subscribe(topics.MAP_STATE, self._on_map_state, optional=True)
         self.every(TICK_S, self._work)
         classes.publish(String(data=self._labeller.classes.model_dump_json()))
 
     def problem(self) -> str:
         return self._source.absence("cloud_topic") or super().problem()
+
+    def activity(self) -> str:
+        return self._mapper.idleness or super().activity()
+
+    @property
+    def _scans_are_wanted(self) -> bool:
+        return self._scan.get_subscription_count() > 0 and not self._mapper.idleness
+
+    def _on_map_state(self, message: String) -> None:
+        self._mapper = MapState.of(message)
 
     def _hear(self, cloud: PointCloud2) -> None:
         self.meter.counts["clouds"] += 1
@@ -78,7 +91,7 @@ class CloudLabellerNode(StageNode):
         *skipped, cloud = (self._waiting.popleft() for _ in range(chosen + 1))
         if skipped:
             self.meter.dropped["labelling busy" if posed else NO_POSE] += len(skipped)
-        if not posed and self._scan.get_subscription_count():
+        if not posed and self._scans_are_wanted:
             self.refuse(NO_POSE, self._why_no_pose(cloud))
         with self.refusing():
             self._label(cloud, poses[chosen])
@@ -135,7 +148,7 @@ class CloudLabellerNode(StageNode):
             )
 
     def _is_due(self, stamp_ns: int, pose: Pose) -> bool:
-        if not self._scan.get_subscription_count():
+        if not self._scans_are_wanted:
             return False
         return not (
             self._mapped

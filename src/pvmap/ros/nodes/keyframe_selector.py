@@ -14,6 +14,7 @@ from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros import messages, topics
 from pvmap.ros.base.gate import Gate
 from pvmap.ros.base.node import StageNode, run
+from pvmap.ros.map_state import MapState
 from pvmap.sensors.self_filter import SelfFilter
 from pvmap.settings import KeyframeSettings, SensorSettings
 
@@ -30,6 +31,7 @@ class KeyframeSelectorNode(StageNode):
         self._selector = KeyframeSelector(self.declare_settings(KeyframeSettings), self_filter)
         self._sent_ns: int | None = None  # the stamp of the keyframe that the segmenter has
         self._sent_s, self._segmenter_has_run, self._request = 0.0, False, ""
+        self._mapper = MapState()
         self._rgb = self.advertise(topics.KEYFRAME_RGB)
         self._points = self.advertise(topics.KEYFRAME_POINTS)
         self._info = self.advertise(topics.KEYFRAME_INFO)
@@ -37,17 +39,24 @@ class KeyframeSelectorNode(StageNode):
         self.subscribe_joined(
             (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO, topics.ODOM),
             self._on_frame,
-            gate=Gate(self._segmenter_is_free),
+            gate=Gate(lambda: self._segmenter_is_free() and not self._mapper.idleness),
         )
         self.subscribe(topics.KEYFRAME_DONE, self._on_done)
         self.subscribe(topics.CLASSES, self._on_segmenter_start, optional=True)
         self.subscribe(topics.KEYFRAME_WANTED, self._on_request, optional=True)
+        self.subscribe(topics.MAP_STATE, self._on_map_state, optional=True)
         self.every(0.5, self._give_up_waiting)
 
     def warning(self) -> str:
         if self._sent_ns is not None and time.monotonic() > self._sent_s + SLOW_ANSWER_S:
             return "The segmenter does not answer. Check its load, and the network between us."
         return super().warning()
+
+    def activity(self) -> str:
+        return self._mapper.idleness or super().activity()
+
+    def _on_map_state(self, message: String) -> None:
+        self._mapper = MapState.of(message)
 
     def _segmenter_is_free(self) -> bool:
         return self._sent_ns is None and self._points.get_subscription_count() > 0

@@ -31,7 +31,8 @@ from pvmap.recordings.image_messages import decode_depth, decode_frame
 from pvmap.recordings.messages import decode_pose, decode_stamp
 from pvmap.ros import corrections, keyframe_extras, messages, topics
 from pvmap.ros.base.node import StageNode, run
-from pvmap.ros.parameters import FrameSettings
+from pvmap.ros.map_state import MapState
+from pvmap.ros.parameters import FrameSettings, RestartSettings
 from pvmap.settings import FileSettings, RobotSettings, SensorSettings
 from pvmap.slam.estimate import PoseEstimate, State
 from pvmap.slam.pose_source import slam_for, track
@@ -42,31 +43,31 @@ FRAMES_FOR_WHEELS, NO_WHEELS = 15, "waiting for the robot's odometry"
 
 
 class SlamNode(StageNode):
-    """Runs RGB-D SLAM on `camera/*`. A session lasts until it exits or its clock is set back."""
+    """Runs RGB-D SLAM on `camera/*`. A new map, or a clock set back, starts a new session."""
 
     def __init__(self) -> None:
         super().__init__("slam")
         robot, frames = self.declare_settings(RobotSettings), self.declare_settings(FrameSettings)
+        self._robot, self._sensor = robot, self.declare_settings(SensorSettings)
         self._map_frame, self._odom_frame = frames.map_frame, frames.odom_frame
         file = self.declare_settings(FileSettings)
-        folder = MapFolder(Path(file.out), file.overwrite, file.resume and bool(file.out))
-        stored = folder.database if file.localise_only else folder.resumed
-        known = known_map(stored, is_frozen=file.localise_only) if stored else None
-        self._poses = slam_for(robot, self.declare_settings(SensorSettings), known, live=True)
-        self._previous: tuple[int, Pose] | None = None
+        state = MapState.recalled(self.declare_settings(RestartSettings).state_file)
+        if state and state.load_id:  # the robot has moved on since any initial pose
+            self._start(Path(state.database), state.localise_only, "", state.load_id)
+        else:
+            folder = MapFolder(Path(file.out), file.overwrite, file.resume and bool(file.out))
+            stored = folder.database if file.localise_only else folder.resumed
+            self._start(stored, file.localise_only, robot.initial_pose, load_id=0)
         self._state: State | None = None
-        self._estimate_state = State.LOST
-        self._is_apart = False  # tracked, but in a piece that has not joined the map
         self._odom = self.advertise(topics.ODOM._replace(qos=topics.HISTORY))
         self._pose, self._tracking = self.advertise(topics.POSE), self.advertise(topics.TRACKING)
         # Before the Path, so that a mapper that hears the Path already knows to ignore it.
         self._corrections = self.advertise(topics.CORRECTIONS)
-        self._session, self._confirmed_ns, self._sent_corrections = 0, 0, Corrections()
+        self._confirmed_ns, self._sent_corrections = 0, Corrections()
         self._graph = self.advertise(topics.POSE_GRAPH)
         self._sent_graph: PoseGraph | None = None
         self._path = self.advertise(topics.KEYFRAME_POSES)
         self._path_thread = ThreadPoolExecutor(1)  # a long path takes several frames' time
-        self._sent: tuple[Corrections, Future[None]] | None = None
         self._first_ns = self._ticks = self._frames_at_tick = self._frames_at_finish = 0
         self._optical_frame, self._early_wheels = "", deque[Odometry](maxlen=50)
         self._wheels = self.subscribe(topics.WHEEL_ODOM, self._on_wheels, optional=True)
@@ -74,8 +75,8 @@ class SlamNode(StageNode):
         if robot.wheel_odometry:
             self.unsubscribe(self._wheels)
         self._up = self.advertise(topics.UP)
-        self._sent_up: Up | None = None
         self._sensed: Vector3Stamped | None = None
+        self.subscribe(topics.MAP_STATE, self._on_map_state, optional=True)
         self.subscribe(topics.CAMERA_UP, self._on_sensed_up, optional=True)
         self.subscribe(topics.LABELLED_MOVERS, self._on_movers, optional=True)
         self.subscribe(topics.LABELLED_UP, self._on_found_up, optional=True)
@@ -96,6 +97,30 @@ class SlamNode(StageNode):
         if self._state is State.LOST:
             return "Tracking is lost. Return to a place that is mapped, with some texture in view."
         return ""
+
+    def _start(self, stored: Path | None, is_frozen: bool, initial_pose: str, load_id: int) -> None:
+        """Starts SLAM afresh, in a stored map or a new one."""
+        robot = self._robot.model_copy(update={"initial_pose": initial_pose})
+        known = known_map(stored, is_frozen) if stored else None
+        self._poses, self._load_id = slam_for(robot, self._sensor, known, live=True), load_id
+        self._session, self._frames_without_wheels, self._estimate_state = 0, 0, State.LOST
+        self._is_apart = False  # tracked, but in a piece that has not joined the map
+        self._previous: tuple[int, Pose] | None = None
+        self._sent: tuple[Corrections, Future[None]] | None = None
+        self._sent_up: Up | None = None
+
+    def _on_map_state(self, message: String) -> None:
+        if (state := MapState.of(message)).load_id == self._load_id:
+            return
+        self._poses.finish()  # its thread shares the solver with the next SLAM's
+        self._forget_wheel_origin()  # which is in the last map's frame
+        stored = Path(state.database) if state.database else None
+        self._start(stored, state.localise_only, state.initial_pose, state.load_id)
+        self._publish_state()
+
+    def _forget_wheel_origin(self) -> None:
+        if self._origin in self.inputs:
+            self.unsubscribe(self._origin)
 
     def _on_sensed_up(self, up: Vector3Stamped) -> None:
         self._sensed = up
@@ -131,7 +156,7 @@ class SlamNode(StageNode):
         self._confirmed_ns, self._sent_corrections = confirmed_ns, self._poses.latest_corrections
         header = messages.header(confirmed_ns, self._map_frame)
         ours = replace(self._sent_corrections, session=self._session)
-        self._corrections.publish(corrections.encode(header, ours))
+        self._corrections.publish(corrections.encode(header, ours, self._load_id))
 
     def _publish_graph(self) -> None:
         if (graph := self._poses.latest_corrections.graph) and graph is not self._sent_graph:
@@ -159,7 +184,7 @@ class SlamNode(StageNode):
 
     def _awaits_wheels(self, stamp_ns: int) -> bool:
         """Returns whether to skip a frame, so that the map starts in the robot's odom frame."""
-        is_first = self._previous is None and self.meter.dropped[NO_WHEELS] < FRAMES_FOR_WHEELS
+        is_first = self._previous is None and self._frames_without_wheels < FRAMES_FOR_WHEELS
         return (
             is_first
             and self._wheels in self.inputs
@@ -176,6 +201,7 @@ class SlamNode(StageNode):
             self._on_wheels(self._early_wheels.popleft())
         if self._awaits_wheels(frame.stamp_ns):
             self.meter.dropped[NO_WHEELS] += 1
+            self._frames_without_wheels += 1
             return
         estimate = track(self._poses, frame, self.meter)
         self._estimate_state = estimate.state if estimate else State.LOST
@@ -208,8 +234,8 @@ class SlamNode(StageNode):
             self._tracking.publish(String(data=state.value))
 
     def _tick(self) -> None:
-        if self._previous and self._origin in self.inputs:  # only the first pose needs it
-            self.unsubscribe(self._origin)
+        if self._previous:  # only the first pose needs it
+            self._forget_wheel_origin()
         frames = self.meter.counts["frames"]
         paused = frames == self._frames_at_tick
         if paused and frames != self._frames_at_finish:

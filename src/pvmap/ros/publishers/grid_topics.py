@@ -33,7 +33,13 @@ class GridTopics:
         self.follower = Follower(self._layer, semantic_map.surface)
         self._robot: np.ndarray | None = None
         self._heights_m, self._storey = [0.0], 0
+        self._names = self._settings.keepout_names
         self.is_due, self._has_begun = True, False
+
+    def configure(self, settings: GridSettings) -> None:
+        """Takes new heights and a new margin. `keep_out_of` takes the new names."""
+        self._settings, self.is_due = settings, True
+        self._layer.configure(settings)
 
     @property
     def storeys(self) -> list[Grid]:
@@ -41,25 +47,41 @@ class GridTopics:
         each = [grid for storey, grid in self._shown.items() if storey != ROBOTS]
         return each or list(self._shown.values())
 
-    def keep_out_of(self, ids: frozenset[int]) -> None:
-        """Puts these objects in the keep-out mask, in place of earlier ones."""
-        changed, side_m = self._layer.bar(ids), SIDE * self._map.settings.voxel_size_m
+    def keep_out_of(self, names: list[str], ids: frozenset[int]) -> None:
+        """Puts these classes and objects in the keep-out mask, in place of earlier ones."""
+        if names != self._names and self._layer.bar_classes(names):
+            self.follower.notify((), self._map.volume.chunks.sizes)
+        self._names = names
+        changed, side_m = self._layer.bar(ids), SIDE * self._map.file.header.voxel_size_m
         for thing in (thing for thing in self._map.objects.all if changed and thing.id in changed):
             self.follower.notify(keys_between(*(thing.corners // side_m).astype(int)), ())
+
+    def follow_keyframes(self) -> None:
+        """Notes a new keyframe. Even if it changes no chunk, the robot or up may have changed."""
+        self._robot, self.is_due = None, True
 
     def locate(self, position: np.ndarray) -> None:
         """Notes where the robot is in the map, if its keyframes do not tell that."""
         self._robot, storey = position, storey_under(self._heights_m, position[2])
         self.is_due |= self._layer.include(position) or storey != self._storey
 
-    def update(self, header: Header, seconds: float) -> None:
-        """Redraws and publishes what has changed. A rebuilt map is read for so long at a time."""
+    def update(self, header: Header, seconds: float) -> bool:
+        """Redraws and publishes what has changed, and returns whether anything has.
+
+        A rebuilt map is read for so long at a time.
+        """
         self.is_due |= self.follower.work(seconds)
         self._has_begun |= self.follower.is_whole  # a part of a stored map would mislead a planner
+        if not self._has_begun:
+            self._show(header, {})  # and so would the grids of the map before it
         if not (self.is_due and self._has_begun):
-            return
+            return False
         grids = self._grids()
         self.is_due = bool(grids) and not self._layer.is_current
+        self._show(header, grids)
+        return True
+
+    def _show(self, header: Header, grids: dict[int, Grid]) -> None:
         # A latched grid that is no longer kept up would show new obstacles as free.
         for storey in self._shown.keys() - grids.keys():
             unknown = np.full_like((old := self._shown[storey]).occupancy, UNKNOWN)

@@ -23,7 +23,7 @@ class RoomTopic:
 
     def __init__(self, node: StageNode, radius_m: float, period_s: float) -> None:
         self._publisher = node.advertise(topics.ROOMS)
-        self._radius_m, self._period_s = radius_m, period_s
+        self.radius_m, self._period_s = radius_m, period_s
         self.found, self._names = Rooms(), dict[str, RoomEdit]()
 
     def begin(self, file: MapFile) -> None:
@@ -43,7 +43,7 @@ class RoomTopic:
     def update(self, grids: list[Grid], views: Views, objects: Objects) -> None:
         """Finds and publishes the rooms. The larger the map, the longer until the next turn."""
         start_s = time.monotonic()
-        found = find_rooms(grids, views, objects.objects, self._radius_m)
+        found = find_rooms(grids, views, objects.objects, self.radius_m)
         self.found = with_names(found, self._names, views)
         self._publisher.publish(String(data=self.found.model_dump_json()))
         self._look_at_s += IDLE_FOR_EACH_BUSY_S * (time.monotonic() - start_s)
