@@ -7,64 +7,29 @@ import time
 import numpy as np
 import pytest
 from mapping.maps import mapped, seen_from
+from mapping.wordy import PATH, SCENE, Networks, copy_to_ask, make_map
 from PIL import Image
-from scenes import CHAIR, TABLE, box, camera_pose, room
+from scenes import CHAIR, box
 from support import in_process
 
 from pvmap.errors import InputError
 from pvmap.mapping.layers.grid import OCCUPIED
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.words.matching import Match, members
-from pvmap.pipeline import words
+from pvmap.mapping.words.sentences import parsed
 from pvmap.pipeline.words import Words
 from pvmap.ros.publishers import barred_objects
 from pvmap.settings import GridSettings, WordSettings
 
-SOFA, STRUCTURE, PROP = 6, 38, 40
-SCENE = [
-    *room(textured=False),
-    box((1, 1.6), (-0.5, 0.5), (0.6, 0.7), TABLE, pattern=0),
-    box((1.1, 1.4), (-0.15, 0.15), (0.7, 1), PROP),  # patterned, on the table
-    box((1.2, 1.7), (-1.6, -1.1), (0, 0.7), STRUCTURE),  # patterned, and of no object's class
-    box((1.2, 1.9), (0.9, 1.9), (0, 0.6), SOFA, pattern=0),
-]
-PATH = [camera_pose(x, 0, 1.5, left, 30) for x in (-0.9, -0.4) for left in (-30, 0, 30)]
-PLAIN, PATTERNED, OTHER = np.eye(3)
-
-
-class Networks:
-    """Stands in for the image-text model and its embedder, and counts their work."""
-
-    calls = 0
-
-    def __init__(self, *_):
-        pass
-
-    def embed_phrases(self, phrases):
-        Networks.calls += 1
-        return np.array([0.1 * (PATTERNED if "pattern" in each else OTHER) for each in phrases])
-
-    def __call__(self, views):
-        Networks.calls += 1
-        rgb, mask = views[0]
-        own = rgb[..., 0][np.kron(mask >= mask.max(), np.ones((16, 16), bool))]
-        vector = PATTERNED if np.median(np.abs(own - np.median(own))) > 8 else PLAIN
-        return vector, vector, 0.0
-
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    with mapped(seen_from(SCENE, PATH), tmp_path_factory.mktemp("map") / "map.db") as semantic_map:
-        semantic_map.flush()
-    return semantic_map.path.parent
+    return make_map(tmp_path_factory.mktemp("map"))
 
 
 @pytest.fixture
 def folder(made, tmp_path, monkeypatch):
-    monkeypatch.setattr(words, "ImageTextEncoder", Networks)
-    monkeypatch.setattr(words, "CropEmbedder", Networks)
-    monkeypatch.setattr(Networks, "calls", 0)
-    return shutil.copytree(made, tmp_path / "map")
+    return copy_to_ask(made, tmp_path / "map", monkeypatch)
 
 
 def query(*arguments):
@@ -135,6 +100,48 @@ def test_words_work_wherever_a_class_does(folder, tmp_path):
     ).sum()
 
 
+@pytest.mark.parametrize(
+    ("text", "sentence"),
+    [
+        ("The  Sofa", ("sofa", "", False)),
+        ("Please go to the bed.", ("bed", "", False)),
+        ("where's an apple?", ("apple", "", False)),
+        ("find the nearest chair in the living room, please", ("chair", "living room", True)),
+        ("take me to the kitchen", ("", "kitchen", False)),
+        ("go to my mug", ("my mug", "", False)),
+        ("my mug in the kitchen", ("my mug", "kitchen", False)),
+        ("the lamp in the kitchen", ("lamp in the kitchen", "", False)),
+        ("a plant in a pot", ("plant in a pot", "", False)),
+        ("something to sit on", ("something to sit on", "", False)),
+        ("the", ("the", "", False)),
+        ("?", ("?", "", False)),
+    ],
+)
+def test_a_sentence_is_taken_apart_but_a_name_is_not(text, sentence):
+    names, rooms = {"sofa", "my mug", "lamp in the kitchen"}, {"kitchen", "living room"}
+    assert parsed(text, names.__contains__, rooms.__contains__) == sentence
+
+
+def test_a_question_may_be_a_sentence_about_a_room(folder):
+    assert names_of(query(folder, "--class", "the sofa")) == ["sofa"] and Networks.calls == 0
+    (room,) = json.loads(in_process("query", folder, "--rooms", "--json").stdout)["rooms"]
+    in_process("edit", folder, "--room", room["id"], "--name", "Den")
+    assert names_of(query(folder, "--text", "go to the sofa in the den")) == ["sofa"]
+    assert len(query(folder, "--text", "the nearest pattern")) == 1
+    assert "Den" in in_process("query", folder, "--text", "go to the den").stdout
+    with pytest.raises(InputError, match="no room 'bedroom'"):
+        query(folder, "--text", "the sofa in the bedroom")
+
+
+def test_nothing_is_written_to_a_map_that_has_taken_the_place_of_the_open_one(folder, made):
+    with StoredMap(folder) as stored:
+        shutil.copy(made / "map.db", folder / "new.db")
+        (folder / "new.db").replace(folder / "map.db")
+        with pytest.raises(InputError, match="has replaced"):
+            Words(stored).teach("gizmo", [1])
+    assert (folder / "map.db").read_bytes() == (made / "map.db").read_bytes()
+
+
 def test_as_a_class_words_leave_out_what_is_far_behind_the_best():
     def kept(*scores):
         return members([Match(score, score) for score in scores])
@@ -202,6 +209,17 @@ def test_a_map_can_be_asked_and_taught_while_it_is_written(folder):
         writer.fuse(*seen_from(SCENE, PATH[:1], 9)[0])
         writer.flush()
         assert best.id in {thing.id for thing in stored.objects("gizmo")}
+
+
+def test_a_reader_that_follows_a_growing_map_draws_the_same_grid_as_a_new_one(folder):
+    scene = [*SCENE, box((0.2, 0.6), (0.3, 0.7), (0, 0.8), CHAIR)]
+    with StoredMap(folder, is_growing=True) as following:
+        before = following.floor_plan().occupancy
+        with mapped(seen_from(scene, PATH[:3], 9), folder / "map.db") as writer:
+            writer.flush()
+        with StoredMap(folder) as new:
+            assert np.array_equal(following.floor_plan().occupancy, new.floor_plan().occupancy)
+            assert not np.array_equal(before, new.floor_plan().occupancy)
 
 
 def test_a_map_of_format_1_can_be_asked(folder, request):

@@ -88,11 +88,12 @@ def run(
     _check_file(points, (".ply",), overwrite)
     _check_file(thumbnail, (".png", ".jpg", ".jpeg"), overwrite)
     corners = (box[:3], box[3:]) if box else None
-    measure = (by or Measure.LINE).value if nearest else None
+    measure: Any = (by or Measure.LINE).value if nearest else None
     question = Question(text, name or nearest, id, room, on, near, corners, measure, start, rooms)
     with StoredMap(map) as stored:
         asker = Asker(preparer_of(stored, settings), settings.grid)
         question = asker.prepared(question)
+        answer: dict[str, Any]
         with stored.snapshot():
             if at:
                 voxel = stored.at(at)

@@ -17,6 +17,7 @@ from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import Up
 from pvmap.mapping.edits.journal import add_edit, edits_of
 from pvmap.mapping.edits.wiping import uncropped
+from pvmap.mapping.layers.columns import Columns
 from pvmap.mapping.layers.grid import Grid, largest
 from pvmap.mapping.layers.grid_layer import GridLayer
 from pvmap.mapping.layers.objects.best_view import Viewpoints
@@ -65,8 +66,11 @@ class StoredMap:
     All reads inside a `with stored.snapshot():` block see the map as it was at one moment.
     """
 
-    def __init__(self, path: str | PathLike[str]) -> None:
-        """Opens a map.db, or the one in a folder."""
+    def __init__(self, path: str | PathLike[str], is_growing: bool = False) -> None:
+        """Opens a map.db, or the one in a folder.
+
+        With `is_growing`, it spends memory so that a new grid reads only the changed chunks.
+        """
         self.file = MapFile(Path(path, DATABASE) if Path(path).is_dir() else Path(path))
         self.classes, self.voxel_size_m = self.file.header.classes, self.file.header.voxel_size_m
         self.path, self.fusion = self.file.path, self.file.header.fusion
@@ -76,6 +80,8 @@ class StoredMap:
         self.close = self._held.close
         self.check = self.file.check
         self._drawn: dict[str, dict[Hashable, list[Grid]]] = {}  # of the latest revision read
+        self._is_growing = is_growing
+        self._columns: dict[Hashable, dict[int, tuple[Key, Columns]]] = {}  # by the chunks' hashes
         self.scenes = Scenes(self.file, self.object_list, self._grids, self.barred_objects)
         self.lexicon = Lexicon(self.file)
 
@@ -378,9 +384,15 @@ class StoredMap:
 
     def _grid_layer(self, settings: GridSettings | None) -> GridLayer:
         layer = GridLayer(self.file.header, settings := settings or GridSettings())
-        layer.bar(self.barred_objects(settings))
+        layer.bar(barred := self.barred_objects(settings))
+        known = self._columns.get(basis := (settings, barred), {})
         with (file := self._fused).snapshot():
-            layer.apply({each.key: layer.summarise(each) for each in file.surfaces()})
+            columns = {
+                digest: (surface.key, layer.summarise(surface)) if surface else known[digest]
+                for digest, surface in file.surfaces(known)
+            }
+        layer.apply(dict(columns.values()))
+        self._columns = {basis: columns} if self._is_growing else {}
         return layer
 
 

@@ -57,7 +57,7 @@ class Worker:
                 return self._preparer
             self._preparer = None
             stored.close()
-        stored = StoredMap(path)
+        stored = StoredMap(path, is_growing=True)
         self._identity = stored.identity()
         self._preparer = (
             Preparer(stored, *self._networks, self._progress)

@@ -4,8 +4,9 @@ import hashlib
 import logging
 import math
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 from uuid import uuid4
@@ -66,6 +67,10 @@ class Header(Strict):
 
 class MapFile(Database):
     """The tables of a map.db: its metadata, keyframes and chunks."""
+
+    def __init__(self, path: Path, writable: bool = False) -> None:
+        self._unpacked: dict[bytes, Keyframe] = {}  # as last read, since few change in between
+        super().__init__(path, writable)
 
     @staticmethod
     def create(path: Path, header: Header) -> None:
@@ -216,7 +221,9 @@ class MapFile(Database):
     def keyframes(self) -> list[Keyframe]:
         with self._translating_errors():
             rows = self._db.execute("SELECT place FROM keyframes ORDER BY id")
-            return [Keyframe.unpacked(place) for (place,) in rows]
+            known = self._unpacked
+            self._unpacked = {row: known.get(row) or Keyframe.unpacked(row) for (row,) in rows}
+        return [replace(k, T_map_camera=k.T_map_camera.copy()) for k in self._unpacked.values()]
 
     def observation(self, id: int) -> Observation:
         with self._translating_errors():
@@ -259,11 +266,15 @@ class MapFile(Database):
             row = self._chunk_row("voxels, space", key, generation)
             return Surface(key, unpack_voxels(row[0]), unpack_space(row[1])) if row else None
 
-    def surfaces(self) -> Iterator[Surface]:
+    def surfaces(self, known: Container[int] = ()) -> Iterator[tuple[int, Surface | None]]:
+        """Yields a hash of each chunk's surface, with the surface unless the hash is known."""
         with self._translating_errors():
             query = f"SELECT x, y, z, voxels, space FROM chunks WHERE {self._current}"
             for x, y, z, voxels, space in self._db.execute(query, [self.generation]):
-                yield Surface((x, y, z), unpack_voxels(voxels), unpack_space(space))
+                if (digest := hash((f"{x} {y} {z}", voxels, space))) in known:
+                    yield digest, None
+                else:
+                    yield digest, Surface((x, y, z), unpack_voxels(voxels), unpack_space(space))
 
     def labels(self, key: Key, generation: int) -> Chunk | None:
         """Returns a chunk with only its voxels and costs, which files of all formats have."""

@@ -8,7 +8,7 @@ from pvmap.mapping.words.lexicon import normalised
 
 COMMAND = re.compile(
     r"^(please,? )?((go|drive|move|navigate|come|take me|bring me)( back)? to|find( me)?|show me"
-    r"|where(['’]s| is| are)) |(,? please)?[.?!]*$"
+    r"|where(.s| is| are)) |(,? please)?[.?!]*$"
 )
 ARTICLE = re.compile(r"^(the|an?|my|our) ")
 NEAREST = re.compile(r"^(nearest|closest) ")

@@ -56,8 +56,9 @@ class QueryNode(StageNode):
             worker.close()
 
     def _on_state(self, message: String) -> None:
-        before, self._state = self._state, MapState.of(message)
-        if before and before.identity != self._state.identity:
+        before, state = self._state, MapState.of(message)
+        self._state = state
+        if before and (before.identity, before.load_id) != (state.identity, state.load_id):
             self._robot.by_frame.clear()
             self._shown.publish(MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
 
@@ -105,7 +106,8 @@ class QueryNode(StageNode):
     def _awaitable(self, work: Future[str]) -> rclpy.task.Future:
         """Returns a future of rclpy's that ends with another thread's work."""
         executor = self.executor
-        done = rclpy.task.Future(executor=executor)
+        assert executor
+        done: rclpy.task.Future = rclpy.task.Future(executor=executor)
         work.add_done_callback(lambda _: done.set_result(None))
         work.add_done_callback(lambda _: executor.wake())
         return done

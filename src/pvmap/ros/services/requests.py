@@ -16,7 +16,7 @@ from pvmap.recordings.image_messages import decode_colour
 from pvmap.recordings.messages import frame_name
 from pvmap.settings import GridSettings
 
-EDITS = (
+EDITS: tuple[set[str], ...] = (
     {"id", "name"},
     {"id", "label"},
     {"id", "name", "label"},
