@@ -78,6 +78,12 @@ class MapTopics:
         self.grids.begin(semantic_map)
         wait([self._sending])  # which has the last map's rooms
         self._rooms.begin(semantic_map.file)
+        self._view.begin()
+
+    def configure(self, settings: GridSettings) -> None:
+        """Takes new settings for the grids, and for the goals and rooms on them."""
+        self._radius_m = self._rooms.radius_m = settings.robot_radius_m
+        self.grids.configure(settings)
 
     @property
     def is_busy(self) -> bool:
@@ -92,7 +98,7 @@ class MapTopics:
         header = messages.header(latest.stamp_ns if latest else 0, self._frame)
         for follower in self.grids.follower, self._follower:
             follower.notify(*changes)
-        self.grids.update(header, seconds)
+        self._is_due |= self.grids.update(header, seconds)  # the goals follow the grids
         is_time = time.monotonic() >= self._send_at_s and self._sending.done()
         if is_time and self.grids.follower.is_whole:
             self._update_clouds(header, seconds)

@@ -11,6 +11,7 @@ from pvmap.recordings.messages import decode_pose, pose_numbers
 from pvmap.ros import topics
 from pvmap.ros.base.node import StageNode
 from pvmap.ros.publishers.markers import robot_markers
+from pvmap.ros.publishers.shapes import Drawing
 
 PERIOD_S, STALE_S = 0.1, 2.0
 OPTICAL_AXIS, LIDAR_AXIS = 2, 0
@@ -32,6 +33,12 @@ class RobotMarker:
         """The sensor's z, if it is known."""
         latest = self._latest  # which another thread may replace
         return latest[1].position.z if latest else None
+
+    def forget(self) -> None:
+        """Removes the marker until the next pose, as the last one was in another map."""
+        if self._latest:
+            self._publisher.publish(Drawing(self._latest[0]).message())
+        self._latest = None
 
     def update(self) -> None:
         if bool(self._publisher.get_subscription_count()) != bool(self._subscriptions):

@@ -70,6 +70,13 @@ class ViewTopics:
         self._drawing: Future[None] | None = None
         node.create_subscription(MarkerArray, topics.ANSWER.name, self._on_answer, topics.LATCHED)
 
+    def begin(self) -> None:
+        """Starts on a map, which may be another than before."""
+        if self._drawing:
+            self._drawing.result()
+        self.scene = self._view = None
+        self._robot.forget()
+
     def update(self) -> None:
         """Starts to draw, if somebody watches a view that is out of date."""
         self._robot.update()
@@ -94,7 +101,7 @@ class ViewTopics:
         if len(voxels):
             labels = self._draw_map(scene, Surfels.of(voxels, scene.cube_m, np.eye(3))).labels
         else:
-            labels, self._view = voxels.labels, None
+            labels = voxels.labels
             self._show(scene, NO_POINTS, NO_POINTS)
             self._signs.publish(Drawing(scene.header).message())
         self._legend.publish(messages.image(scene.header, draw_legend(labels, scene.classes)))
