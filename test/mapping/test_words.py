@@ -245,3 +245,20 @@ def test_a_live_map_bars_what_is_embedded_and_says_why_other_words_are_missing(
             time.sleep(0.05)
             barred.update()
     assert "typo must hold" in barred.problem
+
+
+def test_earlier_keep_out_names_hold_until_the_new_words_are_matched(folder, monkeypatch):
+    monkeypatch.setattr(barred_objects, "PERIOD_S", 0)
+    monkeypatch.setattr(barred_objects.BarredObjects, "_start", lambda _: None)
+    with mapped([], folder / "map.db") as writer:
+        settings = GridSettings(keepout_classes="sofa")
+        barred = barred_objects.BarredObjects(writer, settings, WordSettings())
+        barred.change_to(["pattern"])
+        barred.update()
+        assert "sofa" in barred.names and not barred.ids and "waits for" in barred.problem
+        ids = {thing["id"] for thing in query(folder, "--text", "pattern")}
+        barred.update()
+        assert (barred.names, barred.ids, barred.problem) == (["pattern"], ids, "")
+        barred.change_to(["table"])
+        barred.update()
+        assert (barred.names, barred.ids) == (["table"], set())

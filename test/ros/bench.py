@@ -5,6 +5,7 @@ import time
 import rclpy
 from rclpy.duration import Duration
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import DurabilityPolicy
 from ros.driver import rclpy_message
 from std_srvs.srv import Trigger
 
@@ -39,6 +40,21 @@ class Bench:
         for node in self.node, *self.others, self.peer:
             node.destroy_node()
         rclpy.shutdown()
+
+    def renew(self, *nodes):
+        """Stops nodes, and starts them again with their first parameters."""
+        for node in nodes:
+            node.finish()
+            node.close()
+            self.executor.remove_node(node)
+            node.destroy_node()
+        running = [type(n)() if n in nodes else n for n in (self.node, *self.others)]
+        self.node, *self.others = running
+        for node in running:
+            self.executor.add_node(node)
+        for name, publisher in list(self._publishers.items()):
+            if publisher.qos_profile.durability != DurabilityPolicy.TRANSIENT_LOCAL:
+                self.peer.destroy_publisher(self._publishers.pop(name))  # to wait for a new match
 
     def until(self, condition):
         deadline = time.monotonic() + 60
@@ -79,10 +95,10 @@ class Bench:
         self.send(topics.CAMERA_DEPTH, messages.depth_image(header, frame.depth))
         self.send(topics.CAMERA_INFO, messages.camera_info(header, frame.camera))
 
-    def call(self, service):
-        client = self.peer.create_client(Trigger, service)
+    def call(self, service, kind=Trigger, **fields):
+        client = self.peer.create_client(kind, service)
         self.until(client.service_is_ready)
-        answer = client.call_async(Trigger.Request())
+        answer = client.call_async(kind.Request(**fields))
         self.until(answer.done)
         return answer.result()
 

@@ -14,8 +14,8 @@ from pvmap.ros.nodes.mapper import MapperNode
 
 
 class MapperBench(Bench):
-    def __init__(self, out, **parameters):
-        super().__init__(MapperNode, out=out, **{"voxel_size_m": 0.05} | parameters)
+    def __init__(self, out, *others, **parameters):
+        super().__init__(MapperNode, *others, out=out, **{"voxel_size_m": 0.05} | parameters)
         self._index = 0
 
     @property
@@ -23,20 +23,8 @@ class MapperBench(Bench):
         return self.node._keeper.map
 
     def restart(self):
-        self.node.finish()
-        self.node.close()
-        self.executor.remove_node(self.node)
-        self.node.destroy_node()
-        self.node = MapperNode()
-        self.executor.add_node(self.node)
+        self.renew(self.node)
         self.until(lambda: self.node._intake.placer.poses._entries)  # SLAM's last Path is latched
-        for topic in (
-            topics.ODOM,
-            topics.LABELLED_POINTS,
-            topics.KEYFRAME_INFO,
-            topics.KEYFRAME_POSE,
-        ):
-            self.peer.destroy_publisher(self._publishers.pop(topic.name))
 
     def announce(self, classes=CLASSES):
         self.send(topics.CLASSES, String(data=classes.model_dump_json()))
@@ -50,11 +38,12 @@ class MapperBench(Bench):
         self.wait_for_count("keyframes", before + fused)
         return keyframe.frame.stamp_ns
 
-    def send_labelled(self, keyframe, pose):
+    def send_labelled(self, keyframe, pose, with_odometry=True):
         header = messages.header(keyframe.frame.stamp_ns, "odom")
         odom = Odometry(header=header)
         odom.pose.pose = messages.pose(pose)
-        self.send(topics.ODOM, odom)
+        if with_odometry:
+            self.send(topics.ODOM, odom)
         self.send(topics.LABELLED_POINTS, labelled_points.encode(header, keyframe, CLASSES))
         self.send(topics.KEYFRAME_INFO, messages.camera_info(header, keyframe.frame.camera))
         self.send(topics.KEYFRAME_POSE, PoseStamped(header=header, pose=odom.pose.pose))

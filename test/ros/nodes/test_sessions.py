@@ -42,18 +42,8 @@ class SessionBench(Bench):
         self.until(lambda: self.node._keeper.mapper)
 
     def restart(self, node):
-        node.finish()
-        node.close()
-        self.executor.remove_node(node)
-        node.destroy_node()
-        self.executor.add_node(new := type(node)())
-        if node is self.node:
-            self.node = new
-            self.until(lambda: new._intake.classes and new._intake.placer.slam.session)
-        else:
-            self.others = [new]
-        for name in self._publishers.keys() - {topics.CLASSES.name, topics.CORRECTIONS.name}:
-            self.peer.destroy_publisher(self._publishers.pop(name))
+        self.renew(node)
+        self.until(lambda: self.node._intake.classes and self.node._intake.placer.slam.session)
 
     def deliver(self, topic, message):
         """Sends a message, and waits until the mapper has handled it."""

@@ -29,6 +29,7 @@ class MapKeeper:
     """Opens, publishes and saves one map at a time."""
 
     folder: MapFolder
+    _barred: BarredObjects  # of the open map
 
     def __init__(self, node: StageNode, grid: GridSettings, frame: str) -> None:
         self.grid, self._frame, self._meter = grid, frame, node.meter
