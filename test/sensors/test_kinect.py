@@ -1,3 +1,5 @@
+import os
+import signal
 import time
 from collections import Counter
 from functools import partial
@@ -164,6 +166,7 @@ def test_an_absent_stalled_or_crashed_camera_is_named_and_reopened(tmp_path, mon
         monkeypatch.setattr(watchdog, name, 0.5 if name == "STALL_S" else 0.05)
     streams = 2 * [partial(unreliable_camera, tmp_path)]
     camera, events = watchdog.Watchdog(streams.pop), {}
+    os.kill(camera._process.pid, signal.SIGINT)  # Ctrl-C, while it loads, is no crash
     deadline_s = time.monotonic() + 120
     while 3 not in events and time.monotonic() < deadline_s:
         events[camera.poll() or camera.problem.split(".")[0]] = None

@@ -9,7 +9,8 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Generic, TypeVar
 
@@ -62,7 +63,8 @@ class Watchdog(Generic[Item]):
         context = multiprocessing.get_context("spawn")  # a fork would copy DDS's threads' locks
         self._pipe, sender = context.Pipe(duplex=False)
         self._process = context.Process(target=_send, args=(self._stream, sender), daemon=True)
-        with sender:
+        resource_tracker.ensure_running()  # starting it later would unblock SIGINT
+        with sender, _deaf_children():
             self._process.start()
         self._deadline_s = time.monotonic() + START_S
 
@@ -83,10 +85,19 @@ class Watchdog(Generic[Item]):
         self.problem, self._deadline_s = f"{problem} Trying again.", time.monotonic() + RETRY_S
 
 
+@contextmanager
+def _deaf_children() -> Iterator[None]:
+    """Blocks SIGINT, which a child inherits. Ctrl-C is the parent's, even while the child loads."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _send(stream: Callable[[], Iterator[object]], pipe: Connection) -> None:
     """Runs in the child process, and sends the stream's items or its InputError to the parent."""
     die_with_parent(signal.SIGKILL)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the device is switched off
     with suppress(BrokenPipeError), closing(stream()) as items:  # type: ignore[type-var]
         try:
