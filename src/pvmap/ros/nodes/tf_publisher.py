@@ -9,15 +9,17 @@ import numpy as np
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry
 from rclpy.publisher import Publisher
-from sensor_msgs.msg import CameraInfo
+from sensor_msgs.msg import CameraInfo, PointCloud2
+from std_msgs.msg import String
 from tf2_ros import TransformBroadcaster
 
 from pvmap.errors import InputError
 from pvmap.geometry.poses import T_BODY_OPTICAL, Pose
 from pvmap.geometry.trajectory import MAX_GAP_NS
 from pvmap.recordings.messages import decode_pose, decode_stamp, frame_name
-from pvmap.ros import messages, topics
+from pvmap.ros import corrections, messages, topics
 from pvmap.ros.base.node import StageNode, run
+from pvmap.ros.map_state import MapState
 from pvmap.ros.parameters import FrameSettings, TfSettings
 from pvmap.ros.robot.robot_tree import RobotTree
 from pvmap.ros.robot.up_sensor import UpSensor
@@ -62,6 +64,9 @@ class TfPublisherNode(StageNode):
         self._origin = self.advertise(topics.WHEEL_ORIGIN)
         self._sent_ns = self._wheels_ns = self._age_ns = 0
         self._listen_until_s = time.monotonic() + LISTENING_S
+        self._load_id = self._slams_load_id = 0
+        self.subscribe(topics.MAP_STATE, self._on_map_state, optional=True)
+        self.subscribe(topics.CORRECTIONS, self._on_corrections, optional=True)
         self.subscribe(topics.CAMERA_INFO, self._on_camera, optional=True)
         self.subscribe_joined((topics.ODOM._replace(is_steady=False), topics.POSE), self._on_pose)
         self._up = UpSensor(self, self._tree, self._settings.imu_topic)
@@ -84,6 +89,17 @@ class TfPublisherNode(StageNode):
             return "The images' stamps are far from ROS time. For a bag, set use_sim_time:=true."
         return super().warning()
 
+    def _on_map_state(self, message: String) -> None:
+        """Forgets where the robot is when another map is loaded."""
+        if (load_id := MapState.of(message).load_id) != self._load_id:
+            self._load_id, self._T_map_odom, self._last = load_id, None, None
+            self._sightings.clear()
+            self.destroy_publisher(self._origin)  # or a restarted SLAM would get what it latched
+            self._origin = self.advertise(topics.WHEEL_ORIGIN)
+
+    def _on_corrections(self, message: PointCloud2) -> None:
+        self._slams_load_id = corrections.load_id_of(message)
+
     def _on_camera(self, info: CameraInfo) -> None:
         self._camera = info.header.frame_id or self._camera
         self._up.tell(frame_name(self._camera), info.header)
@@ -93,6 +109,7 @@ class TfPublisherNode(StageNode):
         self._camera, stamp_ns = odom.child_frame_id, decode_stamp(odom.header)
         self._take_role()
         is_in_map = in_map.header.frame_id == self._map  # and not in a piece that has yet to join
+        is_in_map &= self._slams_load_id == self._load_id  # nor in the map before a load
         T_odom_camera, T_map_camera = decode_pose(odom.pose.pose), decode_pose(in_map.pose)
         if self._role is Role.ON_ODOMETRY and is_in_map:
             self._sightings.append(Sighting(stamp_ns, T_map_camera))
