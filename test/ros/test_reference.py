@@ -20,6 +20,7 @@ EDGE = {
     "kinect2": ("tf2_ros",),
     "adapter": ("cv_bridge", "message_filters", "sensor_msgs_py", "tf2_ros"),
     "pose_relay": ("tf2_ros",),
+    "simulator": ("tf2_ros",),
     "tf_publisher": ("tf2_ros",),
     "query": ("pvmap_interfaces",),
 }
