@@ -223,6 +223,7 @@ def run(make_node: Callable[[], StageNode]) -> None:
     except KeyboardInterrupt:  # while starting
         sys.exit(128 + signal.SIGINT)
     finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # ros2 launch may pass Ctrl-C on a second time
         rclpy.shutdown()
 
 
