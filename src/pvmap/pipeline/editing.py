@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pvmap.errors import InputError, MapInUseError
 from pvmap.mapping.edits import journal
-from pvmap.mapping.edits.records import Edit
+from pvmap.mapping.edits.records import Edit, Erasure
 from pvmap.mapping.edits.requests import Request
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.store.folder_layout import DATABASE
@@ -17,11 +17,13 @@ from pvmap.mapping.store.map_file import MapFile
 from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.voxels.chunk import Key
+from pvmap.mapping.words.lexicon import stored_objects
 from pvmap.pipeline.mapper import Mapper
 from pvmap.pipeline.outputs import export_map
 from pvmap.settings import GridSettings
 
 POLL_S, PATIENCE_S = 0.2, 60.0
+SEARCH_PATIENCE_S = 10.0  # an object that has lost only a few voxels may keep its box
 
 
 class Outcome(NamedTuple):
@@ -84,7 +86,10 @@ def _carry_out(
     with closing(MapFile(path)) as file:
         key = change.commit(file)
         number = journal.numbers_of(file)[key]
-    return Outcome(number, change.edit, *_await_mapper(folder, key, grid, has_mapper))
+    outcome = Outcome(number, change.edit, *_await_mapper(folder, key, grid, has_mapper))
+    if outcome.is_applied and not outcome.is_exported:
+        _await_search(folder, key)
+    return outcome
 
 
 @contextmanager
@@ -128,4 +133,16 @@ def _await_mapper(
             mapper.map.flush()
             export_map(folder.path, mapper.map, grid)
             return True, True
+        time.sleep(POLL_S)
+
+
+def _await_search(folder: MapFolder, key: str) -> None:
+    """Waits until the objects show an erasure too, which a running mapper searches for later."""
+    end_s = time.monotonic() + SEARCH_PATIENCE_S
+    while time.monotonic() < end_s:
+        with closing(MapFile(folder.database)) as file:
+            edit, things = journal.edits_of(file).get(key), stored_objects(file).all
+        cut = {thing.id: thing.size for thing in edit.things} if isinstance(edit, Erasure) else {}
+        if not any(cut.get(thing.id) == thing.size for thing in things):
+            return
         time.sleep(POLL_S)

@@ -35,13 +35,14 @@ SERVICES = {
 
 
 class Caller:
-    def __init__(self, bench):
+    def __init__(self, bench, services=SERVICES):
         self.bench = bench
-        self._clients = {name: bench.peer.create_client(k, name) for name, k in SERVICES.items()}
+        self._clients = {name: bench.peer.create_client(k, name) for name, k in services.items()}
         bench.until(lambda: all(each.service_is_ready() for each in self._clients.values()))
 
     def start(self, service, /, **fields):
-        return self._clients[service].call_async(SERVICES[service].Request(**fields))
+        client = self._clients[service]
+        return client.call_async(client.srv_type.Request(**fields))
 
     def __call__(self, service, /, **fields):
         self.bench.until((answer := self.start(service, **fields)).done)
@@ -78,6 +79,13 @@ def call(folder):
         assert "No mapper" in caller("find_objects").message
         caller.tell(folder)
         yield caller
+
+
+def stall_networks(monkeypatch):
+    """Returns an event, until which no object is embedded."""
+    go_on, embed = threading.Event(), Networks.__call__
+    monkeypatch.setattr(Networks, "__call__", lambda *of: go_on.wait(60) and embed(*of))
+    return go_on
 
 
 def test_things_are_found_as_by_the_command_and_with_no_network(call, folder):
@@ -122,8 +130,7 @@ def test_the_nearest_is_measured_from_the_robot_or_from_a_point(call):
 
 
 def test_a_slow_question_holds_up_neither_quick_ones_nor_diagnostics(call, monkeypatch):
-    is_loaded, embed = threading.Event(), Networks.__call__
-    monkeypatch.setattr(Networks, "__call__", lambda *of: is_loaded.wait(60) and embed(*of))
+    is_loaded = stall_networks(monkeypatch)
     reports = call.bench.listen(topics.DIAGNOSTICS)
     slow = call.start("find_objects", text="go to the patterned thing")
     call.bench.until(lambda: reports and "Embedding objects" in str(reports[-1]))
@@ -134,6 +141,16 @@ def test_a_slow_question_holds_up_neither_quick_ones_nor_diagnostics(call, monke
     assert slow.result().objects[0].score > 0.9
     calls = Networks.calls
     assert len(call.names(text="a patterned thing")) == 2 and Networks.calls == calls
+
+
+def test_an_answer_about_a_map_that_the_mapper_has_left_is_withheld(call, folder, monkeypatch):
+    has_left = stall_networks(monkeypatch)
+    slow = call.start("find_objects", text="pattern")
+    call.bench.wait_for_count("requests", 2)
+    call.tell(folder, load_id=7)
+    has_left.set()
+    call.bench.until(slow.done)
+    assert "another map" in slow.result().message and not slow.result().objects
 
 
 def test_names_are_taught_and_rooms_and_objects_are_edited(call, folder):
@@ -180,22 +197,26 @@ def test_a_bad_request_is_refused_and_even_a_bug_does_not_end_the_node(call, mon
     assert len(call.names()) == 3 and not call("edit_map").edits and Networks.calls == 0
 
 
-def test_it_follows_a_running_mapper_through_an_edit_and_a_reset(tmp_path, monkeypatch):
+def test_it_follows_a_running_mapper_through_an_edit_a_reset_and_a_load(folder, monkeypatch):
     for name in "REST_S", "SEARCH_PERIOD_S", "SAVE_PERIOD_S":
         monkeypatch.setattr(mapper, name, 0.1)
-    with MapperBench(tmp_path) as bench:
+    with MapperBench(folder.with_name("live")) as bench:
         bench.others.append(node := QueryNode())
         bench.executor.add_node(node)
-        call = Caller(bench)
+        call = Caller(bench, SERVICES | {"load_map": srv.LoadMap})
         bench.announce()
         bench.until(lambda: node._state and node._state.database)
         assert call.names() == []
         for left in 0, 30, 45:
             bench.send_keyframe(SCENE, left)
+        bench.wait_until_settled()
         bench.until(lambda: call.names(class_name="sofa"))
         (sofa,) = call("find_objects", class_name="sofa").objects
         assert call("edit_map", id=sofa.id, erase=True).edits[0].state == "applied"
         assert call.names(class_name="sofa") == [] != call.names()
         assert bench.call("reset_map").success
         assert call.names() == []
+        assert call("load_map", map=str(folder)).success
+        bench.until(lambda: node._state.database == str(folder / "map.db"))
+        assert len(call.names()) == 3
         node.close()

@@ -1,5 +1,6 @@
 """Answers questions about the mapper's map, and teaches and edits it, from the map's file."""
 
+import os
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -56,15 +57,22 @@ class QueryNode(StageNode):
             worker.close()
 
     def _on_state(self, message: String) -> None:
-        before, state = self._state, MapState.of(message)
-        self._state = state
-        if before and (before.identity, before.load_id) != (state.identity, state.load_id):
+        before, self._state = self._state, MapState.of(message)
+        if before and not self._is_current(before):
             self._robot.by_frame.clear()
             self._shown.publish(MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
 
+    def _is_current(self, state: MapState) -> bool:
+        """Whether the mapper still has the map that it had in this state."""
+        now = self._state or state
+        return (now.identity, now.load_id) == (state.identity, state.load_id)
+
     def _finding(self, state: MapState) -> Job:
-        robot = self._robot.by_frame.get(state.frame)
-        return partial(jobs.find_objects, robot=robot, show=self._shown.publish)
+        def show(markers: MarkerArray) -> None:
+            if self._is_current(state):
+                self._shown.publish(markers)
+
+        return partial(jobs.find_objects, robot=self._robot.by_frame.get(state.frame), show=show)
 
     def _edit(self, state: MapState) -> Job:
         has_mapper = self._mapper.has_publisher and not state.localise_only
@@ -94,13 +102,15 @@ class QueryNode(StageNode):
         self, worker: Worker, job_for: Callable[[MapState], Job], request: Any, response: Any
     ) -> None:
         if not (state := self._state) or not state.database:
-            why = "The mapper has no map yet." if state else "No mapper runs in this namespace."
+            why = "The mapper has no map yet." if state else "No mapper has started yet."
             raise InputError(why)
         if hasattr(response, "header"):
             response.header = Header(stamp=self.get_clock().now().to_msg(), frame_id=state.frame)
         job = partial(job_for(state), request=request, response=response)
         work = worker.submit(job, Path(state.database), state.grid)
         await self._awaitable(work)
+        if not self._is_current(state):  # a goal in the former map could be anywhere in this one
+            raise InputError("Meanwhile the mapper has changed to another map. Ask again.")
         response.message, response.success = work.result(), True
 
     def _awaitable(self, work: Future[str]) -> rclpy.task.Future:
@@ -117,4 +127,5 @@ class QueryNode(StageNode):
 
 
 def main() -> None:
+    os.nice(5)  # embedding objects takes all cores, and tracking must keep up with the camera
     run(QueryNode)
