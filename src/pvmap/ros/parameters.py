@@ -34,7 +34,7 @@ class SimulatorSettings(Strict):
     """The simulated robot's flat, and what it does by itself."""
 
     flat: int = Field(0, ge=0, le=10**9, description="The seed from which the flat is generated")
-    start_in: Literal["hall", "bedroom", "living room", "study"] = Field(
+    start_in: Literal["hall", "bedroom", "living room", "office"] = Field(
         "hall", description="Where the robot starts"
     )
     tour: bool = Field(

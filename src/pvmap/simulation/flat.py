@@ -1,4 +1,4 @@
-"""Seeded random flats: a bedroom, a living room and a study around a hall."""
+"""Seeded random flats: a bedroom, a living room and an office around a hall."""
 
 from dataclasses import dataclass, replace
 
@@ -31,15 +31,15 @@ class Flat:
         furnisher = Furnisher(np.random.default_rng(seed))
         bedroom = furnish(plans.bedroom(furnisher), furnisher, doorway=1)
         living_room = furnish(plans.living_room(furnisher), furnisher, doorway=-1)
-        study = furnish(plans.office(furnisher), furnisher, doorway=0)
-        hall_x = np.ptp(study.x) / 2
+        office = furnish(plans.office(furnisher), furnisher, doorway=0)
+        hall_x = np.ptp(office.x) / 2
         pieces = [_hall((-hall_x, hall_x), furnisher)]
         self.lights = [lamp_light(0, HALL_HEIGHT_M)]
         self.rooms: dict[str, Place] = {}
         for name, room, x, yaw_deg in [
             ("bedroom", bedroom, -bedroom.x[1] - WALL_M / 2, 0),
             ("living room", living_room, -living_room.x[0] + WALL_M / 2, 0),
-            ("study", study, sum(study.x) / 2, 180),
+            ("office", office, sum(office.x) / 2, 180),
         ]:
             position = x, (room.y[1] + WALL_M + HALL_M / 2) * (1 if yaw_deg else -1), 0
             parts, lights = room.placed(position, yaw_deg)

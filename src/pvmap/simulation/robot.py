@@ -16,7 +16,7 @@ T_BASE_CAMERA = make_pose((0.1, 0, 0.35), R_BODY_OPTICAL)
 MAX_VELOCITY, MAX_ACCELERATION = np.array([0.5, 1.5]), np.array([1.0, 3.0])
 SCALE_ERROR, VEER_PER_M = 0.03, 0.015  # of the odometry, at most. They stay the same for a run
 SLIP = 0.05  # the standard deviation of each reading, as a share of it
-CELL_M = 0.01
+CELL_M, BACKED_OFF_M = 0.01, 0.03
 
 
 class Obstacles:
@@ -61,8 +61,8 @@ class Robot:
         change = np.clip(command, -MAX_VELOCITY, MAX_VELOCITY) - self.velocity
         self.velocity += np.clip(change, -MAX_ACCELERATION * seconds, MAX_ACCELERATION * seconds)
         pose = _advanced(self.pose, self.velocity * seconds)
-        if self._obstacles.clearance_m(pose) > 0:
-            self.pose, self._is_blocked = pose, self._is_blocked and not self.velocity[0]
+        if (clearance_m := self._obstacles.clearance_m(pose)) > 0:
+            self.pose, self._is_blocked = pose, self._is_blocked and clearance_m < BACKED_OFF_M
         else:
             self.bumps += not self._is_blocked
             self.velocity, self._is_blocked = np.zeros(2), True
