@@ -8,13 +8,19 @@ import numpy as np
 import pytest
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
+from ros.bench import Bench
 from scipy.spatial import KDTree
 from support import PVMAP, in_process, labelled_voxels, pvmap, read_vertices, write_recording
 
 from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
 from pvmap.io.stamped_lists import read_trajectory
+from pvmap.mapping.store.session import sessions_of
+from pvmap.mapping.stored_map import StoredMap
 from pvmap.recordings.messages import decode_points
-from pvmap.ros import topics
+from pvmap.ros import messages, topics
+from pvmap.ros.base.node import StageNode
+from pvmap.ros.live.monitor import ReplayMonitor
+from pvmap.ros.map_state import MapState
 
 
 def first_message_on(topic):
@@ -77,6 +83,24 @@ def test_the_nodes_make_the_offline_map_and_serve_a_late_subscriber(
     report = json.loads((live / "report.json").read_text())
     assert set(report["stage_ms"]) == {"segment", "fuse"} | ({"track"} if own_slam else set())
     assert len(read_trajectory(live / "trajectory.txt")) == report["counts"]["tracked"] > 12
+    with StoredMap(live) as stored:
+        assert [each.recording for each in sessions_of(stored.file)] == [room_folder.name]
+
+
+def test_the_trajectory_of_a_replay_ends_where_another_map_is_loaded():
+    def send_pose(second):
+        header = messages.header(second * 10**9, "odom")
+        monitor._on_odom(messages.odometry(header, "optical", np.eye(4)))
+
+    with Bench(lambda: StageNode("live")) as bench:
+        monitor = ReplayMonitor(bench.node, ["player", "mapper"])
+        send_pose(1)
+        bench.send(topics.MAP_STATE, MapState(database="/other/map.db", load_id=7).message())
+        bench.until(lambda: monitor.outcome().notes)
+        send_pose(2)
+    outcome = monitor.outcome()
+    assert "/other/map.db" in outcome.notes[0]
+    assert list(outcome.trajectories[0].stamps_ns) == [10**9]
 
 
 def test_the_nodes_find_themselves_in_a_stored_map_and_add_to_it(room_views, tmp_path):

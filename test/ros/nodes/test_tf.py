@@ -12,9 +12,11 @@ from ros.bench import Bench
 from ros.edge import needs
 from scenes import CAMERA, camera_pose, covered, film, room
 
+from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.poses import interpolate, mounted
 from pvmap.recordings.messages import decode_pose, decode_stamp
-from pvmap.ros import messages, topics
+from pvmap.ros import corrections, messages, topics
+from pvmap.ros.map_state import MapState
 from pvmap.ros.nodes.slam import SlamNode
 
 needs("tf2_ros")
@@ -126,6 +128,32 @@ def test_on_a_robot_only_map_to_odom_is_published_ahead_of_time_and_held_while_l
     assert all(each.header.frame_id == "odom_visual" for each in odometry)
     ours = [decode_pose(each.transform) for each in bench.heard["odom", "base_link"]]
     assert all(any(np.allclose(pose, wheels) for wheels in slipping) for pose in ours)
+
+
+def test_after_a_map_is_loaded_no_pose_of_the_last_one_reaches_tf():
+    def send_pose(second, x):
+        stamp_ns, before = second * 10**9, len(bench.heard["odom", "base_link"])
+        bench.send(
+            topics.ODOM, messages.odometry(messages.header(stamp_ns, "odom"), "optical", one)
+        )
+        in_map = messages.pose(one + x * np.eye(4, k=3))
+        bench.send(topics.POSE, PoseStamped(header=messages.header(stamp_ns, "map"), pose=in_map))
+        bench.until(lambda: len(bench.heard["odom", "base_link"]) > before)
+        bench.set_time(stamp_ns)
+
+    one = np.eye(4)
+    with TfBench(tf_publisher.TfPublisherNode) as bench:
+        send_pose(1, x=1)
+        assert bench.pose("map", "odom")[0, 3] == 1
+        bench.send(topics.MAP_STATE, MapState(load_id=7).message())
+        bench.until(lambda: "not found the camera" in bench.node.warning())
+        send_pose(2, x=1)  # which SLAM sent before it heard of the load
+        assert "not found the camera" in bench.node.warning()
+        first = Corrections(np.array([3 * 10**9]), one[None], one[None], np.zeros(1, int), 5)
+        bench.send(topics.CORRECTIONS, corrections.encode(messages.header(0, "map"), first, 7))
+        bench.until(lambda: bench.node._slams_load_id)
+        send_pose(3, x=9)
+        bench.until(lambda: bench.heard["map", "odom"][-1].transform.translation.x == 9)
 
 
 def test_odometry_that_starts_late_takes_over_and_another_localiser_is_left_alone():
