@@ -10,7 +10,7 @@ Visualization Manager:
       Color: 0; 240; 255
       Line Style: Billboards
       Line Width: 0.05
-      Offset: {X: 0, Y: 0, Z: 0.1}
+      Offset: {X: 0, Y: 0, Z: 0.03}
   Tools:
     - {Class: rviz_default_plugins/SetGoal, Name: Goal, Topic: {Value: goal_pose}}
   Views:

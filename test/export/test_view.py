@@ -8,14 +8,23 @@ from export.test_preview import VOXEL_M, sheet
 from mapping.maps import CLASSES
 from scenes import CEILING, CHAIR, FLOOR, WALL
 
-from pvmap.export.object_style import MAX_LETTERS, legible
-from pvmap.export.surfels import Surfels
-from pvmap.export.view.cutaway import cut_away, lit, unroofed
+from pvmap.common.paths import CONFIG
+from pvmap.export.object_style import MAX_LETTERS, inner_lines, legible
+from pvmap.export.view.cutaway import (
+    cut_away,
+    evenly_spaced,
+    indoor_floor,
+    lit,
+    unroofed,
+    with_sunken_floor,
+)
 from pvmap.export.view.legend import draw_legend
-from pvmap.export.view.perspective import ASPECT, Perspective, best_azimuth
+from pvmap.export.view.perspective import EDGES, FILLED, Perspective, best_azimuth
 from pvmap.export.view.signs import MAX_NAMES, NAME_HEIGHT, Signs
 from pvmap.mapping.layers.objects.records import UNIT_CUBE, MapObject
+from pvmap.mapping.layers.rooms.records import Room
 from pvmap.mapping.voxels.arrays import Voxels
+from pvmap.semantics.classes import read_class_table
 
 GROUND = sheet((0, 0, 0), (4, 4, 0), (0, 0, 1), label=FLOOR)
 FAR_WALL = sheet((4, 0, 0), (4, 4, 2.5), (-1, 0, 0))
@@ -24,7 +33,7 @@ ROOF = sheet((0, 0, 2.5), (4, 4, 2.5), (0, 0, -1), label=CEILING)
 
 
 def surfels_of(*parts):
-    return Surfels.of(Voxels.joined(parts), VOXEL_M, np.eye(3))
+    return evenly_spaced(Voxels.joined(parts), VOXEL_M)
 
 
 def cloud(size, centre=(0, 0, 0)):
@@ -32,7 +41,7 @@ def cloud(size, centre=(0, 0, 0)):
 
 
 def filled(view, points):
-    return (np.abs(view.project(points)[:, :2]) / (ASPECT / 2, 1 / 2)).max()
+    return (np.abs(view.project(points)[:, :2]) / EDGES).max()
 
 
 def chairs(places, **fields):
@@ -51,7 +60,7 @@ def chairs(places, **fields):
 def test_a_map_of_any_size_and_place_fills_the_window(size):
     points = cloud(size, centre=(500, -80, 12))
     view = Perspective.fitted(points, 2.0)
-    assert filled(view, points) == pytest.approx(0.9)
+    assert filled(view, points) == pytest.approx(FILLED)
     assert Perspective.following(view.target, 2.0).eye == pytest.approx(view.eye)
 
 
@@ -82,6 +91,17 @@ def test_the_ceiling_and_the_near_wall_are_taken_off(floor_m):
 def test_the_storeys_over_the_shown_one_are_taken_off():
     both = surfels_of(GROUND, sheet((0, 0, 3), (4, 4, 3), (0, 0, 1), label=FLOOR))
     assert [round(unroofed(both, z).points[:, 2].max()) for z in (0, 3)] == [0, 3]
+
+
+def test_only_the_floor_sinks_under_the_grid_s_plane():
+    shown = surfels_of(GROUND, *chairs([(2, 2)])[1])
+    z, is_floor = with_sunken_floor(shown, 0.0, VOXEL_M)[:, 2], shown.labels == FLOOR
+    assert (z[is_floor] < 0).all() and (z == shown.points[:, 2])[~is_floor].all()
+
+
+def test_a_street_has_no_roof_to_take_off():
+    street = read_class_table(CONFIG / "classes" / "semantic_kitti.csv")
+    assert [indoor_floor([0.0, 3.0], 1, each) for each in (CLASSES, street)] == [3.0, None]
 
 
 def test_light_keeps_a_class_s_hue_and_darkens_corners():
@@ -115,9 +135,21 @@ def test_a_name_rises_over_a_wall_that_would_hide_it_and_makes_way_for_an_answer
         Signs(surfels_of(GROUND, *parts, *more), view).of_objects(things) for more in ([], [screen])
     )
     signs = Signs(surfels_of(GROUND, *parts), view)
-    signs.keep_clear_of("a seat", free.middle, free.height_m)
+    assert signs.of_question(9, "a seat", free.foot).height_m > free.height_m
     assert free.middle[2] < 1 < hidden.middle[2]
     assert signs.of_objects(things)[0].middle[2] > free.middle[2]
+
+
+def test_a_room_s_line_keeps_clear_of_its_walls_and_a_narrow_room_has_none():
+    def lines(width):
+        outline = ((-3, 1), (2, 1), (2, 1 + width), (-3, 1 + width))
+        known = {"id": 1, "name": "hall", "kind": "room", "storey": 0, "area_m2": 5 * width}
+        return inner_lines(Room(centre=(0, 1, 3), outline=outline, **known))
+
+    (line,) = lines(3)
+    assert line.min(axis=0) == pytest.approx((-2.8, 1.2, 3.05))
+    assert line.max(axis=0) == pytest.approx((1.8, 3.8, 3.05))
+    assert (line[0] == line[-1]).all() and not lines(0.3)
 
 
 def test_the_legend_has_the_common_classes_colours_and_always_one_size():

@@ -10,7 +10,7 @@ from ros.test_showing_objects import thing, xyz
 from ros.workspace import CHECKOUT
 from scenes import CHAIR, box, camera_pose, lidar_pose, room
 
-from pvmap.export.view.perspective import ASPECT, ELEVATION, RAISED, Perspective
+from pvmap.export.view.perspective import EDGES, ELEVATION, RAISED, Perspective
 from pvmap.geometry.up import Z
 from pvmap.recordings.messages import decode_points, decode_pose
 from pvmap.ros import messages, topics
@@ -99,6 +99,20 @@ def test_the_view_is_drawn_only_for_a_subscriber_and_follows_the_map(bench, monk
     bench.until(lambda: not clouds[-1].width)
 
 
+def test_the_last_question_hangs_among_the_names_until_the_next(bench):
+    def texts():
+        return {marker.text for each in signs[-1:] for marker in each.markers}
+
+    signs, header = bench.listen(topics.VIEW_SIGNS), messages.header(0, "map")
+    bench.send_keyframe(SCENE, 0)
+    seat = thing(99, (1.5, 0, 0.4), (0.7, 0, 0))
+    bench.send(topics.ANSWER, answer_markers(header, "a seat", [seat], Z, [0]))
+    bench.until(lambda: "a seat" in texts())
+    bench.send(topics.ANSWER, answer_markers(header, "a unicorn", [], Z, [0]))
+    bench.until(lambda: "a seat" not in texts())
+    assert "a unicorn" not in texts()
+
+
 def test_the_frame_that_rviz_follows_brings_a_distant_map_into_view(bench):
     needs("tf2_msgs")
     from tf2_msgs.msg import TFMessage
@@ -111,7 +125,7 @@ def test_the_frame_that_rviz_follows_brings_a_distant_map_into_view(bench):
     pose, points = decode_pose(frames[0].transforms[0].transform), decode_points(clouds[-1])
     view = Perspective.following(pose[:3, 3], np.arctan2(pose[1, 0], pose[0, 0]))
     seen = view.project(np.column_stack([points[axis].ravel() for axis in "xyz"]))
-    assert (np.abs(seen[:, :2]) < (ASPECT / 2, 1 / 2)).all()
+    assert (np.abs(seen[:, :2]) < EDGES).all()
 
 
 @pytest.mark.parametrize("source", ["slam", "given", "lidar"])

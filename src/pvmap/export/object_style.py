@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from pvmap.mapping.layers.grid_layer import storey_under
@@ -15,6 +16,7 @@ NO_OBJECT = (160, 164, 174)
 # Ids with like hues are a Fibonacci number apart. Under 144, none is a multiple of both lengths.
 SATURATIONS, VALUES = np.array([0.78, 0.62, 0.46]), np.array([0.84, 1.0])
 ARROW_M, OVER_FLOOR_M, SIGN_M = 0.3, 0.05, 2.2
+CELL_M, INSET_CELLS = 0.05, 4
 LARGE_M, UNNAMED = 0.4, "other prop"
 MAX_LETTERS, MIN_SHARE = 40, 0.002  # the latter of the voxels, for a class to be in a legend
 
@@ -68,6 +70,18 @@ def room_lines(room: Room) -> list[np.ndarray]:
     return [
         np.array([(x, y, z) for x, y in ring + ring[:1]]) for ring in (room.outline, *room.holes)
     ]
+
+
+def inner_lines(room: Room) -> list[np.ndarray]:
+    """Returns closed lines (n, 3) a little inside a room's outline, which its walls would hide."""
+    corner = np.min(room.outline, axis=0) - CELL_M
+    rings = [np.rint((ring - corner) / CELL_M).astype(np.int32) for ring in room.rings]
+    floor = np.zeros(rings[0].max(axis=0)[::-1] + 2, np.uint8)
+    inner = cv2.erode(cv2.fillPoly(floor, rings, [1]), np.ones((2 * INSET_CELLS + 1,) * 2))
+    contours, _ = cv2.findContours(inner, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    lines = (cv2.approxPolyDP(each, 2, True)[:, 0] * CELL_M + corner for each in contours)
+    z = room.centre[2] + OVER_FLOOR_M
+    return [np.insert(np.vstack([line, line[:1]]), 2, z, axis=1) for line in lines if len(line) > 2]
 
 
 def room_sign(room: Room) -> np.ndarray:

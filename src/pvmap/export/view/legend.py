@@ -8,7 +8,7 @@ from pvmap.export.object_style import common_labels, legible
 from pvmap.export.splatting import BACKGROUND
 from pvmap.semantics.classes import ClassTable
 
-COLUMNS, ROWS, COLUMN, ROW, MARGIN = 2, 10, 156, 24, 8
+COLUMNS, ROWS, COLUMN, ROW, MARGIN = 2, 10, 161, 24, 8
 SWATCH, TEXT_SIZE = 16, 16
 
 
@@ -20,6 +20,7 @@ def draw_legend(labels: np.ndarray, classes: ClassTable) -> np.ndarray:
         x, y = MARGIN + index // ROWS * COLUMN, MARGIN + index % ROWS * ROW + ROW // 2
         swatch = x, y - SWATCH // 2, x + SWATCH, y + SWATCH // 2
         draw.rounded_rectangle(swatch, 3, tuple(classes.palette[label].tolist()))
-        name = shortened(legible(classes.names[label]), COLUMN - SWATCH - 2 * MARGIN, TEXT_SIZE)
+        name = legible(classes.names[label]).replace(" ", "  ")  # this font's spaces are narrow
+        name = shortened(name, COLUMN - SWATCH - 2 * MARGIN, TEXT_SIZE)
         draw.text((x + SWATCH + MARGIN, y), name, TEXT, font(TEXT_SIZE), "lm")
     return np.asarray(image)

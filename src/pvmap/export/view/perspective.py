@@ -10,8 +10,9 @@ from pvmap.export.surfels import Surfels
 
 ELEVATION, DISTANCE_M, ASPECT = 0.9, 10.0, 1.35  # as in pvmap.rviz
 RAISED = 0.2  # RViz's follower looks past its target, by this share of the distance
-SLOPES = np.tan(np.radians(45 / 2)) * np.array([ASPECT, 1])  # from the view's axis to its edges
-FILLED, FILLED_IF_GROWING, TOO_EMPTY = 0.9, 0.75, 0.55  # of the window
+EDGES = np.array([ASPECT, 1]) / 2  # of the window, from its middle, in its height
+SLOPES = 2 * np.tan(np.radians(45 / 2)) * EDGES  # of the rays through them
+FILLED, FILLED_IF_GROWING, TOO_EMPTY = 0.88, 0.72, 0.55  # of the window
 MIN_DISTANCE_M, STRAY_PERCENT = 4.0, 0.2
 OFF_THE_WALLS = np.radians([-20, 20])
 WORTH_A_TURN = 1.4  # another side must show so much more, as a view that turns is confusing
@@ -59,7 +60,7 @@ class Perspective(NamedTuple):
     def updated(self, points: np.ndarray, azimuth: float) -> Self:
         """Returns this perspective while it suits the points, so that the view seldom jumps."""
         seen, closest = self.project(points), self.fitted(points, azimuth)
-        reach = np.percentile(np.abs(seen[:, :2]) / (ASPECT / 2, 1 / 2), 100 - STRAY_PERCENT, 0)
+        reach = np.percentile(np.abs(seen[:, :2]) / EDGES, 100 - STRAY_PERCENT, 0)
         share = closest.project(points)[:, 2].mean() / seen[:, 2].mean()
         if azimuth != self.azimuth or share < TOO_EMPTY:
             return closest

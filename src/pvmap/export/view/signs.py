@@ -8,15 +8,15 @@ import numpy as np
 
 from pvmap.export.object_style import is_prominent, legible
 from pvmap.export.surfels import Surfels
-from pvmap.export.view.perspective import Perspective, window_height_m
+from pvmap.export.view.perspective import EDGES, Perspective, window_height_m
 from pvmap.geometry.up import Z
 from pvmap.mapping.layers.objects.records import MapObject
 from pvmap.mapping.layers.rooms.records import Room
 
 MAX_NAMES, MAX_OF_A_CLASS = 12, 2
-NAME_HEIGHT, ROOM_HEIGHT = 0.026, 0.032  # of the window's
+NAME_HEIGHT, ROOM_HEIGHT, QUESTION_HEIGHT = 0.026, 0.032, 0.04  # of the window's
 LETTER_WIDTH, CAPITAL_WIDTH, APART = 0.5, 0.65, 0.3  # of the text's height
-LIFTS = np.arange(1.0, 9)  # at which a sign may hang over its foot, in its own heights
+LIFTS = np.arange(1.0, 7)  # at which a sign may hang over its foot, in its own heights
 ROOM_FOOT_M = 0.5
 
 
@@ -38,9 +38,14 @@ class Signs:
         self._surface = view.project(shown.sample().points)
         self._taken = np.zeros((0, 2, 2))  # the middle and the half size of each, in the window
 
-    def keep_clear_of(self, text: str, middle: np.ndarray, height_m: float) -> None:
-        place = self._view.project(middle)
-        self._take(place, _half_size(text, height_m / window_height_m(place[2])))
+    def keep_clear_of(self, points: np.ndarray) -> None:
+        places = self._view.project(points)
+        self._take((places.min(axis=0) + places.max(axis=0)) / 2, np.ptp(places[:, :2], axis=0) / 2)
+
+    def of_question(self, id: int, text: str, foot: np.ndarray) -> Sign:
+        """Returns a large sign, which stands on its foot if there is no room over that."""
+        height_m = float(QUESTION_HEIGHT * window_height_m(self._view.project(foot)[2]))
+        return self._hang(id, text, foot, QUESTION_HEIGHT) or Sign(id, text, foot, foot, height_m)
 
     def of_rooms(self, rooms: Iterable[Room]) -> list[Sign]:
         signs = [
@@ -73,7 +78,8 @@ class Signs:
             place = self._view.project(middle)
             overlaps = np.abs(self._taken[:, 0] - place[:2]) < self._taken[:, 1] + half
             is_behind = (np.abs(self._surface[:, :2] - place[:2]) < half).all(axis=1)
-            if not overlaps.all(axis=1).any() and (self._surface[is_behind, 2] > place[2]).all():
+            is_free = not overlaps.all(axis=1).any() and (np.abs(place[:2]) + half < EDGES).all()
+            if is_free and (self._surface[is_behind, 2] > place[2]).all():
                 self._take(place, half)
                 return Sign(id, text, foot, middle, float(height * window_height_m(place[2])))
         return None
@@ -96,6 +102,6 @@ def _by_interest(things: Sequence[MapObject], owners: np.ndarray) -> list[MapObj
     return [thing for _, thing in sorted(ranks, key=lambda pair: pair[0])]
 
 
-def _half_size(text: str, height: float | np.ndarray) -> np.ndarray:
+def _half_size(text: str, height: float) -> np.ndarray:
     width = len(text) * (CAPITAL_WIDTH if text.isupper() else LETTER_WIDTH)
     return height * (np.array([width, 1]) + APART) / 2

@@ -10,6 +10,7 @@ from pvmap.export.object_style import (
     caption,
     common_labels,
     goal_arrow,
+    inner_lines,
     legible,
     object_colours,
     room_colours,
@@ -28,9 +29,9 @@ from pvmap.semantics.classes import ClassTable
 LINE_M, SHAFT_M = 0.015, 0.04
 MIN_TEXT_M, MAX_TEXT_M, LEGEND_TEXT_M, ROOM_TEXT_M = 0.05, 0.14, 0.2, 0.3
 TEXT_SHARE = 0.18  # of the box's longest side, so that the names of small things do not pile up
-STEM_SHARE, BOLD_SHARE = 0.07, 0.035  # of a sign's height
+STEM_SHARE = 0.07  # of a sign's height
 ANSWER, ROBOT, UNSURE_ROBOT = (255, 235, 0), (0, 240, 255), (150, 150, 150)
-QUESTION_M, OVER_ANSWER_M, MAX_RUNNERS_UP = 0.32, 1.2, 9
+QUESTION_M, MAX_RUNNERS_UP = 0.2, 9
 # Two triangles, a unit long, that point along x from the origin.
 DART = np.array([(6, 0, 0), (-4, 4, 0), (-2, 0, 0), (6, 0, 0), (-2, 0, 0), (-4, -4, 0)]) / 10
 RIM = 1.35  # the size of the dark dart under a bright one
@@ -54,7 +55,7 @@ def markers(
         if thing.goal:
             drawing.arrow("goals", thing.id, rgb, goal_arrow(thing, floors_m), SHAFT_M)
     for room, rgb in zip(rooms, room_colours(rooms), strict=True):
-        drawing.lines("rooms", room.id, rgb, _outline(room), SHAFT_M)
+        drawing.lines("rooms", room.id, rgb, _ends(room_lines(room)), SHAFT_M)
         drawing.text("room_names", room.id, rgb, caption(room), room_sign(room), ROOM_TEXT_M)
     corner = voxels.centres.min(axis=0, initial=0) - 0.5 * (1 - np.abs(up))
     for row, label in enumerate(reversed(common_labels(voxels.labels))):
@@ -68,22 +69,21 @@ def sign_markers(
     names: Sequence[Sign],
     room_names: Sequence[Sign],
     rooms: Sequence[Room],
-    right: np.ndarray,
+    question: Sign | None,
 ) -> MarkerArray:
-    """Returns the view's few names, and its rooms. `right` is a direction in the window."""
-    drawing = Drawing(header)
-    colours = dict(zip((room.id for room in rooms), room_colours(rooms), strict=True))
-    for room in rooms:
-        drawing.lines("rooms", room.id, colours[room.id], _outline(room), SHAFT_M)
-    for sign in names:
+    """Returns the view's few names, its rooms, and the last question."""
+    drawing, signs = Drawing(header), {sign.id: sign for sign in room_names}
+    for index, (room, rgb) in enumerate(zip(rooms, room_colours(rooms), strict=True)):
+        if lines := inner_lines(room):
+            drawing.lines("rooms", room.id, rgb, _ends(lines), SHAFT_M)
+        if sign := signs.get(room.id):
+            pale = np.average([rgb, WHITE], axis=0, weights=(1, 2))
+            drawing.bold("room_names", index, pale, sign.text, sign.middle, sign.height_m)
+    for sign in filter(None, [question, *names]):
+        rgb = ANSWER if sign is question else WHITE
         stem = np.array([sign.foot, sign.middle - 0.8 * sign.height_m * Z])
-        drawing.lines("stems", sign.id, WHITE, stem, STEM_SHARE * sign.height_m)
-    # RViz has no bold font, so each text is drawn twice, a little apart.
-    for ns, signs in ("names", names), ("room_names", room_names):
-        for index, (_, text, _, middle, height_m) in enumerate(signs):
-            for copy in 0, 1:
-                at = middle + copy * BOLD_SHARE * height_m * right
-                drawing.text(ns, 2 * index + copy, WHITE, text, at, height_m)
+        drawing.lines("stems", sign.id, rgb, stem, STEM_SHARE * sign.height_m)
+        drawing.bold("names", sign.id, rgb, sign.text, sign.middle, sign.height_m)
     return drawing.message()
 
 
@@ -98,9 +98,7 @@ def answer_markers(
     drawing = Drawing(header)
     for best in things[:1]:
         drawing.box("best", best.id, ANSWER, best.box, SHAFT_M)
-        stem = np.array([_over(best, up, 0), _over(best, up, OVER_ANSWER_M - QUESTION_M)])
-        drawing.lines("stem", best.id, ANSWER, stem, LINE_M)
-        words, at = legible(question, caption(best)), _over(best, up, OVER_ANSWER_M)
+        words, at = legible(question, caption(best)), _over(best, up, QUESTION_M / 2)
         drawing.text("question", best.id, ANSWER, words, at, QUESTION_M)
         if best.goal:
             tail, tip = goal_arrow(best, floors_m)
@@ -128,8 +126,8 @@ def _dart(
     drawing.triangles(ns, 1, rgb, at + corners + 0.02 * np.linalg.norm(along) * Z)
 
 
-def _outline(room: Room) -> np.ndarray:
-    return np.vstack([line.repeat(2, axis=0)[1:-1] for line in room_lines(room)])
+def _ends(lines: list[np.ndarray]) -> np.ndarray:
+    return np.vstack([line.repeat(2, axis=0)[1:-1] for line in lines])
 
 
 def _over(thing: MapObject, up: np.ndarray, height_m: float) -> np.ndarray:

@@ -13,6 +13,7 @@ from pvmap.ros import messages
 
 WHITE = (255, 255, 255)
 SPACE_SHARE = 0.6  # of the text's height; RViz halves it
+BOLD_SHIFTS = 0.035 * np.eye(3, k=-1)  # in the text's height
 HEAD_SHARE = 2.75  # of an arrow's shaft
 # The ends of a box's twelve edges. An edge joins two corners whose indices differ in one bit.
 EDGES = UNIT_CUBE[np.ravel([(a, b) for a, b in combinations(range(8), 2) if a ^ b in (1, 2, 4)])]
@@ -52,6 +53,13 @@ class Drawing:
         scale = Vector3(x=SPACE_SHARE * height_m, z=height_m)
         marker = self._add(Marker.TEXT_VIEW_FACING, ns, id, rgb, scale, np.zeros((0, 3)))
         marker.text, (marker.pose.position,) = legible(words), _points(at[None])
+
+    def bold(
+        self, ns: str, id: int, rgb: Colour, words: str, at: np.ndarray, height_m: float
+    ) -> None:
+        """Adds a text three times, a little apart, as RViz has no bold font."""
+        for copy, shift in enumerate(BOLD_SHIFTS):
+            self.text(ns, len(BOLD_SHIFTS) * id + copy, rgb, words, at + shift * height_m, height_m)
 
     def _add(
         self, kind: int, ns: str, id: int, rgb: Colour, scale: Vector3, points: np.ndarray

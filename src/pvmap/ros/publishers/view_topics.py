@@ -12,7 +12,14 @@ from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from pvmap.export.surfels import Surfels
-from pvmap.export.view.cutaway import cut_away, lit, unroofed
+from pvmap.export.view.cutaway import (
+    cut_away,
+    evenly_spaced,
+    indoor_floor,
+    lit,
+    unroofed,
+    with_sunken_floor,
+)
 from pvmap.export.view.legend import draw_legend
 from pvmap.export.view.perspective import Perspective, best_azimuth, window_height_m
 from pvmap.export.view.signs import Signs
@@ -65,7 +72,7 @@ class ViewTopics:
         self._tf: Publisher | None = None
         self._view: Perspective | None = None
         self._drawn: Scene | None = None
-        self._storey, self._answer, self._draw_at_s = 0, list[Marker](), 0.0
+        self._storey, self._answer, self._draw_at_s = 0, dict[str, Marker](), 0.0
         self._thread = ThreadPoolExecutor(1, "view topics")
         self._drawing: Future[None] | None = None
         node.create_subscription(MarkerArray, topics.ANSWER.name, self._on_answer, topics.LATCHED)
@@ -99,7 +106,7 @@ class ViewTopics:
     def _draw(self, scene: Scene) -> None:
         start_s, voxels = time.thread_time(), Voxels.joined(scene.parts)
         if len(voxels):
-            labels = self._draw_map(scene, Surfels.of(voxels, scene.cube_m, np.eye(3))).labels
+            labels = self._draw_map(scene, evenly_spaced(voxels, scene.cube_m)).labels
         else:
             labels = voxels.labels
             self._show(scene, NO_POINTS, NO_POINTS)
@@ -109,19 +116,28 @@ class ViewTopics:
 
     def _draw_map(self, scene: Scene, surfels: Surfels) -> Surfels:
         """Publishes the opened map and its signs, and returns what is shown."""
-        floor_m = scene.floors_m[self._storey] if scene.floors_m else None
+        floor_m = indoor_floor(scene.floors_m, self._storey, scene.classes)
         surfels, before = unroofed(surfels, floor_m), self._view.azimuth if self._view else None
         azimuth = best_azimuth(surfels.sample(), before) if HAS_TF else 0.0
         shown = cut_away(surfels, scene.classes, azimuth, floor_m)
         view = self._look_at(scene.header, sample := shown.sample().points, azimuth)
         self._robot.length_m = ROBOT_SHARE * window_height_m(view.project(sample)[:, 2]).mean()
-        self._show(scene, shown.points, lit(shown, scene.classes, view, scene.cube_m))
-        signs, rooms = Signs(shown, view), [r for r in scene.rooms if r.storey == self._storey]
-        for text in self._answer:
-            signs.keep_clear_of(text.text, decode_pose(text.pose)[:3, 3], text.scale.z)
-        room_names, names = signs.of_rooms(rooms), signs.of_objects(scene.things)
-        self._signs.publish(sign_markers(scene.header, names, room_names, rooms, view.rotation[0]))
+        colours = lit(shown, scene.classes, view, scene.cube_m)
+        self._show(scene, with_sunken_floor(shown, floor_m, scene.cube_m), colours)
+        self._hang_signs(scene, Signs(shown, view))
         return shown
+
+    def _hang_signs(self, scene: Scene, signs: Signs) -> None:
+        """Publishes the last question and the names, which make way for it and for its goal."""
+        answer, question, things = self._answer, None, scene.things
+        if goal := answer.get("goal"):
+            signs.keep_clear_of(np.array([(at.x, at.y, at.z) for at in goal.points]))
+        if text := answer.get("question"):
+            question = signs.of_question(text.id, text.text, decode_pose(text.pose)[:3, 3])
+            things = tuple(thing for thing in things if thing.id != text.id)
+        rooms = [room for room in scene.rooms if room.storey == self._storey]
+        room_names, names = signs.of_rooms(rooms), signs.of_objects(things)
+        self._signs.publish(sign_markers(scene.header, names, room_names, rooms, question))
 
     def _look_at(self, header: Header, points: np.ndarray, azimuth: float) -> Perspective:
         """Moves the frame that RViz's camera follows, and returns that camera's perspective."""
@@ -149,8 +165,8 @@ class ViewTopics:
             before.publish(messages.cloud(scene.header, NO_POINTS, NO_POINTS))
 
     def _on_answer(self, answer: MarkerArray) -> None:
-        self._answer = [each for each in answer.markers if each.type == Marker.TEXT_VIEW_FACING]
-        self._drawn = None  # the names must make way
+        self._answer = {marker.ns: marker for marker in answer.markers}
+        self._drawn = None  # so that the question is shown
 
 
 def voxels_topic(size_mm: int) -> topics.Topic:
