@@ -19,7 +19,7 @@ from pvmap.export.view.cutaway import (
     with_sunken_floor,
 )
 from pvmap.export.view.legend import draw_legend
-from pvmap.export.view.perspective import EDGES, FILLED, Perspective, best_azimuth
+from pvmap.export.view.perspective import EDGES, FILLED, Perspective, best_azimuth, must_see
 from pvmap.export.view.signs import MAX_NAMES, NAME_HEIGHT, Signs
 from pvmap.mapping.layers.objects.records import UNIT_CUBE, MapObject
 from pvmap.mapping.layers.rooms.records import Room
@@ -62,6 +62,12 @@ def test_a_map_of_any_size_and_place_fills_the_window(size):
     view = Perspective.fitted(points, 2.0)
     assert filled(view, points) == pytest.approx(FILLED)
     assert Perspective.following(view.target, 2.0).eye == pytest.approx(view.eye)
+
+
+def test_strays_may_be_out_of_view_but_not_the_camera():
+    stray, camera = sheet((40, 0, 0), (40, 0, 0), (0, 0, 1)), np.array([(-3, 2, 1.5)])
+    view = Perspective.fitted(must_see(surfels_of(GROUND, stray), camera[0]), 0.0)
+    assert filled(view, camera) < 1 < filled(view, stray.centres)
 
 
 def test_the_view_rests_until_the_map_outgrows_it_or_is_replaced_by_a_small_one():

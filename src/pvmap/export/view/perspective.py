@@ -8,7 +8,7 @@ from pvmap.export.dolls_house import along_the_walls
 from pvmap.export.splatting import looking
 from pvmap.export.surfels import Surfels
 
-ELEVATION, DISTANCE_M, ASPECT = 0.9, 10.0, 1.35  # as in pvmap.rviz
+ELEVATION, DISTANCE_M, ASPECT = 0.9, 10.0, 1.35  # which pvmap.rviz must fit
 RAISED = 0.2  # RViz's follower looks past its target, by this share of the distance
 EDGES = np.array([ASPECT, 1]) / 2  # of the window, from its middle, in its height
 SLOPES = 2 * np.tan(np.radians(45 / 2)) * EDGES  # of the rays through them
@@ -65,6 +65,12 @@ class Perspective(NamedTuple):
         if azimuth != self.azimuth or share < TOO_EMPTY:
             return closest
         return self if reach.max() < 1 else self.fitted(points, azimuth, FILLED_IF_GROWING)
+
+
+def must_see(surfels: Surfels, camera: np.ndarray) -> np.ndarray:
+    """Returns some of the points, and the camera so often that it never counts as a stray."""
+    points = surfels.sample().points
+    return np.vstack([points, np.tile(camera, (int(len(points) * STRAY_PERCENT / 50) + 2, 1))])
 
 
 def window_height_m(depth_m: np.ndarray) -> np.ndarray:

@@ -151,9 +151,9 @@ class MapTopics:
         if self._vision:
             self._vision.show(header, objects, classes)
         self._markers.publish(markers(header, objects, voxels, classes, up, floors_m, found.rooms))
-        camera_z = cameras[-1][2, 3] if cameras else 0.0
+        camera = cameras[-1][:3, 3] if cameras else np.zeros(3)
         self._view.scene = Scene(
-            header, parts, cube_m, classes, objects.objects, found.rooms, floors_m, camera_z
+            header, parts, cube_m, classes, objects.objects, found.rooms, floors_m, camera
         )
         idle_s = min(IDLE_FOR_EACH_BUSY_S * (time.thread_time() - start_s), MAX_IDLE_S)
         self._send_at_s = max(self._send_at_s, time.monotonic() + idle_s)

@@ -75,7 +75,7 @@ def sign_markers(
     drawing, signs = Drawing(header), {sign.id: sign for sign in room_names}
     for index, (room, rgb) in enumerate(zip(rooms, room_colours(rooms), strict=True)):
         if lines := inner_lines(room):
-            drawing.lines("rooms", room.id, rgb, _ends(lines), SHAFT_M)
+            drawing.lines("rooms", room.id, rgb, _ends(lines), 2 * LINE_M)
         if sign := signs.get(room.id):
             pale = np.average([rgb, WHITE], axis=0, weights=(1, 2))
             drawing.bold("room_names", index, pale, sign.text, sign.middle, sign.height_m)

@@ -21,7 +21,7 @@ from pvmap.export.view.cutaway import (
     with_sunken_floor,
 )
 from pvmap.export.view.legend import draw_legend
-from pvmap.export.view.perspective import Perspective, best_azimuth, window_height_m
+from pvmap.export.view.perspective import Perspective, best_azimuth, must_see, window_height_m
 from pvmap.export.view.signs import Signs
 from pvmap.geometry.poses import make_pose
 from pvmap.geometry.up import Z
@@ -56,7 +56,7 @@ class Scene(NamedTuple):
     things: tuple[MapObject, ...]
     rooms: tuple[Room, ...]
     floors_m: list[float]
-    last_camera_z: float
+    last_camera: np.ndarray  # the last keyframe's position
 
 
 class ViewTopics:
@@ -95,7 +95,7 @@ class ViewTopics:
         is_watched = any(each.get_subscription_count() for each in publishers)
         if is_watched and (scene := self.scene) and time.monotonic() >= self._draw_at_s:
             z = self._robot.height_m
-            storey = int(storey_under(scene.floors_m, scene.last_camera_z if z is None else z))
+            storey = int(storey_under(scene.floors_m, scene.last_camera[2] if z is None else z))
             if scene is not self._drawn or storey != self._storey:
                 self._drawn, self._storey = scene, storey
                 self._drawing = self._thread.submit(self._draw, scene)
@@ -120,7 +120,7 @@ class ViewTopics:
         surfels, before = unroofed(surfels, floor_m), self._view.azimuth if self._view else None
         azimuth = best_azimuth(surfels.sample(), before) if HAS_TF else 0.0
         shown = cut_away(surfels, scene.classes, azimuth, floor_m)
-        view = self._look_at(scene.header, sample := shown.sample().points, azimuth)
+        view = self._look_at(scene.header, sample := must_see(shown, scene.last_camera), azimuth)
         self._robot.length_m = ROBOT_SHARE * window_height_m(view.project(sample)[:, 2]).mean()
         colours = lit(shown, scene.classes, view, scene.cube_m)
         self._show(scene, with_sunken_floor(shown, floor_m, scene.cube_m), colours)
