@@ -17,6 +17,8 @@ from pvmap.io.images import write_image
 from pvmap.io.stamped_lists import read_trajectory, write_trajectory
 from pvmap.sensors.self_filter import SelfFilter
 from pvmap.settings import SensorSettings
+from pvmap.simulation.robot import planar_pose
+from pvmap.simulation.world import World
 from pvmap.slam.frontend.wheel_odometry import WheelOdometry
 from pvmap.slam.system import Slam
 
@@ -60,6 +62,18 @@ def test_wheels_carry_the_pose_across_bare_walls_and_the_camera_corrects_their_d
     assert (errors(slam.poses, run.path).max(axis=0) < (0.08, 1.5)).all()
     assert [pose[2, 3] for pose in slam.poses] == pytest.approx([0.3] * len(run.path), abs=0.02)
     assert "lost" in Run(run.frames[:60], self_filter=self_filter).states
+
+
+def test_a_view_does_not_slide_away_from_the_wheels_along_a_softly_shaded_wall():
+    world, frames, path = World(0, "hall", True, 10**9), [], []
+    wheels = WheelOdometry([0.1, 0, 0.35, 0, 0, 0])
+    while world.stamp_ns < 54.5e9:  # then it turns in a corner of the bedroom
+        world.step()
+        if world.stamp_ns > 51.5e9 and world.stamp_ns % 200_000_000 == 100_000_000:
+            wheels.add(world.stamp_ns, planar_pose(world.robot.odometry))
+            frames.append(world.frame())
+            path.append(world.robot.T_flat_camera)
+    assert errors(Run(frames, wheels=wheels).poses, path)[:, 0].max() < 0.05
 
 
 def test_wheels_carry_the_pose_while_the_lens_is_covered(run):

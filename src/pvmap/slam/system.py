@@ -17,7 +17,7 @@ from pvmap.slam.frontend.alignment import Alignment, align
 from pvmap.slam.frontend.anchor import BLANK, Anchor
 from pvmap.slam.frontend.atlas import Atlas, Edge
 from pvmap.slam.frontend.initial_pose import InitialPose
-from pvmap.slam.frontend.motion_model import MotionModel, Prediction
+from pvmap.slam.frontend.motion_model import USUAL_SLIP_M, MotionModel, Prediction
 from pvmap.slam.frontend.movers import Movers
 from pvmap.slam.frontend.tracker import CLEAR_AGREEMENT, Tracker, same_place
 from pvmap.slam.frontend.view import View
@@ -180,6 +180,9 @@ class Slam:
             return None  # from so poor a guess, a wrong pose can fit quite well
         if not found or self._is_aliased(view, found, predicted):
             found = None if predicted.sigmas is None else self._tracker.track_partly(view, guess)
+        if found and predicted.by_wheels:
+            is_usual = self._motion.could_reach(guess, found.pose, USUAL_SLIP_M)
+            found = found if is_usual else self._tracker.without_slide(view, guess, found)
         if found and self._motion.is_dead_reckoning and not same_place(found.pose, guess):
             self._jump(self._tracker.reference, view, found.pose, predicted.pose)  # it had drifted
         return found

@@ -95,6 +95,15 @@ def align_partly(pyramid: list[Surfels], view: View, guess: Pose) -> Alignment |
     return found if found and found.overlap >= MIN_OVERLAP else None
 
 
+def align_without_slide(
+    pyramid: list[Surfels], view: View, guess: Pose, slid: Pose
+) -> Alignment | None:
+    """Aligns a view, keeping the guess along the direction in which another fit has left it."""
+    slide = np.pad((np.linalg.inv(guess) @ slid)[:3, 3], (0, 3))
+    found = _refine(pyramid, view, guess, slide[:, None] / np.linalg.norm(slide))
+    return found if found and found.overlap >= MIN_OVERLAP else None
+
+
 def contradicts(pyramid: list[Surfels], view: View, pose: Pose) -> bool:
     """Says whether the view, from this pose, sees through the surfels or hides nearly all."""
     upright = [s.without(np.abs(s.normals[:, 2]) > 0.7) for s in pyramid]  # all floors look alike

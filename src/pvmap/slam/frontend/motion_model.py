@@ -10,7 +10,7 @@ from pvmap.slam.frontend.wheel_odometry import WheelOdometry
 
 MAX_STEPS_AHEAD = 2  # the last velocity is extrapolated no further
 MAX_WHEEL_M_S, MAX_WHEEL_DEGREES_S = 5.0, 300.0  # a faster step is a reset of the odometry
-WHEEL_SLIP_M = 0.5
+WHEEL_SLIP_M, USUAL_SLIP_M = 0.5, 0.03  # from one frame to the next
 # Standard deviations of motion that is predicted but not observed.
 WHEEL_ERROR = 0.1  # of the distance and the turn
 ACCELERATION = 1.0  # m/s^2 and rad/s^2
@@ -67,9 +67,9 @@ class MotionModel:
         """Whether the last pose relied on the prediction in some direction."""
         return self._observed_ns != self._recent[-1][0]
 
-    def could_reach(self, predicted: Pose, pose: Pose) -> bool:
+    def could_reach(self, predicted: Pose, pose: Pose, slip_m: float = WHEEL_SLIP_M) -> bool:
         """Says whether wheel slip and drift could explain the distance between the poses."""
-        return motion_between(predicted, pose)[0] <= WHEEL_SLIP_M + 3 * self.unobserved_sigmas[0]
+        return motion_between(predicted, pose)[0] <= slip_m + 3 * self.unobserved_sigmas[0]
 
     def take_unobserved_sigmas(self) -> np.ndarray:
         """Returns the accumulated sigmas and resets them, once an edge accounts for them."""

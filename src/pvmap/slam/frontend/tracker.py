@@ -14,6 +14,7 @@ from pvmap.slam.frontend.alignment import (
     Alignment,
     align,
     align_partly,
+    align_without_slide,
     contradicts,
 )
 from pvmap.slam.frontend.anchor import Anchor
@@ -83,6 +84,14 @@ class Tracker:
         """Aligns a degenerate view, keeping the prediction along the unobservable directions."""
         found = align_partly(self._surfels_near(predicted), view, predicted)
         return found if found and found.agreement > MIN_AGREEMENT else None
+
+    def without_slide(self, view: View, predicted: Pose, found: Alignment) -> Alignment:
+        """Returns a fit that stays at the prediction, unless `found` is clearly better.
+
+        Along a wall with faint shading, noise can carry a fit far and leave it just as good.
+        """
+        held = align_without_slide(self._surfels_near(predicted), view, predicted, found.pose)
+        return held if held and held.agreement > found.agreement - CLEAR_GAIN else found
 
     def is_local(self, anchor: int) -> bool:
         return anchor in self._local
