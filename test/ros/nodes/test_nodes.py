@@ -116,6 +116,24 @@ def test_wheel_odometry_on_its_topic_carries_slam_along_a_bare_wall():
     assert odometry[-1].pose.pose.position.y == pytest.approx(0.15, abs=0.005)
 
 
+def test_slam_reads_all_waiting_wheel_odometry_before_a_frame():
+    frames = film(room(textured=False), [camera_pose(1, y, 0.3) for y in (0, 0.1)])
+    with Bench(SlamNode, mount=[0.0, 0.0, 0.3, 0.0, 0.0, 0.0]) as bench:
+        odometry, wheels = bench.listen(topics.ODOM), bench.advertise(topics.WHEEL_ODOM)
+        stamps_ns = np.linspace(frames[0].stamp_ns, frames[1].stamp_ns, 31).astype(int).tolist()
+        readings = [Odometry(header=messages.header(stamp, "odom")) for stamp in stamps_ns]
+        for index, message in enumerate(readings):
+            message.pose.pose.position.y = 0.1 * (index / 30) ** 4  # not to be extrapolated
+        bench.until(lambda: wheels.publish(readings[0]) or bench.node._early_wheels)
+        bench.send_frame(frames[0])
+        bench.until(lambda: odometry)
+        for message in readings[1:]:  # while the node does not spin, as if it were busy
+            wheels.publish(message)
+        bench.send_frame(frames[1])
+        bench.until(lambda: len(odometry) == 2)
+    assert odometry[-1].pose.pose.position.y == pytest.approx(0.1, abs=0.005)
+
+
 def test_a_node_that_hangs_while_leaving_dds_still_ends():
     program = """
 import itertools, signal

@@ -45,6 +45,12 @@ class Input:
     def has_publisher(self) -> bool:
         return self.subscription.get_publisher_count() > 0
 
+    def drain(self) -> None:
+        """Handles all messages that wait. The executor takes one of each topic in turn."""
+        with (handle := self.subscription.handle):
+            while taken := handle.take_message(self.topic.type, False):
+                self._hear(*taken)
+
     def problem(self) -> str:
         """Returns why no message can arrive, or an empty string."""
         if self.has_publisher:

@@ -199,6 +199,8 @@ class SlamNode(StageNode):
         self._optical_frame = rgb.header.frame_id or "camera"
         while self._early_wheels:
             self._on_wheels(self._early_wheels.popleft())
+        if self._wheels in self.inputs:
+            self._wheels.drain()  # or on a busy machine they would fall behind the frames
         if self._awaits_wheels(frame.stamp_ns):
             self.meter.dropped[NO_WHEELS] += 1
             self._frames_without_wheels += 1
