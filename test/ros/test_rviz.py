@@ -137,11 +137,16 @@ def test_the_robot_points_where_its_sensor_looks_and_greys_without_poses(
     pose = lidar_pose(1, left=90) if source == "lidar" else camera_pose(1, left=90, down=30)
     if source == "lidar":
         bench.advertise(topics.SCAN_POSE)
-    odometry = messages.odometry(header, "eye", pose)
-    if source == "slam":
-        bench.send(topics.POSE, PoseStamped(header=header, pose=messages.pose(pose)))
-        odometry = messages.odometry(messages.header(2, "odom"), "eye", np.eye(4))
-    bench.until(lambda: bench.send(topics.ODOM, odometry) or darts)
+
+    def is_shown():  # sends again and again, as the mapper subscribes only now
+        if source == "slam":
+            bench.send(topics.POSE, PoseStamped(header=header, pose=messages.pose(pose)))
+            bench.send(topics.ODOM, messages.odometry(messages.header(2, "odom"), "eye", np.eye(4)))
+        else:
+            bench.send(topics.ODOM, messages.odometry(header, "eye", pose))
+        return darts
+
+    bench.until(is_shown)
     monkeypatch.setattr(robot_marker, "STALE_S", 0)
     bench.until(lambda: darts[-1].markers[-1].color.r == darts[-1].markers[-1].color.g)
     assert round(255 * darts[0].markers[-1].color.g) == ROBOT[1]

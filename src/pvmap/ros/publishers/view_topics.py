@@ -23,7 +23,7 @@ from pvmap.export.view.cutaway import (
 from pvmap.export.view.legend import draw_legend
 from pvmap.export.view.perspective import Perspective, best_azimuth, must_see, window_height_m
 from pvmap.export.view.signs import Signs
-from pvmap.geometry.poses import make_pose
+from pvmap.geometry.poses import make_pose, transform
 from pvmap.geometry.up import Z
 from pvmap.mapping.layers.grid_layer import storey_under
 from pvmap.mapping.layers.objects.records import MapObject
@@ -128,10 +128,11 @@ class ViewTopics:
         return shown
 
     def _hang_signs(self, scene: Scene, signs: Signs) -> None:
-        """Publishes the last question and the names, which make way for it and for its goal."""
+        """Publishes the last question and the names, which make way for the answer."""
         answer, question, things = self._answer, None, scene.things
-        if goal := answer.get("goal"):
-            signs.keep_clear_of(np.array([(at.x, at.y, at.z) for at in goal.points]))
+        for shape in filter(None, map(answer.get, ("best", "goal"))):
+            points = np.array([(point.x, point.y, point.z) for point in shape.points])
+            signs.keep_clear_of(transform(decode_pose(shape.pose), points))
         if text := answer.get("question"):
             question = signs.of_question(text.id, text.text, decode_pose(text.pose)[:3, 3])
             things = tuple(thing for thing in things if thing.id != text.id)
