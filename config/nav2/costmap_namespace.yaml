@@ -8,7 +8,7 @@
       global_frame: map
       track_unknown_space: true
       plugins: [static_layer, inflation_layer]  # add an obstacle layer: the grid is slow for people
-      filters: [keepout_filter]
+      filters: [keepout_filter, keepout_inflation]  # or only the robot's centre would keep out
       static_layer:
         plugin: nav2_costmap_2d::StaticLayer
         map_topic: <robot_namespace>/pvmap/map/grid
@@ -18,6 +18,16 @@
       keepout_filter:
         plugin: nav2_costmap_2d::KeepoutFilter
         filter_info_topic: <robot_namespace>/costmap_filter_info
+      keepout_inflation:
+        plugin: nav2_costmap_2d::InflationLayer
+
+  planner_server:
+    ros__parameters:
+      planner_plugins: [GridBased]
+      GridBased:
+        plugin: nav2_navfn_planner::NavfnPlanner
+        allow_unknown: false
+        tolerance: 0.15
 
   costmap_filter_info_server:
     ros__parameters:

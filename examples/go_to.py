@@ -1,0 +1,83 @@
+"""A node that drives a robot to a thing: it takes words, asks the map, and gives Nav2 the goal.
+
+Run it beside pvmap and Nav2, as simulation.launch.py does, and tell it where to go:
+
+    python3 go_to.py [--ros-args -r __ns:=/ROBOT]
+    ros2 topic pub --once /go_to std_msgs/String "data: the sofa"
+
+It says what it does on `go_to/status`. New words replace the goal, and empty ones stop the robot.
+"""
+
+from contextlib import suppress
+
+import rclpy
+from action_msgs.msg import GoalStatus
+from nav2_msgs.action import NavigateToPose
+from pvmap_interfaces.srv import FindObjects
+from rclpy.action import ActionClient
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.executors import ExternalShutdownException
+from rclpy.node import Node
+from std_msgs.msg import String
+
+
+class GoTo(Node):
+    def __init__(self) -> None:
+        super().__init__("go_to")
+        group = ReentrantCallbackGroup()  # so that answers and new words come in while we wait
+        self.map = self.create_client(FindObjects, "pvmap/find_objects", callback_group=group)
+        self.nav2 = ActionClient(self, NavigateToPose, "navigate_to_pose", callback_group=group)
+        self.status = self.create_publisher(String, "~/status", 10)
+        self.create_subscription(String, "go_to", self.on_words, 10, callback_group=group)
+        self.latest, self.trip = None, None
+
+    async def on_words(self, words: String) -> None:
+        self.latest = words
+        if self.trip:
+            trip, self.trip = self.trip, None
+            trip.cancel_goal_async()
+            await trip.get_result_async()
+        outcome = await self.go(words) if words.data.strip() else "Stopped."
+        if words is self.latest:
+            self.say(outcome)
+
+    async def go(self, words: String) -> str:
+        """Drives to the best match that has a goal, and returns how that ended."""
+        if not (self.map.service_is_ready() and self.nav2.server_is_ready()):
+            return "Failed: pvmap's query node or Nav2 is not running yet."
+        self.say(f"Looking for {words.data!r}.")
+        answer = await self.map.call_async(FindObjects.Request(text=words.data))
+        if not answer.success:
+            return f"Failed: {answer.message}"
+        if not (matches := [*answer.objects, *answer.rooms]):
+            return f"Failed: nothing in the map fits {words.data!r}."
+        if not (thing := next((each for each in matches if each.has_goal), None)):
+            return f"Failed: the robot cannot reach {words.data!r}."
+        if words is not self.latest:
+            return "Replaced."
+        name = f"{thing.name!r} (id {thing.id})"
+        trip = await self.nav2.send_goal_async(NavigateToPose.Goal(pose=thing.goal))
+        if not trip.accepted:
+            return "Failed: Nav2 refused the goal. It starts once the robot is in the map."
+        if words is self.latest:
+            self.trip = trip
+            self.say(f"Driving to {name}.")
+        else:
+            trip.cancel_goal_async()
+        has_arrived = (await trip.get_result_async()).status == GoalStatus.STATUS_SUCCEEDED
+        self.trip = None if self.trip is trip else self.trip
+        return f"Arrived at {name}." if has_arrived else f"Failed: Nav2 did not reach {name}."
+
+    def say(self, text: str) -> None:
+        self.get_logger().info(text)
+        self.status.publish(String(data=text))
+
+
+def main() -> None:
+    rclpy.init()
+    with suppress(KeyboardInterrupt, ExternalShutdownException):
+        rclpy.spin(GoTo())
+
+
+if __name__ == "__main__":
+    main()
