@@ -2,8 +2,8 @@
 
     python benchmarks/navigation.py OUT [--flat SEED] [--rate R]
 
-Run it in a ROS workspace with Nav2. The robot maps the flat, is sent to one thing, and is stopped. It
-starts again in the office, only localises, and is sent to each thing with the rugs as keep-out
+Run it in a ROS workspace with Nav2. The robot maps the flat, is sent to one thing, and is stopped.
+It starts again in the office, only localises, and is sent to each thing with the rugs as keep-out
 zones. If OUT holds a map, only that part runs. OUT gets the logs and a picture of the drives.
 """
 
