@@ -8,7 +8,8 @@ Run it beside pvmap and Nav2, as simulation.launch.py does, and tell it where to
 It says what it does on `go_to/status`. New words replace the goal, and empty ones stop the robot.
 """
 
-from contextlib import suppress
+import signal
+import threading
 
 import rclpy
 from action_msgs.msg import GoalStatus
@@ -16,8 +17,8 @@ from nav2_msgs.action import NavigateToPose
 from pvmap_interfaces.srv import FindObjects
 from rclpy.action import ActionClient
 from rclpy.callback_groups import ReentrantCallbackGroup
-from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import String
 
 
@@ -74,9 +75,15 @@ class GoTo(Node):
 
 
 def main() -> None:
-    rclpy.init()
-    with suppress(KeyboardInterrupt, ExternalShutdownException):
-        rclpy.spin(GoTo())
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)  # so that we can still cancel
+    node, stop = GoTo(), threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    while not stop.is_set():
+        rclpy.spin_once(node, timeout_sec=0.2)
+    if node.trip:  # or Nav2 would drive on
+        rclpy.spin_until_future_complete(node, node.trip.cancel_goal_async(), timeout_sec=2)
+    rclpy.shutdown()
 
 
 if __name__ == "__main__":

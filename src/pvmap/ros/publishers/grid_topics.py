@@ -26,6 +26,7 @@ class GridTopics:
         self.problem, self._node, self._settings = "", node, settings
         self._publishers = {ROBOTS: (node.advertise(topics.GRID), node.advertise(topics.KEEPOUT))}
         self._shown: dict[int, Grid] = {}
+        self._masks: dict[int, object] = {}  # the place and cells of each that was last sent
 
     def begin(self, semantic_map: SemanticMap) -> None:
         """Starts on a map, which may be another than before."""
@@ -106,11 +107,13 @@ class GridTopics:
         return {ROBOTS: grids[self._storey]} | (dict(enumerate(grids)) if len(grids) > 1 else {})
 
     def _publish(self, header: Header, storey: int, grid: Grid) -> None:
-        both = zip(self._publishers_of(storey), (grid.occupancy, grid.keepout), strict=True)
-        for publisher, cells in both:
-            publisher.publish(
-                messages.occupancy_grid(header, cells, grid.resolution_m, grid.origin)
-            )
+        grids, masks = self._publishers_of(storey)
+        place = grid.resolution_m, grid.origin
+        # Nav2 warns of each mask that it gets, and may apply it only with the next grid.
+        if (mask := (place, grid.keepout.shape, grid.keepout.tobytes())) != self._masks.get(storey):
+            self._masks[storey] = mask
+            masks.publish(messages.occupancy_grid(header, grid.keepout, *place))
+        grids.publish(messages.occupancy_grid(header, grid.occupancy, *place))
 
     def _publishers_of(self, storey: int) -> tuple[Publisher, Publisher]:
         if storey not in self._publishers:
