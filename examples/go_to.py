@@ -18,8 +18,12 @@ from pvmap_interfaces.srv import FindObjects
 from rclpy.action import ActionClient
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import String
+
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LOST = "Failed: the robot is lost. Drive it to a mapped place, or give it an initial pose."
 
 
 class GoTo(Node):
@@ -30,7 +34,13 @@ class GoTo(Node):
         self.nav2 = ActionClient(self, NavigateToPose, "navigate_to_pose", callback_group=group)
         self.status = self.create_publisher(String, "~/status", 10)
         self.create_subscription(String, "go_to", self.on_words, 10, callback_group=group)
-        self.latest, self.trip = None, None
+        self.create_subscription(String, "pvmap/tracking", self.on_tracking, LATCHED)
+        self.latest, self.trip, self.is_lost = None, None, False
+
+    def on_tracking(self, state: String) -> None:
+        self.is_lost = state.data == "lost"
+        if self.is_lost and self.trip:  # Nav2 would drive on, by the last transform that it heard
+            self.trip.cancel_goal_async()
 
     async def on_words(self, words: String) -> None:
         self.latest = words
@@ -46,7 +56,7 @@ class GoTo(Node):
         """Drives to the best match that has a goal, and returns how that ended."""
         if not (self.map.service_is_ready() and self.nav2.server_is_ready()):
             return "Failed: pvmap's query node or Nav2 is not running yet."
-        self.say(f"Looking for {words.data!r}.")
+        self.say(f"Looking for {words.data!r}. The first question can take a minute.")
         answer = await self.map.call_async(FindObjects.Request(text=words.data))
         if not answer.success:
             return f"Failed: {answer.message}"
@@ -56,18 +66,22 @@ class GoTo(Node):
             return f"Failed: the robot cannot reach {words.data!r}."
         if words is not self.latest:
             return "Replaced."
+        if self.is_lost:
+            return LOST
         name = f"{thing.name!r} (id {thing.id})"
         trip = await self.nav2.send_goal_async(NavigateToPose.Goal(pose=thing.goal))
         if not trip.accepted:
             return "Failed: Nav2 refused the goal. It starts once the robot is in the map."
-        if words is self.latest:
+        if words is self.latest and not self.is_lost:
             self.trip = trip
             self.say(f"Driving to {name}.")
         else:
             trip.cancel_goal_async()
         has_arrived = (await trip.get_result_async()).status == GoalStatus.STATUS_SUCCEEDED
         self.trip = None if self.trip is trip else self.trip
-        return f"Arrived at {name}." if has_arrived else f"Failed: Nav2 did not reach {name}."
+        if has_arrived:
+            return f"Arrived at {name}."
+        return LOST if self.is_lost else f"Failed: Nav2 did not reach {name}."
 
     def say(self, text: str) -> None:
         self.get_logger().info(text)

@@ -17,8 +17,8 @@ SIMULATION = {
 } | {name: MAPPING[name] for name in (*SHARED, "initial_pose")}
 NAV2 = {  # each node, and its package
     "costmap_filter_info_server": "nav2_map_server",
+    "planner_server": "nav2_planner",  # holds up the later ones until the robot is in the map
     "controller_server": "nav2_controller",
-    "planner_server": "nav2_planner",
     "behavior_server": "nav2_behaviors",
     "bt_navigator": "nav2_bt_navigator",
 }
@@ -48,7 +48,6 @@ def navigation():
             executable=sys.executable,
             exec_name="go_to",
             arguments=[str(CONFIG.parent / "examples" / "go_to.py")],
-            parameters=[SIM_TIME],
             output="screen",
         ),
     ]

@@ -4,6 +4,7 @@
     ros__parameters:
       robot_radius: 0.2  # as pvmap's robot_radius_m
       resolution: 0.05
+      always_send_full_costmap: true
       initial_transform_timeout: 3600.0  # until the robot has found itself in the map
 
   local_costmap:

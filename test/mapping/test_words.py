@@ -129,6 +129,8 @@ def test_a_question_may_be_a_sentence_about_a_room(folder):
     assert names_of(query(folder, "--text", "go to the sofa in the den")) == ["sofa"]
     assert len(query(folder, "--text", "the nearest pattern")) == 1
     assert "Den" in in_process("query", folder, "--text", "go to the den").stdout
+    in_process("edit", folder, "--room", room["id"], "--label", "corridor")
+    assert names_of(query(folder, "--text", "the sofa in the hall")) == ["sofa"]
     with pytest.raises(InputError, match="no room 'bedroom'"):
         query(folder, "--text", "the sofa in the bedroom")
 

@@ -35,7 +35,7 @@ def test_the_simulated_robot_follows_a_command_and_stops_when_no_more_come():
     assert 0 < abs(wheels[-1].pose.pose.position.x - poses[-1].pose.position.x) < 0.02
 
 
-def test_the_example_sends_the_first_reachable_match_and_new_words_cancel_it():
+def test_the_example_sends_the_first_reachable_match_unless_replaced_or_lost():
     needs("nav2_msgs", "pvmap_interfaces")
     from nav2_msgs.action import NavigateToPose
     from pvmap_interfaces.msg import MapObject
@@ -73,5 +73,9 @@ def test_the_example_sends_the_first_reachable_match_and_new_words_cancel_it():
         bench.until(lambda: trips[0].is_cancel_requested)
         ended.set_result(None)
         bench.until(lambda: said[-1].data.startswith("Failed"))
+        assert said[-1].data == "Failed: nothing in the map fits 'piano'."
+        bench.send(topics.TRACKING, String(data="lost"))
+        bench.until(lambda: bench.node.is_lost)
+        bench.send(WORDS, String(data="sofa"))
+        bench.until(lambda: "the robot is lost" in said[-1].data)
     assert [trip.request.pose.pose.position.x for trip in trips] == [1.5]
-    assert said[-1].data == "Failed: nothing in the map fits 'piano'."

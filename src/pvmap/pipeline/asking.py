@@ -15,6 +15,7 @@ from pvmap.mapping.stored_map import Measure, Point
 from pvmap.mapping.words.matching import members
 from pvmap.mapping.words.sentences import parsed, without_article
 from pvmap.pipeline.preparing import Preparer
+from pvmap.semantics.room_kinds import ROOM_SYNONYMS
 from pvmap.settings import GridSettings
 
 
@@ -101,7 +102,7 @@ class Asker:
 
     def _is_room(self, words: str) -> bool:
         names = (edit.name for edit in user_names(self.stored.file).values() if edit.name)
-        return plain(words) in {*KINDS, *map(plain, names)} - {UNKNOWN_KIND}
+        return plain(words) in {*KINDS, *ROOM_SYNONYMS, *map(plain, names)} - {UNKNOWN_KIND}
 
     def _rooms(self, question: Question) -> Answer:
         rooms = self.stored.rooms(self.grid)

@@ -5,3 +5,12 @@ ROOM_KINDS = (
     "bedroom", "kitchen", "living room", "bathroom", "dining room", "office", "home office",
     "classroom", "bookstore", "playroom",
 )  # fmt: skip
+
+# What people also call some kinds.
+ROOM_SYNONYMS = {
+    "hall": "corridor",
+    "hallway": "corridor",
+    "lounge": "living room",
+    "sitting room": "living room",
+    "study": "office",
+}

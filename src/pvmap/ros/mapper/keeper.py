@@ -119,7 +119,7 @@ class MapKeeper:
     def finish(self) -> str:
         """Completes and commits the map, and says what has become of it."""
         if self.mapper and self.map.read_only:
-            return f"The map in {self.folder.path} is as it was."
+            return f"Nothing was added to the map in {self.folder.path}."
         if self.mapper:
             self._barred.stop()
             self.mapper.finish()

@@ -6,6 +6,7 @@ from typing import TypeVar
 from pvmap.errors import InputError
 from pvmap.mapping.layers.objects.records import MapObject
 from pvmap.mapping.layers.rooms.records import Room
+from pvmap.semantics.room_kinds import ROOM_SYNONYMS
 
 Thing = TypeVar("Thing", bound=MapObject)
 
@@ -13,8 +14,9 @@ Thing = TypeVar("Thing", bound=MapObject)
 def rooms_called(rooms: Sequence[Room], wanted: str | int) -> list[Room]:
     """Returns the rooms with this id, or else name, or else kind. Raises InputError if none."""
     words = plain(str(wanted))
-    for field in "id", "name", "kind":
-        if found := [room for room in rooms if plain(str(getattr(room, field))) == words]:
+    kinds = words, ROOM_SYNONYMS.get(words)
+    for field, values in ("id", [words]), ("name", [words]), ("kind", kinds):
+        if found := [room for room in rooms if plain(str(getattr(room, field))) in values]:
             return found
     known = f"Its rooms are: {listed(rooms)}." if rooms else "No room has been found in it."
     raise InputError(f"The map has no room {str(wanted)!r}. {known}")
