@@ -25,6 +25,7 @@ def test_the_simulated_robot_follows_a_command_and_stops_when_no_more_come():
         poses, images = bench.listen(topics.TRUE_POSE), bench.listen(topics.CAMERA_RGB)
         wheels = bench.listen(topics.BASE_ODOM)
         bench.wait_for_status("Waiting for slam")
+        bench.until(lambda: len(poses) > 5 and wheels)
         assert poses[-1].pose.orientation.z == 0  # the tour waits too
         command = TwistStamped()
         command.twist.linear.x = 0.3
