@@ -5,7 +5,8 @@
       robot_radius: 0.2  # as pvmap's robot_radius_m
       resolution: 0.05
       always_send_full_costmap: true
-      initial_transform_timeout: 3600.0  # until the robot has found itself in the map
+      # To wait for the robot to find itself. The first /clock moves time from 1970 to today.
+      initial_transform_timeout: 4000000000.0
 
   local_costmap:
     ros__parameters:
