@@ -39,7 +39,8 @@ def strike(run, fault, chance):
         for process in family:
             process.rlimit(resource.RLIMIT_FSIZE, (0, 0))
     elif fault == "a node's death":  # offline, the pose graph's process is the only one
-        chance.choice(family[1:]).kill()
+        if children := family[1:]:  # the last may have ended since the moment came
+            chance.choice(children).kill()
     elif fault == "kill -9":
         for process in chance.choice([family, family[:1]]):
             process.kill()
