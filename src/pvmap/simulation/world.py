@@ -1,7 +1,5 @@
 """A robot in a generated flat, stepped through simulated time."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from pvmap.geometry.frame import Frame
@@ -9,7 +7,7 @@ from pvmap.simulation.flat import Flat
 from pvmap.simulation.renderer import Renderer
 from pvmap.simulation.robot import Obstacles, Robot
 from pvmap.simulation.sensor import CAMERA, measured
-from pvmap.simulation.tour import look_around, tour
+from pvmap.simulation.tour import Commands, look_around, tour
 
 STEP_NS, STEPS_A_FRAME = 50_000_000, 2
 COMMAND_TIMEOUT_NS = 500_000_000  # as in a real base, which stops when its commands do
@@ -25,7 +23,7 @@ class World:
     def __init__(self, seed: int, start: str, with_tour: bool, stamp_ns: int) -> None:
         self.flat, self.stamp_ns = Flat(seed), stamp_ns
         self.robot = Robot(Obstacles(self.flat.parts), self.flat.start(start), seed)
-        self._script: Iterator[tuple[float, float]] | None = (
+        self._script: Commands | None = (
             tour(self.robot, self.flat, start) if with_tour else look_around(self.robot)
         )
         self._command, self._command_ends_ns, self._steps = REST, 0, 0

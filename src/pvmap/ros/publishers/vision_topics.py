@@ -1,6 +1,6 @@
 """The objects and the classes as vision_msgs, which only a ROS 2 distribution has."""
 
-from geometry_msgs.msg import Vector3
+import numpy as np
 from std_msgs.msg import Header
 from vision_msgs.msg import (
     BoundingBox3D,
@@ -50,7 +50,7 @@ class VisionTopics:
 
 
 def _detection(header: Header, thing: MapObject) -> Detection3D:
-    size = Vector3(**dict(zip("xyz", thing.box.size, strict=True)))
+    size = messages.vector(np.array(thing.box.size))
     box = BoundingBox3D(center=messages.box_pose(thing.box), size=size)
     result = ObjectHypothesisWithPose(
         hypothesis=ObjectHypothesis(class_id=thing.name, score=thing.confidence)

@@ -91,8 +91,7 @@ def align_partly(pyramid: list[Surfels], view: View, guess: Pose) -> Alignment |
     Returns None if the view is not degenerate, or does not fit.
     """
     held = _degeneracy(pyramid, view, guess, margin=2)
-    found = _refine(pyramid, view, guess, held) if held.size else None
-    return found if found and found.overlap >= MIN_OVERLAP else None
+    return _align_holding(pyramid, view, guess, held) if held.size else None
 
 
 def align_without_slide(
@@ -100,8 +99,7 @@ def align_without_slide(
 ) -> Alignment | None:
     """Aligns a view, keeping the guess along the direction in which another fit has left it."""
     slide = np.pad((np.linalg.inv(guess) @ slid)[:3, 3], (0, 3))
-    found = _refine(pyramid, view, guess, slide[:, None] / np.linalg.norm(slide))
-    return found if found and found.overlap >= MIN_OVERLAP else None
+    return _align_holding(pyramid, view, guess, slide[:, None] / np.linalg.norm(slide))
 
 
 def contradicts(pyramid: list[Surfels], view: View, pose: Pose) -> bool:
@@ -111,6 +109,13 @@ def contradicts(pyramid: list[Surfels], view: View, pose: Pose) -> bool:
     matched, seen_through = len(residuals.depth), len(residuals.seen_through)
     excess = max(seen_through - MAX_SEEN_THROUGH * matched, residuals.hidden - MAX_HIDDEN * matched)
     return excess > 5 * MIN_RESIDUALS
+
+
+def _align_holding(
+    pyramid: list[Surfels], view: View, guess: Pose, held: np.ndarray
+) -> Alignment | None:
+    found = _refine(pyramid, view, guess, held)
+    return found if found and found.overlap >= MIN_OVERLAP else None
 
 
 def _refine(
