@@ -1,4 +1,4 @@
-"""Renders oriented discs in parallel projection, by surface splatting (Zwicker et al., 2001)."""
+"""Renders oriented discs by surface splatting (Zwicker et al., 2001)."""
 
 from typing import NamedTuple, Self
 
@@ -77,12 +77,23 @@ def render(
     view: View, points: np.ndarray, normals: np.ndarray, colours: np.ndarray, voxel_m: float
 ) -> list[np.ndarray]:
     """Returns an RGBA image for each three columns of the colours."""
-    pixels, (width, height) = view.project(points), view.size
-    radius = max(RADIUS_VOXELS * voxel_m * view.pixels_per_m, MIN_RADIUS)
-    sums = np.zeros((height, width, 1 + colours.shape[1]), np.float32)
-    discs = np.hstack([pixels, turned(view.rotation, normals), colours], dtype=np.float32)
-    _splat(discs.take(np.argsort(pixels[:, 2]), axis=0), radius, sums)
+    radii = np.full(len(points), RADIUS_VOXELS * voxel_m * view.pixels_per_m)
+    sums = splat(view.project(points), turned(view.rotation, normals), colours, radii, view.size)
     return [_resolved(sums, first) for first in range(1, sums.shape[2], 3)]
+
+
+def splat(
+    pixels: np.ndarray,
+    normals: np.ndarray,
+    values: np.ndarray,
+    radii: np.ndarray,
+    size: tuple[int, int],
+) -> np.ndarray:
+    """Returns an image of the projected discs' coverage, and of each of their values times that."""
+    sums = np.zeros((*size[::-1], 1 + values.shape[1]), np.float32)
+    discs, order = np.hstack([pixels, normals, values], dtype=np.float32), np.argsort(pixels[:, 2])
+    _splat(discs.take(order, axis=0), np.maximum(radii[order], MIN_RADIUS, dtype=float), sums)
+    return sums
 
 
 @jit(fastmath=True)
@@ -96,11 +107,11 @@ def _turned(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 @jit(fastmath=True, error_model="numpy")
-def _splat(discs: np.ndarray, radius: float, sums: np.ndarray) -> None:
+def _splat(discs: np.ndarray, radii: np.ndarray, sums: np.ndarray) -> None:
     """Adds soft discs, the nearest first, to each pixel's coverage and colours until it is full."""
     height, width, channels = sums.shape
     for i in range(len(discs)):
-        x, y, facing = discs[i, 0] - 0.5, discs[i, 1] - 0.5, abs(discs[i, 5])
+        x, y, facing, radius = discs[i, 0] - 0.5, discs[i, 1] - 0.5, abs(discs[i, 5]), radii[i]
         slope = 1 / max(facing, MIN_FACING, MIN_RADIUS / radius)
         across, down = slope * discs[i, 3], slope * discs[i, 4]
         for v in range(max(int(y - radius + 1), 0), min(int(y + radius + 1), height)):
