@@ -88,11 +88,13 @@ def splat(
     values: np.ndarray,
     radii: np.ndarray,
     size: tuple[int, int],
+    opacity: float = OPACITY,
 ) -> np.ndarray:
     """Returns an image of the projected discs' coverage, and of each of their values times that."""
     sums = np.zeros((*size[::-1], 1 + values.shape[1]), np.float32)
     discs, order = np.hstack([pixels, normals, values], dtype=np.float32), np.argsort(pixels[:, 2])
-    _splat(discs.take(order, axis=0), np.maximum(radii[order], MIN_RADIUS, dtype=float), sums)
+    radii = np.maximum(radii[order], MIN_RADIUS, dtype=float)
+    _splat(discs.take(order, axis=0), radii, opacity, sums)
     return sums
 
 
@@ -107,7 +109,7 @@ def _turned(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 @jit(fastmath=True, error_model="numpy")
-def _splat(discs: np.ndarray, radii: np.ndarray, sums: np.ndarray) -> None:
+def _splat(discs: np.ndarray, radii: np.ndarray, opacity: float, sums: np.ndarray) -> None:
     """Adds soft discs, the nearest first, to each pixel's coverage and colours until it is full."""
     height, width, channels = sums.shape
     for i in range(len(discs)):
@@ -122,7 +124,7 @@ def _splat(discs: np.ndarray, radii: np.ndarray, sums: np.ndarray) -> None:
                     rise = across * (u - x) + down * (v - y)
                     inside = 1 - ((u - x) ** 2 + (v - y) ** 2 + rise**2) / radius**2
                     if inside > 0:
-                        share = np.float32(min(OPACITY * inside**2, uncovered))
+                        share = np.float32(min(opacity * inside**2, uncovered))
                         sums[row, column, 0] += share
                         for channel in range(1, channels):
                             sums[row, column, channel] += share * discs[i, 5 + channel]
