@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pvmap.common.files import check_folder, remove, replacing, sync, temporary
 from pvmap.errors import InputError
+from pvmap.export.mesh import labelled_mesh
 from pvmap.export.point_files import write_mesh, write_pcd, write_ply
 from pvmap.mapping.layers.grid import Grid, largest
 from pvmap.mapping.store.folder_layout import (
@@ -81,8 +82,6 @@ def _write(format: str, stored: StoredMap, folder: Path, grid: GridSettings) -> 
     if format == "nav2":
         _write_grids(stored.floor_plans(grid), folder)
     elif format == "mesh":
-        from pvmap.export.mesh import labelled_mesh  # Open3D takes a second to import
-
         write_mesh(path, *labelled_mesh(stored))
     elif format in ("objects", "graph"):
         record = stored.scene_graph(grid) if format == "graph" else stored.objects_with_goals(grid)
@@ -90,7 +89,7 @@ def _write(format: str, stored: StoredMap, folder: Path, grid: GridSettings) -> 
     elif format == "ply":
         write_ply(path, stored.parts(), stored.count())
     else:
-        write_pcd(path, stored.voxels())
+        write_pcd(path, stored.parts(), stored.count())
 
 
 def _write_grids(grids: list[Grid], folder: Path) -> None:

@@ -1,23 +1,21 @@
-"""Extracts a labelled triangle mesh from the map's distance field, by marching cubes."""
+"""Makes a labelled triangle mesh of the map's distance field."""
 
-from collections.abc import Iterable
+from contextlib import closing
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-import open3d
-from open3d.core import SizeVector, Tensor
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
-from pvmap.mapping.stored_map import StoredMap
-from pvmap.mapping.voxels.arrays import Voxels
-from pvmap.mapping.voxels.chunk import SIDE, Chunk, Key
+from pvmap.common.compiling import jit
+from pvmap.export.marching_cubes import zero_crossing
+from pvmap.mapping.layers.instances.graphs import components, root_of
+from pvmap.mapping.stored_map import PART_VOXELS, StoredMap
+from pvmap.mapping.voxels.arrays import Voxels, cube_keys
 
-BLOCK = 4  # voxels along a block's edge; small blocks waste little memory around a thin surface
-BLOCK_OFFSETS = np.indices((SIDE // BLOCK,) * 3, np.int32).reshape(3, -1).T
 NEAR_VOXELS = 1.25  # a crossing further from any surface voxel is the far side of an outline
 MIN_PART_VOXELS = 6  # across. Length decides, since a chair's leg has hardly any area
+# From a vertex's own cell to the others that can be so near: those that share a face or an edge.
+STEPS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step) and not all(step)])
 
 
 class Mesh(NamedTuple):
@@ -31,54 +29,63 @@ class Mesh(NamedTuple):
 def labelled_mesh(stored: StoredMap) -> Mesh:
     """Returns the field's zero crossing wherever the map has voxels, without the debris."""
     size_m = stored.voxel_size_m
-    with stored.snapshot():
-        points, triangles = _zero_crossing(stored.chunks())
+    with stored.snapshot(), closing(stored.chunks()) as chunks:
         voxels = stored.voxels()
-    points *= size_m
-    distances_m, nearest = KDTree(voxels.centres, balanced_tree=False).query(
-        points, distance_upper_bound=NEAR_VOXELS * size_m
-    )
-    triangles = triangles[np.isfinite(distances_m)[triangles].all(axis=1)]
-    is_kept = _part_sizes(points, triangles) >= MIN_PART_VOXELS * size_m
-    triangles = (np.cumsum(is_kept, dtype=np.int32) - 1)[triangles[is_kept[triangles[:, 0]]]]
-    vertices = voxels[nearest[is_kept]]
-    vertices.centres[:] = points[is_kept]
-    return Mesh(vertices, _normals(vertices.centres, triangles), triangles)
+        points, triangles = zero_crossing((key, chunk.distance_cube()) for key, chunk in chunks)
+    nearest = _nearest(cube_keys(voxels.centres, size_m), points)
+    triangles = _among(nearest >= 0, triangles, np.arange(len(points), dtype=np.int32))
+    is_kept = _part_sizes(points, triangles) >= MIN_PART_VOXELS
+    triangles = _among(is_kept, triangles, np.cumsum(is_kept, dtype=np.int32) - 1)
+    points, nearest = points[is_kept], nearest[is_kept]
+    vertices = voxels[nearest]
+    np.multiply(points, size_m, out=vertices.centres)
+    del voxels, nearest  # to lower the peak of memory
+    return Mesh(vertices, _normals(points, triangles), triangles)
 
 
-def _zero_crossing(chunks: Iterable[tuple[Key, Chunk]]) -> tuple[np.ndarray, np.ndarray]:
-    """Returns vertices, in voxels, and triangles. One grid takes all chunks, so none cracks."""
-    parts = [_blocks(*each) for each in chunks]
-    if not (count := sum(len(keys) for keys, _ in parts)):
-        return np.zeros((0, 3), np.float32), np.zeros((0, 3), np.int32)
-    grid = open3d.t.geometry.VoxelBlockGrid(
-        ("tsdf", "weight"), [open3d.core.float32] * 2, [SizeVector([1])] * 2, 1.0, BLOCK, count
-    )
-    while parts:
-        keys, distances = parts.pop()
-        if len(keys):
-            values = [
-                Tensor.from_numpy(each.astype(np.float32)) for each in (distances, distances != 0)
-            ]
-            grid.hashmap().insert(Tensor.from_numpy(keys), values)
-    mesh = grid.extract_triangle_mesh(weight_threshold=0.5)
-    return mesh.vertex.positions.numpy() + np.float32(0.5), mesh.triangle.indices.numpy()
+def _nearest(keys: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Returns the row of the voxel that is nearest to each vertex, or -1 if none is near."""
+    order = np.argsort(keys)
+    keys, order = np.append(keys[order], np.iinfo(np.int64).max), np.append(order, -1)
+
+    def rows_at(places: np.ndarray) -> np.ndarray:
+        found = np.searchsorted(keys, wanted := cube_keys(places, 1))
+        return np.where(keys[found] == wanted, order[found], -1)
+
+    nearest = np.empty(len(points), np.int32)
+    for start in range(0, len(points), PART_VOXELS):
+        part = points[start : start + PART_VOXELS]
+        rows = rows_at(part)
+        astray = np.flatnonzero(rows < 0)
+        centres, least = np.floor(part[astray]) + 0.5, np.full(len(astray), NEAR_VOXELS**2)
+        offsets = centres - part[astray]
+        for step in STEPS.astype(np.float32):
+            squares = np.einsum("ij,ij->i", apart := offsets + step, apart)
+            nearer = np.flatnonzero(squares < least)
+            found = rows_at(centres[nearer] + step)
+            nearer = nearer[found >= 0]
+            rows[astray[nearer]], least[nearer] = found[found >= 0], squares[nearer]
+        nearest[start : start + PART_VOXELS] = rows
+    return nearest
 
 
-def _blocks(key: Key, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the keys of a chunk's observed blocks, and their distances by z, y and x."""
-    split = chunk.distance_cube().astype(np.float16).reshape((SIDE // BLOCK, BLOCK) * 3)
-    blocks = split.transpose(0, 2, 4, 5, 3, 1).reshape(-1, BLOCK, BLOCK, BLOCK, 1)
-    is_observed = blocks.any(axis=(1, 2, 3, 4))
-    keys = BLOCK_OFFSETS[is_observed] + np.array(key, np.int32) * (SIDE // BLOCK)
-    return keys, blocks[is_observed]
+@jit()
+def _among(is_kept: np.ndarray, triangles: np.ndarray, new_ids: np.ndarray) -> np.ndarray:
+    """Keeps, in place, the triangles whose vertices are all kept, and renumbers those."""
+    count = 0
+    for row in range(len(triangles)):
+        a, b, c = triangles[row, 0], triangles[row, 1], triangles[row, 2]
+        if is_kept[a] and is_kept[b] and is_kept[c]:
+            for corner in range(3):
+                triangles[count, corner] = new_ids[triangles[row, corner]]
+            count += 1
+    return triangles[:count]
 
 
 def _part_sizes(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """Returns for each vertex the diagonal of the box around its connected part."""
-    ends = triangles[:, [0, 0]].ravel(), triangles[:, 1:].ravel()
-    edges = coo_array((np.ones(len(ends[0]), bool), ends), (len(points),) * 2)
-    count, parts = connected_components(edges, directed=False)
+    _join(parents := np.arange(len(points), dtype=np.int32), triangles)
+    count = (parts := components(parents)).max(initial=0) + 1
     low, high = np.full((3, count), np.inf, np.float32), np.full((3, count), -np.inf, np.float32)
     for axis in range(3):
         np.minimum.at(low[axis], parts, points[:, axis])
@@ -86,8 +93,33 @@ def _part_sizes(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     return np.linalg.norm(high - low, axis=0)[parts]
 
 
+@jit()
+def _join(parents: np.ndarray, triangles: np.ndarray) -> None:
+    """Joins the vertices of each triangle in a union-find forest."""
+    for row in range(len(triangles)):
+        for corner in range(1, 3):
+            one = root_of(parents, triangles[row, 0])
+            other = root_of(parents, triangles[row, corner])
+            parents[max(one, other)] = min(one, other)
+
+
 def _normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """Averages the faces' normals by area. The field's gradient is wrong beside unseen voxels."""
-    mesh = open3d.t.geometry.TriangleMesh(Tensor.from_numpy(points), Tensor.from_numpy(triangles))
-    # A copy, as Open3D reports a leak if any of its memory is still held at exit.
-    return mesh.compute_vertex_normals().vertex.normals.numpy().copy() if len(points) else points
+    _add_faces(normals := np.zeros_like(points), points, triangles)
+    lengths = np.sqrt(np.einsum("ij,ij->i", normals, normals))
+    normals[lengths == 0, 2], lengths[lengths == 0] = 1, 1  # where the faces have no area
+    normals /= lengths[:, None]
+    return normals
+
+
+@jit()
+def _add_faces(sums: np.ndarray, points: np.ndarray, triangles: np.ndarray) -> None:
+    """Adds the cross product of each triangle's sides to the sums of its vertices."""
+    for row in range(len(triangles)):
+        a, b, c = triangles[row, 0], triangles[row, 1], triangles[row, 2]
+        for axis in range(3):
+            u, v = (axis + 1) % 3, (axis + 2) % 3
+            area = (points[b, u] - points[a, u]) * (points[c, v] - points[a, v])
+            area -= (points[b, v] - points[a, v]) * (points[c, u] - points[a, u])
+            for corner in range(3):
+                sums[triangles[row, corner], axis] += area

@@ -1,14 +1,15 @@
 """Writes voxels and meshes as binary PLY and PCD files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from plyfile import PlyData, PlyElement
+from plyfile import PlyData, PlyElement, PlyListProperty, PlyProperty
 
 from pvmap.mapping.voxels.arrays import Voxels
 
+BATCH_ROWS = 50_000
 POSITION, COLOUR = ("x", "y", "z"), ("red", "green", "blue")
 LABELLED = [
     *((axis, "<f4") for axis in POSITION),
@@ -46,31 +47,47 @@ def write_records(path: Path, parts: Iterable[np.ndarray], count: int) -> None:
     with path.open("wb") as file:
         for part in parts:
             if not file.tell():
-                columns = PlyElement.describe(part[:0], "vertex").properties
-                header = PlyData([PlyElement("vertex", columns, count)], byte_order="<").header
-                file.write(f"{header}\n".encode())
+                file.write(_header([PlyElement("vertex", _properties(part.dtype), count)]))
             file.write(part.astype(part.dtype.newbyteorder("<"), copy=False).tobytes())
 
 
 def write_mesh(path: Path, vertices: Voxels, normals: np.ndarray, triangles: np.ndarray) -> None:
     """Writes a PLY mesh whose vertices have a point cloud's fields and a normal."""
-    rows = np.rec.fromarrays([*_columns(vertices), *normals.T, vertices.objects], dtype=MESH_VERTEX)
-    faces = np.ascontiguousarray(triangles, "<i4").view([("vertex_indices", "<i4", 3)])[:, 0]
-    elements = [PlyElement.describe(rows, "vertex"), PlyElement.describe(faces, "face")]
-    # plyfile would write the faces one by one, which takes longer than making the mesh.
-    counted = np.rec.fromarrays([np.full(len(faces), 3), triangles], dtype=FACE)
+    elements = [
+        PlyElement("vertex", _properties(MESH_VERTEX), len(vertices)),
+        PlyElement("face", [PlyListProperty("vertex_indices", "u1", "i4")], len(triangles)),
+    ]
     with path.open("wb") as file:
-        file.write(f"{PlyData(elements, byte_order='<').header}\n".encode())
-        file.writelines([rows.data, counted.data])
+        file.write(_header(elements))
+        for rows in _batches(len(vertices)):
+            columns = [*_columns(vertices[rows]), *normals[rows].T, vertices.objects[rows]]
+            file.write(np.rec.fromarrays(columns, dtype=MESH_VERTEX).data)
+        # plyfile would write the faces one by one, which takes longer than making the mesh.
+        for rows in _batches(len(triangles)):
+            counts = np.full(len(triangles[rows]), 3, np.uint8)
+            file.write(np.rec.fromarrays([counts, triangles[rows]], dtype=FACE).data)
 
 
-def write_pcd(path: Path, voxels: Voxels) -> None:
-    """Writes a PCD file. Open3D would put the fields in an order of its own."""
-    rgb = voxels.colours @ np.array([1 << 16, 1 << 8, 1], np.uint32)
-    columns = [*voxels.centres.T, rgb, voxels.confidence, voxels.labels, voxels.objects]
+def write_pcd(path: Path, parts: Iterable[Voxels], count: int) -> None:
+    """Writes batches of voxels as a PCD file. Open3D would put the fields in its own order."""
     with path.open("wb") as file:
-        file.write(PCD_HEADER.format(count=len(voxels)).encode())
-        file.write(np.rec.fromarrays(columns, dtype=PCD_POINT).data)
+        file.write(PCD_HEADER.format(count=count).encode())
+        for voxels in parts:
+            rgb = voxels.colours @ np.array([1 << 16, 1 << 8, 1], np.uint32)
+            columns = [*voxels.centres.T, rgb, voxels.confidence, voxels.labels, voxels.objects]
+            file.write(np.rec.fromarrays(columns, dtype=PCD_POINT).data)
+
+
+def _header(elements: list[PlyElement]) -> bytes:
+    return f"{PlyData(elements, byte_order='<').header}\n".encode()
+
+
+def _properties(record: np.dtype) -> tuple[PlyProperty, ...]:
+    return PlyElement.describe(np.empty(0, record), "vertex").properties
+
+
+def _batches(count: int) -> Iterator[slice]:
+    return (slice(start, start + BATCH_ROWS) for start in range(0, count, BATCH_ROWS))
 
 
 def _vertices(voxels: Voxels) -> np.ndarray:
