@@ -11,7 +11,7 @@ from pvmap.cli import options
 from pvmap.cli.answers import print_history
 from pvmap.cli.terminal import print_classes, printable, stdout
 from pvmap.geometry.up import in_words
-from pvmap.mapping.store.folder_layout import DATABASE
+from pvmap.mapping.store.folder_layout import database_of
 from pvmap.settings import InputSettings, Settings
 
 
@@ -23,7 +23,7 @@ def run(
     settings: Settings,
 ) -> None:
     """Describe a map, or show what a recording holds."""
-    is_map = input.suffix == ".db" or (input / DATABASE).exists()
+    is_map = input.suffix == ".db" or (input.is_dir() and database_of(input).exists())
     info = _about_map(input) if is_map else _about_recording(input, settings.input)
     if as_json:
         stdout.print(json.dumps(info, indent=2))

@@ -6,15 +6,19 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from pvmap.errors import InputError
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import R_BODY_OPTICAL, Pose, make_pose
+from pvmap.mapping.store.map_file import MapFile
 from pvmap.semantics.labelled_frame import LabelledFrame, LabelledScan
 from pvmap.settings import MapSettings
 
 YAWS_AND_PITCHES = [(0, 0), (90, 0), (180, 0), (270, 0), (0, 90), (0, -90)]
 FACES = Rotation.from_euler("ZY", YAWS_AND_PITCHES, degrees=True) * R_BODY_OPTICAL
 MIN_PIXELS, MAX_PIXELS = 64, 512  # along a face
+# The metadata that marks the map of a cloud, whose keyframes are rendered, and its two values.
+RENDERED, IN_COLOUR, IN_GREY = "rendered", b"colour", b"grey"
 
 
 def views_of(scan: LabelledScan, settings: MapSettings) -> Iterator[tuple[LabelledFrame, Pose]]:
@@ -48,6 +52,12 @@ def is_cube_face(pinhole: np.ndarray, max_range_m: float, voxel_size_m: float) -
     """Tells a scan's view from a camera's picture by its fx, fy, cx and cy."""
     fx, fy, cx, cy = pinhole.tolist()
     return fx == fy == _focal_length(max_range_m, voxel_size_m) and cx % 1 == cy % 1 == 0
+
+
+def check_coloured(file: MapFile, purpose: str) -> None:
+    """Refuses the map of a cloud without colour, whose keyframes are plain grey."""
+    if file.metadata(RENDERED) == IN_GREY:
+        raise InputError(f"This map is of a cloud without colour, so it has no pictures {purpose}.")
 
 
 def _focal_length(max_range_m: float, voxel_size_m: float) -> int:

@@ -30,7 +30,8 @@ from pvmap.mapping.layers.rooms.user_names import room_edit
 from pvmap.mapping.map_summary import summary
 from pvmap.mapping.map_up import up_of
 from pvmap.mapping.migration import in_current_format
-from pvmap.mapping.store.folder_layout import DATABASE
+from pvmap.mapping.scan_views import RENDERED
+from pvmap.mapping.store.folder_layout import database_of
 from pvmap.mapping.store.map_file import EVERYWHERE, FORMAT, MapFile
 from pvmap.mapping.stored_scene import Scenes
 from pvmap.mapping.voxels.arrays import Voxels
@@ -71,7 +72,7 @@ class StoredMap:
 
         With `is_growing`, it spends memory so that a new grid reads only the changed chunks.
         """
-        self.file = MapFile(Path(path, DATABASE) if Path(path).is_dir() else Path(path))
+        self.file = MapFile(database_of(Path(path)))
         self.classes, self.voxel_size_m = self.file.header.classes, self.file.header.voxel_size_m
         self.path, self.fusion = self.file.path, self.file.header.fusion
         self.snapshot = self.file.snapshot
@@ -327,6 +328,8 @@ class StoredMap:
 
     def camera_poses(self) -> list[Pose]:
         """Returns T_map_camera for each uncropped keyframe of the main piece, oldest first."""
+        if self.file.metadata(RENDERED):  # no camera has been there, so the way need not be free
+            return []
         keyframes, edits = self.file.keyframes(), edits_of(self.file).values()
         kept = uncropped(keyframes, edits, Viewpoints(keyframes).pose, self.file.header)
         return [keyframe.T_map_camera for keyframe in kept if keyframe.in_map]

@@ -11,6 +11,7 @@ import numpy as np
 from pvmap.common.progress import Progress, silently
 from pvmap.errors import InputError
 from pvmap.mapping.layers.objects.records import MapObject
+from pvmap.mapping.scan_views import check_coloured
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.mapping.words.crops import Crop
 from pvmap.mapping.words.lexicon import normalised
@@ -83,6 +84,7 @@ class Words:
 
     def embed_objects(self) -> None:
         """Embeds the objects that are new, or have changed much, and stores that in the map."""
+        check_coloured(self._stored.file, "to embed")
         things = self._stored.object_list().all
         if not (lacking := self._lexicon.lacking(things)):
             return
@@ -105,6 +107,7 @@ class Words:
                     yield Embedding(*result, diagonal_of(thing))
 
     def _add(self, words: str) -> None:
+        check_coloured(self._stored.file, "to match words with. Ask for a class with --class")
         if not self._lexicon.concept(words):
             self._lexicon.add_phrase(words, self._concept(words))
 

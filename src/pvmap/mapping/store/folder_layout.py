@@ -31,6 +31,7 @@ RESULTS = (*FILES, PIECES, *EXPORTED)  # a folder with any of these is taken
 STAGING = "export"  # the temporary folder of an export
 SOURCES = "sources"  # the temporary folder with copies of the maps that one is made from
 REFINEMENT = "map.refinement"
+CLOUD_MAP = ".map"  # ends the name of a labelled cloud's map, which is a folder beside its PLY
 COMPANIONS = {*RESULTS, EXPORT, REFINEMENT} - {DATABASE}
 
 UNFINISHED, BACKUP = "map.unfinished", "map.backup"
@@ -42,6 +43,19 @@ KEPT = re.compile(r"map_[\d-]{10}_[\d-]{15}")  # matches the names that `dated_n
 def dated_folder(name: str = "pvmap") -> Path:
     """Returns a relative path made of the name and the current time."""
     return Path(f"{name}_{datetime.now():%Y-%m-%d_%H-%M-%S}")
+
+
+def database_of(path: Path) -> Path:
+    """Returns the map.db that a path stands for: itself, a folder's, or a labelled cloud's."""
+    if not path.is_dir():
+        return path
+    of_clouds = [] if (path / DATABASE).exists() else sorted(path.glob(f"*{CLOUD_MAP}/{DATABASE}"))
+    if len(of_clouds) > 1:
+        raise InputError(
+            f"{path} holds the maps of {len(of_clouds)} clouds. Name one, such as "
+            f"{of_clouds[0].parent}."
+        )
+    return of_clouds[0] if of_clouds else path / DATABASE
 
 
 def check_holds_no_map(folder: Path) -> None:

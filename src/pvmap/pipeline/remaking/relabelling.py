@@ -17,7 +17,7 @@ from pvmap.errors import InputError
 from pvmap.geometry.corrections import MAIN_PIECE
 from pvmap.geometry.up import LEVELLED, Up, Z
 from pvmap.mapping.layers.objects.records import MapObject, Objects
-from pvmap.mapping.scan_views import is_cube_face
+from pvmap.mapping.scan_views import RENDERED, check_coloured, is_cube_face
 from pvmap.mapping.sessions.graph import GRAPH
 from pvmap.mapping.sessions.trajectories import EARLIER_PLACES
 from pvmap.mapping.store.folder_layout import DATABASE, PIECES, RESULTS, TRAJECTORY
@@ -34,12 +34,13 @@ from pvmap.pipeline.remaking.source import Source, check_apart, opened
 from pvmap.semantics.classes import USUAL_MOVERS
 from pvmap.settings import MapSettings, Settings
 
-UNCHANGED = ("id", "sessions", GRAPH, EARLIER_PLACES, "selector")  # of the map's metadata
+UNCHANGED = ("id", "sessions", GRAPH, EARLIER_PLACES, "selector", RENDERED)  # of the metadata
 
 
 def folder_for(path: Path, out: Path | None, overwrite: bool) -> MapFolder:
     """Returns the folder to write, untouched: `out`, or else the map's own."""
     with StoredMap(path) as stored:
+        check_coloured(stored.file, "to label. Run pvmap label-cloud with another --model")
         database = stored.path.resolve()
     if out:
         check_apart([path], out)

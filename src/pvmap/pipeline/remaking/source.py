@@ -8,7 +8,14 @@ from pathlib import Path
 from pvmap.common.files import temporary
 from pvmap.errors import InputError
 from pvmap.mapping.migration import in_current_format
-from pvmap.mapping.store.folder_layout import BACKUP, DATABASE, KEPT, SOURCES, UNFINISHED
+from pvmap.mapping.store.folder_layout import (
+    BACKUP,
+    DATABASE,
+    KEPT,
+    SOURCES,
+    UNFINISHED,
+    database_of,
+)
 from pvmap.mapping.store.keyframe_kinds import room_kinds_of
 from pvmap.mapping.store.map_file import MapFile
 from pvmap.mapping.store.map_folder import MapFolder
@@ -59,10 +66,6 @@ def opened(paths: Sequence[Path], folder: MapFolder) -> Iterator[list[Source]]:
                     file.copy_to(readable := copies / f"{index}.db")
             sources.append(Source(path, readable, held))
         yield sources
-
-
-def database_of(path: Path) -> Path:
-    return path / DATABASE if path.is_dir() else path
 
 
 def check_apart(paths: Sequence[Path], out: Path) -> None:
