@@ -5,10 +5,11 @@ from typing import Annotated
 from typer import Option
 
 from pvmap.cli import options
-from pvmap.cli.terminal import progress, stdout
+from pvmap.cli.terminal import print_table, printable, progress, stdout
 from pvmap.settings import Settings
 
 WEIGHT = 0.15
+LISTED = 8  # of the commonest changes
 
 
 @options.takes_settings("device")
@@ -27,5 +28,16 @@ def run(
     from pvmap.pipeline.refining import refine
 
     labeller = CloudLabeller(read_cloud_model(cloud_model), settings.segmenter.device)
-    refine(map, labeller, weight, progress)
-    stdout.print(f"Refined {map}")
+    effect = refine(map, labeller, weight, progress)
+    changed = effect.relabelled.total()
+    stdout.print(
+        printable(f"Refined {map}:"),
+        f"{changed:,} of {effect.voxels:,} voxels have a new label "
+        f"({changed / max(effect.voxels, 1):.1%}).",
+    )
+    if commonest := effect.relabelled.most_common(LISTED):
+        rows = ((printable(old), printable(new), f"{n:,}") for (old, new), n in commonest)
+        print_table(("was", "is", "voxels"), rows)
+    surer = f", and {effect.surer:,} surer" if effect.surer else ""
+    stdout.print(f"Of the others, {effect.less_sure:,} are now less sure{surer}.")
+    stdout.print("The map had {:,} objects, and has {:,}.".format(*effect.objects))

@@ -9,7 +9,7 @@ from pvmap.geometry.poses import Pose
 from pvmap.mapping.edits.records import Erasure
 from pvmap.mapping.edits.wiping import Wipe
 from pvmap.mapping.keyframe_log import KeyframeLog
-from pvmap.mapping.refinement import Refinement
+from pvmap.mapping.refinement import DOUBTED, Refinement
 from pvmap.mapping.store.keyframe import Keyframe
 from pvmap.mapping.store.map_file import MapFile
 from pvmap.mapping.store.observation import Observation
@@ -189,6 +189,10 @@ class Refining(Rebuild):
     ) -> None:
         super().__init__(file, old, log, erasures=erasures)
         self._refinement = refinement
+
+    def finish(self) -> set[Key]:
+        self._file.put_metadata(DOUBTED, b"%d" % (self._next_id if self._refinement.weight else 0))
+        return super().finish()
 
     def _amend(self) -> Iterator[None]:
         old, new, classes = self._old.chunks, self.chunks, self._file.header.classes

@@ -2,6 +2,9 @@
 
 They reach the process that writes the map as a file beside it. They are only added to evidence that
 has just been rebuilt from the keyframes, so they can never count twice.
+
+They may change a voxel's label, but never raise its confidence. Both networks learnt from the same
+rooms and err alike, so their agreement proves little.
 """
 
 from dataclasses import dataclass
@@ -20,6 +23,8 @@ from pvmap.mapping.voxels.arrays import cube_keys
 from pvmap.mapping.voxels.chunk import CERTAIN, SIDE, Chunk, Key
 from pvmap.semantics.classes import ClassTable
 from pvmap.semantics.top_k import TopK
+
+DOUBTED = "doubted"  # metadata: the id of the first keyframe after the last refinement, or 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +61,7 @@ class Refinement:
     def refined(self, old: Chunk, rebuilt: Chunk, key: Key, classes: ClassTable) -> Chunk:
         """Returns the old chunk, with the rebuilt class evidence plus the network's.
 
-        A voxel that the kept keyframes do not show stays as it is.
+        No voxel gets surer, unless the weight is 0. One that no kept keyframe shows stays as it is.
         """
         chunk = old.copy()
         if not (chunk.size and rebuilt.size):
@@ -70,6 +75,8 @@ class Refinement:
         chunk.costs[rows] = rebuilt.costs[rebuilt.rows[cells[shared]] - 1]
         seen = self.top_k.at(ours).at(shared).probabilities(classes)
         _add(chunk.voxels, chunk.costs, rows, bayes.view_costs(seen), self.weight)
+        if self.weight:
+            _keep_doubt(chunk, old)
         return chunk
 
     @cached_property
@@ -80,6 +87,25 @@ class Refinement:
 def waiting_file(map_path: Path) -> Path:
     """Returns the path at which a refinement waits for the map's writer."""
     return map_path.with_name(REFINEMENT)
+
+
+def limit_verdicts(judged: np.ndarray, stored: np.ndarray, doubted: bytes | None) -> None:
+    """Keeps a search for objects from making refined voxels surer, until a keyframe sees them."""
+    own, ceiling = stored["confidence"], stored["judged_confidence"]
+    ceiling, is_judged = np.where(ceiling, ceiling, own), judged["judged_confidence"] > 0
+    surer = np.where(is_judged, judged["judged_confidence"], own) > ceiling
+    surer &= stored["keyframe"] < int(doubted or 0)
+    judged["judged_channel"][surer & ~is_judged] = stored["channel"][surer & ~is_judged]
+    judged["judged_confidence"][surer] = ceiling[surer]
+
+
+def _keep_doubt(chunk: Chunk, old: Chunk) -> None:
+    """Gives the voxels that have got surer their old probabilities, with the new label on top."""
+    rows = np.flatnonzero(chunk.voxels["confidence"] > old.voxels["confidence"][: old.size])
+    was, now = old.voxels["channel"][rows], chunk.voxels["channel"][rows]
+    chunk.costs[rows] = old.costs[rows]
+    chunk.costs[rows, was], chunk.costs[rows, now] = old.costs[rows, now], old.costs[rows, was]
+    chunk.voxels["confidence"][rows] = old.voxels["confidence"][rows]
 
 
 @jit(fastmath=True, error_model="numpy")

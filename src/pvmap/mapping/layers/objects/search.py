@@ -11,6 +11,7 @@ from pvmap.mapping.layers.instances.views import View
 from pvmap.mapping.layers.objects.association import predecessors, succeeding
 from pvmap.mapping.layers.objects.describing import describe
 from pvmap.mapping.layers.objects.records import MapObject, Objects
+from pvmap.mapping.refinement import DOUBTED, limit_verdicts
 from pvmap.mapping.store.keyframe import Keyframe
 from pvmap.mapping.store.map_file import MapFile
 from pvmap.mapping.voxels.chunk import CERTAIN, SIDE, VOXEL, Key, cells_of, keys_between
@@ -64,7 +65,8 @@ class Search:
             ids[rows], is_due[rows] = things[-1].id, True
             if is_listed:
                 listed.add(things[-1].id)
-        return Findings(Objects.of(things, listed, next_id), _changes(found, ids, is_due))
+        changes = _changes(found, ids, is_due, file.metadata(DOUBTED))
+        return Findings(Objects.of(things, listed, next_id), changes)
 
     def _reach(self, side_m: float) -> tuple[set[Key], list[MapObject]]:
         """Returns the chunks to read, and the objects to redo, which those hold whole."""
@@ -87,13 +89,16 @@ class Search:
         return self.views[id]
 
 
-def _changes(found: Segmentation, ids: np.ndarray, is_due: np.ndarray) -> dict[Key, np.ndarray]:
+def _changes(
+    found: Segmentation, ids: np.ndarray, is_due: np.ndarray, doubted: bytes | None
+) -> dict[Key, np.ndarray]:
     """Returns by chunk the due voxels whose object or judged class is not the stored one."""
     area, verdicts, regions = found.area, found.verdicts, found.of_voxels
     judged, stored, overruled = np.zeros(len(ids), JUDGED), area.records, found.overruled
     judged["cell"], judged["object"] = cells_of(stored), ids
     judged["judged_channel"] = verdicts.channels[regions] * overruled
     judged["judged_confidence"] = np.ceil(verdicts.probabilities * CERTAIN)[regions] * overruled
+    limit_verdicts(judged, stored, doubted)
     differs = np.any([judged[name] != stored[name] for name in JUDGED_FIELDS], axis=0)
     indices, starts = np.unique(area.chunks[is_due & differs], return_index=True)
     parts = np.split(judged[is_due & differs], starts[1:])
