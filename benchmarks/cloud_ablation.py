@@ -20,6 +20,7 @@ VARIANTS = {
     "cubic": {"kernel": "cubic", "colour": False},
     "sphere": {"colour": False},
     "density": {"colour": False, "density": True},
+    "colour": {},
     "density_colour": {"density": True},
     "voxelnet": {"kernel": "none", "head": 128},
 }
@@ -32,18 +33,24 @@ def main():
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     parser.add_argument("--stride", type=int, default=1, help="score every so many test frames")
+    parser.add_argument("--seeds", type=int, default=1, help="train each variant so many times")
     arguments = parser.parse_args()
     dataset, base = open_cloud_dataset(arguments.dataset), read_recipe("sphere_indoor").model_dump()
-    runs = {name: arguments.work / f"{name}-{arguments.epochs}" for name in arguments.variants}
-    for name, out in runs.items():
+    runs = {
+        (name, seed): arguments.work / f"{name}-{arguments.epochs}-{seed}"
+        for seed in range(arguments.seeds)
+        for name in arguments.variants
+    }
+    for (name, seed), out in runs.items():
         if not (out / MODEL).exists():
-            changes = {"architecture": VARIANTS[name], "epochs": arguments.epochs}
+            changes = {"architecture": VARIANTS[name], "epochs": arguments.epochs, "seed": seed}
             train(dataset, dataset.split("train"), CloudRecipe(**merged(base, changes)), out)
-    print("| Variant | mIoU, 13 | mIoU, 40 |")
-    for name, out in runs.items():
+    print("| Variant | Seed | mIoU, 13 | mIoU, 40 |")
+    for (name, seed), out in sorted(runs.items()):
         labeller = CloudLabeller(read_cloud_model(str(out / MODEL)))
         scores = evaluate(labeller, dataset, dataset.split("test")[:: arguments.stride])["classes"]
-        print(f"| {name} | {scores['13']['mean_iou']:.1f} | {scores['40']['mean_iou']:.1f} |")
+        cells = " | ".join(f"{scores[classes]['mean_iou']:.1f}" for classes in ("13", "40"))
+        print(f"| {name} | {seed} | {cells} |")
 
 
 if __name__ == "__main__":

@@ -91,7 +91,8 @@ def label_rooms(cloud, millions):
     records = (as_records(dict(zip((*POSITION, *COLOUR), room, strict=True))) for room in rooms)
     with tempfile.TemporaryDirectory() as folder:
         write_records(file := Path(folder, "rooms.ply"), records, len(shifts) * ROOM_POINTS)
-        seconds, peak_mb = pvmap("label-cloud", file, "--out", f"{folder}/out")
+        options = "--out", f"{folder}/out", "--no-views", "--no-map"
+        seconds, peak_mb = pvmap("label-cloud", file, *options)
     print(f"{millions} million points take {seconds:.0f} s and {peak_mb:.0f} MB.")
 
 

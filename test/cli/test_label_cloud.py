@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import laspy
 import numpy as np
 import pytest
@@ -8,8 +11,12 @@ from pvmap.errors import InputError
 from pvmap.export.point_files import write_records
 from pvmap.geometry.cloud import as_records
 from pvmap.geometry.poses import transform
+from pvmap.mapping.stored_map import StoredMap
+from pvmap.networks.model_file import Model, read_cloud_model, write_model
+from pvmap.semantics.classes import ClassTable
 
 WALL, FLOOR, BED = 1, 2, 4
+SPHERE_ALONE = "--no-views", "--no-map"
 
 
 @pytest.fixture(scope="module")
@@ -42,9 +49,9 @@ def test_a_whole_room_is_labelled_wherever_and_however_it_lies(whole_room, tmp_p
         "black": (points, 0 * colours),
     }
     files = [written(tmp_path / f"{name}.ply", *cloud) for name, cloud in clouds.items()]
-    in_process("label-cloud", *files, "--out", out := tmp_path / "out")
+    in_process("label-cloud", *files, "--out", out := tmp_path / "out", *SPHERE_ALONE)
     optical = written(tmp_path / "optical.ply", points[:, [0, 2, 1]] * (1, -1, 1), colours)
-    in_process("label-cloud", optical, "--up", "-y", "--out", out)
+    in_process("label-cloud", optical, "--up", "-y", "--out", out, *SPHERE_ALONE)
 
     labels = {file.stem: read_vertices(file)["label"] for file in out.iterdir()}
     for name, (given, _) in clouds.items():
@@ -65,7 +72,9 @@ def test_a_whole_room_is_labelled_wherever_and_however_it_lies(whole_room, tmp_p
 def test_no_cloud_or_result_is_lost(tmp_path):
     cloud = written(tmp_path / "a.ply", np.eye(3))
     (tmp_path / "a.pcd").write_text("")
-    in_process("label-cloud", cloud, "--out", out := tmp_path / "out")
+    said = in_process("label-cloud", cloud, "--out", out := tmp_path / "out").stdout
+    assert "form no surface" in said
+    assert [file.name for file in out.iterdir()] == ["a.ply"]
     before = {file: file.read_bytes() for file in (cloud, out / "a.ply")}
     for arguments, cause in [
         ((cloud, "--out", tmp_path, "--overwrite"), "its own cloud"),
@@ -91,11 +100,12 @@ def test_up_and_unit_are_found_declared_or_given(room_views, tmp_path):
     clouds = {"plain": points, "found": 100 * points[:, [1, 2, 0]], "tilted": optical}
     files = [written(tmp_path / f"{name}.ply", cloud) for name, cloud in clouds.items()]
     out = tmp_path / "out"
-    said = in_process("label-cloud", *files, tmp_path / "declared.las", "--out", out).stdout
+    options = "--out", out, *SPHERE_ALONE
+    said = in_process("label-cloud", *files, tmp_path / "declared.las", *options).stdout
     assert "found.ply with y up, in cm\n" in said
     assert "declared.las declares ft, with z in m\n" in said
     given, up = written(tmp_path / "given.ply", optical / 0.0254), ",".join(map(str, pose[2, :3]))
-    in_process("label-cloud", given, "--up", up, "--unit", "in", "--out", out)
+    in_process("label-cloud", given, "--up", up, "--unit", "in", *options)
 
     plain = read_vertices(out / "plain.ply")["label"]
     for name in ("found", "tilted", "declared", "given"):
@@ -104,3 +114,65 @@ def test_up_and_unit_are_found_declared_or_given(room_views, tmp_path):
     with pytest.raises(InputError, match=r"m apart.*read in m; --unit"):
         millimetres = written(tmp_path / "obeyed.ply", 1000 * points)
         in_process("label-cloud", millimetres, "--up", "z", "--unit", "m", "--out", out)
+
+
+@pytest.fixture(scope="module")
+def corner(room_views):
+    """The points, colours and true labels of the bed and what is around it."""
+    parts = []
+    for view in room_views[:4:3]:
+        frame, seen = view.frame, (view.frame.depth > 0) & (view.frame.depth < 3.5)
+        points = frame.depth_camera.back_project(view.exact_depth)[seen]
+        parts.append((transform(view.pose, points), frame.colours[seen], view.labels[seen]))
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
+def test_views_improve_the_labels_and_the_result_is_queried_like_a_map(corner, tmp_path):
+    points, colours, truth = corner
+    far = points + np.array([654_321.5, 5_432_100.25, 300])
+    cloud, out = written(tmp_path / "map.ply", far, colours), tmp_path / "out"
+    in_process("label-cloud", cloud, "--out", tmp_path / "alone", *SPHERE_ALONE)
+    in_process("label-cloud", cloud, "--out", out, "--view-model", "default")
+    alone, both = (read_vertices(each / "map.ply")["label"] for each in (tmp_path / "alone", out))
+    assert np.mean(both != truth) < 0.8 * np.mean(alone != truth)
+
+    (bed,) = json.loads(in_process("query", out, "--class", "bed", "--json").stdout)["objects"]
+    T_map_cloud = np.array(json.loads((out / "map.map/report.json").read_text())["T_map_cloud"])
+    true = transform(T_map_cloud, far[truth == BED])
+    np.testing.assert_allclose(bed["centre"], (true.min(axis=0) + true.max(axis=0)) / 2, atol=0.25)
+    with StoredMap(out) as stored:
+        assert not stored.camera_poses()  # or the grid would be free wherever a view was taken
+
+
+def test_a_cloud_without_colour_has_a_map_that_says_what_it_cannot_do(corner, tmp_path):
+    cloud = written(tmp_path / "bare.ply", corner[0][corner[2] == BED])
+    said = in_process("label-cloud", cloud, "--out", out := tmp_path / "out", "--up", "z").stdout
+    assert "by its shape alone" in said
+    assert json.loads(in_process("info", out, "--json").stdout)["voxels"] > 1000
+    for command in ("query", out, "--text", "a red mug"), ("relabel", out):
+        with pytest.raises(InputError, match="without colour"):
+            in_process(*command)
+    shutil.copytree(out / "bare.map", out / "other.map")
+    with pytest.raises(InputError, match="maps of 2 clouds"):
+        in_process("query", out)
+
+
+def test_views_are_left_out_where_they_cannot_help(corner, tmp_path):
+    def said(name, points, *options):
+        colours = np.random.default_rng(0).integers(0, 256, points.shape, np.uint8)
+        file = written(tmp_path / f"{name}.ply", points, colours)
+        level = "--up", "z", "--unit", "m", "--out", tmp_path / "out"
+        return in_process("label-cloud", file, *level, *options).stdout
+
+    sphere, ground = read_cloud_model("sphere"), np.indices((40, 40, 1)).reshape(3, -1).T
+    first, *rest = sphere.card.classes.classes
+    classes = ClassTable(classes=(first.model_copy(update={"name": "fence"}), *rest))
+    card = sphere.card.model_copy(update={"classes": classes})
+    write_model(own := tmp_path / "own.safetensors", Model(card, sphere.weights))
+    bed = corner[0][corner[2] == BED]
+    assert said("road", ground * (1.0, 0.05, 0)).count("outdoors") == 2
+    assert "too sparse" in said("sparse", 0.1 * ground, "--no-map")
+    assert "views" not in said("own", bed, "--no-map", "--model", own).replace(str(tmp_path), "")
+    assert "without views" in said("offline", bed, "--no-map", "--trunk", tmp_path)
+    with pytest.raises(InputError, match="other classes"):
+        said("forced", bed, "--model", own, "--views")

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from mapping.maps import CLASSES, assert_same, mapped, seen_from, voxels_of
 from scenes import CABINET, CEILING, FLOOR, TABLE, WALL, box, camera_pose, room
+from scipy.spatial import KDTree
 from support import in_process, read_vertices
 
 from pvmap.errors import InputError
+from pvmap.geometry.poses import transform
 from pvmap.geometry.up import SURE, Up
 from pvmap.mapping.refinement import Refinement
 from pvmap.mapping.semantic_map import SemanticMap
@@ -120,3 +122,24 @@ def test_a_map_is_refined_by_its_own_up_and_only_in_a_folder_of_its_own(tmp_path
     assert np.mean(voxels.labels[voxels.centres @ turn[:3, 2] < 0.04] == FLOOR) > 0.8
     with pytest.raises(InputError, match="folder of its own"):
         in_process("refine", (tmp_path / "map.db").rename(tmp_path / "old.db"))
+
+
+def test_no_wrong_label_gets_surer_and_the_command_says_what_changed(
+    segmenter, room_views, tmp_path
+):
+    views = room_views[::6]
+    with mapped([(segmenter.segment(v.frame), v.pose) for v in views], tmp_path / "map.db") as new:
+        new.flush(whole=True)
+        before = voxels_of(new)
+    said = in_process("refine", tmp_path, "--weight", 0.5).stdout
+    with StoredMap(tmp_path) as stored:
+        after = stored.voxels()
+    points = np.vstack([transform(v.pose, v.frame.points[v.frame.depth > 0]) for v in views])
+    labels = np.concatenate([v.labels[v.frame.depth > 0] for v in views])
+    truth = labels[KDTree(points).query(after.centres)[1]]
+    is_wrong, is_new = after.labels != truth, after.labels != before.labels
+    assert (is_wrong & (after.labels != after.raw_labels)).any()  # objects overrule some
+    assert (after.confidence <= before.confidence).all()
+    assert after.confidence[is_wrong].mean() < before.confidence[is_wrong].mean() - 0.02
+    assert (is_new & ~is_wrong).any()
+    assert f"{is_new.sum():,} of {len(after):,} voxels have a new label" in said

@@ -1,95 +1,113 @@
-"""Labels a point cloud file, and writes it as PLY with a class for each point."""
+"""Labels a point cloud file with one network or both, and makes a map of it."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import replace
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from pvmap.common.files import replacing
 from pvmap.common.progress import Progress
-from pvmap.errors import errors_from
-from pvmap.export.point_files import COLOUR, POSITION, write_records
-from pvmap.geometry.cloud import Cloud, as_records
-from pvmap.geometry.surface import levelling_rotation
-from pvmap.io.clouds.files import cloud_parts
-from pvmap.io.clouds.units import declared_units_m
-from pvmap.networks.cloud_up import choice
-from pvmap.networks.cloud_up.sample import Sample
-from pvmap.networks.cloud_up.search import CloudConvention
-from pvmap.networks.spherical.cubes import CloudError, Cubes, ScaleError
-from pvmap.networks.spherical.labeller import CloudLabeller
+from pvmap.errors import InputError, errors_from
+from pvmap.networks.cloud_up.choice import name_of_unit
+from pvmap.networks.pixel_voxel.segmenter import Segmenter
+from pvmap.networks.spherical.cubes import CloudError, ScaleError
+from pvmap.networks.spherical.labeller import CloudLabeller, Labelling
+from pvmap.pipeline.cloud_file import CloudFile
+from pvmap.pipeline.cloud_views.cloud_map import write_map
+from pvmap.pipeline.cloud_views.discs import Discs
+from pvmap.pipeline.cloud_views.labelling import with_views
+from pvmap.pipeline.cloud_views.survey import Survey, scale_of, seems_indoors
+
+FINE_CUBE_M = 0.02  # of the discs that pictures are rendered from
+MAX_DISC_M = 0.06  # the median radius beyond which pictures are too blurred to help
+MAX_SCALE = 12  # beyond it, views would reach further than a keyframe can
 
 
-def label_file(
-    source: Path,
-    target: Path,
-    labeller: CloudLabeller,
-    up: np.ndarray | None,
-    unit_m: float | None,
-    progress: Progress,
-    say: Callable[[str], None],
-) -> int:
-    """Labels `source` into `target`, and returns the number of points.
+@dataclass
+class CloudJob:
+    """Labels cloud files, and says what it does."""
 
-    If `up` or the unit is neither given nor declared, it is estimated from the cloud. The source is
-    never held whole: it is read twice, or three times if the estimate is not the usual one.
-    """
-    if declared_m := None if unit_m else declared_units_m(source):
-        unit_m, across, heights = declared_m[0], *map(choice.name_of_unit, declared_m)
-        say(f"{source} declares {across}" + f", with z in {heights}" * (heights != across))
-    # Converts z to the unit of x and y.
-    stretch = np.diag([1, 1, declared_m[1] / declared_m[0] if declared_m else 1])
-    convention = usual = choice.usual_convention(up, unit_m)
+    labeller: CloudLabeller
+    load_segmenter: Callable[[], Segmenter]
+    views: bool | None  # whether the segmenter looks at rendered views; None where that helps
+    maps: bool | None  # whether a cloud gets a map; None if it is indoors
+    progress: Progress
+    say: Callable[[str], None]
 
-    def parts() -> Iterator[Cloud]:
-        read = progress(cloud_parts(source), "Reading")
-        return (_transformed(part, stretch) for part in read)
+    def run(self, cloud: CloudFile, target: Path, map_folder: Path) -> None:
+        """Writes the labelled points to `target`, and then their map."""
+        labelling, survey, discs = self._labelled(cloud), None, None
+        is_indoors = self.views or seems_indoors(labelling)
+        scale = scale_of(labelling, is_indoors)
+        wants_views = self.views is not False and self._may_look(labelling, is_indoors)
+        wants_map = is_indoors if self.maps is None else self.maps
+        if (wants_views or wants_map) and scale <= MAX_SCALE:
+            survey = Survey.of(labelling, scale, self.progress)
+            discs = survey.discs
+            if labelling.cubes.has_colour and is_indoors:
+                discs = Discs.of(cloud.cubes(scale * FINE_CUBE_M), survey.origin_m)
+            if wants_views and (segmenter := self._segmenter_for(survey)):
+                labelling = with_views(labelling, survey, discs, segmenter, self.progress)
+                self.say(f"Also looked at {len(survey.viewpoints.photographs):,} rendered views")
+        cloud.write_labelled(target, labelling)
+        self.say(f"Wrote {labelling.cubes.points_read:,} points to {target}")
+        if wants_map and survey and discs:
+            self._write_map(map_folder, cloud, labelling, survey, discs)
+        elif wants_map:
+            self.say("Made no map to query: the model's cells are too large for one.")
+        elif self.maps is None:
+            self.say("Made no map to query, as the cloud seems to be outdoors. --map makes one.")
 
-    def cubes_of(parts: Iterable[Cloud]) -> Cubes:
-        matrix = _matrix_of(convention)
-        return Cubes((_transformed(part, matrix) for part in parts), labeller.config.cube_m)
+    def _labelled(self, cloud: CloudFile) -> Labelling:
+        with errors_from(cloud.path, CloudError):
+            try:
+                cubes = cloud.cubes(self.labeller.config.cube_m)
+                return self.labeller.label_cubes(cubes, self.progress)
+            except ScaleError as error:
+                unit = name_of_unit(cloud.convention.unit_m)
+                raise CloudError(f"{error} It was read in {unit}; --unit names another.") from error
 
-    cubes = None
-    with errors_from(source, CloudError):
-        if up is None or unit_m is None:
-            sample = Sample()
-            with suppress(ScaleError):  # in its true unit it may fit
-                cubes = cubes_of(sample.watching(parts()))
-            convention, is_sure = choice.find_convention(sample, up, unit_m)
-            note = "" if is_sure else ". Its shape does not confirm that; --up and --unit change it"
-            say(f"Reading {source} with {choice.in_words(convention)}{note}")
-            if not choice.is_same(convention, usual):
-                cubes = None
+    def _may_look(self, labelling: Labelling, is_indoors: bool) -> bool:
+        if not labelling.cubes.has_colour:
+            self.say("The cloud has no colour, so it is labelled by its shape alone.")
+        elif not is_indoors:
+            self.say("The cloud seems to be outdoors, so no views label it. --views changes that.")
+        return labelling.cubes.has_colour and is_indoors
+
+    def _segmenter_for(self, survey: Survey) -> Segmenter | None:
+        if not self.views and np.median(survey.discs.radii_m) > MAX_DISC_M:
+            self.say("The cloud is too sparse for views to label it. --views changes that.")
+            return None
+        return self._segmenter if survey.viewpoints.photographs else None
+
+    @cached_property
+    def _segmenter(self) -> Segmenter | None:
+        """None without its download, which stops the work only if views were asked for."""
         try:
-            labelling = labeller.label_cubes(cubes or cubes_of(parts()), progress)
-        except ScaleError as error:
-            unit = choice.name_of_unit(convention.unit_m)
-            raise CloudError(f"{error} It was read in {unit}; --unit names another.") from error
+            return self.load_segmenter()
+        except InputError as error:
+            if self.views:
+                raise
+            self.say(f"Labelling without views, which is less accurate. {error}")
+            return None
 
-    def records() -> Iterator[np.ndarray]:
-        for part in progress(cloud_parts(source), "Writing"):
-            columns = dict(zip(POSITION, part.points.T, strict=True))
-            if part.colours is not None:
-                columns |= dict(zip(COLOUR, part.colours.T, strict=True))
-            upright = _transformed(_transformed(part, stretch), _matrix_of(convention))
-            columns["label"], columns["confidence"] = labelling.at(upright.points).best()
-            yield as_records(columns)
-
-    with replacing(target) as partial:
-        write_records(partial, records(), labelling.cubes.points_read)
-    return labelling.cubes.points_read
-
-
-def _matrix_of(convention: CloudConvention) -> np.ndarray:
-    """Returns the matrix that takes the file's coordinates to metres, with z up."""
-    up, unit_m = convention
-    return unit_m * choice.UPRIGHT.get(choice.name_of_up(up), levelling_rotation(up))
-
-
-def _transformed(part: Cloud, matrix: np.ndarray) -> Cloud:
-    if np.array_equal(matrix, np.eye(3)):
-        return replace(part, points=part.points.astype(float, copy=False))
-    with np.errstate(invalid="ignore", over="ignore"):
-        return replace(part, points=part.points @ matrix.T)
+    def _write_map(
+        self, folder: Path, cloud: CloudFile, labelling: Labelling, survey: Survey, discs: Discs
+    ) -> None:
+        T_map_cloud = np.eye(4)
+        T_map_cloud[:3] = np.column_stack([cloud.matrix, 0 - survey.origin_m])
+        report = {"input": str(cloud.path), "T_map_cloud": T_map_cloud.tolist()}
+        if (count := write_map(folder, labelling, survey, discs, report, self.progress)) is None:
+            self.say("Made no map to query: the cloud's points form no surface.")
+            return
+        self.say(
+            f"Wrote a map with {count:,} objects. To list them: "
+            f"pvmap query {shlex.quote(str(folder))}"
+        )
+        if not np.allclose(T_map_cloud, np.eye(4)):
+            self.say(
+                "The map has other coordinates than the cloud: metres, with z up, near the origin. "
+                "T_map_cloud in its report.json converts to them."
+            )

@@ -37,7 +37,7 @@ class Cubes:
     """
 
     def __init__(self, parts: Iterable[Cloud], edge_m: float) -> None:
-        self._edge_m, self._origin, self.points_read = edge_m, np.zeros(3), 0
+        self.edge_m, self._origin, self.points_read = edge_m, np.zeros(3), 0
         self._keys, totals, self.labels = self._summed(parts)
         totals[:, 1:] /= totals[:, :1]
         self.counts, self._within, self.appearance = totals[:, 0], totals[:, 1:4], totals[:, 4:]
@@ -50,12 +50,16 @@ class Cubes:
     def __len__(self) -> int:
         return len(self._keys)
 
+    @property
+    def has_colour(self) -> bool:
+        return bool(np.isfinite(self.appearance[0, 0]))
+
     def holds(self, points: np.ndarray) -> np.ndarray:
         """Returns a mask of the points that are finite and within REACH of the origin.
 
         It excludes far outliers, such as a zero among georeferenced coordinates.
         """
-        centre_m, reach_m = self._origin * self._edge_m, (REACH - 1) * self._edge_m
+        centre_m, reach_m = self._origin * self.edge_m, (REACH - 1) * self.edge_m
         return (np.abs(points - centre_m) < reach_m).all(axis=1)
 
     def rows_of(self, points: np.ndarray) -> np.ndarray:
@@ -65,7 +69,11 @@ class Cubes:
     def points(self, rows: np.ndarray) -> np.ndarray:
         """Returns the cubes' mean positions in float32, relative to the first cube's corner."""
         cells = self._cells(rows)
-        return ((cells - cells[0] + self._within[rows]) * self._edge_m).astype(np.float32)
+        return ((cells - cells[0] + self._within[rows]) * self.edge_m).astype(np.float32)
+
+    def corner_m(self, row: int) -> np.ndarray:
+        """Returns a cube's lowest corner, in the cloud's coordinates."""
+        return (self._cells(np.array([row]))[0] - REACH + self._origin) * self.edge_m
 
     def check_density(self, max_gap_m: float) -> None:
         """Raises ScaleError if the median distance between neighbours exceeds `max_gap_m`.
@@ -84,7 +92,7 @@ class Cubes:
     def tiles(self, margin_m: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yields each tile's rows, margin included, and a mask of those outside the margin."""
         rows = np.arange(len(self))
-        yield from self._bisect(rows, np.ones(len(rows), bool), margin_m / self._edge_m)
+        yield from self._bisect(rows, np.ones(len(rows), bool), margin_m / self.edge_m)
 
     def _bisect(
         self, rows: np.ndarray, own: np.ndarray, margin: float
@@ -109,7 +117,7 @@ class Cubes:
 
     def _keys_of(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the key of each point's cube, and the point's position within that cube."""
-        scaled = points.astype(float) / self._edge_m - self._origin
+        scaled = points.astype(float) / self.edge_m - self._origin
         cells = np.floor(scaled)
         return (cells.astype(np.int64) + REACH) @ (1 << SHIFTS), scaled - cells
 
@@ -121,7 +129,7 @@ class Cubes:
             finite = np.isfinite(part.points).all(axis=1)
             if not sums and finite.any():
                 middle = np.quantile(part.points[finite], 0.5, axis=0, method="nearest")
-                self._origin = np.floor(middle.astype(float) / self._edge_m)
+                self._origin = np.floor(middle.astype(float) / self.edge_m)
             strays += int(np.sum(finite & ~(held := self.holds(part.points))))
             if held.any():
                 sums.append(_merged([self._each_point(part, held)]))
@@ -129,7 +137,7 @@ class Cubes:
                     sums = [_added(sums[0], _merged(sums[1:]))]
         if strays > MAX_STRAYS * self.points_read:
             raise ScaleError(
-                f"The cloud spans over {REACH * self._edge_m / 1000:.0f} km. Check its unit, "
+                f"The cloud spans over {REACH * self.edge_m / 1000:.0f} km. Check its unit, "
                 "and that it has no stray points."
             )
         if not sums:

@@ -27,8 +27,7 @@ class Patches:
         `Cubes` explains `appearance`.
         """
         _, near = KDTree(points).query(points[rows], np.arange(min(NEIGHBOURS, len(points))) + 1)
-        offsets = points[near] - points[near].mean(axis=1, keepdims=True)
-        spreads, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
+        spreads, axes = principal_axes(points[near])
         roughness = np.sqrt(spreads[:, :2].clip(0) / (spreads[:, 2:] + 1e-12))
         grey, variance = appearance[:, :3].mean(axis=1)[near], appearance[near, 3]
         variances = np.column_stack([variance[:, 0], variance.mean(axis=1), grey.var(axis=1)])
@@ -53,6 +52,12 @@ class Patches:
         """
         headings = self.normals[:, 0] + 1j * self.normals[:, 1]
         return turn_about_z(-np.angle(np.sum(headings**4)) / 4)
+
+
+def principal_axes(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the ascending spreads, and the axes as columns, of groups of points (n, k, 3)."""
+    offsets = groups - groups.mean(axis=1, keepdims=True)
+    return np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
 
 
 def window_around(
