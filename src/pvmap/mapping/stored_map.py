@@ -1,6 +1,6 @@
 """Reads a map.db, also while it is being written. This is the public API: see docs/using.md."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -295,7 +295,7 @@ class StoredMap:
         """Returns the occupancy grid of the storey with the most free space."""
         return largest(self.floor_plans(settings))
 
-    def chunks(self) -> Iterator[tuple[Key, Chunk]]:
+    def chunks(self) -> Generator[tuple[Key, Chunk], None, None]:
         """Yields each chunk that has a distance field."""
         with (file := self._fused).snapshot():
             for key in sorted(file.chunk_sizes()):
