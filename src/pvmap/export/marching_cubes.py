@@ -38,9 +38,9 @@ def zero_crossing(fields: Iterable[tuple[Key, np.ndarray]]) -> tuple[np.ndarray,
         triangles.extend(new_triangles[:made])
         total += crossed
         for axis in range(3):
-            if (last := padded.take(SIDE, axis)).any():
+            if (last := np.moveaxis(padded, axis, 0)[-1]).any():
                 after = (key[each] + (each == axis) for each in range(3))
-                handed[*after, axis] = last, ids.take(SIDE, axis)
+                handed[*after, axis] = last.copy(), np.moveaxis(ids, axis, 0)[-1].copy()
     return (
         np.frombuffer(points, np.float32).reshape(-1, 3),
         np.frombuffer(triangles, np.int32).reshape(-1, 3),
@@ -75,7 +75,7 @@ def _march(
         case, is_observed = 0, True
         for bit in range(8):
             distance = padded[x + (bit >> 2), y + (bit >> 1 & 1), z + (bit & 1)]
-            case |= np.int64(distance > 0) << bit
+            case |= 1 << bit if distance > 0 else 0
             is_observed &= distance != 0
         for triangle in range(counts[case] if is_observed else 0):
             for vertex in range(3):
