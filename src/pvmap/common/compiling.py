@@ -1,6 +1,7 @@
 """Compiles functions with numba, through a cache that survives edits, damage and full disks."""
 
 import hashlib
+import logging
 import pickle
 import re
 from collections.abc import Callable
@@ -24,6 +25,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 WITH_CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 PACKAGE = Path(__file__).parents[1]
 IMPORT = re.compile(r"^from pvmap([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+
+logger = logging.getLogger(__name__)
 
 
 def jit(**options: Any) -> Callable[[Function], Function]:
@@ -57,6 +60,11 @@ def _prefetch(_: Any, array: Any, offset: Any) -> Any:
 # In a kernel, starts to load into the CPU's cache an array's data at an offset in bytes.
 prefetch: Any = intrinsic(_prefetch)
 
+# In a kernel, counts the bits that are set in a uint64.
+popcount: Any = intrinsic(
+    lambda _, word: (numba.int64(word), lambda _, builder, __, words: builder.ctpop(*words))
+)
+
 
 class _CheckedFile(IndexDataCacheFile):
     """A numba cache file with a checksum, since damaged machine code would load and crash."""
@@ -80,7 +88,7 @@ class _Cache(FunctionCache):
 
     def load_overload(self, *arguments: Any) -> Any:
         try:
-            return super().load_overload(*arguments)
+            return super().load_overload(*arguments) or _say_why_it_is_slow()
         except Exception:  # unpickling a damaged file can raise any kind of error
             with suppress(OSError):
                 self.flush()
@@ -89,6 +97,11 @@ class _Cache(FunctionCache):
     def save_overload(self, *arguments: Any) -> None:
         with suppress(Exception):  # the disk is full, or a damaged index cannot be replaced
             super().save_overload(*arguments)
+
+
+@cache
+def _say_why_it_is_slow() -> None:
+    logger.info("Compiling for this machine. That can take a minute, and is done only once.")
 
 
 @cache

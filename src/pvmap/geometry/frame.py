@@ -61,6 +61,11 @@ class Frame:
         """The colour image at the depth image's size: one colour for each of `points`."""
         return cv2.resize(self.rgb, self.depth.shape[::-1], interpolation=cv2.INTER_NEAREST)
 
+    @cached_property
+    def grey(self) -> np.ndarray:
+        """The brightness of `colours`."""
+        return cv2.cvtColor(self.colours, cv2.COLOR_RGB2GRAY)
+
     def rectified(self) -> "Frame":
         """Returns the frame without skew or lens distortion."""
         if self.camera == self.camera.rectified:
@@ -83,11 +88,22 @@ class Frame:
         depth = cv2.resize(self.depth, size, interpolation=cv2.INTER_NEAREST)
         return Frame(self.stamp_ns, rgb, depth, camera)
 
+    def thinned(self, max_pixels: int) -> "Frame":
+        """Returns every nth pixel of both images. Unlike `shrunk`, it does not smooth colour."""
+        size = thinned_size(self.depth, max_pixels)
+        rgb, depth = (
+            cv2.resize(image, size, interpolation=cv2.INTER_NEAREST)
+            for image in (self.rgb, self.depth)
+        )
+        return Frame(self.stamp_ns, rgb, depth, self.camera.subsampled(*size))
+
 
 def depth_in_metres(raw: np.ndarray, units_per_metre: float = 1.0) -> np.ndarray:
     """Converts depth to float32 metres. NaN, infinite and negative readings become 0."""
     depth = np.divide(raw, units_per_metre, dtype=np.float32)
-    depth[~((depth > 0) & (depth < np.inf))] = 0
+    np.fmax(depth, 0, out=depth)  # unlike maximum, it ignores NaN
+    if depth.max(initial=0) == np.inf:
+        depth[depth == np.inf] = 0
     return depth
 
 

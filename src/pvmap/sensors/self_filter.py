@@ -35,7 +35,7 @@ class SelfFilter:
     def applied_to(self, frame: Frame) -> Frame:
         """Returns the frame with blocked and too distant readings set to 0."""
         unwanted = self.blocked(frame) | (frame.depth > self._settings.max_depth_m)
-        return replace(frame, depth=np.where(unwanted, np.float32(0), frame.depth))
+        return replace(frame, depth=frame.depth * ~unwanted)
 
 
 def _read_mask(path: Path) -> np.ndarray:

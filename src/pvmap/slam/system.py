@@ -25,6 +25,7 @@ from pvmap.slam.frontend.wheel_odometry import WheelOdometry
 from pvmap.slam.history import History
 from pvmap.slam.levelling import Leveller
 from pvmap.slam.relocaliser import Relocaliser, is_proven
+from pvmap.slam.rest import Rest
 
 TIMEOUT_NS = 500_000_000  # how long views may fit no anchor before one becomes an anchor
 TIMEOUT_ON_WHEELS_NS = 3_000_000_000  # longer, as wheels keep the pose while the view is blocked
@@ -45,7 +46,7 @@ class Slam:
     ) -> None:
         self.movers, self.wheels = Movers(self_filter or SelfFilter()), wheels or WheelOdometry()
         self._back_end = BackEnd(live)
-        self._history, self._relocaliser = History(), Relocaliser()
+        self._history, self._relocaliser, self._rest = History(), Relocaliser(), Rest()
         self._motion, self._leveller = MotionModel(self.wheels), Leveller(self._back_end)
         self._tracker: Tracker
         self._initial_pose: InitialPose | None = None
@@ -60,40 +61,12 @@ class Slam:
         # Adopt the loop closures that the back end has finished.
         if atlas := self._back_end.poll():
             self._adopt(atlas)
-        view = self.movers.view(frame)
-        gap_ns, self._last_ns = view.stamp_ns - self._last_ns, view.stamp_ns
-        if self._initial_pose:
-            estimate = self._start_at(view, self._initial_pose)
-            self._initial_pose = None if estimate else self._initial_pose
+        by_wheels = self.wheels.camera_at(frame.stamp_ns)
+        is_calm = not (self._initial_pose or self.movers.is_puzzled)
+        if is_calm and (estimate := self._rest.estimate(frame, by_wheels)):
             return estimate
-        if not self._history.segments:
-            return self._initialise(view)
-
-        # Predict the pose, from the wheels or at constant velocity.
-        predicted = self._motion.predict(view.stamp_ns)
-
-        # Align the view to the local map, or relocalise it. After a wide step, that comes first.
-        steps = self._align_locally, self._relocalise
-        first, second = reversed(steps) if predicted.is_stale else steps
-        if found := first(view, predicted) or second(view, predicted):
-            self._unaligned_since_ns = None
-            self._watch_movers(found.pose)
-            needs_anchor = self._tracker.needs_anchor(view, found)
-            if self._is_still_doubted(view, found.pose, needs_anchor) and needs_anchor:
-                return self._leave_map(view, found.pose)
-            return self._advance(view, found, predicted, needs_anchor)
-
-        # Dead-reckon on the wheels, unless the view contradicts them.
-        guess = self._history.T_map_odom @ predicted.pose
-        if predicted.by_wheels and not self._tracker.rules_out(view, guess):
-            found = Alignment.unobserved(guess)
-            return self._advance(view, found, predicted, add_anchor=self._timed_out(view))
-
-        # The camera is lost. If it stays lost, start a new piece of the map.
-        timeout_ns = TIMEOUT_ON_WHEELS_NS if predicted.by_wheels else TIMEOUT_NS
-        if self._timed_out(view, timeout_ns) or gap_ns >= timeout_ns:
-            return self._start_piece(view, predicted.after_jump)
-        return None
+        self._rest.add(frame, by_wheels, estimate := self._track(self.movers.view(frame)))
+        return estimate
 
     def finish(self) -> None:
         """Waits for loop closure, so that `corrections` is final."""
@@ -150,6 +123,41 @@ class Slam:
     @property
     def _atlas(self) -> Atlas:
         return self._history.atlas
+
+    def _track(self, view: View) -> PoseEstimate | None:
+        gap_ns, self._last_ns = view.stamp_ns - self._last_ns, view.stamp_ns
+        if self._initial_pose:
+            estimate = self._start_at(view, self._initial_pose)
+            self._initial_pose = None if estimate else self._initial_pose
+            return estimate
+        if not self._history.segments:
+            return self._initialise(view)
+
+        # Predict the pose, from the wheels or at constant velocity.
+        predicted = self._motion.predict(view.stamp_ns)
+
+        # Align the view to the local map, or relocalise it. After a wide step, that comes first.
+        steps = self._align_locally, self._relocalise
+        first, second = reversed(steps) if predicted.is_stale else steps
+        if found := first(view, predicted) or second(view, predicted):
+            self._unaligned_since_ns = None
+            self._watch_movers(found.pose)
+            needs_anchor = self._tracker.needs_anchor(view, found)
+            if self._is_still_doubted(view, found.pose, needs_anchor) and needs_anchor:
+                return self._leave_map(view, found.pose)
+            return self._advance(view, found, predicted, needs_anchor)
+
+        # Dead-reckon on the wheels, unless the view contradicts them.
+        guess = self._history.T_map_odom @ predicted.pose
+        if predicted.by_wheels and not self._tracker.rules_out(view, guess):
+            found = Alignment.unobserved(guess)
+            return self._advance(view, found, predicted, add_anchor=self._timed_out(view))
+
+        # The camera is lost. If it stays lost, start a new piece of the map.
+        timeout_ns = TIMEOUT_ON_WHEELS_NS if predicted.by_wheels else TIMEOUT_NS
+        if self._timed_out(view, timeout_ns) or gap_ns >= timeout_ns:
+            return self._start_piece(view, predicted.after_jump)
+        return None
 
     def _initialise(self, view: View) -> PoseEstimate | None:
         """Finds the first pose: in the stored map if there is one, or else in a new piece."""

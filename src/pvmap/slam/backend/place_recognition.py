@@ -3,7 +3,7 @@
 import numpy as np
 
 from pvmap.common.compiling import jit
-from pvmap.slam.frontend.features import BITS, MAX_FEATURES, Features
+from pvmap.slam.frontend.features import BITS, MAX_FEATURES, Features, hamming_distance
 
 TABLES, KEY_BITS, BUCKET = 16, 17, 4
 KEY_POSITIONS = np.array(
@@ -11,7 +11,6 @@ KEY_POSITIONS = np.array(
 )
 ALIKE_BITS = 30  # a descriptor that differs in so many has a vote of 1 / e
 MIN_VOTES = 0.1
-BITS_IN_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(axis=1)
 
 
 class PlaceRecogniser:
@@ -38,7 +37,8 @@ class PlaceRecogniser:
     def query(self, features: Features) -> list[int]:
         """Returns the anchors that share enough features with these, best first."""
         descriptors = features.descriptors
-        rows, weights = _votes(self._buckets, self._descriptors, _keys(descriptors), descriptors)
+        stored, ours = self._descriptors.view(np.uint64), descriptors.view(np.uint64)
+        rows, weights = _votes(self._buckets, stored, _keys(descriptors), ours)
         votes = np.bincount(rows // MAX_FEATURES, weights)
         order = np.argsort(-votes, kind="stable")
         return order[votes[order] >= MIN_VOTES].tolist()
@@ -83,9 +83,7 @@ def _votes(
             row = buckets[table, keys[i, table], slot] - 1
             if row < 0 or row in rows[start:count]:
                 continue
-            differing = 0
-            for byte in range(BITS // 8):
-                differing += BITS_IN_BYTE[stored[row, byte] ^ descriptors[i, byte]]
+            differing = hamming_distance(stored, row, descriptors, i)
             rows[count], weights[count] = row, np.exp(-((differing / ALIKE_BITS) ** 2))
             count += 1
         ours = weights[start:count]

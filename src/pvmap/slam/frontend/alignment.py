@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from scipy.linalg import eigh
 
@@ -11,13 +10,15 @@ from pvmap.slam.frontend.residuals import (
     MIN_RESIDUALS,
     Residuals,
     agreement,
+    gauss_newton,
     measure_residuals,
-    normal_equations,
+    observed_motion,
 )
 from pvmap.slam.frontend.surfels import Surfels, surfel_capacity
 from pvmap.slam.frontend.view import LEVELS, View
 
 ITERATIONS = (4, 6, 10, 15)  # at most, from the finest level to the coarsest
+MAX_SURFELS = (2400, 1400, 900, 600)  # likewise; a little more than one anchor has
 # These three are for the finest level, and double with each coarser one.
 GATE_M = 0.025
 MIN_DEPTH_SIGMA_M = 0.001
@@ -32,7 +33,6 @@ INDEPENDENT_RESIDUALS = 20  # in one view; the rest repeat the same errors of th
 
 MIN_OVERLAP = 0.25
 COVERAGE_CELLS = 16, 12
-OBSERVABILITY_SAMPLE = 1000
 MIN_OBSERVABILITY = 0.015  # a noisy bare wall 4 m away gives 0.005; a corner gives 0.1
 MIN_AGREEMENT = 0.35
 CONVINCING_AGREEMENT = 0.55
@@ -104,7 +104,7 @@ def align_without_slide(
 
 def contradicts(pyramid: list[Surfels], view: View, pose: Pose) -> bool:
     """Says whether the view, from this pose, sees through the surfels or hides nearly all."""
-    upright = [s.without(np.abs(s.normals[:, 2]) > 0.7) for s in pyramid]  # all floors look alike
+    upright = pyramid[1].without(np.abs(pyramid[1].normals[:, 2]) > 0.7)  # all floors look alike
     residuals = _measure(upright, view, np.linalg.inv(pose), 1)
     matched, seen_through = len(residuals.depth), len(residuals.seen_through)
     excess = max(seen_through - MAX_SEEN_THROUGH * matched, residuals.hidden - MAX_HIDDEN * matched)
@@ -128,50 +128,38 @@ def _refine(
     weight = CONTRAST_WEIGHT_AMONG_MOVERS if view.has_movers else CONTRAST_WEIGHT
     damping = DAMPING * np.eye(6) + DEGENERATE_DAMPING * degenerate
     for level in reversed(range(LEVELS)):
-        for _ in range(ITERATIONS[level]):
-            residuals = _measure(pyramid, view, T_camera_map, level)
-            if len(residuals.depth) < MIN_RESIDUALS:
-                return None
-            step, information = _solve(residuals, level, near_m, weight, damping)
-            T_camera_map = _step_to_pose(step) @ T_camera_map
-            if np.abs(step).max() < CONVERGED_STEP * 2**level:
-                break
-    overlap = len(residuals.depth) / surfel_capacity(view)
-    covariance = np.linalg.inv(information) * len(residuals.depth) / INDEPENDENT_RESIDUALS
+        surfels, stride = _thinned(pyramid, level)
+        T_camera_map, information, fields = gauss_newton(
+            tuple(surfels), T_camera_map, _images(view, level),
+            (MIN_DEPTH_SIGMA_M * 2**level, near_m[0]), (MIN_CONTRAST_SIGMA, near_m[1]), weight,
+            damping, ITERATIONS[level], CONVERGED_STEP * 2**level,
+        )  # fmt: skip
+        if len((fine := Residuals(*fields)).depth) < MIN_RESIDUALS:
+            return None
+    overlap = stride * len(fine.depth) / surfel_capacity(view)
+    covariance = np.linalg.inv(information) * len(fine.depth) / INDEPENDENT_RESIDUALS
     # Only the coarsest contrast is robust to motion blur and poor registration.
-    coarse = _measure(pyramid, view, T_camera_map, LEVELS - 1)
-    whole, far = (agreement(residuals, coarse, GATE_M / 2, m) for m in (0.0, view.background_m))
+    coarse = _measure(pyramid[-1], view, T_camera_map, LEVELS - 1)
+    rows = fine.depth, fine.seen_through, coarse.contrast, coarse.expected_contrasts
+    whole, far = (agreement(*rows, GATE_M / 2, from_m) for from_m in (0.0, view.background_m))
     pose = np.linalg.inv(T_camera_map)
-    return Alignment(pose, covariance, degenerate, overlap, whole, far, residuals.points)
+    return Alignment(pose, covariance, degenerate, overlap, whole, far, fine.points)
 
 
-def _measure(pyramid: list[Surfels], view: View, T_camera_map: Pose, level: int) -> Residuals:
-    return Residuals(
-        *measure_residuals(
-            *pyramid[level], T_camera_map, view.depth, view.depth_pinhole,
-            view.contrasts[level], view.pinholes[level], GATE_M * 2**level,
-        )
-    )  # fmt: skip
+def _thinned(pyramid: list[Surfels], level: int) -> tuple[Surfels, int]:
+    """Returns an even sample of a level's surfels, and its stride. Anchors overlap a great deal."""
+    stride = len(pyramid[level].points) // MAX_SURFELS[level] + 1
+    return Surfels(*(np.ascontiguousarray(column[::stride]) for column in pyramid[level])), stride
 
 
-def _solve(
-    residuals: Residuals,
-    level: int,
-    near_m: tuple[float, float],
-    weight: float,
-    damping: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the damped Gauss-Newton step (translation, rotation) and its information matrix."""
-    system = normal_equations(residuals.depth, MIN_DEPTH_SIGMA_M * 2**level, near_m[0])
-    system += weight * normal_equations(residuals.contrast, MIN_CONTRAST_SIGMA, near_m[1])
-    information = system[:6, :6] + (system[0, 0] + system[1, 1] + system[2, 2]) * damping
-    return cv2.solve(information, -system[:6, 6:])[1][:, 0], information  # NumPy's is far slower
+def _images(view: View, level: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
+    """Returns the last arguments of `measure_residuals`."""
+    gate_m = GATE_M * 2**level
+    return view.depth, view.depth_pinhole, view.contrasts[level], view.pinholes[level], gate_m
 
 
-def _step_to_pose(step: np.ndarray) -> Pose:
-    motion = np.eye(4)
-    motion[:3, :3], motion[:3, 3] = cv2.Rodrigues(step[3:])[0], step[:3]
-    return motion
+def _measure(surfels: Surfels, view: View, T_camera_map: Pose, level: int) -> Residuals:
+    return Residuals(*measure_residuals(*surfels, T_camera_map, *_images(view, level)))
 
 
 def _degeneracy(pyramid: list[Surfels], view: View, pose: Pose, margin: float = 1) -> np.ndarray:
@@ -181,18 +169,16 @@ def _degeneracy(pyramid: list[Surfels], view: View, pose: Pose, margin: float = 
     residuals. It is an eigenvalue of a generalised eigenproblem.
     """
     # The finest contrast is partly noise, which would make a bare wall look textured.
-    residuals = _measure(pyramid, view, np.linalg.inv(pose), level=1)
+    residuals = _measure(_thinned(pyramid, 1)[0], view, np.linalg.inv(pose), 1)
     if len(residuals.points) < MIN_RESIDUALS:
         return np.eye(6)
-    sample = slice(None, None, len(residuals.points) // OBSERVABILITY_SAMPLE + 1)
-    points = residuals.points[sample]
-    centre = points.mean(axis=0)
-    rows = np.concatenate([residuals.depth[sample, :6], residuals.contrast[sample, :6]])
-    rows /= np.sqrt(np.einsum("ij,ij->i", rows[:, :3], rows[:, :3]) + 1e-18)[:, None]
-    rows[:, 3:] -= rows[:, :3] @ cross_matrix(centre).T  # turn about the centre
-    spread = np.cov(points.T) + 1e-9 * np.eye(3)
+    points, rows = residuals.points, np.concatenate([residuals.depth, residuals.contrast])
+    centre = np.full(len(points), 1 / len(points)) @ points
+    spread = points.T @ points / len(points) - np.outer(centre, centre) + 1e-9 * np.eye(3)
     movement = np.eye(6)
     movement[3:, 3:] = np.trace(spread) * np.eye(3) - spread
-    observability, motions = eigh(rows.T @ rows / len(rows), movement)
+    observability, motions = eigh(observed_motion(rows, centre) / len(rows), movement)
+    if not (is_degenerate := observability < margin * MIN_OBSERVABILITY).any():
+        return NO_DIRECTIONS
     motions[:3] += cross_matrix(centre) @ motions[3:]
-    return np.linalg.qr(motions)[0][:, observability < margin * MIN_OBSERVABILITY]
+    return np.linalg.qr(motions)[0][:, is_degenerate]

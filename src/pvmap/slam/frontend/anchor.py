@@ -1,12 +1,13 @@
 """Anchors, which are SLAM's own keyframes."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
 
+from pvmap.common.compiling import jit
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
 from pvmap.geometry.poses import Pose, transform
@@ -37,9 +38,14 @@ class Shape(NamedTuple):
     @classmethod
     def of(cls, view: View) -> Self:
         nearest = cv2.erode(view.depth, np.ones((2 * STRIDE + 1,) * 2))
-        free_m = nearest[::STRIDE, ::STRIDE].astype(np.float16)
+        free_m = nearest[::STRIDE, ::STRIDE].copy()
         pyramid = [pick_surfels(view, level) for level in range(LEVELS)]
         return cls(pyramid, free_m, view.depth_pinhole / STRIDE)
+
+    def ratios(self, points: np.ndarray, T_own_points: Pose) -> np.ndarray:
+        """Returns the depth of points (..., 3) over how far the view saw along their rays."""
+        moved = transform(T_own_points.astype(np.float32), points.reshape(-1, 3))
+        return depth_ratios(moved, self.free_m, self.free_pinhole).reshape(points.shape[:-1])
 
 
 class Anchor:
@@ -64,7 +70,8 @@ class Anchor:
         new, shape = cls(Place.of(view)), Shape.of(view)
         pyramid = shape.pyramid
         for anchor, pose in earlier:
-            pyramid = [s.without(anchor.saw_through(transform(pose, s.points))) for s in pyramid]
+            ratios = partial(anchor.shape.ratios, T_own_points=pose)
+            pyramid = [s.without(ratios(s.points) < CLEARLY_IN_FRONT) for s in pyramid]
         new.shape, new.thumbnail = shape._replace(pyramid=pyramid), _thumbnail(view.frame)
         new._stamp_ns = view.stamp_ns
         return new
@@ -95,14 +102,20 @@ class Anchor:
         """Returns a stored anchor's view. That of any other is blank, as it is not kept."""
         return View(self._read() or BLANK, SelfFilter())
 
-    def saw_through(self, points: np.ndarray) -> np.ndarray:
-        """Returns a mask of the points, in this anchor's frame, that lie in space it saw empty."""
-        _, free_m, pinhole = self.shape
-        ahead = np.maximum(points[:, 2], 1e-6)
-        pixels = points[:, :2] / ahead[:, None] * pinhole[:2] + pinhole[2:]
-        u, v = (pixels + 1.5).clip(0, np.add(free_m.shape[::-1], 1)).astype(int).T
-        return ahead < CLEARLY_IN_FRONT * np.pad(free_m, 1)[v, u]
-
 
 def _thumbnail(frame: Frame) -> Frame:
     return frame.shrunk(THUMBNAIL_PIXELS, THUMBNAIL_PIXELS)
+
+
+@jit(error_model="numpy")
+def depth_ratios(points: np.ndarray, depth: np.ndarray, pinhole: np.ndarray) -> np.ndarray:
+    """Returns each point's depth over that of an image along its ray, or NaN if that has none."""
+    fx, fy, cx, cy = pinhole
+    ratios = np.full(len(points), np.nan, np.float32)
+    for i in range(len(points)):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        u, v = np.rint(fx * x / z + cx), np.rint(fy * y / z + cy)
+        if z > 0 and 0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]:
+            measured = depth[int(v), int(u)]
+            ratios[i] = z / measured if measured > 0 else np.nan
+    return ratios

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.linalg import hadamard
 
-from pvmap.common.compiling import jit
+from pvmap.common.compiling import jit, popcount
 from pvmap.geometry.frame import Frame
 from pvmap.slam.frontend.planes import fit_planes
 
@@ -91,6 +91,15 @@ def detect_features(grey: np.ndarray, depth: np.ndarray, frame: Frame, log: np.n
     return Features((rays * depths_m[:, None]).astype(np.float32), np.packbits(signs, axis=1))
 
 
+@jit(inline="always")
+def hamming_distance(ours: np.ndarray, i: int, theirs: np.ndarray, j: int) -> int:
+    """Returns in how many bits two descriptors differ. Both tables are viewed as uint64."""
+    distance = 0
+    for word in range(BITS // 64):
+        distance += popcount(ours[i, word] ^ theirs[j, word])
+    return distance
+
+
 def _tangents(rays: np.ndarray, planes: np.ndarray) -> np.ndarray:
     """Returns how two unit vectors across each plane show in the image, at a depth of one."""
     sights, normals = _unit(rays), _unit(planes)
@@ -100,20 +109,28 @@ def _tangents(rays: np.ndarray, planes: np.ndarray) -> np.ndarray:
     return tangents[..., :2] - rays[:, None, :2] * tangents[..., 2:]
 
 
-@jit(fastmath=True)
+@jit(fastmath=True, error_model="numpy")
 def _gradient_histograms(patches: np.ndarray) -> np.ndarray:
     """Returns the strength of each direction of edge in each cell of each patch, as SIFT has it."""
-    histograms = np.zeros((len(patches), DIRECTIONS, CELLS**2), np.float32)
-    for i, v, u in np.ndindex(len(patches), SIDE, SIDE):
-        x = patches[i, v + 1, u + 1] - patches[i, v, u]  # diagonally, so both have one centre
-        y = patches[i, v + 1, u] - patches[i, v, u + 1]
-        root = np.sqrt(np.sqrt(x * x + y * y)) + np.float32(1e-6)  # so that faint edges count
-        along_axis, along_diagonal = abs(abs(x) - abs(y)), np.float32(1.4) * min(abs(x), abs(y))
-        axis = (0 if x > 0 else 1) if abs(x) > abs(y) else (2 if y > 0 else 3)
-        diagonal, cells = 4 + (x > 0) + 2 * (y > 0), _GRADIENT_CELLS[v * SIDE + u]
-        for cell in range(CELLS**2):
-            histograms[i, axis, cell] += along_axis / root * cells[cell]
-            histograms[i, diagonal, cell] += along_diagonal / root * cells[cell]
+    histograms = np.empty((len(patches), DIRECTIONS, CELLS**2), np.float32)
+    strengths, zero = np.empty((DIRECTIONS, SIDE**2), np.float32), np.float32(0)
+    xs, ys = np.empty(SIDE**2, np.float32), np.empty(SIDE**2, np.float32)
+    for i in range(len(patches)):
+        patch = patches[i]
+        for v in range(SIDE):
+            for u in range(SIDE):  # diagonally, so that both have one centre
+                xs[v * SIDE + u] = patch[v + 1, u + 1] - patch[v, u]
+                ys[v * SIDE + u] = patch[v + 1, u] - patch[v, u + 1]
+        for k in range(SIDE**2):  # without branches, so that it is vectorised
+            root = np.sqrt(np.sqrt(xs[k] * xs[k] + ys[k] * ys[k])) + np.float32(1e-6)
+            x, y, gain = xs[k] / root, ys[k] / root, np.float32(1.4)  # so that faint edges count
+            strengths[0, k], strengths[1, k] = max(x - abs(y), zero), max(-x - abs(y), zero)
+            strengths[2, k], strengths[3, k] = max(y - abs(x), zero), max(-y - abs(x), zero)
+            strengths[4, k] = gain * max(min(-x, -y), zero)
+            strengths[5, k] = gain * max(min(x, -y), zero)
+            strengths[6, k] = gain * max(min(-x, y), zero)
+            strengths[7, k] = gain * max(min(x, y), zero)
+        np.dot(strengths, _GRADIENT_CELLS, histograms[i])
     return histograms.reshape(len(patches), -1)
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from pvmap.common.compiling import jit
 from pvmap.geometry.poses import Pose
-from pvmap.slam.frontend.features import Features
+from pvmap.slam.frontend.features import BITS, Features, hamming_distance
 
 MAX_MATCHES, SEEDS = 150, 30
 MIN_INLIERS = 5
@@ -50,13 +51,26 @@ def match(ours: Features, theirs: Features) -> Match | None:
 
 def _mutual_nearest(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns the indices of the most similar descriptors that are each other's nearest."""
-    first, second = (np.unpackbits(each, axis=1) - np.float32(0.5) for each in (ours, theirs))
-    similarity = first @ second.T  # faster than OpenCV's matcher
-    nearest = similarity.argmax(axis=1)
-    alike = similarity[np.arange(len(ours)), nearest]
-    mutual = np.flatnonzero(alike == similarity.max(axis=0)[nearest])
-    best = mutual[np.argsort(-alike[mutual], kind="stable")[:MAX_MATCHES]]
+    nearest, ours_least, theirs_least = _nearest(ours.view(np.uint64), theirs.view(np.uint64))
+    mutual = np.flatnonzero(ours_least == theirs_least[nearest])
+    best = mutual[np.argsort(ours_least[mutual], kind="stable")[:MAX_MATCHES]]
     return best, nearest[best]
+
+
+@jit()
+def _nearest(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the nearest of theirs to each of ours, and both sides' least distances.
+
+    It is several times as fast as OpenCV's matcher.
+    """
+    codes, theirs_least = np.empty(len(ours), np.int64), np.full(len(theirs), BITS)
+    for i in range(len(ours)):
+        code = BITS << 32  # a distance above an index, so that one minimum finds both
+        for j in range(len(theirs)):
+            distance = hamming_distance(ours, i, theirs, j)
+            code, theirs_least[j] = min(code, distance << 32 | j), min(theirs_least[j], distance)
+        codes[i] = code
+    return codes & 0xFFFFFFFF, codes >> 32, theirs_least
 
 
 def _rigid_fits(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:

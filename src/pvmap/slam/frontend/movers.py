@@ -12,13 +12,18 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from pvmap.common.compiling import jit
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame, thinned_size
 from pvmap.geometry.poses import Pose, transform
 from pvmap.sensors.self_filter import SelfFilter
 from pvmap.slam.frontend.alignment import align
-from pvmap.slam.frontend.anchor import CLEARLY_IN_FRONT, THUMBNAIL_PIXELS, Anchor, Shape
+from pvmap.slam.frontend.anchor import (
+    CLEARLY_IN_FRONT,
+    THUMBNAIL_PIXELS,
+    Anchor,
+    Shape,
+    depth_ratios,
+)
 from pvmap.slam.frontend.view import View
 
 LIFE_S = np.float32(3)  # of a mask that nothing confirms
@@ -85,7 +90,7 @@ class Movers:
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._flow.setFinestScale(1)
         # Compile now, and not at a live frame.
-        _depth_ratios(np.empty((0, 3), np.float32), np.empty((0, 0), np.float32), np.ones(4))
+        depth_ratios(np.empty((0, 3), np.float32), np.empty((0, 0), np.float32), np.ones(4))
 
     @property
     def share(self) -> float:
@@ -136,7 +141,7 @@ class Movers:
         self._watched_ns = now.stamp_ns
         self._has_left = any(_vacated_share(*nearby, now) >= USED_SHARE for nearby in anchors)
         points = now.camera.back_project(np.where(now.depth > 0, now.depth, np.float32("nan")))
-        ratios = np.array([_ratios_in(anchor.shape, points, pose) for anchor, pose in anchors])
+        ratios = np.array([anchor.shape.ratios(points, pose) for anchor, pose in anchors])
         in_front = np.max(ratios < CLEARLY_IN_FRONT, axis=0)
         intrudes = cv2.morphologyEx(in_front.view(np.uint8), cv2.MORPH_OPEN, AROUND).view(bool)
         if self._life_s is None and intrudes.mean() < MIN_SHARE:
@@ -157,7 +162,7 @@ class Movers:
 
         def is_gone(points: np.ndarray, pose: Pose) -> np.ndarray:
             in_view = transform(np.linalg.inv(pose), points.reshape(-1, 3)).astype(np.float32)
-            ratios = _depth_ratios(in_view, reach_m, now.camera.pinhole)
+            ratios = depth_ratios(in_view, reach_m, now.camera.pinhole)
             return ratios.reshape(points.shape[:-1]) < 1
 
         for anchor, pose in anchors:
@@ -216,34 +221,13 @@ def _is_too_plain(view: View) -> bool:
 def _surface(shape: Shape) -> np.ndarray:
     """Returns the organised cloud of where an anchor's rays ended. It is NaN where none did."""
     _, seen_m, pinhole = shape
-    depth = np.where(seen_m > 0, seen_m.astype(np.float32), np.float32("nan"))
+    depth = np.where(seen_m > 0, seen_m, np.float32("nan"))
     return Camera(depth.shape[1], len(depth), *pinhole).back_project(depth)
 
 
 def _vacated_share(anchor: Anchor, T_anchor_camera: Pose, now: Glimpse) -> float:
     """Returns the share of an anchor's view that a glimpse sees through, apart from outlines."""
     moved = cv2.transform(_surface(anchor.shape), np.linalg.inv(T_anchor_camera)[:3])
-    is_gone = _depth_ratios(moved.reshape(-1, 3), now.free_m, now.camera.pinhole) < 1
+    is_gone = depth_ratios(moved.reshape(-1, 3), now.free_m, now.camera.pinhole) < 1
     image = is_gone.view(np.uint8).reshape(moved.shape[:2])
     return float(cv2.morphologyEx(image, cv2.MORPH_OPEN, AROUND, iterations=2).mean())
-
-
-def _ratios_in(shape: Shape, points: np.ndarray, T_anchor_camera: Pose) -> np.ndarray:
-    """Returns the depth ratios of an organised cloud, to how far an anchor saw."""
-    moved = cv2.transform(points, T_anchor_camera[:3]).reshape(-1, 3)
-    ratios = _depth_ratios(moved, shape.free_m.astype(np.float32), shape.free_pinhole)
-    return ratios.reshape(points.shape[:2])
-
-
-@jit(error_model="numpy")
-def _depth_ratios(points: np.ndarray, depth: np.ndarray, pinhole: np.ndarray) -> np.ndarray:
-    """Returns each point's depth over that of an image along its ray, or NaN if that has none."""
-    fx, fy, cx, cy = pinhole
-    ratios = np.full(len(points), np.nan, np.float32)
-    for i in range(len(points)):
-        x, y, z = points[i, 0], points[i, 1], points[i, 2]
-        u, v = np.rint(fx * x / z + cx), np.rint(fy * y / z + cy)
-        if z > 0 and 0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]:
-            measured = depth[int(v), int(u)]
-            ratios[i] = z / measured if measured > 0 else np.nan
-    return ratios

@@ -1,6 +1,6 @@
 """Numba kernels for the point-to-plane and photometric residuals of surfels in a view."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -117,25 +117,82 @@ def normal_equations(rows: np.ndarray, min_sigma: float, near_m: float) -> np.nd
     return system
 
 
+@jit(error_model="numpy")
+def gauss_newton(
+    surfels: tuple[np.ndarray, np.ndarray, np.ndarray],
+    T_camera_map: np.ndarray,
+    images: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float],
+    of_depth: tuple[float, float],
+    of_contrast: tuple[float, float],
+    contrast_weight: float,
+    damping: np.ndarray,
+    iterations: int,
+    converged_step: float,
+) -> tuple[np.ndarray, np.ndarray, Any]:
+    """Returns the pose after some damped steps, and the last step's information and residuals.
+
+    The tuples are arguments of `measure_residuals` and `normal_equations`. It stops early if too
+    few surfels are matched.
+    """
+    information, unit = np.eye(6), np.eye(4)
+    while True:
+        residuals = measure_residuals(*surfels, T_camera_map, *images)
+        if len(residuals[0]) < MIN_RESIDUALS:
+            break
+        system = normal_equations(residuals[0], *of_depth)
+        system += contrast_weight * normal_equations(residuals[1], *of_contrast)
+        information = system[:6, :6] + (system[0, 0] + system[1, 1] + system[2, 2]) * damping
+        step = np.linalg.solve(information, -system[:6, 6:])
+        x, y, z, a, b, c = step[:, 0] / 2
+        half = np.array(((0.0, -c, b, x), (c, 0.0, -a, y), (-b, a, 0.0, z), (0.0, 0.0, 0.0, 0.0)))
+        # The Cayley transform turns a twist into a rigid motion.
+        T_camera_map = np.linalg.solve(unit - half, (unit + half) @ T_camera_map).copy()
+        iterations -= 1
+        if iterations == 0 or np.abs(step).max() < converged_step:
+            break
+    return T_camera_map, information, residuals
+
+
 @jit(fastmath={"contract", "arcp", "reassoc"})
-def agreement(fine: Residuals, coarse: Residuals, tolerance_m: float, near_m: float) -> float:
+def observed_motion(rows: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Returns the sum (6, 6) of the outer products of unit rows, for turns about a centre."""
+    system, (x, y, z) = np.zeros((6, 6)), centre
+    for k in range(len(rows)):
+        a, b, c = rows[k, 0], rows[k, 1], rows[k, 2]
+        turns = rows[k, 3] - y * c + z * b, rows[k, 4] - z * a + x * c, rows[k, 5] - x * b + y * a
+        row, scale = (a, b, c, *turns), 1 / (a * a + b * b + c * c + 1e-18)
+        for i in range(6):
+            for j in range(6):
+                system[i, j] += scale * row[i] * row[j]
+    return system
+
+
+@jit(fastmath={"contract", "arcp", "reassoc"})
+def agreement(
+    depth_rows: np.ndarray,
+    seen_through: np.ndarray,
+    contrast_rows: np.ndarray,
+    expected_contrasts: np.ndarray,
+    tolerance_m: float,
+    near_m: float,
+) -> float:
     """Scores a fit as the share of depth inliers times the correlation of the contrasts.
 
     It is 1 if the view is just as the surfels predict. Hidden surfels do not count.
     """
     on_surface, judged = 0.0, 1e-9
-    for row in fine.depth:
+    for row in depth_rows:
         w = _sqrt_weight(row[7], near_m) ** 2
         on_surface += w * (abs(row[6]) < tolerance_m)
         judged += w
-    for depth_m in fine.seen_through:
+    for depth_m in seen_through:
         judged += _sqrt_weight(depth_m, near_m) ** 2
     # Like a correlation, but low too if only one side has any contrast.
     shared, total = 0.0, 1e-9
-    for row, expected in zip(coarse.contrast, coarse.expected_contrasts):  # noqa: B905
+    for row, expected in zip(contrast_rows, expected_contrasts):  # noqa: B905
         w, seen = _sqrt_weight(row[7], near_m) ** 2, expected + row[6]
         shared, total = shared + 2 * w * seen * expected, total + w * (seen**2 + expected**2)
-    return on_surface / judged * (shared / total if len(coarse.contrast) >= MIN_RESIDUALS else 1.0)
+    return on_surface / judged * (shared / total if len(contrast_rows) >= MIN_RESIDUALS else 1.0)
 
 
 @jit(inline="always")

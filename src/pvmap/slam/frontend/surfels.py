@@ -21,7 +21,8 @@ class Surfels(NamedTuple):
     contrasts: np.ndarray  # (n,); NaN where the image cannot locate the surfel
 
     def without(self, unwanted: np.ndarray) -> "Surfels":
-        return Surfels(*(column[~unwanted] for column in self))
+        kept = np.flatnonzero(~unwanted)
+        return Surfels(*(column.take(kept, axis=0) for column in self))
 
 
 def merged(parts: list[tuple[Surfels, Pose]]) -> Surfels:

@@ -18,6 +18,7 @@ LOG_OF_GREY = np.log(np.arange(256, dtype=np.float32) + DARK_GREY)
 SURROUND = (11, 11)  # the window, in pixels, against which contrast is measured
 MOVER_MARGIN = np.ones((5, 5), np.uint8)  # for the error of a mask's outline
 MIN_MEASURED_SHARE = 0.05
+SAMPLE_STRIDE = 31  # a prime, so that it picks no columns
 BLOCKED = -1  # the depth of a self-filtered pixel, whose colour is ignored too
 
 
@@ -42,10 +43,12 @@ class View:
             self.frame = replace(self.frame, depth=self.frame.depth * ~moving)
             moving = cv2.dilate(moving.view(np.uint8), MOVER_MARGIN)
             margin = np.maximum(margin, moving)
-        self.depth = np.where(margin, np.float32(BLOCKED), self.frame.depth)
+        self.depth = self.frame.depth.copy()
+        self.depth[margin > 0] = BLOCKED
         self.measured_share = np.count_nonzero(self.depth > 0) / self.depth.size
         self.has_depth = self.measured_share >= MIN_MEASURED_SHARE
-        readings = np.sort(self.depth[self.depth > 0][::16] if self.has_depth else [1.0])
+        sample = self.depth.ravel()[::SAMPLE_STRIDE]
+        readings = np.sort(sample[sample > 0]) if sample.max() > 0 else np.ones(1)
         self.range_m = float(readings[len(readings) // 2])
         self.background_m = float(readings[int(0.85 * len(readings))])
         self.depth_pinhole = self.frame.depth_camera.pinhole
