@@ -1,13 +1,18 @@
 """Starts the `pvmap` command, also as `python -m pvmap` for launchers such as torchrun."""
 
-from pvmap.common.threads import use_one_blas_thread
+import gc
+
+from pvmap.common.process import tune_process
 
 
 def main() -> None:
-    use_one_blas_thread()
+    tune_process()
     from pvmap import cli
 
-    cli.main()
+    try:
+        cli.main()
+    finally:
+        gc.freeze()  # or Python would go through all objects several times as it exits
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Threads that let stages run in parallel while each takes its work in order."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -81,11 +80,3 @@ class TwoThreads:
             if not helping.cancel():  # on a busy machine it may never have started
                 helping.result()
         return {name: results[name] for name in calls}
-
-
-def use_one_blas_thread() -> None:
-    """Limits OpenBLAS to one thread. pvmap's programs call this before importing NumPy.
-
-    Our matrices are small, and idle BLAS threads would spin on the cores that the network needs.
-    """
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

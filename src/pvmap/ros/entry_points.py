@@ -4,14 +4,14 @@ import sys
 from functools import partial
 from importlib import import_module
 
-from pvmap.common.threads import use_one_blas_thread
+from pvmap.common.process import tune_process
 from pvmap.errors import Fault
 from pvmap.ros.services import NO_SERVICES
 
 
 def start(node: str) -> None:
     """Imports a node's module and runs the node."""
-    use_one_blas_thread()
+    tune_process()
     try:
         module = import_module(f"pvmap.ros.nodes.{node}")
     except ImportError as error:

@@ -78,9 +78,10 @@ class Observation:
 
     def packed(self) -> bytes:
         # Steps from row to row are small or zero, and so compress far better than the values.
+        rows, columns, classes = (steps := np.diff(self.costs, axis=0, prepend=np.uint8(0))).shape
         return pack(
             depth_steps=np.diff(self.depth_mm, axis=0, prepend=np.uint16(0)),
-            cost_steps=np.diff(self.costs, axis=0, prepend=np.uint8(0)).transpose(2, 0, 1),
+            cost_steps=cv2.transpose(steps.reshape(-1, classes)).reshape(classes, rows, columns),
             jpeg=_jpeg(self.colours, JPEG_QUALITY),
             pinhole=self.pinhole,
             max_range_m=np.array([self.max_range_m], float),
@@ -91,7 +92,8 @@ class Observation:
     @classmethod
     def unpacked(cls, packed: bytes) -> Self:
         parts = unpack(packed)
-        costs = np.ascontiguousarray(parts["cost_steps"].transpose(1, 2, 0))
+        classes, rows, columns = (steps := parts["cost_steps"]).shape
+        costs = cv2.transpose(steps.reshape(classes, -1)).reshape(rows, columns, classes)
         for row in range(1, len(costs)):  # many times as fast as cumsum over this axis
             costs[row] += costs[row - 1]
         depth_mm = parts["depth_steps"].cumsum(axis=0, dtype=np.uint16)

@@ -3,7 +3,6 @@
 import time
 from pathlib import Path
 
-import cv2
 from std_msgs.msg import String
 
 from pvmap.errors import InputError
@@ -101,5 +100,4 @@ class PlayerNode(StageNode):
 
 
 def main() -> None:
-    cv2.setNumThreads(1)  # its threads would spin on the cores that the network needs
     run(PlayerNode)

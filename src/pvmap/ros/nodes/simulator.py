@@ -3,7 +3,6 @@
 import math
 import time
 
-import cv2
 from geometry_msgs.msg import PoseStamped, TwistStamped
 from tf2_ros import StaticTransformBroadcaster, TransformBroadcaster
 
@@ -75,5 +74,4 @@ class SimulatorNode(StageNode):
 
 
 def main() -> None:
-    cv2.setNumThreads(1)  # its threads would spin on the cores that the network needs
     run(SimulatorNode)

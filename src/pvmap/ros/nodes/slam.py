@@ -22,7 +22,7 @@ from std_msgs.msg import Header, String
 from pvmap.errors import InputError
 from pvmap.geometry.corrections import MAIN_PIECE, Corrections
 from pvmap.geometry.pose_graph import PoseGraph
-from pvmap.geometry.poses import Pose, rotation_of
+from pvmap.geometry.poses import Pose
 from pvmap.geometry.trajectory import CLOCK_RESET_NS, MAX_GAP_NS
 from pvmap.geometry.up import Up, degrees_between
 from pvmap.mapping.store.map_folder import MapFolder
@@ -86,7 +86,8 @@ class SlamNode(StageNode):
         for topic in topics.KEYFRAME_POSE, topics.SCAN_POSE:
             self.subscribe(topic, self._confirm_keyframe, optional=True)
         camera = topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO
-        self.subscribe_joined([each._replace(qos=topics.SLACK) for each in camera], self._track)
+        with_slack = [each._replace(qos=topics.SLACK) for each in camera]
+        self.subscribe_joined(with_slack, self._track, by_last=True)
         self.every(PATH_PERIOD_S, self._tick)
 
     def warning(self) -> str:
@@ -277,12 +278,13 @@ def _odometry(
 ) -> Odometry:
     """Returns an estimate as Odometry, with the velocity since the pose `before`."""
     odom, stamp_ns = messages.odometry(header, child, estimate.T_odom_camera), decode_stamp(header)
-    to_odom = np.kron(np.eye(2), estimate.T_odom_camera[:3, :3])
+    to_odom = np.zeros((6, 6))
+    to_odom[:3, :3] = to_odom[3:, 3:] = estimate.T_odom_camera[:3, :3]
     odom.pose.covariance = (to_odom @ estimate.covariance @ to_odom.T).ravel()
     if before and not estimate.jumped and (seconds := (stamp_ns - before[0]) / 1e9) > 0:
         back = np.linalg.inv(estimate.T_odom_camera) @ before[1]
         linear = messages.vector(-back[:3, 3] / seconds)
-        angular = messages.vector(-rotation_of(back).as_rotvec() / seconds)
+        angular = messages.vector(-cv2.Rodrigues(back[:3, :3])[0][:, 0] / seconds)
         odom.twist = TwistWithCovariance(
             twist=Twist(linear=linear, angular=angular),
             covariance=estimate.step_covariance.ravel() / seconds**2,
@@ -291,5 +293,4 @@ def _odometry(
 
 
 def main() -> None:
-    cv2.setNumThreads(1)  # its threads would spin on the cores that the network needs
     run(SlamNode)
