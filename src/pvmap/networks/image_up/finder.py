@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -23,9 +24,10 @@ NORMALS_A_FRAME, KEPT_NORMALS = 300, 6000
 SHARPNESS = 8  # a belief's support halves for a candidate that is 25 degrees from it
 MAX_VOTES = 50
 MIN_SQUARENESS = 0.5  # below this, the surfaces are too irregular to measure up precisely
+CLEAR_VOTE, BEST_WRONG_VOTE = 6.0, 4.0  # a wrong candidate seldom gets more than the latter
 
-# Returns the log-likelihood that each candidate, given in the frame's optical axes, is up.
-UpScorer = Callable[[Frame, np.ndarray], np.ndarray]
+# Returns the log-likelihood that each wanted candidate is up. They are in the frame's optical axes.
+UpScorer = Callable[[Frame, np.ndarray, np.ndarray], np.ndarray]
 
 logger = logging.getLogger(__name__)
 
@@ -62,8 +64,8 @@ class UpFinder:
             support = belief.odds * (candidates @ belief.direction).clip(min=0) ** SHARPNESS
             scores = support + USUAL_ODDS * candidates @ self._usual
             if self._scorer:
-                self._votes.append((candidates, self._scorer(keyframe, candidates @ rotation)))
-                self._found = self._best_by_votes(candidates, scores)
+                score = partial(self._scorer, keyframe, candidates @ rotation)
+                self._found = self._best_by_votes(candidates, scores, score)
             else:
                 self._found = Up(candidates[scores.argmax()], SURE)
             if belief.odds >= SENSED and self._contradicts(belief):
@@ -83,14 +85,18 @@ class UpFinder:
         if len(self._normals) > KEPT_NORMALS:
             self._normals, self._thinning = self._normals[::2], 2 * self._thinning
 
-    def _best_by_votes(self, candidates: np.ndarray, scores: np.ndarray) -> Up:
+    def _best_by_votes(
+        self, candidates: np.ndarray, scores: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
+    ) -> Up:
         """Adds the keyframes' votes to the prior `scores`, and returns the best candidate.
 
         The candidates drift, so an earlier keyframe's vote is that for its own nearest candidate.
         """
-        del self._votes[:-MAX_VOTES]
         for earlier, votes in self._votes:
             scores += votes[np.argmax(candidates @ earlier.T, axis=1)]
+        self._votes.append((candidates, votes := _votes(scores, score)))
+        del self._votes[:-MAX_VOTES]
+        scores += votes
         second, best = np.argsort(scores)[-2:]
         return Up(candidates[best], min(float(scores[best] - scores[second]), SURE))
 
@@ -107,3 +113,15 @@ class UpFinder:
         if belief.odds >= BY_CONVENTION and agrees:
             up = belief.direction
         return self._found._replace(direction=up)
+
+
+def _votes(so_far: np.ndarray, score: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Returns a keyframe's votes. Each costs a run of the backbone, so only doubts are scored."""
+    leader, *others = np.argsort(-so_far, kind="stable")
+    votes = np.zeros(len(so_far))
+    votes[leader] = score(np.array([leader]))[0]
+    if votes[leader] >= CLEAR_VOTE:
+        votes[others] = BEST_WRONG_VOTE
+    elif rivals := [other for other in others if so_far[leader] - so_far[other] < SURE]:
+        votes[rivals] = score(np.array(rivals))
+    return votes

@@ -94,8 +94,10 @@ class Segmenter:
         )
         return UpFinder(None)
 
-    def _score_up(self, net: probe.UpProbe, frame: Frame, candidates: np.ndarray) -> np.ndarray:
-        """Returns the log-likelihood that each candidate direction is up.
+    def _score_up(
+        self, net: probe.UpProbe, frame: Frame, candidates: np.ndarray, wanted: np.ndarray
+    ) -> np.ndarray:
+        """Returns the log-likelihood that each of the wanted candidate directions is up.
 
         Each is scored on the image rotated to make it up, as the backbone misreads a rolled scene.
         """
@@ -109,10 +111,10 @@ class Segmenter:
             scores = view.growth * net.scores(features, cues)  # black corners dilute the mean
             return scores - scores.mean()
 
-        rolls = [roll_of(candidate) for candidate in candidates]
+        rolls = [roll_of(candidate) for candidate in candidates[wanted]]
         with ThreadPoolExecutor(self.concurrency) as threads:
             scores = dict(zip(set(rolls), threads.map(scores_at, set(rolls)), strict=True))
-        return np.array([scores[roll][index] for index, roll in enumerate(rolls)])
+        return np.array([scores[roll][index] for index, roll in zip(wanted, rolls, strict=True)])
 
     def _run(self, job: Callable[["CpuNetwork | CudaNetwork"], Result]) -> Result:
         """Runs a job on the network. With the device `auto`, a GPU failure moves it to the CPU."""
