@@ -38,7 +38,7 @@ class Contender:
         return self._process.memory_info().rss / 1e6
 
 
-def pvmap(*arguments):
+def pvmap(*arguments, checkout=None):
     """The command's seconds, and its peak memory in MB."""
     # From a small process, since a child's peak starts at that of the one which forked it.
     program = (
@@ -46,8 +46,9 @@ def pvmap(*arguments):
         "stdout=sys.stderr); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     command = [sys.executable, "-c", program, sys.executable, "-m", "pvmap", *map(str, arguments)]
+    environment = os.environ | ({"PYTHONPATH": str(checkout / "src")} if checkout else {})
     start = time.perf_counter()
-    peak_kb = int(subprocess.check_output(command))
+    peak_kb = int(subprocess.check_output(command, env=environment))
     return time.perf_counter() - start, peak_kb / 1000
 
 

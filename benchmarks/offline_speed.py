@@ -1,87 +1,103 @@
 """The whole pipeline, on a recording
 
-    python benchmarks/offline_speed.py DATA/tum_fr1_rpy
+    python benchmarks/offline_speed.py DATA/tum_fr1_rpy DATA/tum_fr1_desk DATA/redkitchen
 
 This times `pvmap map` with SLAM and the default model, from start to exit, with warm caches. The
-figures are the median of three runs.
+figures are the median of three runs. Version 0.1.0 takes turns with it, and makes no objects, rooms
+or free space. "Labelled" counts the keyframes that the network ran on.
 
-The second table shows how complete the map is. The reference is a map of every fifth frame, on the
-same poses. The columns give the voxel count relative to the reference, and the share of reference
-voxels that the map has, within one voxel or exactly. Depth noise alone often moves a surface into a
-neighbouring voxel. The last row shows the size of that effect, by mapping a different fifth of the
-frames.
+The last columns compare each map with a reference: the `accurate` model on every fifth frame, on
+the same poses. They give the share of the reference's voxels that have one of the map's within
+5 cm, and the share of those pairs that agree in their label. The thresholds of label propagation
+were chosen on the last two recordings.
 """
 
+import argparse
 import json
-import sys
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from measuring import print_table, pvmap
+from plyfile import PlyData
 from scipy.spatial import KDTree
 
+from pvmap.geometry.up import LEVELLED, Up, Z
 from pvmap.io.stamped_lists import read_trajectory
 from pvmap.mapping.semantic_map import SemanticMap
-from pvmap.mapping.stored_map import StoredMap
 from pvmap.networks.model_file import read_model
 from pvmap.networks.pixel_voxel.segmenter import Segmenter
 from pvmap.recordings.opening import open_recording
-from pvmap.settings import MapSettings
+
+ROOT, RELEASE = Path(__file__).resolve().parents[1], "109fda0"
+RUNS, NEAR_M = 3, 0.05
+HEADING = (
+    "Recording", "Version", "Time", "Against 0.1.0", "Peak memory", "Keyframes", "Labelled",
+    "Voxels found", "Labels agree",
+)  # fmt: skip
 
 
-def fifths(recording, path, firsts):
-    """For each first frame: the count of the frames that were fused, and the voxels' centres."""
-    segmenter = Segmenter(read_model("default"), concurrent=True)
-    for first in firsts:
-        frames = islice(open_recording(Path(recording)), first, None, 5)
-        posed = [(f, pose) for f in frames if (pose := path.at(f.stamp_ns)) is not None]
-        with (
-            SemanticMap(segmenter.classes) as fused,
-            ThreadPoolExecutor(segmenter.concurrency) as pool,
-        ):
-            labelled = pool.map(segmenter.segment, [frame for frame, _ in posed])
-            for keyframe, (_, pose) in zip(labelled, posed, strict=True):
-                fused.fuse(keyframe, pose)
-            with fused.stored() as stored:
-                yield len(posed), stored.voxels().centres
+def labelled_fifth(recording, path):
+    segmenter = Segmenter(read_model("accurate"), concurrent=True)
+    frames = [
+        replace(frame, up=Up(Z, LEVELLED).turned(pose.T))
+        for frame in islice(open_recording(recording), 0, None, 5)
+        if (pose := path.at(frame.stamp_ns)) is not None
+    ]
+    with ThreadPoolExecutor(segmenter.concurrency) as pool:
+        return list(pool.map(segmenter.segment, frames))
 
 
-def coverage(title, keyframes, centres, reference):
-    gaps = KDTree(centres).query(reference)[0] / MapSettings().voxel_size_m
-    shares = len(centres) / len(gaps), np.mean(gaps < 1.1), np.mean(gaps < 0.1)
-    return title, keyframes, *(f"{100 * share:.0f} %" for share in shares)
+def compared(folder, fifth):
+    """Returns the shares of the reference's voxels that a map has found, and has labelled alike."""
+    path = read_trajectory(folder / "trajectory.txt")
+    with SemanticMap(fifth[0].classes) as fused:
+        for labelled in fifth:
+            if (pose := path.at(labelled.frame.stamp_ns)) is not None:
+                fused.fuse(labelled, pose)
+        fused.flush(whole=True)
+        with fused.stored() as stored:
+            reference = stored.voxels()
+    ours = PlyData.read(folder / "map.ply")["vertex"]
+    gaps_m, rows = KDTree(np.column_stack([ours[axis] for axis in "xyz"])).query(reference.centres)
+    is_found = gaps_m < NEAR_M
+    return is_found.mean(), np.mean((ours["label"][rows] == reference.labels)[is_found])
 
 
-def main(recording, work):
-    mapping = ("map", recording, "--overwrite", "--out")
-    pvmap(*mapping, ours := work / "ours", "--end", 2)
-    seconds, peak_mb = map(median, zip(*(pvmap(*mapping, ours) for _ in range(3)), strict=True))
-    stamps_ns = (path := read_trajectory(ours / "trajectory.txt")).stamps_ns
-    length_s = (stamps_ns[-1] - stamps_ns[0]) / 1e9
-    cells = f"{length_s:.1f} s", f"{seconds:.1f} s", f"{len(stamps_ns) / seconds:.0f}"
-    print_table(
-        ("The recording lasts", "`pvmap map`", "Frames a second", "Peak memory", "`pvmap --help`"),
-        [(*cells, f"{peak_mb:.0f} MB", f"{pvmap('--help')[0]:.1f} s")],
-    )
-    (_, reference), other = fifths(recording, path, (0, 2))
-    with StoredMap(ours) as stored:
-        maps = {
-            "`pvmap map`": (
-                json.loads((ours / "report.json").read_text())["counts"]["keyframes"],
-                stored.voxels().centres,
-            )
-        }
-    maps["Another fifth of the frames"] = other
-    print_table(
-        ("Map", "Keyframes", "Voxels, by count", "The same or the next voxel", "The same voxel"),
-        [coverage(title, *each, reference) for title, each in maps.items()],
-    )
+def rows_of(recording, checkouts, work):
+    def run(version):
+        mapping = "map", recording, "--overwrite", "--out", work / version
+        return pvmap(*mapping, checkout=checkouts[version])
+
+    _warming, *runs = ([run(version) for version in checkouts] for _ in range(1 + RUNS))
+    medians = dict(zip(checkouts, np.median(runs, axis=0), strict=True))
+    path = read_trajectory(work / "This one/trajectory.txt")
+    fifth = labelled_fifth(recording, path)
+    for version, (seconds, peak_mb) in medians.items():
+        counts = json.loads((work / version / "report.json").read_text())["counts"]
+        shares = (f"{100 * share:.1f} %" for share in compared(work / version, fifth))
+        yield (
+            f"`{recording.name}`", version, f"{seconds:.1f} s",
+            f"{seconds / medians['0.1.0'][0]:.2f}", f"{peak_mb:.0f} MB", counts["keyframes"],
+            counts.get("segmented", counts["keyframes"]), *shares,
+        )  # fmt: skip
+
+
+def main(work):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recordings", type=Path, nargs="+")
+    given = parser.parse_args()
+    archive = subprocess.check_output(["git", "archive", "--prefix=old/", RELEASE], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", work], input=archive, check=True)
+    checkouts = {"0.1.0": work / "old", "This one": ROOT}
+    tables = (rows_of(each, checkouts, work) for each in given.recordings)
+    print_table(HEADING, [row for rows in tables for row in rows])
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as folder:
-        main(sys.argv[1], Path(folder))
+        main(Path(folder))

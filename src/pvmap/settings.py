@@ -213,6 +213,9 @@ class SegmenterSettings(DeviceSettings):
     trunk: PathText = Field(
         "", description="Folder with the trunk's weights; empty for the model hub"
     )
+    label_all: bool = Field(
+        False, description="Run the network on every keyframe, even if earlier ones cover it"
+    )
 
 
 class MapSettings(Strict):

@@ -1,6 +1,5 @@
 """The labels' way back to SLAM."""
 
-from concurrent.futures import Future
 from types import SimpleNamespace
 
 import numpy as np
@@ -34,8 +33,7 @@ def test_tracking_ignores_the_moving_classes_from_the_first_frame_on(tmp_path):
 
 @pytest.mark.parametrize("sign", ["share", "is_puzzled"])
 def test_labels_are_waited_for_only_at_the_start_and_while_something_may_move(sign):
-    heard, alerted, labelling = {}, [], Future()
-    labelling.set_result(LabelledFrame(None, np.ones((1, 1, 1))))
+    heard, alerted, labelled = {}, [], LabelledFrame(None, np.ones((1, 1, 1)))
     movers = SimpleNamespace(label=lambda stamp_ns, _: heard.update({stamp_ns // 10**8: index}))
     labels = MoverLabels(movers, [0], backlog=3)
     for index in range(70):  # at 10 Hz, with a keyframe every half second
@@ -43,7 +41,7 @@ def test_labels_are_waited_for_only_at_the_start_and_while_something_may_move(si
         alerted.append(labels.is_alerted(index * 10**8))
         labels.pass_on()
         if index % 5 == 0:
-            labels.expect(index * 10**8, labelling)
+            labels.expect(index * 10**8, lambda: labelled)
     assert np.flatnonzero(alerted).tolist() == [28]
     assert list(heard) == list(range(0, 55, 5))
     assert list(heard.values()) == [1, 21, 26, 28, 28, 28, 31, 36, 41, 61, 66]

@@ -6,6 +6,7 @@ from mapping.maps import ANSWERS, CLASSES
 
 from pvmap.geometry.up import LEVELLED, Up
 from pvmap.mapping.store.map_folder import MapFolder
+from pvmap.networks.devices import Device
 from pvmap.pipeline import outputs
 from pvmap.pipeline.chain import Pipeline
 from pvmap.pipeline.mapper import Mapper
@@ -18,7 +19,7 @@ COARSE = Settings(map={"voxel_size_m": 0.1, "max_range_m": 3}, keyframes={"min_n
 class TrueLabels:
     """Stands in for the networks: it knows each frame's labels, and which way is up."""
 
-    concurrency = 1
+    concurrency, device = 1, Device("cpu", "")
 
     def __init__(self, shots, path):
         self._labels = {frame.stamp_ns: labels[::4, ::4] for frame, labels in shots}

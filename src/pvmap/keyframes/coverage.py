@@ -4,13 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pvmap.geometry.poses import transform
 from pvmap.keyframes.thumbnail import Thumbnail
 
 CELL_M = 0.1
 RANGE_M = 5.0  # further away, a thumbnail's points are too sparse and noisy to hit a cell twice
 MAX_AGE = 32  # keyframes; odometry drifts, and old places deserve another look
-STRIDES = (1, 1 << 21, 1 << 42)  # pack a cell's three indices into one integer
+BITS = 21  # for each of a cell's three indices, which are packed into one integer
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +22,9 @@ class Coverage:
     @classmethod
     def of(cls, thumbnail: Thumbnail) -> "Coverage":
         near = (thumbnail.depth > 0) & (thumbnail.depth < RANGE_M)
-        points = transform(thumbnail.pose, thumbnail.camera.back_project(thumbnail.depth)[near])
-        cells = np.unique(np.floor(points / CELL_M).astype(np.int64) @ STRIDES)
+        x, y, z = np.floor(thumbnail.points_in(np.eye(4)) / CELL_M).astype(np.int64).T
+        codes = np.sort((x + (y << BITS) + (z << 2 * BITS))[near.T])
+        cells = codes[np.diff(codes, prepend=codes[:1] - 1) > 0]  # several times as fast as unique
         return cls(cells, np.zeros(len(cells), np.uint8))
 
     def share_outside(self, known: "Coverage") -> float:

@@ -2,11 +2,10 @@
 
 from collections import deque
 
-import cv2
 import numpy as np
 
 from pvmap.geometry.frame import Frame
-from pvmap.geometry.poses import Pose, motion_between
+from pvmap.geometry.poses import Pose, motion_between, transform
 from pvmap.keyframes.coverage import Coverage
 from pvmap.keyframes.thumbnail import Thumbnail, sharpness
 from pvmap.sensors.self_filter import SelfFilter
@@ -14,6 +13,7 @@ from pvmap.settings import KeyframeSettings
 
 # Enough for the network and for centimetre voxels, and under 2 MB in every message.
 MAX_COLOUR_PIXELS, MAX_POINTS = 960 * 540, 320 * 240
+SPARSE_POINTS, SPARSE_RANGE_M = 120 * 90, 4.0
 STILL = 0.1  # below this share of the motion that makes a keyframe, the camera counts as still
 MAX_NOVELTY = 0.5  # the share of a view that may lie outside the last keyframe, or differ from it
 CHANGE_PERIOD_NS = 400_000_000  # a busy scene gives a still camera keyframes no more often
@@ -35,8 +35,8 @@ class KeyframeSelector:
         self._settings = settings or KeyframeSettings()
         self._self_filter = self_filter or SelfFilter()
         self.forget()
-        self._still_since_ns, self._still_at = 0, np.full((4, 4), np.nan)
-        self._look_again = False  # clearing a removed object from the map takes two views
+        self._stamp_ns, self._still_since_ns, self._still_at = 0, 0, np.full((4, 4), np.nan)
+        self._look_again = False
         self._sharpness: deque[float] = deque(maxlen=RECENT_FRAMES)
 
     def forget(self) -> None:
@@ -44,22 +44,33 @@ class KeyframeSelector:
         self._last: Thumbnail | None = None
         self._covered = Coverage()
 
+    @property
+    def is_parked(self) -> bool:
+        """Whether the camera is at rest, and only a change in the scene would make a keyframe."""
+        has_rested = abs(self._stamp_ns - self._still_since_ns) >= PARKED_NS
+        return has_rested and self._last is not None and not self._look_again
+
+    def sparse_points(self, frame: Frame, pose: Pose) -> tuple[np.ndarray, np.ndarray]:
+        """Returns a sample of a frame's nearby points in the odom frame, and their depths."""
+        sparse = self._self_filter.applied_to(frame.thinned(SPARSE_POINTS))
+        is_near = (sparse.depth > 0) & (sparse.depth < SPARSE_RANGE_M)
+        return transform(pose, sparse.points[is_near]), sparse.depth[is_near]
+
     def select(self, frame: Frame, pose: Pose) -> Frame | None:
         """Returns the frame, shrunk and self-filtered, if it is a keyframe."""
         small = self._self_filter.applied_to(frame.shrunk(MAX_COLOUR_PIXELS, MAX_POINTS))
         if not small.depth.any():
             return None
-        grey = cv2.cvtColor(small.colours, cv2.COLOR_RGB2GRAY)
-        self._sharpness.append(sharpness(grey))
-        thumbnail = Thumbnail.of(small, grey, pose)
+        self._sharpness.append(sharpness(small.grey))
+        thumbnail = Thumbnail.of(small, pose)
         if not self._motion(self._still_at, pose) <= STILL:
             self._still_since_ns, self._still_at = frame.stamp_ns, pose
+        self._stamp_ns = frame.stamp_ns
         coverage = Coverage.of(thumbnail)
-        score, changed = self._score(thumbnail, coverage.share_outside(self._covered))
-        blurred = self._sharpness[-1] < SHARP_ENOUGH * np.percentile(self._sharpness, 75)
-        if score < (OVERDUE if blurred else 1):
+        score, look_again = self._score(thumbnail, coverage.share_outside(self._covered))
+        if score < 1 or (score < OVERDUE and self._is_blurred()):
             return None
-        self._last, self._look_again = thumbnail, changed
+        self._last, self._look_again = thumbnail, look_again
         self._covered = self._covered.updated_with(coverage)
         return small
 
@@ -77,10 +88,14 @@ class KeyframeSelector:
             self._covered = Coverage(state["cells"], state["ages"])
             self._still_since_ns, self._still_at = state["still_since_ns"].item(), state["still_at"]
 
+    def _is_blurred(self) -> bool:
+        return bool(self._sharpness[-1] < SHARP_ENOUGH * np.percentile(self._sharpness, 75))
+
     def _score(self, thumbnail: Thumbnail, unseen: float) -> tuple[float, bool]:
         """Returns a score that reaches 1 when a keyframe is due.
 
-        The second value says whether the scene has changed, which calls for a second look.
+        The second value calls for a second look. Clearing a removed object from the map takes two
+        views, and the network always labels the second of two keyframes from one pose.
         """
         if (last := self._last) is None:
             return OVERDUE, False
@@ -94,7 +109,8 @@ class KeyframeSelector:
         # In motion, parallax and the camera's flaws look like changes, but not like obstacles.
         news = changed if motion <= STILL or has_parked else appeared
         has_changed = (is_time or has_parked) and news >= settings.min_change
-        return max(score, has_parked or has_changed or (is_time and self._look_again)), has_changed
+        is_news = has_parked or has_changed
+        return max(score, is_news or (is_time and self._look_again)), is_news
 
     def _motion(self, start: Pose, end: Pose) -> float:
         """Returns the motion between two poses, where 1 makes a keyframe."""

@@ -1,18 +1,30 @@
 """Cheap measures of what a frame would add to the map: its novelty and its sharpness."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from pvmap.common.compiling import jit
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame, thinned_size
-from pvmap.geometry.poses import Pose, transform
+from pvmap.geometry.poses import Pose
 
 THUMBNAIL_PIXELS = 80 * 64
 DEPTH_TOLERANCE = 0.06  # of the depth
 WINDOW = np.ones((3, 3), np.uint8)
 GREY_TOLERANCE = 0.5  # in log brightness, after compensating for exposure
+DARK_GREY = np.float32(20)  # added before the logarithm, which would magnify the noise in shadows
+
+
+class Comparison(NamedTuple):
+    """The shares of a view that differ from an older one."""
+
+    outside: float
+    changed: float
+    appeared: float  # as a solid patch in space that was empty, which parallax cannot explain
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +38,10 @@ class Thumbnail:
     log_grey: np.ndarray
 
     @classmethod
-    def of(cls, frame: Frame, grey: np.ndarray, pose: Pose) -> "Thumbnail":
+    def of(cls, frame: Frame, pose: Pose) -> "Thumbnail":
         size = thinned_size(frame.depth, THUMBNAIL_PIXELS)
         depth = cv2.resize(frame.depth, size, interpolation=cv2.INTER_NEAREST)
-        log_grey = np.log(cv2.resize(grey, size, interpolation=cv2.INTER_AREA) + np.float32(20))
+        log_grey = np.log(cv2.resize(frame.grey, size, interpolation=cv2.INTER_AREA) + DARK_GREY)
         return cls(frame.stamp_ns, pose, frame.camera.subsampled(*size), depth, log_grey)
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -43,33 +55,37 @@ class Thumbnail:
         camera = Camera(*depth.shape[::-1], *arrays["pinhole"].tolist())
         return cls(stamp_ns, arrays["pose"], camera, depth, arrays["log_grey"])
 
-    def compared_with(self, old: "Thumbnail") -> tuple[float, float, float]:
-        """Returns the shares of this view that are outside `old`, have changed, and have appeared.
-
-        Points are reprojected into `old`, and compared there in depth and in brightness. What has
-        appeared is a solid patch in space that `old` saw as empty, which parallax cannot explain.
-        """
-        measured = self.depth > 0
-        points = self.camera.back_project(self.depth)[measured]
-        points = transform(np.linalg.inv(old.pose) @ self.pose, points)
-        points[:, 2] = np.maximum(points[:, 2], 1e-3)
-        u, v = np.rint(old.camera.project(points)).astype(int).T
-        inside = (u >= 0) & (u < old.camera.width) & (v >= 0) & (v < old.camera.height)
-        if not inside.any():
-            return float(measured.any()), 0.0, 0.0
-        at = v[inside], u[inside]
-        depths = points[inside, 2]
-        moved = _distance_outside(depths, old.depth, at) > DEPTH_TOLERANCE * depths
-        greys = self.log_grey[measured][inside]
-        greys -= np.median(greys - old.log_grey[at])
-        changed = moved | (_distance_outside(greys, old.log_grey, at) > GREY_TOLERANCE)
+    def compared_with(self, old: "Thumbnail") -> Comparison:
+        """Reprojects the points into `old`, and compares them there in depth and in brightness."""
+        points = self.points_in(np.linalg.inv(old.pose))
+        ours, at, depths = _projected(points, self.depth, old.camera.pinhole, *old.depth.shape)
+        if not len(ours):
+            return Comparison(float(self.depth.any()), 0.0, 0.0)
+        nearest, furthest, darkest, brightest = (limit[at] for limit in old._ranges)
+        moved = np.maximum(nearest - depths, depths - furthest) > DEPTH_TOLERANCE * depths
+        greys = self.log_grey.ravel()[ours]
+        greys -= np.sort(greys - old.log_grey.ravel()[at])[len(at) // 2]
+        differs = np.maximum(darkest - greys, greys - brightest) > GREY_TOLERANCE
         is_nearer = np.zeros(self.depth.shape, np.uint8)
-        is_nearer.ravel()[np.flatnonzero(measured)[inside]] = (
-            cv2.erode(old.depth, WINDOW)[at] > (1 + DEPTH_TOLERANCE) * depths
-        )
+        is_nearer.ravel()[ours] = nearest > (1 + DEPTH_TOLERANCE) * depths
         appeared = cv2.morphologyEx(is_nearer, cv2.MORPH_OPEN, WINDOW)
-        size = self.depth.size
-        return 1 - float(inside.mean()), np.count_nonzero(changed) / size, appeared.sum() / size
+        changed, size = np.count_nonzero((moved & (furthest > 0)) | differs), self.depth.size
+        outside = 1 - len(ours) / np.count_nonzero(self.depth)
+        return Comparison(outside, changed / size, np.count_nonzero(appeared) / size)
+
+    def points_in(self, T_other_odom: Pose) -> np.ndarray:
+        """Returns the organised cloud in another frame."""
+        return cv2.transform(self._points, (T_other_odom @ self.pose)[:3])
+
+    @cached_property
+    def _points(self) -> np.ndarray:
+        return self.camera.back_project(self.depth)
+
+    @cached_property
+    def _ranges(self) -> list[np.ndarray]:
+        """The least and greatest depth and brightness in each pixel's window, flattened."""
+        images, limits = (self.depth, self.log_grey), (cv2.erode, cv2.dilate)
+        return [limit(image, WINDOW).ravel() for image in images for limit in limits]
 
 
 def sharpness(grey: np.ndarray) -> float:
@@ -77,10 +93,10 @@ def sharpness(grey: np.ndarray) -> float:
 
     Motion blur removes fine detail along one direction only.
     """
-    image, ratios = grey.astype(np.float32), []
+    ratios = []
     for down, right in ((0, 1), (1, 0), (1, 1), (1, -1)):
         centre, near, far = (
-            image[step * down :, 4 + step * right :][: len(image) - 4, : image.shape[1] - 8]
+            grey[step * down :, 4 + step * right :][: len(grey) - 4, : grey.shape[1] - 8]
             for step in (0, 1, 4)
         )
         fine, coarse = (cv2.norm(centre, other, cv2.NORM_L2SQR) for other in (near, far))
@@ -88,9 +104,17 @@ def sharpness(grey: np.ndarray) -> float:
     return min(ratios)
 
 
-def _distance_outside(
-    values: np.ndarray, image: np.ndarray, at: tuple[np.ndarray, ...]
-) -> np.ndarray:
-    """Returns how far each value is outside the image's range in its 3x3 window."""
-    low, high = cv2.erode(image, WINDOW)[at], cv2.dilate(image, WINDOW)[at]
-    return np.maximum(low - values, values - high) * (high > 0)
+@jit(error_model="numpy")
+def _projected(
+    points: np.ndarray, depth: np.ndarray, pinhole: np.ndarray, height: int, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the measured pixels whose points fall in another image, where, and how deep."""
+    (fx, fy, cx, cy), count, flat = pinhole, 0, points.reshape(-1, 3)
+    pixels, depths = np.empty((2, depth.size), np.int64), np.empty(depth.size, np.float32)
+    for i, reading in enumerate(depth.flat):
+        x, y, z = flat[i, 0], flat[i, 1], flat[i, 2]
+        u, v = fx * x / z + cx + 0.5, fy * y / z + cy + 0.5
+        if reading > 0 and z > 0 and 0 <= u < width and 0 <= v < height:
+            pixels[0, count], pixels[1, count], depths[count] = i, int(v) * width + int(u), z
+            count += 1
+    return pixels[0, :count], pixels[1, :count], depths[:count]

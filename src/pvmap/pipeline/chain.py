@@ -9,7 +9,6 @@ The labels of what moves also go back to SLAM.
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -24,11 +23,11 @@ from pvmap.keyframes.selector import KeyframeSelector
 from pvmap.mapping.jumps import JumpDetector
 from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED, MappedFrames
 from pvmap.networks.pixel_voxel.segmenter import Segmenter
+from pvmap.pipeline.labelling import Labeller
 from pvmap.pipeline.mapper import Mapper
 from pvmap.pipeline.mover_labels import MoverLabels
 from pvmap.pipeline.tracking import Tracking
 from pvmap.semantics.classes import USUAL_MOVERS
-from pvmap.semantics.labelled_frame import LabelledFrame
 from pvmap.sensors.self_filter import SelfFilter
 from pvmap.settings import Settings
 from pvmap.slam.system import Slam
@@ -57,7 +56,7 @@ class Pipeline:
         self.selector = KeyframeSelector(settings.keyframes, SelfFilter(settings.sensor))
         if state := mapper.map.file.metadata("selector"):
             self.selector.restore(unpack(state))
-        self._labelling = ThreadPoolExecutor(segmenter.concurrency, "labelling")
+        self._labeller = Labeller(segmenter, settings.segmenter, self.meter)
         self._mapping = SerialExecutor("mapping", BACKLOG)
         self._jumps, self._poses_are_given = JumpDetector(), settings.slam.poses != "slam"
         self._mapped_frames = MappedFrames(mapper.map.file, recording)
@@ -78,14 +77,14 @@ class Pipeline:
                 self._release()
                 self._mapping.add(self.mapper.map.save)
                 self._mapping.wait()
-        self._labelling.shutdown(wait=False, cancel_futures=True)
+        self._labeller.close()
         self._mapping.close()
 
     def process(self, frame: Frame) -> None:
         """Tracks one frame, and queues it for the map if it becomes a keyframe."""
         if self._mover_labels:
             if self._mover_labels.is_alerted(frame.stamp_ns) and self._held:
-                self._start_labelling(self._held[-1].keyframe, self._held[-1].pose)
+                self._preview(self._mover_labels)
             self._mover_labels.pass_on()
         pose = self.tracking.process(frame)
         if self._is_new(frame, pose) and pose is not None:
@@ -114,7 +113,7 @@ class Pipeline:
         if self._up.odds >= SURE or self._patience <= 0:
             self._release()
         elif self._mover_labels and self._mover_labels.is_alert:
-            self._start_labelling(keyframe, pose)  # for SLAM alone, which cannot wait for up
+            self._preview(self._mover_labels)
 
     def _release(self) -> None:
         """Sends the held keyframes on, with the best estimate of up so far."""
@@ -127,26 +126,26 @@ class Pipeline:
         self, keyframe: Frame, pose: Pose, jump_m: float, mark_progress: Callable[[], None]
     ) -> None:
         corrections = self.tracking.poses.latest_corrections
-        labelling = self._start_labelling(keyframe, pose)
+        labels = self._labeller.start(self._with_up(keyframe, pose), pose)
+        if self._mover_labels:
+            self._mover_labels.expect(keyframe.stamp_ns, labels)
 
         def fuse() -> None:
             self.mapper.map.correct(corrections)
-            self.mapper.fuse(labelling.result(), pose, jump_m)
+            self.mapper.fuse(labels(), pose, jump_m)
             mark_progress()
             self.mapper.run_due_tasks()
 
         self._mapping.add(fuse)
 
-    def _start_labelling(self, keyframe: Frame, pose: Pose) -> Future[LabelledFrame]:
-        up = tracked if (tracked := self.tracking.poses.up).is_levelled else self._up
-        labelling = self._labelling.submit(self._label, replace(keyframe, up=up.turned(pose.T)))
-        if self._mover_labels:
-            self._mover_labels.expect(keyframe.stamp_ns, labelling)
-        return labelling
+    def _preview(self, movers: MoverLabels) -> None:
+        """Labels the last held keyframe for SLAM, which cannot wait for up."""
+        keyframe, pose, *_ = self._held[-1]
+        movers.expect(keyframe.stamp_ns, self._labeller.preview(self._with_up(keyframe, pose)))
 
-    def _label(self, keyframe: Frame) -> LabelledFrame:
-        with self.meter.timing("segment"):
-            return self.segmenter.segment(keyframe)
+    def _with_up(self, keyframe: Frame, pose: Pose) -> Frame:
+        up = tracked if (tracked := self.tracking.poses.up).is_levelled else self._up
+        return replace(keyframe, up=up.turned(pose.T))
 
     def _checkpoint(self) -> Callable[[], None]:
         """Returns a function that records the present progress, once the map has caught up."""

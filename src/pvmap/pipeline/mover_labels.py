@@ -1,9 +1,8 @@
 """Passes the labels of what moves back to SLAM, at fixed points in the sequence of frames."""
 
 from collections import deque
-from concurrent.futures import Future
 
-from pvmap.semantics.labelled_frame import LabelledFrame
+from pvmap.pipeline.labelling import Labels
 from pvmap.slam.frontend.movers import Movers
 
 ALERT_SHARE, ALERT_NS = 0.1, 1_000_000_000  # so much of a view has moved, so lately
@@ -18,7 +17,7 @@ class MoverLabels:
 
     def __init__(self, movers: Movers, channels: list[int], backlog: int) -> None:
         self._movers, self._channels, self._backlog = movers, channels, backlog
-        self._unheard = deque[tuple[int, Future[LabelledFrame]]]()
+        self._unheard = deque[tuple[int, Labels]]()
         self._has_heard = False
         self._moved_ns: int | None = None
 
@@ -27,13 +26,14 @@ class MoverLabels:
         """Whether tracking waits for each label."""
         return not self._has_heard or self._moved_ns is not None
 
-    def expect(self, stamp_ns: int, labelling: Future[LabelledFrame]) -> None:
-        self._unheard.append((stamp_ns, labelling))
+    def expect(self, stamp_ns: int, labels: Labels) -> None:
+        self._unheard.append((stamp_ns, labels))
 
     def is_alerted(self, now_ns: int) -> bool:
         """Looks for signs of movers, and says whether tracking now starts to wait for labels."""
         was_alert = self.is_alert
-        if self._movers.share >= ALERT_SHARE or self._movers.is_puzzled:
+        is_puzzled = self._movers.is_puzzled and self._has_heard  # a first frame is never tracked
+        if self._movers.share >= ALERT_SHARE or is_puzzled:
             self._moved_ns = now_ns
         elif self._moved_ns is not None and abs(now_ns - self._moved_ns) > ALERT_NS:
             self._moved_ns = None
@@ -42,6 +42,6 @@ class MoverLabels:
     def pass_on(self) -> None:
         """Gives SLAM the labels that are due before it tracks the next frame."""
         while len(self._unheard) > (0 if self.is_alert else self._backlog):
-            stamp_ns, labelling = self._unheard.popleft()
-            self._movers.label(stamp_ns, labelling.result().probability_of(self._channels))
+            stamp_ns, labels = self._unheard.popleft()
+            self._movers.label(stamp_ns, labels().probability_of(self._channels))
             self._has_heard = True

@@ -6,6 +6,10 @@ import numpy as np
 
 from pvmap.geometry.frame import Frame
 
+# A guess mixes so much of a distribution with the uniform one. A cell whose best class is less than
+# UNSURE above the uniform probability is taken for a guess, whatever its origin.
+GUESS, UNSURE = 0.07, 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledFrame:
@@ -17,8 +21,15 @@ class LabelledFrame:
     room_kinds: np.ndarray | None = field(default=None, kw_only=True)
 
     def probability_of(self, channels: list[int]) -> np.ndarray:
-        """Returns the grid of the probability that a point is of any of these classes."""
-        return self.probabilities[..., channels].sum(axis=-1)
+        """Returns the grid of the probability that a point is of any of these classes.
+
+        It is 0 where the labels are only a guess.
+        """
+        share = self.probabilities[..., channels].sum(axis=-1)
+        uniform = 1 / self.probabilities.shape[-1]
+        some = share > (1 - GUESS) * uniform / 2  # the maximum is slow, and elsewhere needless
+        share[some] *= self.probabilities[some].max(axis=-1) >= min(uniform + UNSURE, 1)
+        return share
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,6 +67,15 @@ def update(
     return int(least & 255), float(1 / z)
 
 
+@jit(inline="always")
+def least_cost(seen: np.ndarray, cell: int) -> int:
+    """Returns the cost of the best class in a view's cell."""
+    least = np.uint8(MAX_VIEW_COST)
+    for cost in seen[cell]:
+        least = min(least, cost)
+    return int(least)
+
+
 @jit(inline="always", fastmath=True, error_model="numpy")
 def _odds(cost: np.float32) -> np.float32:
     """Approximates exp(-cost) to within 0.001, as the 32nd power of a short Taylor series."""

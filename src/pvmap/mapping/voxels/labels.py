@@ -8,6 +8,7 @@ from pvmap.common.compiling import jit, loop_kernel, prefetch
 from pvmap.mapping.voxels import bayes
 from pvmap.mapping.voxels.chunk import CERTAIN, FINE_BITS, SIDE, UNIT, VOXEL, cell_at
 from pvmap.mapping.voxels.readings import BLEED, Readings
+from pvmap.semantics.labelled_frame import UNSURE
 
 NEW_VIEWPOINT = np.cos(np.radians(12))
 SLOT_BITS, AHEAD = 16, 6
@@ -78,6 +79,7 @@ def label(
     (height, width), (grid_rows, grid_columns, classes) = readings.pixels.shape, seen_costs.shape
     per_row, per_column = grid_rows / height, grid_columns / width
     seen = seen_costs.reshape(-1, classes)
+    guess_cost = max(-bayes.VIEW_UNITS * np.log(1 / classes + UNSURE), 1)
     pixels, sources = readings.pixels.reshape(-1), readings.sources.reshape(-1)
     for index, sample in enumerate(samples):
         # Waiting for memory would take a third of the time.
@@ -102,7 +104,11 @@ def label(
         voxel.normal_z = sample.normal_z
         # A doubtful view labels only a voxel that has no better one, and then has no weight.
         is_sound = sample.is_shown and not pixels[sample.pixel] & BLEED
-        if voxel.weight and not is_sound:
+        v, u = divmod(np.uint32(sample.pixel + sources[sample.pixel]), np.uint32(width))
+        cell = int((v + 0.5) * per_row) * grid_columns + int((u + 0.5) * per_column)
+        is_guess = bayes.least_cost(seen, cell) >= guess_cost  # any earlier label is better
+        is_sound &= not is_guess
+        if (voxel.weight and not is_sound) or (voxel.confidence and is_guess):
             continue
 
         x, y, z = sample.x - camera_at[0], sample.y - camera_at[1], sample.z - camera_at[2]
@@ -120,8 +126,6 @@ def label(
                 voxel.weight, voxel.viewpoints, weight, viewpoints
             )
         gain *= 1.0 if is_sound else DOUBT
-        v, u = divmod(np.uint32(sample.pixel + sources[sample.pixel]), np.uint32(width))
-        cell = int((v + 0.5) * per_row) * grid_columns + int((u + 0.5) * per_column)
         voxel.channel, confidence = bayes.update(costs, row, seen, cell, keep, gain)
         voxel.confidence = confidence * CERTAIN + 0.5
 
@@ -146,7 +150,7 @@ def _start(
         if kept >= 0:
             _copy(departed.voxels, departed.costs, kept, voxels, costs, row)
             return
-    costs[row], voxels[row].weight, voxels[row].viewpoints = 0, 0, 0
+    costs[row] = voxels[row].weight = voxels[row].viewpoints = voxels[row].confidence = 0
     voxels[row].object = voxels[row].judged_channel = voxels[row].judged_confidence = 0
 
 

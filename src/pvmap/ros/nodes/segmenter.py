@@ -1,6 +1,8 @@
 """Labels keyframes with the Pixel-Voxel network."""
 
+import os
 from dataclasses import replace
+from typing import cast
 
 import cv2
 from geometry_msgs.msg import PoseStamped, Vector3Stamped
@@ -9,9 +11,11 @@ from std_msgs.msg import String
 
 from pvmap.errors import InputError
 from pvmap.geometry.frame import Frame, depth_in_metres
+from pvmap.geometry.poses import Pose
 from pvmap.geometry.up import BY_CONVENTION, Up, Z
 from pvmap.networks.model_file import read_model
-from pvmap.networks.pixel_voxel.segmenter import Segmenter
+from pvmap.networks.pixel_voxel.segmenter import Segmentation, Segmenter
+from pvmap.pipeline.labelling import Labeller
 from pvmap.recordings.image_messages import decode_frame
 from pvmap.recordings.messages import decode_points, decode_pose, decode_stamp
 from pvmap.ros import keyframe_extras, labelled_points, messages, topics
@@ -29,6 +33,7 @@ class SegmenterNode(StageNode):
         super().__init__("segmenter")
         settings = self.declare_settings(SegmenterSettings)
         self._segmenter = Segmenter(read_model(settings.model), settings)
+        self._labeller = Labeller(self._segmenter, settings, self.meter)
         self.meter.about["device"] = str(self._segmenter.device)
         self._points, self._overlay, self._done, classes = map(
             self.advertise,
@@ -58,19 +63,22 @@ class SegmenterNode(StageNode):
     def _on_pose(self, pose: PoseStamped) -> None:
         self._pose = pose
 
-    def _with_up(self, frame: Frame) -> Frame:
-        """Returns the frame with its up direction, or the last keyframe's if it has no pose."""
+    def close(self) -> None:
+        self._labeller.close()
+
+    def _posed(self, frame: Frame) -> tuple[Frame, Pose | None]:
+        """Returns the frame with its up, and its pose. Without one, up is the last keyframe's."""
+        pose = None
         if self._pose and decode_stamp(self._pose.header) == frame.stamp_ns:
             up = self._finder.update(frame, pose := decode_pose(self._pose.pose), self._prior_up)
             self._up.publish(messages.up(self._pose.header, up))
             self._last_up = up.turned(pose.T)
-        return replace(frame, up=self._last_up)
+        return replace(frame, up=self._last_up), pose
 
     def _label(self, rgb: Image, points: PointCloud2, info: CameraInfo) -> None:
         try:
             frame = decode_frame(rgb, depth_in_metres(decode_points(points)["z"]), info)
-            with self.meter.timing("segment"):
-                segmentation = self._segmenter.segment(self._with_up(frame))
+            segmentation = cast(Segmentation, self._labeller.start(*self._posed(frame))())
             movers = segmentation.probability_of(self._moving)
             self._movers.publish(messages.image(rgb.header, movers))  # first, as it is urgent
             labelled = labelled_points.encode(rgb.header, segmentation, segmentation.classes)
@@ -92,4 +100,5 @@ class SegmenterNode(StageNode):
 
 
 def main() -> None:
+    os.nice(5)  # a new obstacle's way to the grid does not lead through the network
     run(SegmenterNode)
