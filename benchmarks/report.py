@@ -18,8 +18,8 @@ import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
 SCRIPTS = (
-    "offline_speed", "live_speed", "live_endurance", "network_speed", "slam_recordings",
-    "slam_generated", "fusion_speed", "cloud_speed",
+    "offline_speed", "live_speed", "live_obstacles", "live_endurance", "network_speed",
+    "slam_recordings", "slam_generated", "fusion_speed", "cloud_speed",
 )  # fmt: skip
 OPENING = """# Benchmarks
 

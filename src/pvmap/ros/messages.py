@@ -52,7 +52,9 @@ def image(header: Header, pixels: np.ndarray) -> Image:
 
 
 def depth_image(header: Header, depth: np.ndarray) -> Image:
-    return image(header, np.where(depth > 0, depth, np.float32(np.nan)))  # REP 117
+    marked = depth.copy()
+    marked[depth <= 0] = np.nan  # REP 117
+    return image(header, marked)
 
 
 def camera_info(header: Header, rectified: Camera) -> CameraInfo:
@@ -119,17 +121,19 @@ def organised_cloud(header: Header, frame: Frame, **more: np.ndarray) -> PointCl
 
 
 def cloud(
-    header: Header, points: np.ndarray, colours: np.ndarray, **more: np.ndarray
+    header: Header, points: np.ndarray, colours: np.ndarray | None = None, **more: np.ndarray
 ) -> PointCloud2:
     """Returns a cloud of points (n, 3) or (height, width, 3), with `more` as extra fields.
 
     Colour is packed into one float, as RViz expects.
     """
-    packed = colours.astype(np.uint32) @ np.array([1 << 16, 1 << 8, 1], np.uint32)
     columns = dict(zip("xyz", np.moveaxis(points.astype(np.float32), -1, 0), strict=True))
-    columns |= {"rgb": packed.view(np.float32), **more}
-    layout = np.dtype([(name, c.dtype, c.shape[packed.ndim :]) for name, c in columns.items()])
-    records = np.empty(np.atleast_2d(packed).shape, layout)
+    if colours is not None:
+        red, green, blue = np.moveaxis(colours, -1, 0).astype(np.uint32)
+        columns["rgb"] = (red << 16 | green << 8 | blue).view(np.float32)
+    columns |= more
+    layout = np.dtype([(name, c.dtype, c.shape[points.ndim - 1 :]) for name, c in columns.items()])
+    records = np.empty(np.atleast_2d(columns["x"]).shape, layout)
     fields, offset = [], 0
     for name, column in columns.items():
         records[name] = column
@@ -137,7 +141,7 @@ def cloud(
         count = layout[name].itemsize // column.itemsize
         fields.append(PointField(name=name, offset=offset, datatype=datatype, count=count))
         offset += layout[name].itemsize
-    width = packed.shape[-1]
+    width = points.shape[-2]
     message = PointCloud2(header=header, height=len(records), width=width, fields=fields)
     message.point_step, message.row_step = layout.itemsize, layout.itemsize * width
     message.is_dense = bool(np.isfinite(points).all())

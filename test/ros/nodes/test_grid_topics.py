@@ -6,9 +6,10 @@ from geometry_msgs.msg import PoseStamped
 from mapping.maps import mapped, seen_from
 from nav_msgs.msg import Path
 from ros.mapper_bench import MapperBench, cells_around
-from scenes import CHAIR, box, camera_pose, room
+from scenes import CHAIR, Sensor, box, camera_pose, room
 
 from pvmap.geometry.up import SURE, Up, Z
+from pvmap.keyframes.selector import KeyframeSelector
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, UNKNOWN
 from pvmap.mapping.layers.grid_layer import GridLayer
 from pvmap.mapping.stored_map import StoredMap
@@ -61,6 +62,25 @@ def test_a_new_obstacle_reaches_both_grids_from_the_changed_chunks_alone(tmp_pat
         assert {0} <= {surface.key[0] for surface in read} <= {-1, 0, 1}
     assert grids[-1].header == messages.header(stamp_ns, "map")
     assert set(keepouts[-1].data) == {UNKNOWN, OCCUPIED}
+
+
+def test_a_low_box_is_on_the_grid_before_any_keyframe_shows_it_and_not_for_long(tmp_path):
+    def send_points(scene):
+        frame, _ = Sensor().shoot(scene, TURN[0])
+        points, ranges_m = KeyframeSelector().sparse_points(frame, TURN[0])
+        header = messages.header(frame.stamp_ns, "odom")
+        bench.send(topics.SPARSE_POINTS, messages.cloud(header, points, range=ranges_m))
+
+    store(tmp_path, seen_from(ROOM, TURN))
+    with MapperBench(tmp_path, resume=True) as bench:
+        bench.announce()
+        grids = bench.listen(topics.GRID)
+        bench.until(shows(grids, FREE))
+        before = np.array(grids[-1].data)
+        send_points([*ROOM, box((1.4, 1.7), (-0.2, 0.2), (0, 0.2))])
+        bench.until(shows(grids, OCCUPIED))
+        assert np.count_nonzero(before != grids[-1].data) < 80  # its 0.12 m², and no wall or floor
+        bench.until(lambda: np.array_equal(before, grids[-1].data))
 
 
 def test_the_grids_become_unknown_while_the_map_is_not_level_and_after_a_reset(tmp_path):

@@ -111,6 +111,11 @@ class GridLayer:
         return [0.0]
 
     @property
+    def is_drawn(self) -> bool:
+        """Whether grids have been drawn with the present settings."""
+        return bool(self._storeys)
+
+    @property
     def is_current(self) -> bool:
         """Whether the last grids showed all changes."""
         return not (self._dirty or self._backlog)
@@ -136,6 +141,14 @@ class GridLayer:
             Grid(self._resolution_m, (x_m, y_m, z_m), *map(np.copy, each.drawn))
             for each, z_m in zip(self._storeys, heights_m, strict=True)
         ]
+
+    def heights_over_ground(self, storey: int, points: np.ndarray) -> np.ndarray:
+        """Returns how high points are over a storey's ground, or its floor where none is known."""
+        level, bounds = self._storeys[storey], self._bounds
+        cells = np.floor(points[:, :2] / self._resolution_m).astype(int) - bounds[:2]
+        x, y = cells.clip(0, np.subtract(bounds.shape[::-1], 1)).T
+        ground_m = np.where(level.is_ground[y, x], level.heights[y, x], np.nan)
+        return points[:, 2] - np.nan_to_num(ground_m, nan=level.height_m)
 
     def include(self, position: np.ndarray) -> bool:
         """Makes later grids reach around a position, and tells whether they must grow for that."""

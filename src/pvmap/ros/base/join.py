@@ -16,6 +16,10 @@ class StampJoin:
     def clear(self) -> None:
         self._waiting.clear()
 
+    def holds(self, topic: int) -> bool:
+        """Returns whether a message of this topic waits for others."""
+        return any(topic in parts for parts in self._waiting.values())
+
     def add(self, topic: int, stamp_ns: int, message: Any) -> list[Any] | None:
         """Returns the whole set, in the topics' order, if this message completes it."""
         parts = self._waiting.setdefault(stamp_ns, {})

@@ -68,9 +68,11 @@ class StageNode(Node):
         """Declares a model's fields as parameters, with some values `instead` of the given ones."""
         return declaring.declare(self, model, self._given | instead, adjustable)
 
-    def every(self, period_s: float, callback: Callable[[], None]) -> Timer:
+    def every(
+        self, period_s: float, callback: Callable[[], None], gate: Gate | None = None
+    ) -> Timer:
         """Starts a timer on the steady clock, since simulated time stops when a bag ends."""
-        return self.create_timer(period_s, callback, clock=self._steady)
+        return self.create_timer(period_s, callback, gate, self._steady)
 
     def robot_topic(self, name: str) -> str:
         """Resolves another program's topic against the robot's namespace, the parent of ours."""
@@ -117,20 +119,34 @@ class StageNode(Node):
         callback: Callable[..., None],
         optional: bool = False,
         gate: Gate | None = None,
+        by_last: bool = False,
     ) -> list[Input]:
-        """Calls back with one message of each topic, all with the same stamp."""
-        join = StampJoin(len(topics))
+        """Calls back with one message of each topic, all with the same stamp.
+
+        Waking the executor costs more than most callbacks. So with `by_last`, the other topics
+        are read when the last one has a message, and wake it only if they come later than that.
+        """
+        join, last = StampJoin(len(topics)), len(topics) - 1
+
+        def is_open() -> bool:
+            return gate is None or gate.is_open()
 
         def receive(index: int, message: Any) -> None:
+            for other in inputs[:last] if by_last and index == last else ():
+                other.drain()
+            if not is_open():  # an earlier set has shut it
+                return
             if joined := join.add(index, decode_stamp(message.header), message):
                 callback(*joined)
-                if gate and not gate.is_open():  # what has come in part will be stale
+                if not is_open():  # what has come in part will be stale
                     join.clear()
 
-        return [
-            self.subscribe(topic, partial(receive, index), optional, gate)
-            for index, topic in enumerate(topics)
+        of_others = Gate(lambda: is_open() and join.holds(last)) if by_last else gate
+        inputs = [
+            self.subscribe(topic, partial(receive, i), optional, gate if i == last else of_others)
+            for i, topic in enumerate(topics)
         ]
+        return inputs
 
     def serve(self, name: str, action: Callable[[], str]) -> None:
         """Offers a Trigger service that answers with the action's text, or with why it failed."""

@@ -51,7 +51,10 @@ class ReplayMonitor:
         skipped = player["frames"] - slam["frames"]
         dropped = Counter({"tracking busy": skipped})
         if "segmenter" in self._names:
-            why = "tracked, but the segmenter was busy" + " or mapping paused" * self._was_idle
+            why = (
+                "tracked, but the segmenter was busy or the camera parked"
+                + ", or mapping paused" * self._was_idle
+            )
             dropped[why] = slam["tracked"] - selector["frames"]
         for name in self._names:
             dropped += self._drops(name)

@@ -3,19 +3,27 @@
 from collections import deque
 from dataclasses import replace
 
+import numpy as np
 from geometry_msgs.msg import PoseStamped, Vector3Stamped
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import CameraInfo, PointCloud2
 from std_msgs.msg import String
 
 from pvmap.errors import InputError
-from pvmap.geometry.poses import Pose
+from pvmap.geometry.poses import Pose, transform
 from pvmap.geometry.up import Up
 from pvmap.mapping.scan_views import views_of
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.store.mapped_frames import ALREADY_MAPPED, MappedFrames
-from pvmap.recordings.messages import decode_camera, decode_pose, decode_stamp
+from pvmap.recordings.messages import (
+    decode_camera,
+    decode_cloud,
+    decode_points,
+    decode_pose,
+    decode_stamp,
+)
 from pvmap.ros import keyframe_extras, labelled_points, messages, topics
+from pvmap.ros.base.gate import Gate
 from pvmap.ros.base.node import StageNode
 from pvmap.ros.map_state import MapState
 from pvmap.ros.mapper.keeper import MapKeeper
@@ -48,11 +56,15 @@ class Intake:
         )
         scans = (topics.LABELLED_SCAN, topics.SCAN_POSE)
         self._from_lidar = node.subscribe_joined(scans, self._on_scan, optional=True)
-        node.subscribe(topics.ODOM._replace(qos=topics.BACKLOG), self._on_odom, optional=True)
+        # It is read in batches, as waking for each pose would be most of a parked mapper's work.
+        odom, if_awaited = topics.ODOM._replace(qos=topics.BACKLOG), Gate(self.placer.is_waiting)
+        self.odometry = node.subscribe(odom, self._on_odom, optional=True, gate=if_awaited)
+        node.subscribe(topics.SPARSE_POINTS, self._on_sparse_points, optional=True)
         node.subscribe(topics.RECORDING, self._on_recording, optional=True)
 
     def follow(self, state: MapState) -> None:
         """Takes up a new state of the mapper, and the map that it has open."""
+        self.odometry.drain()
         before, self._state = self._state, state
         is_new_map = self._keeper.mapper is not None and self._keeper.map is not self._map
         if is_new_map:
@@ -120,6 +132,18 @@ class Intake:
             labelled = replace(labelled, frame=frame)
         self.placer.add(stamp_ns, [(labelled, T_odom_camera)])
 
+    def _on_sparse_points(self, cloud: PointCloud2) -> None:
+        T_map_odom = self.placer.T_map_odom(decode_stamp(cloud.header))
+        if self._map is None or T_map_odom is None or self._state.idleness:
+            return
+        ranges_m, points = (
+            decode_points(cloud, "range")["range"].ravel(),
+            decode_cloud(cloud).points,
+        )
+        is_finite = np.isfinite(points).all(axis=1)
+        in_map = transform(T_map_odom, points[is_finite])
+        self._keeper.topics.grids.watch(in_map, ranges_m[is_finite])
+
     def _on_scan(self, points: PointCloud2, pose: PoseStamped) -> None:
         if not self._is_wanted(stamp_ns := decode_stamp(pose.header)):
             return
@@ -131,6 +155,7 @@ class Intake:
 
     def _is_wanted(self, stamp_ns: int) -> bool:
         """Returns whether a keyframe was taken since mapping last began, and counts it if not."""
+        self.odometry.drain()
         if self._state.idleness or stamp_ns <= self._unwanted_until_ns:
             self._node.meter.dropped[UNWANTED] += 1
             self._ask_anew()

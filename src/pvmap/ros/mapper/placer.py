@@ -8,7 +8,7 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import UInt8MultiArray
 
 from pvmap.errors import InputError
-from pvmap.geometry.corrections import Corrections
+from pvmap.geometry.corrections import MAIN_PIECE, Corrections
 from pvmap.geometry.poses import Pose
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.store.session import Checkpoint
@@ -57,6 +57,9 @@ class Placer:
         self.waiting.append((stamp_ns, views))
         self.release()
 
+    def is_waiting(self) -> bool:
+        return bool(self.waiting)
+
     def hear_odometry(self, odom: Odometry) -> None:
         if not self._has_heard_slam:
             self.poses.hear_odometry(odom)
@@ -84,7 +87,7 @@ class Placer:
         """Applies the latest corrections, in a new session of the map if theirs has changed."""
         if self._map is None:
             return
-        source = self.slam if self.slam.session else self.poses
+        source = self._source
         if self.session != source.session:
             self.session = source.session
             self._map.log.session.start()
@@ -93,6 +96,16 @@ class Placer:
             self.problem = ""
         except InputError as error:
             self.problem = f"a correction is ignored: {error}"
+
+    def T_map_odom(self, stamp_ns: int) -> Pose | None:
+        """Returns the correction at a recent stamp, or None if the camera is not in the map."""
+        correction, piece = self._source.corrections.at(stamp_ns)
+        is_known = self.slam.session or not self._has_own_slam
+        return correction if is_known and piece == MAIN_PIECE else None
+
+    @property
+    def _source(self) -> corrections.Receiver | corrections.Listener:
+        return self.slam if self.slam.session else self.poses
 
     @property
     def _has_own_slam(self) -> bool:

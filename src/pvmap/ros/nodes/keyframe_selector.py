@@ -20,10 +20,14 @@ from pvmap.settings import KeyframeSettings, SensorSettings
 
 SLOW_ANSWER_S, ANSWER_TIMEOUT_S = 4.0, 10.0  # after this, the keyframe is taken as lost
 ON_ITS_WAY_S = 1.0  # from the segmenter to the mapper
+GLANCE_PERIOD_S = 0.1
 
 
 class KeyframeSelectorNode(StageNode):
-    """Selects keyframes. It reads no frame while the segmenter works, so none is stale."""
+    """Selects keyframes. None is taken while the segmenter works, so none is stale.
+
+    Then, and while the camera is parked, it reads only the few frames that show new obstacles.
+    """
 
     def __init__(self) -> None:
         super().__init__("keyframe_selector")
@@ -31,21 +35,24 @@ class KeyframeSelectorNode(StageNode):
         self._selector = KeyframeSelector(self.declare_settings(KeyframeSettings), self_filter)
         self._sent_ns: int | None = None  # the stamp of the keyframe that the segmenter has
         self._sent_s, self._segmenter_has_run, self._request = 0.0, False, ""
-        self._mapper = MapState()
+        self._mapper, self._glance_is_due = MapState(), True
+        self._sparse = self.advertise(topics.SPARSE_POINTS)
         self._rgb = self.advertise(topics.KEYFRAME_RGB)
         self._points = self.advertise(topics.KEYFRAME_POINTS)
         self._info = self.advertise(topics.KEYFRAME_INFO)
         self._pose = self.advertise(topics.KEYFRAME_POSE)
+        odom = topics.ODOM._replace(qos=topics.NEWEST)
         self.subscribe_joined(
-            (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO, topics.ODOM),
+            (topics.CAMERA_RGB, topics.CAMERA_DEPTH, topics.CAMERA_INFO, odom),
             self._on_frame,
-            gate=Gate(lambda: self._segmenter_is_free() and not self._mapper.idleness),
+            gate=Gate(self._wants_frame),
+            by_last=True,
         )
         self.subscribe(topics.KEYFRAME_DONE, self._on_done)
         self.subscribe(topics.CLASSES, self._on_segmenter_start, optional=True)
         self.subscribe(topics.KEYFRAME_WANTED, self._on_request, optional=True)
         self.subscribe(topics.MAP_STATE, self._on_map_state, optional=True)
-        self.every(0.5, self._give_up_waiting)
+        self.every(GLANCE_PERIOD_S, self._tick)
 
     def warning(self) -> str:
         if self._sent_ns is not None and time.monotonic() > self._sent_s + SLOW_ANSWER_S:
@@ -58,13 +65,30 @@ class KeyframeSelectorNode(StageNode):
     def _on_map_state(self, message: String) -> None:
         self._mapper = MapState.of(message)
 
+    def _tick(self) -> None:
+        self._glance_is_due = True
+        self._give_up_waiting()
+
+    def _wants_frame(self) -> bool:
+        if self._mapper.idleness:
+            return False
+        return self._glance_is_due or (not self._selector.is_parked and self._segmenter_is_free())
+
     def _segmenter_is_free(self) -> bool:
         return self._sent_ns is None and self._points.get_subscription_count() > 0
 
     def _on_frame(self, rgb: Image, depth: Image, info: CameraInfo, odom: Odometry) -> None:
         frame = decode_frame(rgb, decode_depth(depth), info)
-        self.meter.counts["frames"] += 1
-        if keyframe := self._selector.select(frame, decode_pose(odom.pose.pose)):
+        pose = decode_pose(odom.pose.pose)
+        is_free, keyframe = self._segmenter_is_free(), None
+        if is_free:
+            self.meter.counts["frames"] += 1
+            keyframe = self._selector.select(frame, pose)
+        if keyframe or (self._glance_is_due and not (is_free and self._selector.is_parked)):
+            points, ranges_m = self._selector.sparse_points(frame, pose)
+            self._sparse.publish(messages.cloud(odom.header, points, range=ranges_m))
+        self._glance_is_due = False
+        if keyframe:
             self._publish(keyframe, odom)
 
     def _on_done(self, header: Header) -> None:

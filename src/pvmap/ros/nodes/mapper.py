@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from pvmap.ros.parameters import ADJUSTABLE, FrameSettings, RestartSettings
 from pvmap.ros.services import has_interfaces
 from pvmap.settings import FileSettings, GridSettings, MapSettings, RobotSettings
 
-TICK_S = 0.05
+TICK_S, SETTLED_TICK_S = 0.05, 0.15
 
 
 class MapperNode(StageNode):
@@ -64,7 +65,8 @@ class MapperNode(StageNode):
             self.advertise(topics.CLASSES).publish(classes)
         while_idle = Gate(lambda: bool(self._state.idleness))
         self.subscribe(topics.POSE, self._on_pose, optional=True, gate=while_idle)
-        self.every(TICK_S, self._tick)
+        self._ticked_s = 0.0
+        self.every(TICK_S, self._tick, Gate(self._tick_is_wanted))
         self._offer_services()
 
     def problem(self) -> str:
@@ -83,6 +85,7 @@ class MapperNode(StageNode):
     def finish(self) -> None:
         """Completes and commits the map, since being stopped is a mapper's normal end."""
         if self._intake:
+            self._intake.odometry.drain()
             self._intake.placer.release(at_most=0)
             self._intake.placer.correct()
         if self.meter.counts["voxels"] and not self._state.localise_only:
@@ -151,8 +154,14 @@ class MapperNode(StageNode):
         if self._state_file:
             self._state.note(self._state_file)
 
+    def _tick_is_wanted(self) -> bool:
+        is_settled = self._keeper.mapper and not self.meter.counts["unsettled"]
+        return not is_settled or time.monotonic() > self._ticked_s + SETTLED_TICK_S
+
     def _tick(self) -> None:
+        self._ticked_s = time.monotonic()
         if self._intake:
+            self._intake.odometry.drain()
             if self._keeper.mapper is None and self._intake.classes:
                 self._keeper.create(self._intake.classes)
                 self._announce()
@@ -191,5 +200,5 @@ class MapperNode(StageNode):
 
 
 def main() -> None:
-    os.nice(5)  # tracking must keep up with the camera, while the map can wait
+    os.nice(2)  # tracking must keep up with the camera, while the map can wait
     run(MapperNode)

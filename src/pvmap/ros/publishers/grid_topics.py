@@ -1,5 +1,6 @@
 """The latched occupancy grids and keepout masks, which follow each keyframe."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from std_msgs.msg import Header
 from pvmap.mapping.layers.follower import Follower
 from pvmap.mapping.layers.grid import UNKNOWN, Grid
 from pvmap.mapping.layers.grid_layer import GridLayer, storey_under
+from pvmap.mapping.layers.obstacles import NewObstacles
 from pvmap.mapping.layers.storeys import NoGridError
 from pvmap.mapping.semantic_map import SemanticMap
 from pvmap.mapping.voxels.chunk import SIDE, keys_between
@@ -26,6 +28,7 @@ class GridTopics:
         self.problem, self._node, self._settings = "", node, settings
         self._publishers = {ROBOTS: (node.advertise(topics.GRID), node.advertise(topics.KEEPOUT))}
         self._shown: dict[int, Grid] = {}
+        self._header = Header()  # of those
         self._masks: dict[int, object] = {}  # the place and cells of each that was last sent
 
     def begin(self, semantic_map: SemanticMap) -> None:
@@ -33,6 +36,7 @@ class GridTopics:
         self._map, self._layer = semantic_map, GridLayer(semantic_map.file.header, self._settings)
         self.follower = Follower(self._layer, semantic_map.surface)
         self._robot: np.ndarray | None = None
+        self._obstacles = NewObstacles()
         self._heights_m, self._storey = [0.0], 0
         self._names = self._settings.keepout_names
         self.is_due, self._has_begun = True, False
@@ -66,6 +70,14 @@ class GridTopics:
         self._robot, storey = position, storey_under(self._heights_m, position[2])
         self.is_due |= self._layer.include(position) or storey != self._storey
 
+    def watch(self, points: np.ndarray, ranges_m: np.ndarray) -> None:
+        """Publishes the robot's grid at once if points in the map show a new obstacle on it."""
+        if self._layer.is_drawn and self._has_begun and (grid := self._shown.get(ROBOTS)):
+            heights_m = self._layer.heights_over_ground(self._storey, points)
+            now_s = time.monotonic()
+            if self._obstacles.add(points, heights_m, ranges_m, grid, self._settings, now_s):
+                self._publish(self._header, ROBOTS, grid)
+
     def update(self, header: Header, seconds: float) -> bool:
         """Redraws and publishes what has changed, and returns whether anything has.
 
@@ -75,7 +87,10 @@ class GridTopics:
         self._has_begun |= self.follower.is_whole  # a part of a stored map would mislead a planner
         if not self._has_begun:
             self._show(header, {})  # and so would the grids of the map before it
+        has_expired = self._obstacles.expire(time.monotonic())
         if not (self.is_due and self._has_begun):
+            if has_expired and ROBOTS in self._shown:
+                self._publish(header, ROBOTS, self._shown[ROBOTS])
             return False
         grids = self._grids()
         self.is_due = bool(grids) and not self._layer.is_current
@@ -89,7 +104,7 @@ class GridTopics:
             self._publish(header, storey, replace(old, occupancy=unknown, keepout=unknown))
         for storey, grid in grids.items():
             self._publish(header, storey, grid)
-        self._shown = grids
+        self._shown, self._header = grids, header
 
     def _grids(self) -> dict[int, Grid]:
         keyframes = self._map.edits.uncropped()
@@ -113,7 +128,8 @@ class GridTopics:
         if (mask := (place, grid.keepout.shape, grid.keepout.tobytes())) != self._masks.get(storey):
             self._masks[storey] = mask
             masks.publish(messages.occupancy_grid(header, grid.keepout, *place))
-        grids.publish(messages.occupancy_grid(header, grid.occupancy, *place))
+        cells = (self._obstacles.drawn_on(grid) if storey == ROBOTS else grid).occupancy
+        grids.publish(messages.occupancy_grid(header, cells, *place))
 
     def _publishers_of(self, storey: int) -> tuple[Publisher, Publisher]:
         if storey not in self._publishers:
