@@ -3,10 +3,12 @@
 import ctypes
 import gc
 import os
+import sys
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 KEPT_BYTES, LARGE_BYTES = 24 << 20, 12 << 20
 YOUNG_OBJECTS = 50_000
+SWITCH_S = 0.0005
 
 
 def tune_process() -> None:
@@ -17,4 +19,5 @@ def tune_process() -> None:
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
     mallopt(M_MMAP_THRESHOLD, LARGE_BYTES)
+    sys.setswitchinterval(SWITCH_S)  # each call into NumPy may wait so long for another thread
     gc.set_threshold(YOUNG_OBJECTS)  # with Python's own, imports take a tenth longer

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pvmap.errors import InputError
-from pvmap.geometry.poses import make_pose, rotation_of
+from pvmap.geometry.poses import make_pose
 from pvmap.geometry.trajectory import Trajectory
 from pvmap.io.number_rows import field_rows
 from pvmap.io.pose_columns import POSE_COLUMNS, Columns, check_usual_order, named_columns
@@ -62,9 +62,11 @@ def read_trajectory(path: Path) -> Trajectory:
 
 def write_trajectory(path: Path, trajectory: Trajectory) -> None:
     """Writes a trajectory in TUM's format."""
+    poses = np.reshape(trajectory.poses, (-1, 4, 4))
+    turns = Rotation.from_matrix(poses[:, :3, :3]).as_quat() if len(poses) else np.empty((0, 4))
+    rows = np.hstack([poses[:, :3, 3], turns]).tolist()
     with path.open("w") as file:
-        for stamp_ns, pose in zip(trajectory.stamps_ns, trajectory.poses, strict=True):
-            values = (*pose[:3, 3], *rotation_of(pose).as_quat())
+        for stamp_ns, values in zip(trajectory.stamps_ns, rows, strict=True):
             print(format_stamp(stamp_ns), *(f"{value:.6f}" for value in values), file=file)
 
 

@@ -20,6 +20,7 @@ CHANGE_PERIOD_NS = 400_000_000  # a busy scene gives a still camera keyframes no
 PARKED_NS = 1_000_000_000  # a camera at rest this long takes a keyframe, to detect changes against
 SHARP_ENOUGH = 0.8  # of the recent frames' upper quartile
 RECENT_FRAMES = 15
+MIN_PERIOD_NS = 50_000_000  # a frame that follows sooner, from about the same pose, adds nothing
 OVERDUE = 2.0  # at this score, a blurred keyframe is better than a gap in the map
 
 
@@ -35,7 +36,8 @@ class KeyframeSelector:
         self._settings = settings or KeyframeSettings()
         self._self_filter = self_filter or SelfFilter()
         self.forget()
-        self._stamp_ns, self._still_since_ns, self._still_at = 0, 0, np.full((4, 4), np.nan)
+        self._still_since_ns, self._still_at = 0, np.full((4, 4), np.nan)
+        self._stamp_ns, self._judged_at = 0, self._still_at  # of the last frame that was looked at
         self._look_again = False
         self._sharpness: deque[float] = deque(maxlen=RECENT_FRAMES)
 
@@ -58,6 +60,10 @@ class KeyframeSelector:
 
     def select(self, frame: Frame, pose: Pose) -> Frame | None:
         """Returns the frame, shrunk and self-filtered, if it is a keyframe."""
+        is_soon = 0 < frame.stamp_ns - self._stamp_ns < MIN_PERIOD_NS
+        if self._last and is_soon and self._motion(self._judged_at, pose) <= STILL:
+            return None
+        self._stamp_ns, self._judged_at = frame.stamp_ns, pose
         small = self._self_filter.applied_to(frame.shrunk(MAX_COLOUR_PIXELS, MAX_POINTS))
         if not small.depth.any():
             return None
@@ -65,7 +71,6 @@ class KeyframeSelector:
         thumbnail = Thumbnail.of(small, pose)
         if not self._motion(self._still_at, pose) <= STILL:
             self._still_since_ns, self._still_at = frame.stamp_ns, pose
-        self._stamp_ns = frame.stamp_ns
         coverage = Coverage.of(thumbnail)
         score, look_again = self._score(thumbnail, coverage.share_outside(self._covered))
         if score < 1 or (score < OVERDUE and self._is_blurred()):
@@ -78,12 +83,15 @@ class KeyframeSelector:
         """Returns the arrays that `restore` needs to continue from this point."""
         own = {"sharpness": np.array(self._sharpness), "look_again": np.array([self._look_again])}
         own |= {"still_since_ns": np.array([self._still_since_ns]), "still_at": self._still_at}
+        own |= {"judged_ns": np.array([self._stamp_ns]), "judged_at": self._judged_at}
         return own | vars(self._covered) | (self._last.arrays() if self._last else {})
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._sharpness.extend(state["sharpness"].tolist())
         self._look_again = bool(state["look_again"][0])
         self._last = Thumbnail.from_arrays(state) if "pose" in state else None
+        if "judged_at" in state:
+            self._stamp_ns, self._judged_at = state["judged_ns"].item(), state["judged_at"]
         if "cells" in state:
             self._covered = Coverage(state["cells"], state["ages"])
             self._still_since_ns, self._still_at = state["still_since_ns"].item(), state["still_at"]

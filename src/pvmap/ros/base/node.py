@@ -38,7 +38,6 @@ from pvmap.ros.topics import NAMESPACE, PLAYBACK, Topic
 
 LEAVING_TIMEOUT_S = 10
 REFUSAL_SHOWN_S = 3.0
-SWITCH_S = 0.0005  # after each call into NumPy, a callback may wait so long for a background thread
 
 
 class StageNode(Node):
@@ -247,7 +246,6 @@ def _spin(node: StageNode) -> None:
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     gc.freeze()  # going through all that was imported would hold up several frames
-    sys.setswitchinterval(SWITCH_S)
     with stop_on_signals() as stop:
         try:
             while not stop.is_set():

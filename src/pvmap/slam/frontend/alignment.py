@@ -22,7 +22,7 @@ MAX_SURFELS = (2400, 1400, 900, 600)  # likewise; a little more than one anchor 
 # These three are for the finest level, and double with each coarser one.
 GATE_M = 0.025
 MIN_DEPTH_SIGMA_M = 0.001
-CONVERGED_STEP = 0.0003  # metres or radians
+CONVERGED_STEP = 0.0007  # metres or radians
 
 MIN_CONTRAST_SIGMA = 0.01
 CONTRAST_WEIGHT = 3.0  # depth has distortion and timing errors that do not average out
