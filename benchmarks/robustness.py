@@ -2,11 +2,13 @@
 
     python benchmarks/robustness.py DATASET [--model default] [--every 4]
 
-Where a change hides part of the picture, the unchanged frame is scored on the same part.
+Where a change hides part of the picture, the unchanged frame is scored on the same part. The low
+view leaves out the frames that show no floor.
 """
 
 import argparse
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -14,18 +16,20 @@ import numpy as np
 
 from pvmap.networks.model_file import read_model
 from pvmap.networks.pixel_voxel.segmenter import Segmenter
-from pvmap.training.augmentation import motion_blurred, reframed, with_holes
+from pvmap.training.augmentation import motion_blurred, reframed, with_holes, without_border
 from pvmap.training.datasets import open_dataset
 from pvmap.training.evaluation import Evaluation
+from pvmap.training.low_view import from_below
 
 VIEWS = {
-    "no white border": {"zoom": 1.05},
-    "16:9, at 960x540": {"zoom": 1.05, "size": (960, 540)},
-    "focal length x 1.3": {"zoom": 1.3},
-    "focal length x 0.8": {"zoom": 0.8},
-    "rolled by 20 degrees": {"roll_deg": 20},
+    "16:9, at 960x540": partial(reframed, zoom=1.05, size=(960, 540)),
+    "focal length x 1.3": partial(reframed, zoom=1.3),
+    "focal length x 0.8": partial(reframed, zoom=0.8),
+    "rolled by 20 degrees": partial(reframed, roll_deg=20),
+    "30 cm above the floor": partial(from_below, height_m=0.3),
 }
 FAULTS = {
+    "no white border": lambda f, _: without_border(f),
     "30 % of depth missing": lambda f, rng: replace(f, depth=with_holes(f.depth, 0.3, rng)),
     "blurred over 13 pixels": lambda f, rng: replace(f, rgb=motion_blurred(f.rgb, 0.02, rng)),
 }
@@ -50,8 +54,9 @@ def main():
             scores[name][0].add(truth, labels, confidence)
             scores[name][1].add(truth, *segmenter.segment(fault(frame, rng)).label_image())
         for name, view in VIEWS.items():
-            changed, seen = reframed(frame, truth, **view)
-            same_labels = reframed(frame, labels, **view)[1]
+            if (other := view(without_border(frame), truth)) is None:
+                continue
+            (changed, seen), same_labels = other, view(frame, labels)[1]
             scores[name][0].add(seen, same_labels, cv2.resize(confidence, seen.shape[::-1]))
             scores[name][1].add(seen, *segmenter.segment(changed).label_image())
     print("| Camera | Change of mIoU, 13 | Change of mIoU, 40 | Calibration error |")

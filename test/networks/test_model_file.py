@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
@@ -47,6 +49,16 @@ def test_another_programs_weights_are_refused(tmp_path):
     save_file({"weight": np.zeros(3)}, tmp_path / "other.safetensors")
     with pytest.raises(InputError, match="pvmap train"):
         read_model(str(tmp_path / "other.safetensors"))
+
+
+def test_a_file_of_format_1_is_read_whole(tmp_path, monkeypatch):
+    model = replace(read_model("default"), trunk_updates={})
+    with monkeypatch.context() as patch:
+        patch.setattr(model_file, "FORMAT", 1)
+        write_model(tmp_path / "old.safetensors", model)
+    old = read_model(str(tmp_path / "old.safetensors"))
+    assert (old.card, old.trunk_updates) == (model.card, {})
+    np.testing.assert_equal(old.weights, model.weights)
 
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
@@ -20,7 +20,9 @@ from pvmap.networks.pixel_voxel.architecture import Architecture
 from pvmap.networks.spherical.architecture import CloudArchitecture
 from pvmap.semantics.classes import ClassTable
 
-FORMAT = 1
+FORMAT = 2
+READABLE_FORMATS = (1, 2)  # format 1 has no updates of the trunk
+TRUNK = "trunk."  # in a file, the names of those updates start with this
 
 
 class ModelCard(Strict):
@@ -48,19 +50,26 @@ class Model(Generic[Card]):
     """A trained model: its card and its weights."""
 
     card: Card
-    weights: dict[str, np.ndarray]  # the state dict, without the frozen backbone
+    weights: dict[str, np.ndarray]  # the state dict, without the backbone
+    # Low-rank updates of the backbone's linear layers: NAME.up @ NAME.down is added to a weight.
+    trunk_updates: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def tensors(self) -> dict[str, np.ndarray]:
+        """All that was trained, under the names that it has in a file."""
+        return self.weights | {TRUNK + name: part for name, part in self.trunk_updates.items()}
 
     @cached_property
     def digest(self) -> str:
         """The SHA-256 of the card and the weights, which identifies the model and shows damage."""
-        return _digest(self.card.model_dump(mode="json"), self.weights)
+        return digest_of(self.card.model_dump(mode="json"), self.tensors)
 
 
 def write_model(path: Path, model: Model) -> None:
     card = model.card.model_dump(mode="json")
     record = {"format": FORMAT, "card": card, "digest": model.digest}
     with replacing(path) as partial:
-        partial.write_bytes(save(model.weights, {"pvmap": json.dumps(record)}))
+        partial.write_bytes(save(model.tensors, {"pvmap": json.dumps(record)}))
 
 
 def read_model(name_or_path: str) -> Model[ModelCard]:
@@ -86,19 +95,22 @@ def read_any_model(name_or_path: str) -> Model:
     try:
         with safe_open(path, "np") as file:
             record = json.loads((file.metadata() or {})["pvmap"])
-            if record["format"] != FORMAT:
+            if record["format"] not in READABLE_FORMATS:
                 raise InputError(f"{path} has model format {record['format']}. Upgrade pvmap.")
-            weights = file.get_tensors()
-        intact = record["digest"] == _digest(record["card"], weights)
+            tensors = file.get_tensors()
+        intact = record["digest"] == digest_of(record["card"], tensors)
     except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged, or was not written by 'pvmap train'.") from error
     if not intact:
         raise InputError(f"{path} is damaged: its checksum is wrong. Copy it again.")
     kind: Any = CloudCard if "network" in record["card"] else ModelCard
-    return Model(validated(kind, record["card"], source=str(path)), weights)
+    weights = {name: part for name, part in tensors.items() if not name.startswith(TRUNK)}
+    updates = {name.removeprefix(TRUNK): tensors[name] for name in tensors if name not in weights}
+    return Model(validated(kind, record["card"], source=str(path)), weights, updates)
 
 
-def _digest(card: object, weights: dict[str, np.ndarray]) -> str:
+def digest_of(card: object, weights: dict[str, np.ndarray]) -> str:
+    """Returns the SHA-256 of a JSON value and of named arrays."""
     digest = hashlib.sha256(json.dumps(card, sort_keys=True).encode())
     for name in sorted(weights):
         digest.update(name.encode() + weights[name].tobytes())

@@ -1,5 +1,7 @@
 """Data augmentation: other views of a labelled frame, as other cameras might have taken them."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -8,6 +10,9 @@ from scipy.spatial.transform import Rotation
 from pvmap.common.text_files import Strict
 from pvmap.geometry.camera import Camera
 from pvmap.geometry.frame import Frame
+from pvmap.training.low_view import from_below
+
+BORDER = 1 / 64  # of each side: NYUv2's white border is narrower than this
 
 
 class Augmentation(Strict):
@@ -20,6 +25,7 @@ class Augmentation(Strict):
     exposure: float = Field(0.25, ge=0, le=1)
     blur_chance: float = Field(0.2, ge=0, le=1)
     hole_chance: float = Field(0.5, ge=0, le=1)
+    low_chance: float = Field(0, ge=0, le=1)  # of a view from near the floor, if the floor shows
 
 
 def augmented(
@@ -27,6 +33,10 @@ def augmented(
 ) -> tuple[Frame, np.ndarray]:
     """Returns a frame and its labels with random zoom, roll, exposure, blur and depth holes."""
     zoom = np.exp(rng.uniform(*np.log(how.zoom)))
+    frame = without_border(frame)
+    if rng.random() < how.low_chance:
+        low = from_below(frame, labels, rng.uniform(0.2, 0.7), rng.uniform(-5, 12))
+        frame, labels = low or (frame, labels)
     roll_deg = rng.uniform(-1, 1) * how.roll_deg * (rng.random() < how.roll_chance)
     frame, labels = reframed(frame, labels, zoom, roll_deg, mirror, rng.uniform(-1, 1, 2))
     gain = np.exp(how.exposure * (rng.normal() + 0.2 * rng.normal(size=3)))
@@ -38,6 +48,17 @@ def augmented(
     if rng.random() < how.hole_chance:
         depth = with_holes(depth, rng.uniform(0, 0.5), rng)
     return Frame(frame.stamp_ns, rgb, depth, frame.camera), labels
+
+
+def without_border(frame: Frame) -> Frame:
+    """Replaces the picture's rim by a mirror image of what lies inside it.
+
+    NYUv2's rim is white, and would become a stripe across any view that reaches past it.
+    """
+    rows, columns = (int(BORDER * side) + 1 for side in frame.rgb.shape[:2])
+    inner = frame.rgb[rows:-rows, columns:-columns]
+    rgb = cv2.copyMakeBorder(inner, rows, rows, columns, columns, cv2.BORDER_REFLECT)
+    return replace(frame, rgb=rgb)
 
 
 def reframed(

@@ -11,6 +11,8 @@ from pvmap.semantics.classes import ClassTable
 from pvmap.training.examples import Example
 from pvmap.training.recipe import Stage
 
+TAPS = 4
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -20,11 +22,19 @@ class Batch:
     cloud: Tensor
     targets: Tensor  # channels, not class ids
     guessed: Tensor  # true where the target is a pseudo-label
+    tokens: Tensor | None = None  # those that enter the tuned blocks, if the backbone is tuned
 
     def scores_from(self, net: torch.nn.Module, stage: Stage | None = None) -> list[Tensor]:
         """Returns the scores at each scale, from the part of the network that the stage trains."""
         part = (stage.scales, stage.branch, stage.fusions) if stage else ()
-        return net(self.backbone_maps, self.cloud, *part)
+        if self.tokens is None or (stage and not stage.trunk_rate):
+            return net(self.backbone_maps, self.cloud, *part)
+        return net(self.backbone_maps, self.cloud, *part, tokens=self.tokens)
+
+
+def drop_channels(features: Tensor, share: float) -> Tensor:
+    """Zeroes a random share of the channels of each (rows, columns, channels) map in a batch."""
+    return torch.nn.functional.dropout2d(features.permute(0, 3, 1, 2), share).permute(0, 2, 3, 1)
 
 
 def load_batch(examples: Sequence[Example], classes: ClassTable, device: torch.device) -> Batch:
@@ -33,11 +43,13 @@ def load_batch(examples: Sequence[Example], classes: ClassTable, device: torch.d
 
     maps, clouds, labels = zip(*(example.load() for example in examples), strict=True)
     ids = [example.filled(true) for example, true in zip(examples, labels, strict=True)]
+    outputs = [stacked(tap).float() for tap in zip(*maps, strict=True)]
     return Batch(
-        [stacked(tap).float() for tap in zip(*maps, strict=True)],
+        outputs[:TAPS],
         stacked(clouds).float(),
         stacked([classes.channel_of_id[grid] for grid in ids]),
         stacked(ids) != stacked(labels),
+        *outputs[TAPS:],
     )
 
 

@@ -18,7 +18,7 @@ from pvmap.networks.pixel_voxel.inputs import image_input, point_input
 from pvmap.training.augmentation import Augmentation, augmented, reframed
 from pvmap.training.datasets import Dataset, Sample
 
-EXAMPLES = CACHE / "examples-1"  # raise the number when the inputs or augmentation change
+EXAMPLES = CACHE / "examples-2"  # raise the number when the inputs or augmentation change
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Example:
     guesses: np.ndarray | None = None  # pseudo-labels: the base model's class id for each point
 
     def load(self) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-        """Returns the backbone's maps, the cloud, and the class id of each of its points."""
+        """Returns the backbone's outputs, the cloud, and the class id of each of its points."""
         features, points = load_file(self.features_file), load_file(self.points_file)
         return [features[tap] for tap in sorted(features)], points["cloud"], points["labels"]
 

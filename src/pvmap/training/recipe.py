@@ -24,12 +24,17 @@ class Stage(Strict):
     scales: int = Field(3, ge=1, le=3)  # the coarse scales alone train several times as fast
     fusions: int = Field(3, ge=0, le=3)  # scales past this many add their scores unweighted
     inherited_rate: float = Field(1.0, ge=0, le=1)  # scales the rate of weights trained earlier
+    trunk_rate: float = Field(0, ge=0)  # the learning rate of the backbone's last blocks
 
 
 class Recipe(Strict):
     """The recipe of a Pixel-Voxel network."""
 
     architecture: Architecture = Architecture()
+    # A model whose tuned backbone and weights the run starts with, if it has the same backbone.
+    start_from: str = ""
+    tuned_blocks: int = Field(4, ge=1)  # how many of the backbone's blocks `trunk_rate` tunes
+    tuned_rank: int = Field(16, ge=1, le=256)  # of the updates of their linear layers
     augmentation: Augmentation = Augmentation()
     stages: tuple[Stage, ...] = Field(min_length=1)
     optimiser: Literal["adamw", "sgd"] = "adamw"
@@ -40,6 +45,7 @@ class Recipe(Strict):
     feature_dropout: float = Field(0.1, ge=0, lt=1)
     rare_class_share: float = Field(0.025, ge=0, le=1)  # delta of equation 9; 0 for no weights
     keep_priors: bool = True  # logit adjustment: class weights do not inflate rare classes' odds
+    lovasz_weight: float = Field(0, ge=0)  # of the Lovász loss, beside the cross-entropy's 1
     guess_weight: float = Field(0.3, ge=0)  # the loss weight of pseudo-labels in fine-tuning
     keep_old_classes: bool = True  # fine-tuning that adds classes trains only their outputs
     new_class_rate: float = Field(3, gt=0)  # scales the learning rate then, as few weights learn
@@ -52,6 +58,15 @@ class Recipe(Strict):
         last = self.stages[-1]
         if (last.branch, last.scales, last.fusions) != ("both", 3, 3):
             raise ValueError("the last stage must train the whole network: all branches and scales")
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_impossible_tuning(self) -> Self:
+        tuning = [stage.trunk_rate > 0 for stage in self.stages]
+        if tuning != sorted(tuning):
+            raise ValueError("once a stage has a trunk_rate, every later stage needs one")
+        if any(tuning) and (self.start_from or self.architecture.trunk.family != "dinov2"):
+            raise ValueError("trunk_rate needs a dinov2 backbone, and an empty start_from")
         return self
 
 

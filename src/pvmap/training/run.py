@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,13 @@ import torch
 
 from pvmap.common.progress import Progress, silently
 from pvmap.errors import InputError
-from pvmap.networks.model_file import Model, ModelCard, write_model
+from pvmap.networks.model_file import Model, ModelCard, read_model, write_model
 from pvmap.networks.pixel_voxel.architecture import Architecture
-from pvmap.networks.pixel_voxel.backbone_weights import find_backbone
+from pvmap.networks.pixel_voxel.backbone_weights import BackboneWeights, find_backbone
 from pvmap.networks.pixel_voxel.network import PixelVoxelNet
-from pvmap.semantics.classes import ClassTable
 from pvmap.settings import SegmenterSettings
 from pvmap.training import fine_tuning
+from pvmap.training.batches import TAPS
 from pvmap.training.changes import changes
 from pvmap.training.datasets import Dataset, Sample
 from pvmap.training.examples import Examples
@@ -27,6 +27,7 @@ from pvmap.training.hardware import accelerator_for, backbone_on, cached_in_para
 from pvmap.training.plots import plot_curves, plot_samples
 from pvmap.training.recipe import Recipe
 from pvmap.training.trainer import Trainer
+from pvmap.training.trunk_tuning import TunedBlocks, TunedNet
 from pvmap.training.validation import fit_temperature, hold_out, predictions, score
 
 MODEL, SCORES, CURVES, SAMPLES = "model.safetensors", "scores.json", "curves.png", "samples.png"
@@ -53,7 +54,7 @@ def train(
     progress = progress if accelerator.is_main_process else silently
     config, classes = base.card.architecture if base else recipe.architecture, dataset.classes
     with accelerator.main_process_first():
-        weights = find_backbone(config.trunk, settings.trunk)
+        weights, start = _start(find_backbone(config.trunk, settings.trunk), recipe, base)
         backbone = backbone_on(weights, accelerator.device)
     config = config.model_copy(update={"trunk": weights.spec})
 
@@ -65,25 +66,30 @@ def train(
         for part in (training_samples, held_samples)
     )
     held = [views[0] for views in held_views]
-    state_file = state_file_in(out, recipe, base and base.digest, classes.names, training, held)
+    state_file = state_file_in(out, recipe, start and start.digest, classes.names, training, held)
 
     torch.manual_seed(recipe.seed)
-    channels = [features.shape[-1] for features in training[0][0].load()[0]]
-    net, scores = PixelVoxelNet(config, channels, len(classes)), {}
+    channels = [features.shape[-1] for features in training[0][0].load()[0][:TAPS]]
+    head, scores = PixelVoxelNet(config, channels, len(classes)), {}
+    net: torch.nn.Module = head
+    if weights.tuned_from is not None:
+        net = TunedNet(TunedBlocks(weights, recipe.tuned_rank, recipe.feature_dropout), head)
     frozen = False
     if base:
         base_net = PixelVoxelNet.trained(base).to(accelerator.device)
         parents = fine_tuning.parent_shares(base_net, [views[0] for views in training], classes)
-        fine_tuning.inherit(net, base, classes, parents)
+        fine_tuning.inherit(head, base, classes, parents)
         if frozen := recipe.keep_old_classes and fine_tuning.only_adds(classes, base.card.classes):
             fine_tuning.check_new_classes_shown(classes, parents, new)
-            fine_tuning.freeze_old_classes(net, new)
+            fine_tuning.freeze_old_classes(head, new)
             recipe = fine_tuning.for_new_classes(recipe)
         scores["before"] = score(predictions(base_net, held, classes), classes, base.card.classes)
         training = [
             [fine_tuning.with_guesses(example, base_net, base, classes) for example in views]
             for views in progress(training, "Guessing unlabelled points")
         ]
+    elif start:
+        _take_weights_that_fit(head, start)
     trainer = Trainer(net, recipe, classes, training, held, accelerator, frozen)
     for history in trainer.epochs(state_file, progress):
         if accelerator.is_main_process:
@@ -98,7 +104,12 @@ def train(
     else:  # confidence must also hold for blurred and rolled views, so it is fitted on those too
         all_views = list(chain(*held_views))
         temperature = fit_temperature(predictions(net, all_views, classes)) if held else 1
-    _write_model(out / MODEL, net, channels, classes, temperature)
+    card = ModelCard(
+        architecture=config, trunk_channels=channels, classes=classes, temperature=temperature
+    )
+    trained = {name: weight.cpu().numpy() for name, weight in head.state_dict().items()}
+    updates = net.trunk.updates() if isinstance(net, TunedNet) else weights.updates
+    write_model(out / MODEL, Model(card, trained, updates))
     _plot_samples(out / SAMPLES, net, source, held_samples or training_samples)
     report: dict[str, Any] = {
         "frames": {"training": len(training), "held out": len(held)},
@@ -113,6 +124,25 @@ def train(
     return report
 
 
+def _start(
+    pretrained: BackboneWeights, recipe: Recipe, base: Model | None
+) -> tuple[BackboneWeights, Model | None]:
+    """Returns the backbone whose outputs the run caches, and any model that it starts from."""
+    start = base or (read_model(recipe.start_from) if recipe.start_from else None)
+    if start and start.card.architecture.trunk.sha256 in ("", pretrained.spec.sha256):
+        return pretrained.tuned_for(start), start
+    if not recipe.stages[-1].trunk_rate:
+        return pretrained, None
+    first = max(max(pretrained.spec.taps) - recipe.tuned_blocks, 0)
+    return replace(pretrained, tuned_from=first), None
+
+
+def _take_weights_that_fit(net: PixelVoxelNet, model: Model) -> None:
+    for name, weight in net.state_dict().items():
+        if name in model.weights and model.weights[name].shape == weight.shape:
+            weight.copy_(torch.tensor(model.weights[name]))
+
+
 def _split(
     dataset: Dataset, samples: Sequence[Sample], share: float, new_ids: np.ndarray
 ) -> tuple[list[Sample], list[Sample]]:
@@ -125,16 +155,9 @@ def _split(
     return showing[0] + others[0], showing[1] + others[1]
 
 
-def _write_model(
-    path: Path, net: PixelVoxelNet, channels: list[int], classes: ClassTable, temperature: float
+def _plot_samples(
+    path: Path, net: torch.nn.Module, source: Examples, samples: list[Sample]
 ) -> None:
-    card = ModelCard(
-        architecture=net.config, trunk_channels=channels, classes=classes, temperature=temperature
-    )
-    write_model(path, Model(card, {name: w.cpu().numpy() for name, w in net.state_dict().items()}))
-
-
-def _plot_samples(path: Path, net: PixelVoxelNet, source: Examples, samples: list[Sample]) -> None:
     shown = samples[:: len(samples) // SAMPLES_SHOWN + 1]
     examples = [source.prepare(sample, view=0) for sample in shown]
     predicted = predictions(net, examples, source.dataset.classes)

@@ -17,8 +17,10 @@ def make_optimiser(
     """Returns a stage's optimiser. Each group's `peak` is its rate before the policy scales it."""
 
     def peak(name: str) -> float:
+        if name.startswith("trunk."):
+            return stage.trunk_rate
         rate = stage.learning_rate * (stage.inherited_rate if name in inherited else 1)
-        return rate * (recipe.fusion_rate if name.startswith("fusions") else 1)
+        return rate * (recipe.fusion_rate if "fusions." in name else 1)
 
     groups = [
         {

@@ -1,7 +1,7 @@
 """The loop that fits a network to cached examples, one stage of a recipe after another."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,10 @@ from torch import Tensor
 from pvmap.common.files import replacing
 from pvmap.common.progress import Progress
 from pvmap.errors import InputError
-from pvmap.networks.pixel_voxel.network import PixelVoxelNet
 from pvmap.semantics.classes import UNKNOWN, ClassTable
-from pvmap.training.batches import load_batch, shuffled_batches
+from pvmap.training.batches import drop_channels, load_batch, shuffled_batches
 from pvmap.training.examples import Example
-from pvmap.training.loss import class_weights, weighted_loss
+from pvmap.training.loss import class_weights, overlap_loss, weighted_loss
 from pvmap.training.recipe import Recipe, Stage
 from pvmap.training.schedule import make_optimiser, rate_factor
 from pvmap.training.validation import predictions, score
@@ -37,7 +36,7 @@ class State:
 class Trainer:
     """Trains a Pixel-Voxel network through a recipe's stages, in one process or several."""
 
-    net: PixelVoxelNet
+    net: torch.nn.Module  # a PixelVoxelNet or a TunedNet
     recipe: Recipe
     classes: ClassTable
     training: Sequence[Sequence[Example]]  # the views of each frame
@@ -94,20 +93,19 @@ class Trainer:
         accelerator = self.accelerator
         ours = examples[accelerator.process_index :: accelerator.num_processes]
         batch = load_batch(ours, self.classes, accelerator.device)
-        for features in batch.backbone_maps:
-            channels_first = features.permute(0, 3, 1, 2)
-            torch.nn.functional.dropout2d(channels_first, self.recipe.feature_dropout, inplace=True)
+        maps = [drop_channels(each, self.recipe.feature_dropout) for each in batch.backbone_maps]
+        batch = replace(batch, backbone_maps=maps)
         trust = torch.where(batch.guessed, self.recipe.guess_weight, 1.0)
         weights = self._class_weights[batch.targets] * trust
         # Logit adjustment. A class weight inflates the class's odds by its factor; adding that here
         # keeps the bias out of the network, whose probabilities the map multiplies over many views.
         logit_offsets = self._class_weights.log() * self.recipe.keep_priors
-        losses = [
-            weighted_loss(scores + logit_offsets, batch.targets, weights)
-            for scores in batch.scores_from(self._parallel_net.train(not self.frozen), stage)
-        ]
+        scales = batch.scores_from(self._parallel_net.train(not self.frozen), stage)
+        losses = [weighted_loss(each + logit_offsets, batch.targets, weights) for each in scales]
         # Deep supervision: coarse scales count too, each a quarter as much as the next finer.
         loss = sum(part / 4**depth for depth, part in enumerate(reversed(losses)))
+        if weight := self.recipe.lovasz_weight:
+            loss = loss + weight * overlap_loss(scales[-1], batch.targets, self.classes)
         accelerator.backward(loss)
         for group in optimiser.param_groups:
             group["lr"] = group["peak"] * rate_factor(stage.policy, done)

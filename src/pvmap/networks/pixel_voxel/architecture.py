@@ -9,7 +9,7 @@ from pvmap.common.text_files import Strict
 
 
 class BackboneSpec(Strict):
-    """Names a frozen, pretrained image network, and the layers (taps) that PixelNet reads."""
+    """Names a pretrained image network, and the layers (taps) that PixelNet reads."""
 
     family: Literal["dinov2", "vgg16", "resnet"] = "dinov2"
     repository: str = Field("facebook/dinov2-small", pattern=r"^[\w.-]+/[\w.-]+$")

@@ -2,11 +2,15 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
+
+import numpy as np
 
 from pvmap.errors import InputError
 from pvmap.networks.hub import from_hub
+from pvmap.networks.model_file import Model, digest_of
 from pvmap.networks.pixel_voxel.architecture import BackboneSpec
 
 FILES = ("config.json", "model.safetensors")
@@ -14,15 +18,26 @@ FILES = ("config.json", "model.safetensors")
 
 @dataclass(frozen=True)
 class BackboneWeights:
-    """A folder of pretrained backbone weights whose checksum is known."""
+    """A folder of pretrained backbone weights whose checksum is known, and any tuning of them."""
 
     spec: BackboneSpec  # with its sha256
     folder: Path
+    updates: dict[str, np.ndarray] = field(default_factory=dict)  # a model's `trunk_updates`
+    tuned_from: int | None = None  # in training: also give the tokens that enter this block
+
+    def tuned_for(self, model: Model) -> Self:
+        """Returns the backbone as a model was trained on it."""
+        return replace(self, updates=model.trunk_updates)
 
     @property
     def key(self) -> str:
         """A cache key that is equal for backbones that compute the same features."""
-        return "-".join([self.spec.family, self.spec.sha256[:16], *map(str, self.spec.taps)])
+        parts = [self.spec.family, self.spec.sha256[:16], *map(str, self.spec.taps)]
+        if self.updates:
+            parts.append(digest_of(None, self.updates)[:16])
+        if self.tuned_from is not None:
+            parts.append(f"tokens{self.tuned_from}")
+        return "-".join(parts)
 
 
 def find_backbone(spec: BackboneSpec, given_folder: str = "") -> BackboneWeights:

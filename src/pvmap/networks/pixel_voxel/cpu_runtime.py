@@ -24,7 +24,7 @@ class CpuNetwork:
     """The whole Pixel-Voxel network in ONNX Runtime: the 8-bit backbone and the trained head."""
 
     def __init__(self, model: Model, weights: BackboneWeights, threads: int) -> None:
-        self._backbone = CpuBackbone(weights, threads)
+        self._backbone = CpuBackbone(weights.tuned_for(model), threads)
         self._head = cached_session(
             f"head-{model.digest[:16]}", threads, partial(_export_head, model)
         )

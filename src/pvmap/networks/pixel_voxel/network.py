@@ -19,7 +19,7 @@ SCALES = 3
 
 
 class PixelVoxelNet(nn.Module):
-    """The Pixel-Voxel network without its frozen backbone.
+    """The Pixel-Voxel network without its backbone.
 
     At three scales, from coarse to fine, it fuses the class scores so far with those of a skip
     connection and of a VoxelNet.

@@ -12,7 +12,7 @@ from pvmap.networks.pixel_voxel.torch_runtime import Head
 
 def export_backbone(weights: BackboneWeights) -> bytes:
     """Returns the backbone's graph for images of any size, with dynamic 8-bit quantisation."""
-    backbone, image = Backbone(weights.spec, weights.folder), probe_image()
+    backbone, image = Backbone.of(weights), probe_image()
     return export_quantised(backbone, (image,), ({1: "height", 2: "width"},))
 
 
