@@ -15,7 +15,7 @@ from pvmap.cli.preparing import preparer_of
 from pvmap.cli.terminal import printable, stderr, stdout
 from pvmap.common.files import check_folder, replacing
 from pvmap.errors import InputError
-from pvmap.settings import Settings
+from pvmap.settings import GridSettings, Settings
 
 if TYPE_CHECKING:
     from pvmap.mapping.layers.objects.records import MapObject
@@ -48,6 +48,10 @@ def run(
         Measure | None,
         Option(help="Measure straight to the box, or by driving to the goal", show_default="line"),
     ] = None,
+    route: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Measure by path, and write a preview that shows the route"),
+    ] = None,
     at: Annotated[Point | None, Option(metavar="X Y Z", help="What is at this point")] = None,
     box: Annotated[
         Box | None, Option(metavar="X Y Z X Y Z", help="What is between these two corners")
@@ -76,19 +80,22 @@ def run(
     from pvmap.pipeline.asking import Asker, Question
 
     questions = bool(nearest), bool(at), bool(box or name), id is not None, text is not None, rooms
-    if sum(questions) > 1 or ((start or by) and not nearest):
+    if sum(questions) > 1 or ((start or by or route) and not nearest):
         raise InputError(
-            "Ask one thing: --nearest (with --from and --by), --text, --rooms, --at, --id, "
-            "or --box and --class."
+            "Ask one thing: --nearest (with --from, --by and --route), --text, --rooms, --at, "
+            "--id, or --box and --class."
         )
     if (room or on or near or thumbnails) and (at or rooms or id is not None):
         raise InputError("--room, --on, --near and --thumbnails are for searches for objects.")
     if (points or thumbnail) and id is None:
         raise InputError("--points and --thumbnail are of one object. Name it with --id.")
+    if route and by is Measure.LINE:
+        raise InputError("--route measures by path. Leave out --by line.")
     _check_file(points, (".ply",), overwrite)
-    _check_file(thumbnail, (".png", ".jpg", ".jpeg"), overwrite)
+    for picture in thumbnail, route:
+        _check_file(picture, (".png", ".jpg", ".jpeg"), overwrite)
     corners = (box[:3], box[3:]) if box else None
-    measure: Any = (by or Measure.LINE).value if nearest else None
+    measure: Any = (Measure.PATH if route else by or Measure.LINE).value if nearest else None
     question = Question(text, name or nearest, id, room, on, near, corners, measure, start, rooms)
     with StoredMap(map) as stored:
         asker = Asker(preparer_of(stored, settings), settings.grid)
@@ -100,6 +107,8 @@ def run(
                 answer = {"voxel": voxel and asdict(voxel), "occupancy": stored.occupancy(at)}
             else:
                 answer = _record(found := asker.answer(question), question, text)
+            if answer.get("by") == "path" and (route or as_json):
+                answer["route"] = _waypoints(stored, found, settings.grid, route)
             if id is not None:
                 _write(stored, found.things[0], points, thumbnail)
             if corners:
@@ -127,6 +136,21 @@ def _record(found: "Answer", question: "Question", text: str | None) -> dict[str
         distance_m = found.distances_m[things[0].id]
         return record | {"from": found.start, "by": question.by, "distance_m": distance_m}
     return record | ({"unreachable": found.unreachable} if found.unreachable else {})
+
+
+def _waypoints(
+    stored: "StoredMap", found: "Answer", grid: GridSettings, picture: Path | None
+) -> list[list[float]]:
+    """Returns the route to the nearest object, and draws it if a file is given."""
+    route = stored.route(found.things[0], found.start, grid)
+    assert route  # as its length has been measured
+    if picture:
+        from pvmap.export.preview import preview_of
+        from pvmap.io.images import write_image
+
+        write_image(picture, preview_of(stored, grid, route))
+        stderr.print(printable(f"Wrote {picture}"))
+    return route.waypoints.round(3).tolist()
 
 
 def _add_thumbnails(

@@ -1,4 +1,4 @@
-"""Draws a storey from above, with its grid, rooms, furniture, the camera's path and a scale."""
+"""Draws a storey from above, with its grid, rooms, furniture, paths and a scale."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from pvmap.export.lettering import APART, TEXT, claim, draw_tag, font, shortened, tag_half_size
-from pvmap.export.object_style import goal_arrow, object_colours, room_colours, room_lines
+from pvmap.export.object_style import goal_arrow, legible, object_colours, room_colours, room_lines
 from pvmap.export.splatting import (
     BACKGROUND,
     FRACTION_BITS,
@@ -20,10 +20,11 @@ from pvmap.export.splatting import (
 )
 from pvmap.export.surfels import Surfels
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, Grid
+from pvmap.mapping.layers.objects.goals import Route
 from pvmap.mapping.layers.objects.records import MapObject
 from pvmap.mapping.layers.rooms.records import Room
 
-PATH = (20, 120, 255)
+PATH, ROUTE = (20, 120, 255), (235, 70, 20)
 CELL_COLOURS = {FREE: (224, 230, 238), OCCUPIED: (122, 140, 182)}
 CELL_OPACITY = {FREE: 255, OCCUPIED: 175}
 UNDER_THE_GRID = np.outer([0.34, 0.37, 0.42], [0.3, 0.6, 0.1])  # turns colours to dim, cool greys
@@ -31,6 +32,7 @@ AROUND_M = 0.3  # the grid is free for a little way around the path, also beyond
 JUMP_M, JUMP_STEPS = 1.5, 5  # a step longer than both, the latter in usual steps, was not walked
 STANDING_M = 0.5  # a box may start so high, as thin legs are often missed
 TINT, NAME_SIZE, NAME_WIDTH = 0.35, 17, 170  # of rooms
+THING_SIZE, BESIDE = 14, np.array([(0, 26), (0, -26), (0, 44), (0, -44)])  # a route's ends
 NAME_PLACES = np.array([(0, 0), (0, 14), (0, -14), (0, 28), (0, -28)])  # from the centre, in pixels
 SCALE_HEIGHT, MAX_BAR = 44, 240
 DART = np.array([(11, 0), (-8, 7), (-4, 0), (-8, -7)])  # a goal that faces along x, in pixels
@@ -58,20 +60,28 @@ def draw_plan(
     voxel_m: float,
     things: Sequence[MapObject] = (),
     rooms: Sequence[Room] = (),
+    route: Route | None = None,
 ) -> Image.Image:
     """Returns the plan, and on a grid the rooms, and the boxes and goals of things on the floor.
 
-    `steps` (n, 2, 3) are the ends of the path's straight pieces.
+    `steps` (n, 2, 3) are the ends of the path's straight pieces. With a route, only its goal shows.
     """
     points, normals, colours, *_ = surfels.where(surfels.normals[:, 2] > -0.3)  # no ceiling
     shades = turned(UNDER_THE_GRID, colours) if grid else colours
     layers = render(view, points, normals, shades, voxel_m) + ([_cells(view, grid)] if grid else [])
-    ends = view.project(steps.reshape(-1, 3))[:, :2].reshape(-1, 2, 2)
     picture = Image.new("RGB", (view.size[0], view.size[1] + SCALE_HEIGHT), BACKGROUND)
-    image = _with_path(_with_rooms(over(view.blank(), *layers), rooms, view), ends)
+    image = _with_path(_with_rooms(over(view.blank(), *layers), rooms, view), steps, view, PATH, 2)
     standing = [t for t in things if grid and t.corners[0, 2] < grid.origin[2] + STANDING_M]
-    picture.paste(Image.fromarray(_with_objects(image, standing, view)))
-    _draw_names(picture, rooms, view)
+    image = _with_boxes(image, [*standing, route.thing] if route else standing, view)
+    if route:
+        legs = np.stack([route.waypoints[:-1], route.waypoints[1:]], axis=1)
+        image = _with_path(image, legs, view, ROUTE, 4)
+    picture.paste(Image.fromarray(_with_goals(image, [route.thing] if route else standing, view)))
+    is_taken = np.zeros(view.size, bool)
+    if route:
+        _name_ends(picture, is_taken, route, view)
+    _name_rooms(picture, is_taken, rooms, view)
+    _name_things(picture, is_taken, standing, view)
     _draw_scale(picture, view.pixels_per_m)
     return picture
 
@@ -118,9 +128,39 @@ def _with_rooms(image: np.ndarray, rooms: Sequence[Room], view: View) -> np.ndar
     return cv2.addWeighted(image, 1 - TINT, tinted, TINT, 0)
 
 
-def _draw_names(picture: Image.Image, rooms: Sequence[Room], view: View) -> None:
+def _name_ends(picture: Image.Image, is_taken: np.ndarray, route: Route, view: View) -> None:
+    """Names a route's ends, and keeps all names off its line."""
+    pixels = view.project(route.waypoints)[:, :2].astype(np.int32)
+    cv2.polylines(is_taken.view(np.uint8), [pixels[:, ::-1].copy()], False, [1], 12)
+    for name, end in ("start", pixels[0]), (f"to the {_name(route.thing)}", pixels[-1]):
+        if middle := claim(is_taken, end + BESIDE, tag_half_size(name, NAME_SIZE)):
+            draw_tag(ImageDraw.Draw(picture), name, ROUTE, middle, NAME_SIZE)
+
+
+def _name_things(
+    picture: Image.Image, is_taken: np.ndarray, things: Sequence[MapObject], view: View
+) -> None:
+    """Names those things whose boxes have room for it."""
+    for thing in things:
+        half, corners = tag_half_size(name := _name(thing), THING_SIZE), _footprint(thing, view)
+        fits = (np.ptp(corners, axis=0) / 2 > half).all()
+        if fits and (middle := claim(is_taken, corners.mean(axis=0)[None].astype(int), half)):
+            draw_tag(ImageDraw.Draw(picture), name, BACKGROUND, middle, THING_SIZE)
+
+
+def _name(thing: MapObject) -> str:
+    return shortened(legible(thing.own_name, thing.name), NAME_WIDTH, NAME_SIZE)
+
+
+def _footprint(thing: MapObject, view: View) -> np.ndarray:
+    return view.project(thing.box.corners[[0, 2, 6, 4]])[:, :2]
+
+
+def _name_rooms(
+    picture: Image.Image, is_taken: np.ndarray, rooms: Sequence[Room], view: View
+) -> None:
     """Names the rooms from the largest, each where it covers no other name, if there is room."""
-    draw, is_taken = ImageDraw.Draw(picture), np.zeros(view.size, bool)
+    draw = ImageDraw.Draw(picture)
     coloured = zip(rooms, room_colours(rooms).tolist(), strict=True)
     for room, rgb in sorted(coloured, key=lambda pair: -pair[0].area_m2):
         name = shortened(room.name, NAME_WIDTH, NAME_SIZE)
@@ -131,19 +171,26 @@ def _draw_names(picture: Image.Image, rooms: Sequence[Room], view: View) -> None
             draw_tag(draw, name, tuple(rgb), middle, NAME_SIZE)
 
 
-def _with_path(image: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    lines = list(in_fixed_point(steps))
+def _with_path(
+    image: np.ndarray, steps: np.ndarray, view: View, rgb: tuple[int, ...], thickness: int
+) -> np.ndarray:
+    lines = list(in_fixed_point(view.project(steps.reshape(-1, 3))[:, :2].reshape(-1, 2, 2)))
     start = [line[[0, 0]] for line in lines[:1]]
-    for colour, wider in ((CELL_COLOURS[FREE], 2), (PATH, 0)):
-        for drawn, width in ((lines, 2), (start, 12)):
+    for colour, wider in ((CELL_COLOURS[FREE], 2), (rgb, 0)):
+        for drawn, width in ((lines, thickness), (start, 12)):
             cv2.polylines(image, drawn, False, colour, width + wider, cv2.LINE_AA, FRACTION_BITS)
     return image
 
 
-def _with_objects(image: np.ndarray, things: Sequence[MapObject], view: View) -> np.ndarray:
+def _with_boxes(image: np.ndarray, things: Sequence[MapObject], view: View) -> np.ndarray:
     for thing, rgb in zip(things, object_colours([t.id for t in things]).tolist(), strict=True):
-        footprint = in_fixed_point(view.project(thing.box.corners[[0, 2, 6, 4]])[:, :2])
+        footprint = in_fixed_point(_footprint(thing, view))
         cv2.polylines(image, [footprint], True, rgb, 2, cv2.LINE_AA, FRACTION_BITS)
+    return image
+
+
+def _with_goals(image: np.ndarray, things: Sequence[MapObject], view: View) -> np.ndarray:
+    for thing, rgb in zip(things, object_colours([t.id for t in things]).tolist(), strict=True):
         if thing.goal:
             tail, tip = view.project(goal_arrow(thing, [0.0]))[:, :2]
             ahead = (tip - tail) / np.linalg.norm(tip - tail)

@@ -11,12 +11,13 @@ from pvmap.errors import InputError
 from pvmap.export.dolls_house import DollsHouse, along_the_walls, best_rotation
 from pvmap.export.lettering import TEXT, font, shortened
 from pvmap.export.object_style import is_prominent
-from pvmap.export.plan import CELL_COLOURS, DART, PATH, draw_plan, plan_view, steps_along
+from pvmap.export.plan import CELL_COLOURS, DART, PATH, ROUTE, draw_plan, plan_view, steps_along
 from pvmap.export.splatting import BACKGROUND
 from pvmap.export.surfels import Surfels
 from pvmap.geometry.poses import Pose
 from pvmap.geometry.surface import levelling_pose
 from pvmap.mapping.layers.grid import FREE, OCCUPIED, Grid
+from pvmap.mapping.layers.objects.goals import Route
 from pvmap.mapping.layers.objects.records import MapObject
 from pvmap.mapping.layers.rooms.records import Room
 from pvmap.mapping.layers.storeys import NoGridError
@@ -41,7 +42,9 @@ class Panel(NamedTuple):
     image: Image.Image
 
 
-def preview_of(stored: StoredMap, settings: GridSettings | None = None) -> np.ndarray:
+def preview_of(
+    stored: StoredMap, settings: GridSettings | None = None, route: Route | None = None
+) -> np.ndarray:
     """Returns the picture of a map that has voxels, with its grids if it can have any."""
     settings = settings or GridSettings()
     try:
@@ -55,7 +58,7 @@ def preview_of(stored: StoredMap, settings: GridSettings | None = None) -> np.nd
         poses, up = stored.camera_poses(), stored.up().direction
         voxels, cube_m = stored.overview(MAX_VOXELS)
         things, rooms = stored.objects(settings=settings), stored.rooms(settings) if grids else []
-    return draw_preview(voxels, cube_m, stored.classes, poses, up, grids, things, rooms)
+    return draw_preview(voxels, cube_m, stored.classes, poses, up, grids, things, rooms, route)
 
 
 def draw_preview(
@@ -67,6 +70,7 @@ def draw_preview(
     grids: Sequence[Grid] = (),
     things: Sequence[MapObject] = (),
     rooms: Sequence[Room] = (),
+    route: Route | None = None,
 ) -> np.ndarray:
     """Returns each storey in colour, by label, by object and as a plan, and a legend.
 
@@ -97,16 +101,23 @@ def draw_preview(
                 objects.append(Panel(f"Objects{name}", instances))
         here = [t for t in large if np.searchsorted(limits_m, t.box.centre[2]) == index]
         named = [each for each in rooms if each.storey == index]
-        image = draw_plan(storey, grid, steps[of_steps == index], plan, voxel_m, here, named)
-        plans.append(Panel(f"Rooms and occupancy grid{name}" if grid else "Plan", image))
+        way = route if route and np.searchsorted(limits_m, route.waypoints[0, 2]) == index else None
+        image = draw_plan(storey, grid, steps[of_steps == index], plan, voxel_m, here, named, way)
+        title = "Rooms, occupancy grid and route" if way else "Rooms and occupancy grid"
+        plans.append(Panel(f"{title}{name}" if grid else "Plan", image))
     is_beside = room == HALF and len(objects + plans) % 2
     width, has_goals = (HALF if is_beside else FULL)[0], any(thing.goal for thing in large)
-    legend = _legend(voxels.labels, classes, bool(grids), has_goals, width)
+    legend = _legend(voxels.labels, classes, bool(grids), has_goals, bool(route), width)
     return np.asarray(_page([*views, *objects, *plans, Panel("", legend)]))
 
 
 def _legend(
-    labels: np.ndarray, classes: ClassTable, has_grid: bool, has_goals: bool, width: int
+    labels: np.ndarray,
+    classes: ClassTable,
+    has_grid: bool,
+    has_goals: bool,
+    has_route: bool,
+    width: int,
 ) -> Image.Image:
     shares = np.bincount(labels) / len(labels)
     ids = [id for id in np.argsort(-shares)[:MAX_CLASSES] if shares[id] >= MIN_SHARE]
@@ -120,6 +131,7 @@ def _legend(
         "Plan": [
             *cells * has_grid,
             ("camera's path", PATH),
+            *[("robot's route", ROUTE)] * has_route,
             *[("object's goal", None)] * has_goals,
         ],
     }

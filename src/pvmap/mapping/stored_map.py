@@ -21,7 +21,7 @@ from pvmap.mapping.layers.columns import Columns
 from pvmap.mapping.layers.grid import Grid, largest
 from pvmap.mapping.layers.grid_layer import GridLayer
 from pvmap.mapping.layers.objects.best_view import Viewpoints
-from pvmap.mapping.layers.objects.goals import path_lengths_m
+from pvmap.mapping.layers.objects.goals import Route, path_lengths_m, route_to
 from pvmap.mapping.layers.objects.records import MapObject, Objects
 from pvmap.mapping.layers.objects.thumbnails import thumbnail
 from pvmap.mapping.layers.rooms.narrowing import the_room
@@ -276,6 +276,15 @@ class StoredMap:
                 lengths_m = [thing.distance_to(start.tolist()) for thing in things]
         pairs = (pair for pair in zip(lengths_m, things, strict=True) if pair[0] < np.inf)
         return sorted(pairs, key=lambda pair: pair[0])
+
+    def route(
+        self, thing: MapObject, point: Point, settings: GridSettings | None = None
+    ) -> Route | None:
+        """Returns the shortest route from a point to an object's goal, or None if there is none."""
+        start, settings = _checked(point), settings or GridSettings()
+        with self.snapshot():
+            grids = self._grids(settings)
+            return route_to(thing, start, grids, self.viewpoints(), settings.robot_radius_m)
 
     def up(self) -> Up:
         """Returns which way is up. Its `direction` is a unit vector in the map's frame."""

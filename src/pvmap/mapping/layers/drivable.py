@@ -1,4 +1,4 @@
-"""Where a round robot can drive on a grid, what it sees from there, and how long its paths are."""
+"""Where a round robot can drive on a grid, what it sees from there, and its shortest paths."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -65,16 +65,51 @@ class DrivableArea:
 
         A start off the area joins it by a straight line. Returns None if it is too far for that.
         """
-        reach = round((self.radius_m + MAX_START_M) / self.grid.resolution_m)
-        x, y = _nearest_in_view(self.mask, self.is_opaque, self.cells(start), reach)
-        if x < 0:
+        if (first := self._entry(start)) is None:
             return None
-        nodes = np.cumsum(self.mask, dtype=np.int32).reshape(self.mask.shape) - 1
-        lengths = dijkstra(_graph(self.mask, nodes), directed=False, indices=nodes[y, x])
-        joining_m = np.linalg.norm(self.centres(np.array([x, y])) - start[:2])
+        nodes, lengths, _ = self._search(first)
+        joining_m = np.linalg.norm(self.centres(first) - start[:2])
         at = tuple(self.cells(ends).clip(0, np.array(self.mask.shape[::-1]) - 1).T[::-1])
         lengths_m = lengths[nodes[at]] * self.grid.resolution_m + joining_m
         return np.where(self.mask[at], lengths_m, np.inf)
+
+    def route(self, start: np.ndarray, end: np.ndarray) -> np.ndarray | None:
+        """Returns the corners (n, 2) of the path that `path_lengths_m` measures, pulled straight.
+
+        Returns None if there is no such path.
+        """
+        first, cells = self._entry(start), np.argwhere(self.mask)[:, ::-1]  # in the nodes' order
+        path = np.flatnonzero((cells == self.cells(end)).all(axis=1)).tolist()
+        if first is None or not path:
+            return None
+        *_, predecessors = self._search(first)
+        while (node := predecessors[path[-1]]) >= 0:
+            path.append(node)
+        corners = self.centres(_straightened(cells[path[::-1]], ~self.mask))
+        is_on_area = np.array_equal(first, self.cells(start))
+        return np.vstack([start[:2], corners[int(is_on_area) : -1], end[:2]])
+
+    def _entry(self, start: np.ndarray) -> np.ndarray | None:
+        """Returns the cell at which a path from this point joins the area, if it is near enough."""
+        reach = round((self.radius_m + MAX_START_M) / self.grid.resolution_m)
+        x, y = _nearest_in_view(self.mask, self.is_opaque, self.cells(start), reach)
+        return np.array([x, y]) if x >= 0 else None
+
+    def _search(self, first: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns each cell's node, and each node's distance from `first` and its predecessor."""
+        nodes = np.cumsum(self.mask, dtype=np.int32).reshape(self.mask.shape) - 1
+        graph, source = _graph(self.mask, nodes), nodes[first[1], first[0]]
+        return nodes, *dijkstra(graph, directed=False, indices=source, return_predecessors=True)
+
+
+def _straightened(cells: np.ndarray, is_barred: np.ndarray) -> np.ndarray:
+    """Keeps of a path's cells the first, and from each kept one the last that is in plain reach."""
+    kept = [0]
+    while (here := kept[-1]) < len(cells) - 1:
+        later = range(len(cells) - 1, here + 1, -1)
+        clear = (i for i in later if not count_along(is_barred, *cells[here], *cells[i]))
+        kept.append(next(clear, here + 1))
+    return cells[kept]
 
 
 def _graph(mask: np.ndarray, nodes: np.ndarray) -> csr_array:

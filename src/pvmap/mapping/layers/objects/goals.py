@@ -1,6 +1,7 @@
 """Chooses for each object a pose to drive to, from which it is close and in view."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,13 @@ FAR_SIDE = 0.3  # for standing opposite the best view
 # Where an object may be seen, in halves of its box: the centre, the sides, long ones first, and
 # the corners.
 SPOTS = (0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)
+
+
+class Route(NamedTuple):
+    """A robot's way to an object's goal."""
+
+    thing: MapObject
+    waypoints: np.ndarray  # (n, 3) from the start to the goal, at the height of the storey's floor
 
 
 def with_goals(
@@ -57,6 +65,23 @@ def path_lengths_m(
         )
     by_id = dict(zip(ends, lengths_m.tolist(), strict=True))
     return [by_id.get(thing.id, np.inf) for thing in things]
+
+
+def route_to(
+    thing: MapObject,
+    start: np.ndarray,
+    grids: Sequence[Grid],
+    viewpoints: Viewpoints,
+    radius_m: float,
+) -> Route | None:
+    """Returns the shortest route to an object's goal, or None if the robot cannot drive there."""
+    storey = _storey_of(start, grids)
+    if not thing.goal or _storey_of(thing.box.centre, grids) != storey:
+        return None
+    area = DrivableArea.of_storey(storey, grids, viewpoints.positions, radius_m)
+    if (corners := area.route(start, np.array(thing.goal))) is None:
+        return None
+    return Route(thing, np.insert(corners, 2, area.grid.origin[2], axis=1))
 
 
 def _storey_of(point: Point | np.ndarray, grids: Sequence[Grid]) -> int:
