@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from threading import Event
 
@@ -12,6 +13,7 @@ from pvmap.common.signals import stop_on_signals
 from pvmap.common.threads import read_ahead
 from pvmap.export.viewer import Viewer
 from pvmap.geometry.frame import Frame
+from pvmap.mapping import semantic_map
 from pvmap.mapping.store.map_folder import MapFolder
 from pvmap.networks.model_file import read_model
 from pvmap.networks.pixel_voxel.segmenter import Segmenter
@@ -21,6 +23,7 @@ from pvmap.pipeline.outcome import Outcome
 from pvmap.pipeline.tracking import Tracking
 from pvmap.recordings.recording import Recording
 from pvmap.settings import Settings
+from pvmap.slam import system
 
 
 def map_recording(
@@ -36,7 +39,8 @@ def map_recording(
     model = read_model(settings.segmenter.model)
     folder = folder_for(recording, name, out, overwrite, resume)
     with stderr.status("Loading the network; the first start downloads and compiles it"):
-        segmenter = Segmenter(model, settings.segmenter, concurrent=True)
+        compiling = partial(_load_kernels, settings)
+        segmenter = Segmenter(model, settings.segmenter, concurrent=True, meanwhile=compiling)
     with (
         folder,
         viewing(folder, view),
@@ -47,6 +51,12 @@ def map_recording(
             pipeline = Pipeline(settings, segmenter, mapper, recording.fingerprint)
         with stop_on_signals() as stop:
             conclude_mapping(folder, name, settings, _map(recording, pipeline, stop))
+
+
+def _load_kernels(settings: Settings) -> None:
+    if settings.slam.poses == "slam":
+        system.load_kernels()
+    semantic_map.load_kernels()
 
 
 def folder_for(

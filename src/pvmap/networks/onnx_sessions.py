@@ -4,6 +4,7 @@ import logging
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import onnxruntime
 
@@ -11,6 +12,7 @@ from pvmap.common.files import replacing
 from pvmap.common.paths import CACHE
 
 GRAPHS = CACHE / "graphs-3"  # raise the number when an export changes
+CHECKSUM = ".crc"
 
 logger = logging.getLogger(__name__)
 onnxruntime.disable_telemetry_events()
@@ -25,16 +27,24 @@ def cached_session(
     options.enable_mem_pattern = False  # it would allocate every buffer again on the second frame
     # Idle threads must sleep, as other stages need the cores.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    path, providers = GRAPHS / f"{name}.onnx", ["CPUExecutionProvider"]
-    checksum = path.with_suffix(".crc")
+    path, providers = graph_file(name), ["CPUExecutionProvider"]
     with suppress(OSError):
-        if checksum.read_bytes() == b"%d" % zlib.crc32(path.read_bytes()):
+        if path.with_suffix(CHECKSUM).read_bytes() == b"%d" % zlib.crc32(path.read_bytes()):
             return onnxruntime.InferenceSession(path, options, providers)
     graph = export()
     try:
-        for file, content in (path, graph), (checksum, b"%d" % zlib.crc32(graph)):
-            with replacing(file) as unfinished:
-                unfinished.write_bytes(content)
+        store_graph(path, graph)
     except OSError as error:
         logger.warning("Cannot write to %s (%s), so each start is slow.", CACHE, error.strerror)
     return onnxruntime.InferenceSession(graph, options, providers)
+
+
+def graph_file(name: str) -> Path:
+    return GRAPHS / f"{name}.onnx"
+
+
+def store_graph(path: Path, graph: bytes) -> None:
+    """Writes a graph, and its checksum beside it."""
+    for file, content in (path, graph), (path.with_suffix(CHECKSUM), b"%d" % zlib.crc32(graph)):
+        with replacing(file) as unfinished:
+            unfinished.write_bytes(content)

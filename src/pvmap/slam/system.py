@@ -54,7 +54,7 @@ class Slam:
         self._doubted_since_ns: int | None = None
         self._unaligned_since_ns: int | None = None
         self._drift = np.zeros((6, 6))  # the covariance of odometry, as a motion of the odom frame
-        _load_kernels()
+        load_kernels()
 
     def track(self, frame: Frame) -> PoseEstimate | None:
         """Returns the camera's pose at this frame, or None while the camera is lost."""
@@ -344,7 +344,7 @@ class Slam:
         self._tracker = Tracker(atlas, self._tracker.reference)
 
 
-def _load_kernels() -> None:
+def load_kernels() -> None:
     """Compiles the Numba kernels, which takes seconds that the first live frame cannot spare."""
     rgb = BLANK.rgb.copy()
     rgb[40:80, 40:80] = 255  # without corners, no feature would be described

@@ -1,9 +1,11 @@
 """Running the Pixel-Voxel network on the CPU, in ONNX Runtime."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from pvmap.networks.export_process import export_apart
 from pvmap.networks.model_file import Model
 from pvmap.networks.onnx_sessions import cached_session
 from pvmap.networks.pixel_voxel.backbone_weights import BackboneWeights
@@ -23,11 +25,20 @@ class CpuBackbone:
 class CpuNetwork:
     """The whole Pixel-Voxel network in ONNX Runtime: the 8-bit backbone and the trained head."""
 
-    def __init__(self, model: Model, weights: BackboneWeights, threads: int) -> None:
-        self._backbone = CpuBackbone(weights.tuned_for(model), threads)
-        self._head = cached_session(
-            f"head-{model.digest[:16]}", threads, partial(_export_head, model)
-        )
+    def __init__(
+        self,
+        model: Model,
+        weights: BackboneWeights,
+        threads: int,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> None:
+        """If graphs must first be exported, `meanwhile` runs during that."""
+        weights = weights.tuned_for(model)
+        head, export = f"head-{model.digest[:16]}", partial(_export_head, model)
+        if meanwhile:
+            export_apart({weights.key: partial(_export_backbone, weights), head: export}, meanwhile)
+        self._backbone = CpuBackbone(weights, threads)
+        self._head = cached_session(head, threads, export)
 
     def __call__(self, image: np.ndarray, cloud: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns class probabilities, (side, side, classes), and what `features` would."""

@@ -56,9 +56,16 @@ class Segmenter:
     """Labels RGB-D frames with a Pixel-Voxel model, on the CPU or a GPU."""
 
     def __init__(
-        self, model: Model, settings: SegmenterSettings | None = None, concurrent: bool = False
+        self,
+        model: Model,
+        settings: SegmenterSettings | None = None,
+        concurrent: bool = False,
+        meanwhile: Callable[[], None] | None = None,
     ) -> None:
-        """With `concurrent`, each CPU thread labels its own frame and never waits for another."""
+        """With `concurrent`, each CPU thread labels its own frame and never waits for another.
+
+        On a first start, `meanwhile` runs while another process exports the network for the CPU.
+        """
         self._model, self._settings = model, settings or SegmenterSettings()
         self.classes, self._config = model.card.classes, model.card.architecture
         self._backbone = find_backbone(self._config.trunk, self._settings.trunk)
@@ -66,7 +73,7 @@ class Segmenter:
         self.device = resolve_device(self._settings.device)
         # The number of threads that may call `segment` at the same time.
         self.concurrency = self._threads if concurrent and self.device.name == "cpu" else 1
-        self._network = self._load()
+        self._network = self._load(meanwhile)
         self._room_probe = RoomProbe.for_backbone(self._backbone)
 
     def segment(self, frame: Frame) -> Segmentation:
@@ -127,9 +134,10 @@ class Segmenter:
             self._network = self._load()
             return job(self._network)
 
-    def _load(self) -> "CpuNetwork | CudaNetwork":
+    def _load(self, meanwhile: Callable[[], None] | None = None) -> "CpuNetwork | CudaNetwork":
         if self.device.name == "cpu":
-            return CpuNetwork(self._model, self._backbone, self._threads // self.concurrency)
+            threads = self._threads // self.concurrency
+            return CpuNetwork(self._model, self._backbone, threads, meanwhile)
         from pvmap.networks.pixel_voxel.torch_runtime import CudaNetwork
 
         return CudaNetwork(self._model, self._backbone, self.device.name)
