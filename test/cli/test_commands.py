@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -10,14 +11,18 @@ from scenes import Sensor, camera_pose
 from scenes import room as box_room
 from support import assert_same_cloud, in_process, pvmap, read_vertices, report_in, write_recording
 
+from pvmap.cli.demo import show_route
 from pvmap.errors import InputError
+from pvmap.export.plan import ROUTE
 from pvmap.geometry.poses import motion_between
 from pvmap.geometry.trajectory import Trajectory, absolute_trajectory_error
 from pvmap.io.stamped_lists import read_trajectory
 from pvmap.mapping.store.folder_layout import FILES
+from pvmap.settings import Settings
+from pvmap.simulation.demo_room import demo_recording
 
 
-def test_the_demo_finds_the_furniture_and_says_that_it_is_synthetic(tmp_path, room):
+def test_the_demo_finds_the_furniture_and_says_that_it_is_synthetic(tmp_path):
     result = pvmap("demo", cwd=tmp_path)
     out = tmp_path / "pvmap_demo"
     assert "synthetic" in result.stdout
@@ -26,11 +31,14 @@ def test_the_demo_finds_the_furniture_and_says_that_it_is_synthetic(tmp_path, ro
     furniture = ("wall", "floor", "bed", "sofa", "table", "chair", "window", "picture", "pillow")
     assert all(report["classes"][name] > 200 for name in furniture)
     assert set(report["stage_ms"]) == {"track", "segment", "fuse"}
-    assert (
-        absolute_trajectory_error(read_trajectory(out / "trajectory.txt"), room.trajectory) < 0.03
-    )
+    truth = demo_recording().trajectory
+    assert absolute_trajectory_error(read_trajectory(out / "trajectory.txt"), truth) < 0.03
     vertices = read_vertices(out / "map.ply")
     assert np.percentile(np.abs(vertices["z"][vertices["label"] == 2]), 90) < 0.05
+    assert 3 < float(re.search(r"drives (.*) m to the", result.stdout)[1]) < 4.5
+    assert (np.asarray(Image.open(out / "preview.png")) == ROUTE).all(axis=2).sum() > 1200
+    with pytest.raises(InputError, match="no such object"):
+        show_route(out, "bathtub", Settings())
 
 
 @pytest.mark.parametrize(

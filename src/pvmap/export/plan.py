@@ -31,6 +31,7 @@ UNDER_THE_GRID = np.outer([0.34, 0.37, 0.42], [0.3, 0.6, 0.1])  # turns colours 
 AROUND_M = 0.3  # the grid is free for a little way around the path, also beyond all surfaces
 JUMP_M, JUMP_STEPS = 1.5, 5  # a step longer than both, the latter in usual steps, was not walked
 STANDING_M = 0.5  # a box may start so high, as thin legs are often missed
+FLAT_M = 0.15  # a lower thing, such as a mat, is in no one's way
 TINT, NAME_SIZE, NAME_WIDTH = 0.35, 17, 170  # of rooms
 THING_SIZE, BESIDE = 14, np.array([(0, 26), (0, -26), (0, 44), (0, -44)])  # a route's ends
 NAME_PLACES = np.array([(0, 0), (0, 14), (0, -14), (0, 28), (0, -28)])  # from the centre, in pixels
@@ -71,7 +72,7 @@ def draw_plan(
     layers = render(view, points, normals, shades, voxel_m) + ([_cells(view, grid)] if grid else [])
     picture = Image.new("RGB", (view.size[0], view.size[1] + SCALE_HEIGHT), BACKGROUND)
     image = _with_path(_with_rooms(over(view.blank(), *layers), rooms, view), steps, view, PATH, 2)
-    standing = [t for t in things if grid and t.corners[0, 2] < grid.origin[2] + STANDING_M]
+    standing = [t for t in things if grid and _stands_on(t, grid)]
     image = _with_boxes(image, [*standing, route.thing] if route else standing, view)
     if route:
         legs = np.stack([route.waypoints[:-1], route.waypoints[1:]], axis=1)
@@ -101,6 +102,11 @@ def scale_bar_m(pixels_per_m: float) -> float:
     return float(power * max((each for each in (2, 5) if each * power <= most_m), default=1))
 
 
+def _stands_on(thing: MapObject, grid: Grid) -> bool:
+    bottom_m, top_m = thing.corners[:, 2] - grid.origin[2]
+    return bool(bottom_m < STANDING_M and top_m > FLAT_M)
+
+
 def _cells(view: View, grid: Grid) -> np.ndarray:
     """Returns the grid as the view shows it, transparent where it is unknown."""
     to_pixels = np.eye(3)
@@ -119,13 +125,15 @@ def _cells(view: View, grid: Grid) -> np.ndarray:
 
 
 def _with_rooms(image: np.ndarray, rooms: Sequence[Room], view: View) -> np.ndarray:
+    """Outlines the rooms, and tints only their free cells, so that the others match the legend."""
     tinted, colours = image.copy(), room_colours(rooms).tolist()
+    is_free = cv2.inRange(image, np.subtract(CELL_COLOURS[FREE], 50), np.full(3, 255))
     for room, rgb in zip(rooms, colours, strict=True):
         lines = [in_fixed_point(view.project(line)[:, :2]) for line in room_lines(room)]
         cv2.fillPoly(tinted, lines, rgb, cv2.LINE_AA, FRACTION_BITS)
         for each in image, tinted:
             cv2.polylines(each, lines, False, rgb, 1, cv2.LINE_AA, FRACTION_BITS)
-    return cv2.addWeighted(image, 1 - TINT, tinted, TINT, 0)
+    return cv2.copyTo(cv2.addWeighted(image, 1 - TINT, tinted, TINT, 0), is_free, image)
 
 
 def _name_ends(picture: Image.Image, is_taken: np.ndarray, route: Route, view: View) -> None:

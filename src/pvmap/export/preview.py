@@ -122,7 +122,7 @@ def _legend(
     shares = np.bincount(labels) / len(labels)
     ids = [id for id in np.argsort(-shares)[:MAX_CLASSES] if shares[id] >= MIN_SHARE]
     cells = [
-        ("free", CELL_COLOURS[FREE]),
+        ("free (tinted by room)", CELL_COLOURS[FREE]),
         ("occupied", CELL_COLOURS[OCCUPIED]),
         ("unknown", BACKGROUND),
     ]

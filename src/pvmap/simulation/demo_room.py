@@ -1,7 +1,7 @@
 """The demo room as a recording: a simulated RGB-D camera walks one loop through it."""
 
 from pvmap.simulation.layout import LIGHTS, furnished_room
-from pvmap.simulation.path import camera_pose
+from pvmap.simulation.path import camera_pose, demo_walk
 from pvmap.simulation.room import Room
 
 
@@ -11,3 +11,8 @@ class DemoRoom(Room):
     def __init__(self, frames: int = 200) -> None:
         path = [camera_pose(index / frames) for index in range(frames)]
         super().__init__("demo room", furnished_room(), LIGHTS, path)
+
+
+def demo_recording() -> Room:
+    """Returns the walk through that room which `pvmap demo` maps."""
+    return Room("demo walk", furnished_room(), LIGHTS, demo_walk())

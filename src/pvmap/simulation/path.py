@@ -6,6 +6,8 @@ from scipy.spatial.transform import Rotation
 from pvmap.geometry.poses import R_BODY_OPTICAL, Pose, make_pose
 
 FIRST_HEADING = np.radians(150)  # towards the bed
+BY_THE_WINDOW = 2 / 3  # of the loop
+LOOP_FRAMES, NOD_FRAMES, NOD_DEG = 180, 20, 52
 
 
 def camera_pose(fraction: float) -> Pose:
@@ -21,6 +23,14 @@ def camera_pose(fraction: float) -> Pose:
     pitch_down = np.radians(13 + 5 * np.sin(3 * turn) + 0.4 * np.sin(13 * turn))
     roll = np.radians(1.2 * np.sin(5 * turn))
     return make_pose(position, Rotation.from_euler("ZYX", [yaw, pitch_down, roll]) * R_BODY_OPTICAL)
+
+
+def demo_walk() -> list[Pose]:
+    """Returns one loop from the window, and then a look down at the floor that it has missed."""
+    loop = [camera_pose(BY_THE_WINDOW + index / LOOP_FRAMES) for index in range(LOOP_FRAMES)]
+    tilts_deg = NOD_DEG * np.sin(np.linspace(0, np.pi / 2, NOD_FRAMES)) ** 2
+    nod = (Rotation.from_euler("x", -tilt, degrees=True) for tilt in tilts_deg)
+    return loop + [loop[0] @ make_pose((0, 0, 0), turn) for turn in nod]
 
 
 def survey_pose(fraction: float, aisle: np.ndarray) -> Pose:
