@@ -8,10 +8,13 @@ import pytest
 from mapping.maps import labelled, mapped, seen_from
 from PIL import Image
 from scenes import CHAIR, WALL, box, camera_pose, room
+from scipy.ndimage import binary_dilation
 from support import in_process, read_vertices
 
 from pvmap.errors import InputError
+from pvmap.export.plan import ROUTE
 from pvmap.geometry.up import SURE, Up, Z
+from pvmap.mapping.layers.grid import FREE, OCCUPIED
 from pvmap.mapping.map_up import store_up
 from pvmap.mapping.stored_map import StoredMap
 from pvmap.pipeline.outputs import export_map
@@ -58,6 +61,23 @@ def test_the_nearest_by_path_is_not_behind_the_wall(folder):
     assert "m to drive" in in_process("query", *question, "--by", "path").stdout
     rows = in_process("query", folder).stdout.splitlines()
     assert any("{:.2f} {:.2f} {:.2f}".format(*beside["goal"]) in row for row in rows)
+
+
+def test_a_route_leads_round_the_wall_over_free_cells(folder, tmp_path):
+    picture, across = tmp_path / "route.png", (1.5, 1.5, 0)
+    answer = query(folder, "--nearest", "chair", "--from", *across, "--route", picture)
+    assert (np.asarray(Image.open(picture)) == ROUTE).all(axis=2).sum() > 500
+    waypoints = np.array(answer["route"])[:, :2]
+    ends = across[:2], answer["objects"][0]["goal"][:2]
+    np.testing.assert_allclose(waypoints[[0, -1]], ends, atol=0.01)
+    with StoredMap(folder) as stored:
+        grid, behind = stored.floor_plan(), stored.nearest("chair", START)
+        waypoints = stored.route(behind, START).waypoints[:, :2]
+    steps = np.linspace(waypoints[:-1], waypoints[1:], 100).reshape(-1, 2)
+    x, y = ((steps - grid.origin[:2]) // grid.resolution_m).astype(int).T
+    assert steps[:, 1].max() > 0.95
+    assert not binary_dilation(grid.occupancy == OCCUPIED, iterations=2)[y, x].any()
+    assert np.mean(grid.occupancy[y, x] == FREE) > 0.98  # small unseen patches are drivable
 
 
 def test_walls_are_opaque_and_chairs_are_not(folder):
@@ -126,6 +146,7 @@ def test_an_object_is_written_without_harm_to_other_files(folder, tmp_path):
         "with --id": ("--points", tmp_path / "other.ply"),
         "ends in .ply": ("--id", chair.id, "--points", folder / "map.db", "--overwrite"),
         "Ask one thing": ("--by", "path"),
+        "measures by path": ("--nearest", "chair", "--by", "line", "--route", tmp_path / "a.png"),
     }
     for words, options in refusals.items():
         with pytest.raises(InputError, match=words):
