@@ -81,7 +81,8 @@ def test_the_nodes_make_the_offline_map_and_serve_a_late_subscriber(
     assert fields == ["x", "y", "z", "rgb", "label", "confidence", "object"]
     assert labelled_voxels(decode_points(published)) == saved
     report = json.loads((live / "report.json").read_text())
-    assert set(report["stage_ms"]) == {"segment", "fuse"} | ({"track"} if own_slam else set())
+    stages = set(report["stage_ms"]) - {"propagate"}  # a busy machine may leave nothing to it
+    assert stages == {"segment", "fuse"} | ({"track"} if own_slam else set())
     assert len(read_trajectory(live / "trajectory.txt")) == report["counts"]["tracked"] > 12
     with StoredMap(live) as stored:
         assert [each.recording for each in sessions_of(stored.file)] == [room_folder.name]

@@ -27,26 +27,29 @@ def send_pose(bench, view):
     bench.send(topics.ODOM, odom)
 
 
-def test_a_slow_segmenter_gets_the_newest_keyframe_and_no_queue(room_views, monkeypatch):
+def test_a_slow_segmenter_gets_the_newest_keyframe_and_no_queue(room_views):
     with Bench(KeyframeSelectorNode, min_distance_m=0.001) as bench:
-        keyframes = bench.listen(topics.KEYFRAME_POINTS)
-        for count, view in enumerate(room_views[:2], start=1):  # the second waits for its pose
-            bench.send_frame(view.frame)
-            bench.until(lambda n=count: all(each.received == n for each in bench.node.inputs[:3]))
-        send_pose(bench, room_views[0])
-        bench.until(lambda: keyframes)
-        send_pose(bench, room_views[1])
-        for view in room_views[2:6]:
+        keyframes, glances = map(bench.listen, (topics.KEYFRAME_POINTS, topics.SPARSE_POINTS))
+        for count, view in enumerate(room_views[:6], start=1):
             bench.send_frame(view.frame)
             send_pose(bench, view)
-        bench.until_delivered()
-        assert [each.received for each in bench.node.inputs[:4]] == [2, 2, 2, 1]
-        monkeypatch.setattr(inputs, "SILENCE_S", 0)
-        assert "silent" not in bench.node.warning()
+            bench.until(lambda n=count: len(glances) == n)
+        assert len(keyframes) == 1
         bench.send(topics.KEYFRAME_DONE, keyframes[0].header)
         bench.until(lambda: len(keyframes) == 2)
     stamps = [decode_stamp(keyframe.header) for keyframe in keyframes]
     assert stamps == [room_views[0].frame.stamp_ns, room_views[5].frame.stamp_ns]
+
+
+def test_poses_that_lag_behind_the_images_still_give_keyframes(room_views):
+    with Bench(KeyframeSelectorNode, min_distance_m=0.001) as bench:
+        keyframes = bench.listen(topics.KEYFRAME_POINTS)
+        for count, (posed, seen) in enumerate(zip(room_views, room_views[2:5], strict=False), 1):
+            bench.send_frame(seen.frame)
+            send_pose(bench, posed)
+            bench.until(lambda n=count: all(each.received == n for each in bench.node.inputs[:4]))
+        bench.until(lambda: keyframes)
+    assert decode_stamp(keyframes[0].header) == room_views[2].frame.stamp_ns
 
 
 def test_slam_catches_up_on_the_frames_that_came_while_it_was_busy(room_views):

@@ -36,6 +36,7 @@ class KeyframeSelectorNode(StageNode):
         self._sent_ns: int | None = None  # the stamp of the keyframe that the segmenter has
         self._sent_s, self._segmenter_has_run, self._request = 0.0, False, ""
         self._mapper, self._glance_is_due = MapState(), True
+        self._unjudged: tuple[Frame, Odometry] | None = None  # read while the segmenter was busy
         self._sparse = self.advertise(topics.SPARSE_POINTS)
         self._rgb = self.advertise(topics.KEYFRAME_RGB)
         self._points = self.advertise(topics.KEYFRAME_POINTS)
@@ -64,10 +65,14 @@ class KeyframeSelectorNode(StageNode):
 
     def _on_map_state(self, message: String) -> None:
         self._mapper = MapState.of(message)
+        if self._mapper.idleness:
+            self._unjudged = None
 
     def _tick(self) -> None:
         self._glance_is_due = True
         self._give_up_waiting()
+        if self._unjudged and self._segmenter_is_free():  # a slow camera has sent no newer frame
+            self._judge(*self._unjudged)
 
     def _wants_frame(self) -> bool:
         if self._mapper.idleness:
@@ -78,9 +83,12 @@ class KeyframeSelectorNode(StageNode):
         return self._sent_ns is None and self._points.get_subscription_count() > 0
 
     def _on_frame(self, rgb: Image, depth: Image, info: CameraInfo, odom: Odometry) -> None:
-        frame = decode_frame(rgb, decode_depth(depth), info)
+        self._judge(decode_frame(rgb, decode_depth(depth), info), odom)
+
+    def _judge(self, frame: Frame, odom: Odometry) -> None:
         pose = decode_pose(odom.pose.pose)
         is_free, keyframe = self._segmenter_is_free(), None
+        self._unjudged = None if is_free else (frame, odom)
         if is_free:
             self.meter.counts["frames"] += 1
             keyframe = self._selector.select(frame, pose)
