@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h
 KEPT_BYTES, LARGE_BYTES = 24 << 20, 12 << 20
 YOUNG_OBJECTS = 50_000
 SWITCH_S = 0.0005
@@ -19,5 +19,11 @@ def tune_process() -> None:
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
     mallopt(M_MMAP_THRESHOLD, LARGE_BYTES)
+    mallopt(M_ARENA_MAX, 1)  # so that threads reuse what the others have freed
     sys.setswitchinterval(SWITCH_S)  # each call into NumPy may wait so long for another thread
     gc.set_threshold(YOUNG_OBJECTS)  # with Python's own, imports take a tenth longer
+
+
+def release_free_memory() -> None:
+    """Returns to the kernel the free pages that lie between those in use."""
+    ctypes.CDLL(None).malloc_trim(0)

@@ -92,7 +92,7 @@ class Launch:
             namespace=f"{self.robot}/pvmap",
             parameters=[*filter(None, files), {**texts, "use_sim_time": self.use_sim_time}],
             remappings=self._remappings(),
-            additional_env=dds.profile_variables(CONFIG),
+            additional_env=dds.profile_variables(CONFIG, name),
             output="screen",
             respawn=name not in RUN_ONCE,
             respawn_delay=0.5,

@@ -24,6 +24,7 @@ from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from pvmap.common.meter import Meter
+from pvmap.common.process import release_free_memory
 from pvmap.common.signals import stop_on_signals
 from pvmap.common.text_files import Model
 from pvmap.errors import Fault, InputError, MapFileError, diagnose
@@ -38,6 +39,7 @@ from pvmap.ros.topics import NAMESPACE, PLAYBACK, Topic
 
 LEAVING_TIMEOUT_S = 10
 REFUSAL_SHOWN_S = 3.0
+RELEASE_PERIOD_S = 3.0
 
 
 class StageNode(Node):
@@ -55,6 +57,7 @@ class StageNode(Node):
         self._refusal, self._refused_s = "", 0.0
         self._playback, self._player = Playback(), Input(self, PLAYBACK, self._on_playback, True)
         self.every(diagnostics.PERIOD_S, self._report)
+        self.every(RELEASE_PERIOD_S, release_free_memory)
 
     @property
     def playback(self) -> Playback:

@@ -116,7 +116,7 @@ class NodeProcesses:
             options += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
         self._processes[name] = subprocess.Popen(
             [sys.executable, "-P", "-c", program, "--ros-args", *options],
-            env=os.environ | dds.profile_variables(CONFIG),
+            env=os.environ | dds.profile_variables(CONFIG, name),
             # Ctrl-C reaches only us, and we stop them. Not a session of its own, as Linux does
             # not compare the priorities of those.
             process_group=0,
