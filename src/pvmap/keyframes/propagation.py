@@ -108,7 +108,7 @@ class Propagator:
         waited_s = abs(keyframe.stamp_ns - self._sources[0].frame.stamp_ns) / 1e9
         if need / MIN_NEED + (waited_s / PATIENCE_S) ** 2 >= 1:
             return None
-        return Propagation(keyframe, pose, list(compress(sources, shown.any(axis=1))))
+        return Propagation(keyframe, pose, list(compress(sources, map(np.any, shown))))
 
 
 def _points(frame: Frame, size: tuple[int, int]) -> np.ndarray:
@@ -123,8 +123,8 @@ def _nearest(is_known: np.ndarray) -> np.ndarray:
         (~is_known).view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )
     cell_of_number = np.zeros(numbers.max() + 1, int)
-    cell_of_number[numbers[is_known]] = np.flatnonzero(is_known)
-    return cell_of_number[numbers.ravel()]
+    cell_of_number[numbers[is_known].astype(int)] = np.flatnonzero(is_known)
+    return cell_of_number[numbers.ravel().astype(int)]
 
 
 @jit(fastmath=True, error_model="numpy")

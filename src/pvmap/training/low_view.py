@@ -62,10 +62,10 @@ def _reprojected(
     seen = (depth > 0) & (np.abs(old_depth - points[..., 2]) < 0.04 * old_depth)
 
     size = frame.camera.width, frame.camera.height
-    source = cv2.resize(frame.camera.project(points).astype(np.float32), size)
+    pixels = cv2.resize(frame.camera.project(points).astype(np.float32), size)
     inside = cv2.resize(seen.astype(np.float32), size) > 0.99
-    rgb = _in_painted(cv2.remap(frame.rgb, source, None, cv2.INTER_LINEAR), inside)
-    labels = cv2.remap(labels, source, None, cv2.INTER_NEAREST) * inside
+    rgb = _in_painted(cv2.remap(frame.rgb, pixels, None, cv2.INTER_LINEAR), inside)
+    labels = cv2.remap(labels, pixels, None, cv2.INTER_NEAREST) * inside
     return Frame(frame.stamp_ns, rgb, depth * seen, frame.camera), labels
 
 

@@ -99,7 +99,8 @@ class DrivableArea:
         """Returns each cell's node, and each node's distance from `first` and its predecessor."""
         nodes = np.cumsum(self.mask, dtype=np.int32).reshape(self.mask.shape) - 1
         graph, source = _graph(self.mask, nodes), nodes[first[1], first[0]]
-        return nodes, *dijkstra(graph, directed=False, indices=source, return_predecessors=True)
+        lengths, predecessors = dijkstra(graph, False, source, return_predecessors=True)
+        return nodes, lengths, predecessors
 
 
 def _straightened(cells: np.ndarray, is_barred: np.ndarray) -> np.ndarray:

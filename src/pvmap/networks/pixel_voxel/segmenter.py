@@ -1,6 +1,7 @@
 """The stage that labels each pixel of an RGB-D frame."""
 
 import logging
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -71,9 +72,10 @@ class Segmenter:
         self._backbone = find_backbone(self._config.trunk, self._settings.trunk)
         self._threads = self._settings.threads or min(usable_cores(), MAX_THREADS)
         self.device = resolve_device(self._settings.device)
-        # The number of threads that may call `segment` at the same time.
-        self.concurrency = self._threads if concurrent and self.device.name == "cpu" else 1
-        self._network = self._load(meanwhile)
+        # The number of threads that may call `segment` at the same time. A GPU needs several too,
+        # as one core takes about 7 ms to prepare a frame.
+        self.concurrency = self._threads if concurrent else 1
+        self._network, self._moving = self._load(meanwhile), threading.Lock()
         self._room_probe = RoomProbe.for_backbone(self._backbone)
 
     def segment(self, frame: Frame) -> Segmentation:
@@ -125,13 +127,16 @@ class Segmenter:
 
     def _run(self, job: Callable[["CpuNetwork | CudaNetwork"], Result]) -> Result:
         """Runs a job on the network. With the device `auto`, a GPU failure moves it to the CPU."""
+        network = self._network
         try:
-            return job(self._network)
+            return job(network)
         except MachineError as error:
             if self._settings.device != "auto":
                 raise MachineError(f"{error}. If that recurs, use --device cpu.") from error
-            self.device = logged(Device("cpu", str(error)))
-            self._network = self._load()
+            with self._moving:
+                if self._network is network:  # or another thread has moved it already
+                    self.device = logged(Device("cpu", str(error)))
+                    self._network = self._load()
             return job(self._network)
 
     def _load(self, meanwhile: Callable[[], None] | None = None) -> "CpuNetwork | CudaNetwork":

@@ -130,7 +130,7 @@ def _refine(
     for level in reversed(range(LEVELS)):
         surfels, stride = _thinned(pyramid, level)
         T_camera_map, information, fields = gauss_newton(
-            tuple(surfels), T_camera_map, _images(view, level),
+            surfels[:], T_camera_map, _images(view, level),
             (MIN_DEPTH_SIGMA_M * 2**level, near_m[0]), (MIN_CONTRAST_SIGMA, near_m[1]), weight,
             damping, ITERATIONS[level], CONVERGED_STEP * 2**level,
         )  # fmt: skip
@@ -159,7 +159,8 @@ def _images(view: View, level: int) -> tuple[np.ndarray, np.ndarray, np.ndarray,
 
 
 def _measure(surfels: Surfels, view: View, T_camera_map: Pose, level: int) -> Residuals:
-    return Residuals(*measure_residuals(*surfels, T_camera_map, *_images(view, level)))
+    (points, normals, contrasts), images = surfels, _images(view, level)
+    return Residuals(*measure_residuals(points, normals, contrasts, T_camera_map, *images))
 
 
 def _degeneracy(pyramid: list[Surfels], view: View, pose: Pose, margin: float = 1) -> np.ndarray:

@@ -134,9 +134,9 @@ def gauss_newton(
     The tuples are arguments of `measure_residuals` and `normal_equations`. It stops early if too
     few surfels are matched.
     """
-    information, unit = np.eye(6), np.eye(4)
+    (points, normals, contrasts), information, unit = surfels, np.eye(6), np.eye(4)
     while True:
-        residuals = measure_residuals(*surfels, T_camera_map, *images)
+        residuals = measure_residuals(points, normals, contrasts, T_camera_map, *images)
         if len(residuals[0]) < MIN_RESIDUALS:
             break
         system = normal_equations(residuals[0], *of_depth)
