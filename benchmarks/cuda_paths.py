@@ -80,7 +80,7 @@ class FloatNetwork:
 
 
 class FloatSegmenter(Segmenter):
-    def _load(self):
+    def _load(self, _=None):
         return FloatNetwork(self._model, self._backbone)
 
 

@@ -89,6 +89,13 @@ def same_labels_nearby(ours, theirs, within_m):
     return np.mean(KDTree(theirs).query(ours, p=np.inf)[0] <= 1.001 * within_m)
 
 
+def assert_same_surface(folder, other):
+    """A resumed run has no earlier labels to propagate, so it asks the network at other frames."""
+    ours, theirs = (read_vertices(each / "map.ply") for each in (folder, other))
+    assert all((ours[axis] == theirs[axis]).all() for axis in "xyz")
+    assert np.mean(ours["label"] == theirs["label"]) > 0.9
+
+
 def assert_same_cloud(folder, other):
     """Objects are searched for at other moments, so only their ids may differ."""
     ours, theirs = (read_vertices(each / "map.ply") for each in (folder, other))

@@ -8,7 +8,7 @@ import pytest
 from mapping.maps import mapped, seen_from
 from scenes import Sensor, camera_pose, room
 from support import (
-    assert_same_cloud,
+    assert_same_surface,
     files_in,
     in_process,
     pvmap,
@@ -115,7 +115,7 @@ def test_an_interrupted_replacement_is_resumed_and_then_takes_the_old_maps_place
     assert len(read_vertices(out / "map.unfinished/map.ply")) > 500
     assert mapping()["dropped"]["already in the map"] > 8
     mapping(out=tmp_path / "whole")
-    assert_same_cloud(out, tmp_path / "whole")
+    assert_same_surface(out, tmp_path / "whole")
     assert files_in(out / "map.backup") == before
 
 
@@ -152,7 +152,7 @@ def test_overlapping_stretches_are_fused_once(mapping, tmp_path):
     mapping("--end", 2)
     assert mapping("--start", 1)["dropped"] == {"already in the map": 6}
     mapping(out=tmp_path / "whole")
-    assert_same_cloud(tmp_path / "out", tmp_path / "whole")
+    assert_same_surface(tmp_path / "out", tmp_path / "whole")
 
 
 def test_frames_that_a_stride_passed_over_are_mapped_later(mapping, tmp_path):

@@ -147,7 +147,8 @@ def test_a_pose_in_map_projection_coordinates_is_refused():
 @pytest.mark.parametrize("seed", range(5))
 def test_the_plain_form_is_the_product_of_its_views_in_any_order(seed):
     random = np.random.default_rng(seed)
-    shares = 0.01 + 0.94 * random.dirichlet([2] * 6, 4)
+    shares = 0.01 + 0.94 * random.dirichlet([2] * 6, 12)
+    shares = shares[shares.max(axis=1) > 0.3][:4]  # a flatter view counts as a guess
     views = [look(each, random.uniform(0, 360)) for each in shares]
     product = shares.prod(axis=0) / shares.prod(axis=0).sum()
     assert posterior(views, fusion="plain") == pytest.approx(product, abs=2 * ROUNDING)

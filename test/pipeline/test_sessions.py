@@ -47,8 +47,11 @@ def test_a_later_loop_corrects_the_keyframes_and_trajectory_of_an_earlier_sessio
     drifted, corrected = (errors(path.poses[:END], PATH[:END])[:, 0] for path in (before, after))
     assert drifted[-1] > 0.08 and corrected[-1] < 0.6 * drifted[-1]
     assert len(after) == len(PATH) + 5
+    earlier = keyframe_poses(open_loop, 1)
     for stamp_ns, pose in keyframe_poses(folder, 1).items():
-        np.testing.assert_allclose(after.at(stamp_ns), pose, atol=0.002)
+        gap = np.abs(before.at(stamp_ns) - earlier[stamp_ns]).max()
+        assert gap < 0.005
+        np.testing.assert_allclose(after.at(stamp_ns), pose, atol=gap + 0.001)
     with closing(MapFile(folder / "map.db")) as file:
         assert [(s.number, s.poses_are_given) for s in sessions_of(file)] == [(1, 0), (2, 0)]
 

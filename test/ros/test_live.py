@@ -136,5 +136,5 @@ def test_a_real_recording_maps_at_normal_speed(real_data, tmp_path):
         (recording / name).write_text("".join(lines[:100]))
     pvmap("live", recording, "--out", tmp_path, "--namespace", "robot1")
     report = json.loads((tmp_path / "report.json").read_text())
-    assert set(report["stage_ms"]) == {"track", "segment", "fuse"}
+    assert set(report["stage_ms"]) >= {"track", "segment", "fuse"}
     assert all(report["classes"][name] > 300 for name in ("table", "chair", "cabinet"))
