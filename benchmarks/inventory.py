@@ -27,6 +27,7 @@ FURNITURE = {
 }  # fmt: skip
 BATHROOM = {"bathtub", "shower curtain", "toilet"}  # neither recording has any
 MATCH_M = 0.3
+HEADING = "Recording", "Precision", "Recall", "Widest chair", "Listed"
 
 
 class Item(NamedTuple):
@@ -57,7 +58,7 @@ def in_reference_frame(points, recording, folder):
     return turn.apply(points - source.mean(axis=0)) + target.mean(axis=0)
 
 
-def main(recording, folder):
+def result(recording, folder):
     with StoredMap(folder) as stored:
         things = [thing for thing in stored.objects() if thing.name in FURNITURE | BATHROOM]
     items = read_inventory(recording.name)
@@ -71,13 +72,12 @@ def main(recording, folder):
     widest_m = max((t.box.size[0] for t in things if t.name == "chair"), default=0)
     counts = ", ".join(f"{n} {name}" for name, n in Counter(t.name for t in things).most_common())
     shares = (f"{right} of {n} ({right / n:.0%})" for n in (right + len(spurious), len(wanted)))
-    heading = "Recording", "Precision", "Recall", "Widest chair", "Listed"
-    print_table(heading, [(recording.name, *shares, f"{widest_m:.2f} m", counts)])
     for row in sorted(spurious):
-        print("Spurious:", things[row].name, centres[row].round(2))
+        print("Spurious:", things[row].name, centres[row].round(2), file=sys.stderr)
     for row in sorted(wanted - {*matches.values()}):
-        print("Missed:", items[row].names[0], items[row].centre)
+        print("Missed:", items[row].names[0], items[row].centre, file=sys.stderr)
+    return f"`{recording.name}`", *shares, f"{widest_m:.2f} m", counts
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    print_table(HEADING, [result(*map(Path, sys.argv[1:]))])

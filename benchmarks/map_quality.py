@@ -24,6 +24,10 @@ from pvmap.recordings.opening import open_recording
 
 RANGE_M, SAMPLED_POINTS, FLAT = 4.0, 30_000, np.float32([1, 1, 0])
 ROBOT_RADIUS_M, SET_DOWN_M = 0.2, 0.6
+HEADING = (
+    "Recording", "Thickness (Open3D)", "Floaters (Open3D)", "Complete (Open3D)", "Reachable",
+    "Unsafe",
+)  # fmt: skip
 
 
 def open3d_surface(views, voxel_m):
@@ -103,9 +107,12 @@ def figures(recording, folder):
     return ours, theirs, drivability(grid, np.array(trajectory.poses)[:, :3, 3], reference)
 
 
-if __name__ == "__main__":
-    ours, theirs, of_grid = figures(*map(Path, sys.argv[1:]))
+def result(recording, folder):
+    ours, theirs, of_grid = figures(recording, folder)
     forms = "{:.2f} ({:.2f})", "{:.1%} ({:.1%})", "{:.1%} ({:.1%})"
     row = [form.format(*pair) for form, *pair in zip(forms, ours, theirs, strict=True)]
-    heading = "Thickness (Open3D)", "Floaters (Open3D)", "Complete (Open3D)", "Reachable", "Unsafe"
-    print_table(heading, [(*row, *(f"{share:.1%}" for share in of_grid))])
+    return f"`{recording.name}`", *row, *(f"{share:.1%}" for share in of_grid)
+
+
+if __name__ == "__main__":
+    print_table(HEADING, [result(*map(Path, sys.argv[1:]))])

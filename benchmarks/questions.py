@@ -20,6 +20,7 @@ from pvmap.mapping.stored_map import StoredMap
 from pvmap.pipeline.words import Words
 
 SLACK_M, TILE, COLUMNS = 0.15, 160, 8
+HEADING = "Recording", "First answer right", "Absent, and no answer", "A new question"
 
 
 def read_questions(name, split):
@@ -43,7 +44,7 @@ def is_right(centre, length_m, spheres):
     )
 
 
-def main(recording, folder, split, sheet):
+def result(recording, folder, split="test", sheet=None):
     questions, right, refused, seconds = read_questions(recording.name, split), 0, 0, []
     page = Image.new("RGB", (COLUMNS * TILE, -(-len(questions) // COLUMNS) * TILE))
     with StoredMap(folder) as stored:
@@ -69,10 +70,9 @@ def main(recording, folder, split, sheet):
             )
     absent = sum(not spheres for spheres in questions.values())
     row = f"{right} of {len(questions) - absent}", f"{refused} of {absent}"
-    heading = "Recording", "First answer right", "Absent, and no answer", "A new question"
-    print_table(heading, [(recording.name, *row, f"{np.median(seconds):.2f} s")])
     if sheet:
         page.save(sheet)
+    return f"`{recording.name}`", *row, f"{np.median(seconds):.2f} s"
 
 
 if __name__ == "__main__":
@@ -81,4 +81,4 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--split", choices=("test", "tune"), default="test")
     parser.add_argument("--sheet", type=Path)
-    main(**vars(parser.parse_args()))
+    print_table(HEADING, [result(**vars(parser.parse_args()))])

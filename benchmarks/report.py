@@ -18,13 +18,15 @@ import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
 SCRIPTS = (
-    "offline_speed", "live_speed", "live_obstacles", "live_endurance", "network_speed",
-    "slam_recordings", "slam_generated", "fusion_speed", "cloud_speed",
+    "real_rooms", "offline_speed", "live_speed", "live_obstacles", "live_endurance",
+    "command_speed", "network_speed", "slam_recordings", "slam_generated", "fusion_speed",
+    "cloud_speed",
 )  # fmt: skip
 OPENING = """# Benchmarks
 
-This page gives pvmap's speed and memory, beside other systems. To measure them all again and
-rewrite the page, run the command below. `DATA` is the folder of [test data](development.md).
+This page gives the quality of pvmap's maps, and its speed and memory, beside other systems. The
+command below measures them all again, and rewrites the page. `DATA` is the folder of
+[test data](development.md).
 
 ```
 python benchmarks/report.py DATA WORK_FOLDER
