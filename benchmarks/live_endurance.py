@@ -1,9 +1,9 @@
-"""Half an hour, live
+"""A long run, live
 
-    python benchmarks/live_endurance.py DATA/tum_fr1_rpy 30
+    python benchmarks/live_endurance.py DATA/tum_fr1_rpy 12
 
 This checks that delay and memory stay steady in a long run. It plays the recording forwards and
-backwards at 30 Hz for the given number of minutes, and measures as in the previous section.
+backwards at 30 Hz for the given number of minutes, and measures as for the whole pipeline.
 """
 
 import sys
