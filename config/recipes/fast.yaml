@@ -7,7 +7,6 @@ architecture:
   skip_split: 2
   point_grid: 64
   window: 5
-# `default` takes this model's tuned backbone, so the zoom reaches the scale of its larger image.
 augmentation: {views: 10, zoom: [0.7, 1.7], blur_chance: 0.35, low_chance: 0.3}
 fusion_rate: 1  # for this model it does as well as the usual 0.03 on 13 classes, and better on 40
 lovasz_weight: 1

@@ -39,10 +39,8 @@ def test_merged_updates_give_the_maps_that_training_saw():
     assert len({pretrained.key, cached.key, tuned.key}) == 3
 
 
-def test_a_tuned_backbone_passes_to_the_models_that_start_from_it(
-    room_dataset, tiny_backbone, tmp_path, monkeypatch
-):
-    # Exporting three backbones would take most of a minute.
+def test_fine_tuning_keeps_a_tuned_backbone(room_dataset, tiny_backbone, tmp_path, monkeypatch):
+    # Exporting two backbones would take half a minute.
     monkeypatch.setattr(hardware, "CpuBackbone", lambda weights, _: TorchBackbone(weights, "cpu"))
     dataset, settings = open_dataset(room_dataset), SegmenterSettings(trunk=str(tiny_backbone))
     trunk = BackboneSpec(taps=(1, 1, 1, 1), image_pixels=84 * 56)
@@ -57,20 +55,14 @@ def test_a_tuned_backbone_passes_to_the_models_that_start_from_it(
     tuned = run("tuned", [STAGE, TUNING])
     assert len(tuned.trunk_updates) == 12
     assert all(factor.any() for factor in tuned.trunk_updates.values())
-    idle = STAGE | {"learning_rate": 1e-9}
-    started = run("started", [idle], start_from=str(tmp_path / "tuned" / MODEL))
-    name = "context.score.weight"
-    np.testing.assert_allclose(started.weights[name], tuned.weights[name], atol=1e-6)
-    for model in started, run("fine-tuned", [TUNING], base=tuned):
-        np.testing.assert_equal(model.trunk_updates, tuned.trunk_updates)
-    assert not run("another backbone", [STAGE], start_from="fast").trunk_updates
+    fine_tuned = run("fine-tuned", [TUNING], base=tuned)
+    np.testing.assert_equal(fine_tuned.trunk_updates, tuned.trunk_updates)
 
 
 @pytest.mark.parametrize(
     "fields",
     [
         {"stages": [TUNING, STAGE]},
-        {"stages": [TUNING], "start_from": "fast"},
         {"stages": [TUNING], "architecture": {"trunk": {"family": "vgg16"}, "context_taps": 1}},
     ],
 )

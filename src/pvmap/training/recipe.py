@@ -31,8 +31,6 @@ class Recipe(Strict):
     """The recipe of a Pixel-Voxel network."""
 
     architecture: Architecture = Architecture()
-    # A model whose tuned backbone and weights the run starts with, if it has the same backbone.
-    start_from: str = ""
     tuned_blocks: int = Field(4, ge=1)  # how many of the backbone's blocks `trunk_rate` tunes
     tuned_rank: int = Field(16, ge=1, le=256)  # of the updates of their linear layers
     augmentation: Augmentation = Augmentation()
@@ -65,8 +63,8 @@ class Recipe(Strict):
         tuning = [stage.trunk_rate > 0 for stage in self.stages]
         if tuning != sorted(tuning):
             raise ValueError("once a stage has a trunk_rate, every later stage needs one")
-        if any(tuning) and (self.start_from or self.architecture.trunk.family != "dinov2"):
-            raise ValueError("trunk_rate needs a dinov2 backbone, and an empty start_from")
+        if any(tuning) and self.architecture.trunk.family != "dinov2":
+            raise ValueError("trunk_rate needs a dinov2 backbone")
         return self
 
 

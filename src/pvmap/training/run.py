@@ -13,7 +13,7 @@ import torch
 
 from pvmap.common.progress import Progress, silently
 from pvmap.errors import InputError
-from pvmap.networks.model_file import Model, ModelCard, read_model, write_model
+from pvmap.networks.model_file import Model, ModelCard, write_model
 from pvmap.networks.pixel_voxel.architecture import Architecture
 from pvmap.networks.pixel_voxel.backbone_weights import BackboneWeights, find_backbone
 from pvmap.networks.pixel_voxel.network import PixelVoxelNet
@@ -54,7 +54,7 @@ def train(
     progress = progress if accelerator.is_main_process else silently
     config, classes = base.card.architecture if base else recipe.architecture, dataset.classes
     with accelerator.main_process_first():
-        weights, start = _start(find_backbone(config.trunk, settings.trunk), recipe, base)
+        weights = _to_cache(find_backbone(config.trunk, settings.trunk), recipe, base)
         backbone = backbone_on(weights, accelerator.device)
     config = config.model_copy(update={"trunk": weights.spec})
 
@@ -66,7 +66,7 @@ def train(
         for part in (training_samples, held_samples)
     )
     held = [views[0] for views in held_views]
-    state_file = state_file_in(out, recipe, start and start.digest, classes.names, training, held)
+    state_file = state_file_in(out, recipe, base and base.digest, classes.names, training, held)
 
     torch.manual_seed(recipe.seed)
     channels = [features.shape[-1] for features in training[0][0].load()[0][:TAPS]]
@@ -88,8 +88,6 @@ def train(
             [fine_tuning.with_guesses(example, base_net, base, classes) for example in views]
             for views in progress(training, "Guessing unlabelled points")
         ]
-    elif start:
-        _take_weights_that_fit(head, start)
     trainer = Trainer(net, recipe, classes, training, held, accelerator, frozen)
     for history in trainer.epochs(state_file, progress):
         if accelerator.is_main_process:
@@ -124,23 +122,13 @@ def train(
     return report
 
 
-def _start(
-    pretrained: BackboneWeights, recipe: Recipe, base: Model | None
-) -> tuple[BackboneWeights, Model | None]:
-    """Returns the backbone whose outputs the run caches, and any model that it starts from."""
-    start = base or (read_model(recipe.start_from) if recipe.start_from else None)
-    if start and start.card.architecture.trunk.sha256 in ("", pretrained.spec.sha256):
-        return pretrained.tuned_for(start), start
+def _to_cache(pretrained: BackboneWeights, recipe: Recipe, base: Model | None) -> BackboneWeights:
+    """Returns the backbone whose outputs the run caches."""
+    if base:
+        return pretrained.tuned_for(base)
     if not recipe.stages[-1].trunk_rate:
-        return pretrained, None
-    first = max(max(pretrained.spec.taps) - recipe.tuned_blocks, 0)
-    return replace(pretrained, tuned_from=first), None
-
-
-def _take_weights_that_fit(net: PixelVoxelNet, model: Model) -> None:
-    for name, weight in net.state_dict().items():
-        if name in model.weights and model.weights[name].shape == weight.shape:
-            weight.copy_(torch.tensor(model.weights[name]))
+        return pretrained
+    return replace(pretrained, tuned_from=max(max(pretrained.spec.taps) - recipe.tuned_blocks, 0))
 
 
 def _split(
