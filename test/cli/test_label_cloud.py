@@ -72,12 +72,16 @@ def test_a_whole_room_is_labelled_wherever_and_however_it_lies(whole_room, tmp_p
 def test_no_cloud_or_result_is_lost(tmp_path):
     cloud = written(tmp_path / "a.ply", np.eye(3))
     (tmp_path / "a.pcd").write_text("")
+    (tmp_path / "room").mkdir()
+    room = written(tmp_path / "room/a.ply", np.random.default_rng(0).uniform(0, 4, (2000, 3)))
     said = in_process("label-cloud", cloud, "--out", out := tmp_path / "out").stdout
     assert "form no surface" in said
     assert [file.name for file in out.iterdir()] == ["a.ply"]
     before = {file: file.read_bytes() for file in (cloud, out / "a.ply")}
     for arguments, cause in [
         ((cloud, "--out", tmp_path, "--overwrite"), "its own cloud"),
+        ((out, "--out", tmp_path / "other"), "is a folder"),
+        ((room, "--out", out, "--unit", "mm", "--overwrite"), "speck.*read in mm"),
         ((cloud, tmp_path / "a.pcd", "--out", out), "both be written"),
         ((cloud, "--out", out), "--overwrite"),
         ((tmp_path / "a.pcd", "--out", out, "--overwrite"), "a.pcd is damaged"),

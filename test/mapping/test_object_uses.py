@@ -60,7 +60,7 @@ def test_the_nearest_by_path_is_not_behind_the_wall(folder):
     assert StoredMap(folder).nearest("chair", START, by="path").id == beside["id"]
     assert "m to drive" in in_process("query", *question, "--by", "path").stdout
     rows = in_process("query", folder).stdout.splitlines()
-    assert any("{:.2f} {:.2f} {:.2f}".format(*beside["goal"]) in row for row in rows)
+    assert any("{:z.2f} {:z.2f} {:z.2f}".format(*beside["goal"]) in row for row in rows)
 
 
 def test_a_route_leads_round_the_wall_over_free_cells(folder, tmp_path):
@@ -78,6 +78,14 @@ def test_a_route_leads_round_the_wall_over_free_cells(folder, tmp_path):
     assert steps[:, 1].max() > 0.95
     assert not binary_dilation(grid.occupancy == OCCUPIED, iterations=2)[y, x].any()
     assert np.mean(grid.occupancy[y, x] == FREE) > 0.98  # small unseen patches are drivable
+
+
+def test_a_route_from_above_furniture_starts_on_the_floor_beside_it(folder, tmp_path):
+    question = folder, "--nearest", "chair", "--from", -1.7, 0.4, 1.4
+    x, y, _ = np.transpose(query(*question, "--by", "path")["route"])
+    assert np.maximum(abs(x + 1.7), abs(y - 0.4)).min() > 0.3  # the chair reaches 0.2 m
+    said = in_process("query", *question, "--route", tmp_path / "route.png").stdout
+    assert "cannot stand there" in said
 
 
 def test_walls_are_opaque_and_chairs_are_not(folder):
@@ -145,7 +153,9 @@ def test_an_object_is_written_without_harm_to_other_files(folder, tmp_path):
         "no object 99": ("--id", 99),
         "with --id": ("--points", tmp_path / "other.ply"),
         "ends in .ply": ("--id", chair.id, "--points", folder / "map.db", "--overwrite"),
-        "Ask one thing": ("--by", "path"),
+        "Ask one thing": ("--rooms", "--nearest", "chair"),
+        "need --nearest": ("--by", "path"),
+        "was not written": ("--nearest", "bed", "--route", tmp_path / "b.png"),
         "measures by path": ("--nearest", "chair", "--by", "line", "--route", tmp_path / "a.png"),
     }
     for words, options in refusals.items():

@@ -1,5 +1,6 @@
 """Prints answers about a map for people, from the same records as their JSON."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -26,7 +27,10 @@ def print_answer(answer: dict[str, Any]) -> None:
     elif rooms := answer.get("rooms"):
         _print_rows([_room_row(room) for room in rooms])
     elif "unreachable" in answer:
-        stdout.print(f"No path leads to such an object. The map has {answer['unreachable']}.")
+        stdout.print(
+            f"The map has {answer['unreachable']} of those, but no drivable path leads to any. "
+            "A smaller --robot-radius may find one."
+        )
     elif "text" in answer:
         stdout.print("Nothing in the map fits those words.")
     elif "objects" in answer or "rooms" in answer:
@@ -34,6 +38,8 @@ def print_answer(answer: dict[str, Any]) -> None:
     if "distance_m" in answer:
         how = " to drive" * (answer["by"] == "path")
         stdout.print(f"{answer['distance_m']:.2f} m{how} from {_metres(answer['from'])}")
+    if (route := answer.get("route")) and math.dist(route[0][:2], answer["from"][:2]) > 0.01:
+        stdout.print(f"A robot cannot stand there, so the route starts at {_metres(route[0])}")
     print_classes(answer.get("classes", {}))
 
 
@@ -101,4 +107,4 @@ def _local_time(text: str | None) -> str:
 
 
 def _metres(point: Sequence[float] | None) -> str:
-    return " ".join(f"{value:.2f}" for value in point) if point else "none"
+    return " ".join(f"{value:z.2f}" for value in point) if point else "none"

@@ -43,7 +43,9 @@ def run(
 ) -> None:
     """Play a recording through the ROS 2 nodes, over DDS."""
     if not find_spec("rclpy"):
-        raise InputError("ROS 2 is missing. Source a distribution, or run: pip install '.[ros]'")
+        raise InputError(
+            "ROS 2 is missing. Source a distribution, or run: pip install 'pvmap[ros]'"
+        )
     if not re.fullmatch(r"/?([A-Za-z]\w*(/[A-Za-z]\w*)*)?", namespace, re.ASCII):
         raise InputError(f"'{namespace}' is no ROS namespace. Use letters, digits, _ and /.")
     # Set outright: a sourced ROS exports SUBNET, which would offer the pictures to all nearby.

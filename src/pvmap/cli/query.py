@@ -39,7 +39,9 @@ def run(
     name: Annotated[
         str, Option("--class", metavar="CLASS", help="List the objects of this class")
     ] = "",
-    nearest: Annotated[str, Option(metavar="CLASS", help="The nearest object of this class")] = "",
+    nearest: Annotated[
+        str, Option(metavar="THING", help="The nearest one, by class or words")
+    ] = "",
     start: Annotated[
         Point | None,
         Option("--from", metavar="X Y Z", help="Nearest to here", show_default="the last keyframe"),
@@ -80,10 +82,13 @@ def run(
     from pvmap.pipeline.asking import Asker, Question
 
     questions = bool(nearest), bool(at), bool(box or name), id is not None, text is not None, rooms
-    if sum(questions) > 1 or ((start or by or route) and not nearest):
+    if sum(questions) > 1:
         raise InputError(
-            "Ask one thing: --nearest (with --from, --by and --route), --text, --rooms, --at, "
-            "--id, or --box and --class."
+            "Ask one thing: --nearest, --text, --rooms, --at, --id, or --box and --class."
+        )
+    if (start or by or route) and not nearest:
+        raise InputError(
+            "--from, --by and --route need --nearest, which takes a class or any words."
         )
     if (room or on or near or thumbnails) and (at or rooms or id is not None):
         raise InputError("--room, --on, --near and --thumbnails are for searches for objects.")
@@ -120,6 +125,8 @@ def run(
         stdout.print(json.dumps(answer, indent=2))
     else:
         print_answer(answer)
+    if route and "route" not in answer:
+        raise InputError(f"There is no route, so {route} was not written.")
 
 
 def _record(found: "Answer", question: "Question", text: str | None) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class Viewer:
     def __init__(self, save_as: Path | None = None) -> None:
         """Opens a window, or with `save_as` a file that Rerun can open later."""
         if not find_spec("rerun"):
-            raise InputError("The viewer is missing. Run: pip install '.[view]'")
+            raise InputError("The viewer is missing. Run: pip install 'pvmap[view]'")
         if not (save_as or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
             raise InputError("There is no screen to show the map on. Use 'pvmap view --save FILE'.")
         try:

@@ -23,6 +23,7 @@ from pvmap.pipeline.cloud_views.survey import Survey, scale_of, seems_indoors
 FINE_CUBE_M = 0.02  # of the discs that pictures are rendered from
 MAX_DISC_M = 0.06  # the median radius beyond which pictures are too blurred to help
 MAX_SCALE = 12  # beyond it, views would reach further than a keyframe can
+SPECK_CUBES, SPECK_POINTS = 8, 1000  # so many points in so few cubes have the wrong unit
 
 
 @dataclass
@@ -54,16 +55,22 @@ class CloudJob:
         cloud.write_labelled(target, labelling)
         self.say(f"Wrote {labelling.cubes.points_read:,} points to {target}")
         if wants_map and survey and discs:
-            self._write_map(map_folder, cloud, labelling, survey, discs)
+            if self._write_map(map_folder, cloud, labelling, survey, discs):
+                return
+            self.say("Made no map to query: the cloud's points form no surface.")
         elif wants_map:
             self.say("Made no map to query: the model's cells are too large for one.")
         elif self.maps is None:
             self.say("Made no map to query, as the cloud seems to be outdoors. --map makes one.")
+        if map_folder.exists():
+            self.say(f"The map in {map_folder} is from an earlier run, and is left as it was.")
 
     def _labelled(self, cloud: CloudFile) -> Labelling:
         with errors_from(cloud.path, CloudError):
             try:
                 cubes = cloud.cubes(self.labeller.config.cube_m)
+                if len(cubes) <= SPECK_CUBES and cubes.points_read >= SPECK_POINTS:
+                    raise ScaleError("The whole cloud is a speck, too small to show any shape.")
                 return self.labeller.label_cubes(cubes, self.progress)
             except ScaleError as error:
                 unit = name_of_unit(cloud.convention.unit_m)
@@ -95,13 +102,13 @@ class CloudJob:
 
     def _write_map(
         self, folder: Path, cloud: CloudFile, labelling: Labelling, survey: Survey, discs: Discs
-    ) -> None:
+    ) -> bool:
+        """Returns whether there was a surface to make a map of."""
         T_map_cloud = np.eye(4)
         T_map_cloud[:3] = np.column_stack([cloud.matrix, 0 - survey.origin_m])
         report = {"input": str(cloud.path), "T_map_cloud": T_map_cloud.tolist()}
         if (count := write_map(folder, labelling, survey, discs, report, self.progress)) is None:
-            self.say("Made no map to query: the cloud's points form no surface.")
-            return
+            return False
         self.say(
             f"Wrote a map with {count:,} objects. To list them: "
             f"pvmap query {shlex.quote(str(folder))}"
@@ -111,3 +118,4 @@ class CloudJob:
                 "The map has other coordinates than the cloud: metres, with z up, near the origin. "
                 "T_map_cloud in its report.json converts to them."
             )
+        return True

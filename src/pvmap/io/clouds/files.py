@@ -34,6 +34,8 @@ PARSE_ERRORS = (
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turns a missing file, or a parser's error in the block, into an InputError."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name the cloud files in it.")
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
     try:

@@ -76,7 +76,8 @@ class DrivableArea:
     def route(self, start: np.ndarray, end: np.ndarray) -> np.ndarray | None:
         """Returns the corners (n, 2) of the path that `path_lengths_m` measures, pulled straight.
 
-        Returns None if there is no such path.
+        From a start off the area, it begins where the path joins it, because the line to there may
+        cross furniture. Returns None if there is no such path.
         """
         first, cells = self._entry(start), np.argwhere(self.mask)[:, ::-1]  # in the nodes' order
         path = np.flatnonzero((cells == self.cells(end)).all(axis=1)).tolist()
@@ -86,8 +87,8 @@ class DrivableArea:
         while (node := predecessors[path[-1]]) >= 0:
             path.append(node)
         corners = self.centres(_straightened(cells[path[::-1]], ~self.mask))
-        is_on_area = np.array_equal(first, self.cells(start))
-        return np.vstack([start[:2], corners[int(is_on_area) : -1], end[:2]])
+        beginning = start[:2] if np.array_equal(first, self.cells(start)) else corners[0]
+        return np.vstack([beginning, corners[1:-1], end[:2]])
 
     def _entry(self, start: np.ndarray) -> np.ndarray | None:
         """Returns the cell at which a path from this point joins the area, if it is near enough."""

@@ -29,7 +29,7 @@ class Route(NamedTuple):
     """A robot's way to an object's goal."""
 
     thing: MapObject
-    waypoints: np.ndarray  # (n, 3) from the start to the goal, at the height of the storey's floor
+    waypoints: np.ndarray  # (n, 3) on drivable space to the goal, at the height of the floor
 
 
 def with_goals(
