@@ -8,7 +8,7 @@ which decodes the files, and with the listener that measures the delay.
 
 Each row pools three runs, because one run has too few keyframes for a percentile. The 960x540 input
 is the middle of each colour and depth image, enlarged. Cores and peak memory are those of all nodes
-but the player, which stands for the camera. Shared pages count once.
+but the player, which stands for the camera. Shared pages count once. Caches are warm.
 """
 
 import sys
@@ -64,4 +64,6 @@ if __name__ == "__main__":
             "960x540 at 30 Hz, `fast` model": [folder, "--model", "fast"],
             "640x480 at 90 Hz": [recording, "--rate", "3"],
         }
+        for model in "default", "fast":  # a model's first start converts it, which takes memory
+            watch(recording, "--model", model)
         print_table(HEADING, [row(title, *arguments) for title, arguments in inputs.items()])
