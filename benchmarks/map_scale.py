@@ -21,11 +21,11 @@ from mapping.maps import labelled, mapped
 from ros.mapper_bench import MapperBench, cells_around
 from scenes import Sensor, box, camera_pose, flat
 
+from pvmap.common.process import SWITCH_S
 from pvmap.geometry.corrections import Corrections
 from pvmap.geometry.up import SURE, Up
 from pvmap.mapping.layers.grid import OCCUPIED
 from pvmap.ros import topics
-from pvmap.ros.base.node import SWITCH_S
 
 VOXEL_M, ROOM_M, ROOMS_WIDE, VIEWS_A_ROOM = 0.02, 4, 10, 8
 KEYFRAME_PERIOD_S, PROBES, SHIFT_M, PATIENCE_S = 0.5, 40, 0.1, 30
