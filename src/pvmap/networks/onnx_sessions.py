@@ -1,5 +1,6 @@
 """ONNX Runtime sessions of graphs that are exported once and then cached."""
 
+import gc
 import logging
 import zlib
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import onnxruntime
 
 from pvmap.common.files import replacing
 from pvmap.common.paths import CACHE
+from pvmap.common.process import release_free_memory
 
 GRAPHS = CACHE / "graphs-3"  # raise the number when an export changes
 CHECKSUM = ".crc"
@@ -32,6 +34,8 @@ def cached_session(
         if path.with_suffix(CHECKSUM).read_bytes() == b"%d" % zlib.crc32(path.read_bytes()):
             return onnxruntime.InferenceSession(path, options, providers)
     graph = export()
+    gc.collect()  # the exporter leaves copies of the weights in reference cycles
+    release_free_memory()
     try:
         store_graph(path, graph)
     except OSError as error:
