@@ -6,8 +6,8 @@ This repeats Table IV of the spherical network's paper. It measures the median t
 of the generated room, including the neighbour search. The full-size networks are untrained. The
 last two columns divide each time by the first row's and by the second row's.
 
-The script then times `pvmap label-cloud` on a large cloud, made of copies of that room.
-`--millions` sets its number of points.
+The script then times `pvmap label-cloud --no-views --no-map` on a large cloud, made of copies of
+that room. `--millions` sets its number of points.
 """
 
 import argparse
